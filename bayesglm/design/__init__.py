@@ -1,0 +1,1 @@
+"""Row blocks and their products."""

@@ -1,0 +1,211 @@
+"""A block of design rows and the products that fitting needs.
+
+Rows run along the last axis of every result, so that one parameter vector and a batch of them
+share the same code.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from bayesglm.arrays import Array, Selection
+
+
+class Matrix(ABC):
+    """An n x p matrix X, known by its products."""
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, int]:
+        """Rows and columns."""
+
+    @abstractmethod
+    def dot(self, coefficients: Array) -> Array:
+        """X w: from shape (p,) or (m, p) to one that broadcasts to (n,) or (m, n)."""
+
+    @abstractmethod
+    def pull(self, values: Array) -> Array:
+        """X' v: from shape (n,) or (m, n) to (p,) or (m, p)."""
+
+    @abstractmethod
+    def take(self, rows: Selection) -> Matrix:
+        """Some of the rows."""
+
+    @abstractmethod
+    def to_array(self) -> Array:
+        """The n x p array."""
+
+    def gram(self, weights: Array) -> Array:
+        """X' diag(weights) X."""
+        return self.cross(weights, self)
+
+    def cross(self, weights: Array, other: Matrix) -> Array:
+        """X' diag(weights) Z."""
+        return self.pull(other.to_array().T * weights).T
+
+    def paired(self, middle: Array, other: Matrix) -> Array:
+        """The diagonal of X middle Z'."""
+        return (self.dot(middle.T) * other.to_array().T).sum(axis=0)
+
+
+@dataclass(frozen=True, eq=False)
+class Dense(Matrix):
+    """A dense block, held as the p x n array of its columns."""
+
+    columns: Array
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.columns.shape[1], self.columns.shape[0]
+
+    def dot(self, coefficients: Array) -> Array:
+        return coefficients @ self.columns
+
+    def pull(self, values: Array) -> Array:
+        return values @ self.columns.T
+
+    def take(self, rows: Selection) -> Dense:
+        return Dense(self.columns[:, rows])
+
+    def to_array(self) -> Array:
+        return self.columns.T
+
+    def gram(self, weights: Array) -> Array:
+        if not weights.min(initial=0.0) >= 0:
+            return self.cross(weights, self)
+        # A product with its own transpose takes half the work.
+        scaled = self.columns * np.sqrt(weights)
+        return scaled @ scaled.T
+
+    def paired(self, middle: Array, other: Matrix) -> Array:
+        return np.einsum("pn,pn->n", middle.T @ self.columns, other.to_array().T)
+
+
+@dataclass(frozen=True, eq=False)
+class Ones(Matrix):
+    """One constant column: the design of a parameter that all rows share."""
+
+    n_rows: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.n_rows, 1
+
+    def dot(self, coefficients: Array) -> Array:
+        return coefficients
+
+    def pull(self, values: Array) -> Array:
+        return values.sum(axis=-1, keepdims=True)
+
+    def take(self, rows: Selection) -> Ones:
+        return Ones(len(np.arange(self.n_rows)[rows]))
+
+    def to_array(self) -> Array:
+        return np.ones(self.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Sparse(Matrix):
+    """A block with few entries per row, such as the indicators of a factor."""
+
+    entries: sparse.csr_array
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.entries.shape
+
+    def dot(self, coefficients: Array) -> Array:
+        return (self.entries @ coefficients.T).T
+
+    def pull(self, values: Array) -> Array:
+        return (self._transposed @ values.T).T
+
+    def take(self, rows: Selection) -> Sparse:
+        return Sparse(self.entries[rows])
+
+    def to_array(self) -> Array:
+        return self.entries.toarray()
+
+    def gram(self, weights: Array) -> Array:
+        weighted = self.entries.copy()
+        weighted.data = weighted.data * np.repeat(weights, np.diff(weighted.indptr))
+        return (self._transposed @ weighted).toarray()
+
+    def paired(self, middle: Array, other: Matrix) -> Array:
+        if other is not self:
+            return super().paired(middle, other)
+        indices, values = self._padded
+        total = np.zeros(self.shape[0])
+        for index, value in zip(indices, values, strict=True):
+            total += value * (middle[index, indices] * values).sum(axis=0)
+        return total
+
+    @cached_property
+    def _transposed(self) -> sparse.csc_array:
+        return self.entries.T
+
+    @cached_property
+    def _padded(self) -> tuple[Array, Array]:
+        """The column and value of each row's first, second, ... entry; zero where it has fewer."""
+        starts, counts = self.entries.indptr[:-1], np.diff(self.entries.indptr)
+        slots = np.arange(counts.max(initial=0))[:, None]
+        used = slots < counts
+        positions = np.where(used, starts + slots, 0)
+        return self.entries.indices[positions], self.entries.data[positions] * used
+
+
+@dataclass(frozen=True, eq=False)
+class Mixed(Matrix):
+    """Dense and sparse columns side by side; `dense_at` and `sparse_at` give their positions."""
+
+    dense: Dense
+    sparse: Sparse
+    dense_at: Array
+    sparse_at: Array
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.dense.shape[0], len(self.dense_at) + len(self.sparse_at)
+
+    def dot(self, coefficients: Array) -> Array:
+        total = self.dense.dot(coefficients[..., self.dense_at])
+        total += self.sparse.dot(coefficients[..., self.sparse_at])
+        return total
+
+    def pull(self, values: Array) -> Array:
+        return self._side_by_side(self.dense.pull(values), self.sparse.pull(values))
+
+    def take(self, rows: Selection) -> Mixed:
+        return Mixed(self.dense.take(rows), self.sparse.take(rows), self.dense_at, self.sparse_at)
+
+    def to_array(self) -> Array:
+        return self._side_by_side(self.dense.to_array(), self.sparse.to_array())
+
+    def gram(self, weights: Array) -> Array:
+        between = self.sparse.cross(weights, self.dense)
+        product = np.empty((self.shape[1], self.shape[1]))
+        product[self.dense_at] = self._side_by_side(self.dense.gram(weights), between.T)
+        product[self.sparse_at] = self._side_by_side(between, self.sparse.gram(weights))
+        return product
+
+    def paired(self, middle: Array, other: Matrix) -> Array:
+        if other is not self:
+            return super().paired(middle, other)
+        dense, thin = self.dense_at, self.sparse_at
+        between = middle[np.ix_(thin, dense)] + middle[np.ix_(dense, thin)].T
+        return (
+            self.dense.paired(middle[np.ix_(dense, dense)], self.dense)
+            + self.sparse.paired(middle[np.ix_(thin, thin)], self.sparse)
+            + self.sparse.paired(between, self.dense)
+        )
+
+    def _side_by_side(self, dense: Array, thin: Array) -> Array:
+        joined = np.empty((*dense.shape[:-1], self.shape[1]))
+        joined[..., self.dense_at] = dense
+        joined[..., self.sparse_at] = thin
+        return joined

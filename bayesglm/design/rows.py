@@ -1,0 +1,114 @@
+"""Everything that a model knows about its rows, as arrays, served in blocks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+from bayesglm.arrays import Array, Selection
+from bayesglm.design.base import Design
+from bayesglm.design.matrix import Matrix
+from bayesglm.design.threads import in_order
+
+Outcome = TypeVar("Outcome")
+
+# Blocks per task: enough that handing a task to a thread costs little beside the work.
+_BLOCKS_PER_TASK = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """The vectors that go with a design's rows; None stands for the neutral value.
+
+    Attributes
+    ----------
+    y : ndarray or None
+        The response as the family reads it; None for new rows without one.
+    size : ndarray or None
+        The number of trials, or the weight that divides the variance.
+    frequency : ndarray or None
+        How many times each row counts.
+    offset : ndarray or None
+        Added to the first linear predictor; it includes the log of the exposure.
+    """
+
+    y: Array | None = None
+    size: Array | None = None
+    frequency: Array | None = None
+    offset: Array | None = None
+
+    def take(self, rows: Selection) -> Observations:
+        """The same vectors for some of the rows."""
+        vectors = self.y, self.size, self.frequency, self.offset
+        return Observations(*(None if vector is None else vector[rows] for vector in vectors))
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Some rows in memory: one centred matrix per design, and their observations."""
+
+    matrices: tuple[Matrix, ...]
+    observed: Observations
+
+    @property
+    def n_rows(self) -> int:
+        """The number of rows."""
+        return self.matrices[0].shape[0]
+
+    def take(self, rows: Selection) -> Block:
+        """Some of the rows."""
+        return Block(tuple(matrix.take(rows) for matrix in self.matrices), self.observed.take(rows))
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """All rows of a data set: the mean's design, then the dispersion's if there is one."""
+
+    designs: tuple[Design, ...]
+    centers: tuple[Array, ...]
+    observed: Observations
+
+    @property
+    def n_rows(self) -> int:
+        """The number of rows."""
+        return self.designs[0].n_rows
+
+    def take(self, rows: Selection) -> Block:
+        """The chosen rows as one block."""
+        pairs = zip(self.designs, self.centers, strict=True)
+        matrices = tuple(design.take(rows, center) for design, center in pairs)
+        return Block(matrices, self.observed.take(rows))
+
+    def map(self, work: Callable[[Block], Outcome]) -> list[Outcome]:
+        """`work(block)` for each block, in row order."""
+        return [outcome for outcomes in self._run(work, list) for outcome in outcomes]
+
+    def sum(self, work: Callable[[Block], tuple[Any, ...]]) -> tuple[Any, ...]:
+        """The item-by-item total of `work(block)`, added in a fixed order."""
+        return add_up(self._run(work, add_up))
+
+    def _run(self, work: Callable[[Block], Any], gather: Callable[..., Any]) -> Iterator[Any]:
+        step = min(design.block_rows for design in self.designs)
+        if self.n_rows <= step:
+            return iter([gather([work(self._whole)])])
+
+        def task(first: int) -> Any:
+            starts = range(first, min(first + step * _BLOCKS_PER_TASK, self.n_rows), step)
+            return gather(work(self.take(slice(start, start + step))) for start in starts)
+
+        return in_order(task, range(0, self.n_rows, step * _BLOCKS_PER_TASK))
+
+    @cached_property
+    def _whole(self) -> Block:
+        return self.take(slice(0, self.n_rows))
+
+
+def add_up(terms: Iterable[tuple[Any, ...]]) -> tuple[Any, ...]:
+    """Add tuples item by item."""
+    remaining = iter(terms)
+    total = next(remaining)
+    for term in remaining:
+        total = tuple(left + right for left, right in zip(total, term, strict=True))
+    return total

@@ -1,0 +1,67 @@
+"""Run independent pieces of work on a thread each, with BLAS held to one thread."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from contextvars import copy_context
+from functools import cache
+from typing import TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+Piece = TypeVar("Piece")
+Outcome = TypeVar("Outcome")
+
+
+class _BlasLimit:
+    """BLAS's thread count belongs to the process, so concurrent fits share one limit on it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._holders = 0
+        self._allowed = 1
+        self._restore = ExitStack()
+
+    @contextmanager
+    def held(self) -> Iterator[int]:
+        with self._lock:
+            if self._holders == 0:
+                counts = [library.num_threads for library in _blas().lib_controllers]
+                self._allowed = min(counts, default=os.cpu_count() or 1)
+                self._restore.enter_context(_blas().limit(limits=1))
+            self._holders += 1
+        try:
+            yield self._allowed
+        finally:
+            with self._lock:
+                self._holders -= 1
+                if self._holders == 0:
+                    self._restore.close()
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+# Holds BLAS to one thread and yields the number of threads that the user allowed it.
+single_threaded_blas = _BlasLimit().held
+
+
+def in_order(work: Callable[[Piece], Outcome], pieces: Sequence[Piece]) -> Iterator[Outcome]:
+    """Yield `work(piece)` for each piece, in order, whatever the number of threads."""
+    if len(pieces) == 1:
+        yield work(pieces[0])
+        return
+    with single_threaded_blas() as threads, ThreadPoolExecutor(threads) as pool:
+        # A short queue bounds the memory held by outcomes, and the wait after Ctrl-C.
+        queue: deque[Future[Outcome]] = deque()
+        for piece in pieces:
+            queue.append(pool.submit(copy_context().run, work, piece))
+            if len(queue) > 2 * threads:
+                yield queue.popleft().result()
+        while queue:
+            yield queue.popleft().result()

@@ -1,0 +1,66 @@
+"""What a route hands back: a posterior, the evidence, and how far to trust them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from bayesglm.posterior.base import Posterior
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A log marginal likelihood, its standard error, and why to doubt it (empty if no reason)."""
+
+    value: float
+    se: float = 0.0
+    doubt: str = ""
+
+
+@dataclass(frozen=True)
+class Check:
+    """The outcome of a route's own check.
+
+    Attributes
+    ----------
+    passed : bool
+        Whether the posterior is judged to be within the accuracy targets.
+    verdict : str
+        The finding in one plain sentence; after a failure it also says what to change.
+    figures : mapping of str to float
+        The measurements behind the finding.
+    """
+
+    passed: bool
+    verdict: str
+    figures: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """The outcome of one route.
+
+    Attributes
+    ----------
+    method : str
+        The route's name.
+    posterior : Posterior
+    check : Check
+    find_evidence : callable or Evidence or None
+        The evidence, or how to compute it when first asked; None under an improper prior.
+    """
+
+    method: str
+    posterior: Posterior
+    check: Check
+    find_evidence: Callable[[], Evidence] | Evidence | None
+
+    @cached_property
+    def evidence(self) -> Evidence | None:
+        """The evidence; None where the prior is improper or absent."""
+        return self.find_evidence() if callable(self.find_evidence) else self.find_evidence
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Fit, (self.method, self.posterior, self.check, self.evidence)

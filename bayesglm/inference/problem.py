@@ -1,0 +1,64 @@
+"""A model as the routes see it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from bayesglm.arrays import Array, Jet
+from bayesglm.design.predictors import Layout
+from bayesglm.design.rows import Rows
+from bayesglm.priors.joint import JointPrior
+
+
+class RowDensity(Protocol):
+    """What the routes ask of a family. `eta` holds the K predictors, with rows on the last axis."""
+
+    @property
+    def smooth(self) -> bool:
+        """Whether the log density has no kink."""
+
+    @property
+    def heavy_tailed(self) -> bool:
+        """Whether it can give up on outlying rows, so that the posterior may have several modes."""
+
+    @property
+    def linear_gaussian(self) -> bool:
+        """Whether the response is the first predictor plus Normal noise of sd sigma / sqrt(size).
+
+        Log sigma is then the second predictor, unless `known_sigma` gives it.
+        """
+
+    @property
+    def known_sigma(self) -> float | None:
+        """The fixed noise sd of a linear Gaussian family."""
+
+    def evaluate(self, y: Array, eta: list[Array], size: Array | None, order: int) -> Jet:
+        """Each row's log density less `constant`, and its derivatives up to `order`.
+
+        Outside the link's domain the value is minus infinity, and the derivatives are arbitrary.
+        """
+
+    def constant(self, y: Array, size: Array | None) -> Array:
+        """The part of each row's log density that no predictor affects."""
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A likelihood and a prior over one parameter vector.
+
+    Attributes
+    ----------
+    rows : Rows
+    layout : Layout
+    family : RowDensity
+    prior : JointPrior
+    start : ndarray
+        A parameter vector at which every row's likelihood is positive, if one is known.
+    """
+
+    rows: Rows
+    layout: Layout
+    family: RowDensity
+    prior: JointPrior
+    start: Array

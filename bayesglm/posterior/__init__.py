@@ -1,0 +1,1 @@
+"""What a fitting route returns: moments, quantiles, draws and linear combinations."""
