@@ -1,0 +1,326 @@
+"""What every family shares: the chain rule through the link, extra parameters and defaults."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+
+from bayesglm.arrays import Array, Jet
+from bayesglm.design.response import RawResponse
+from bayesglm.design.rows import Observations
+from bayesglm.errors import DataError, InputError, PriorError, UndefinedError
+from bayesglm.families.extra import Extra
+from bayesglm.families.moments import Moments
+from bayesglm.families.response import Response, counts, require, require_numbers
+from bayesglm.links import Identity, Link, Log, Logit, resolve
+from bayesglm.links.base import snake_case
+from bayesglm.links.curves import Curve, quiet
+from bayesglm.priors.base import Prior
+
+
+class _LinkField:
+    """A dataclass field that takes a link, its name or None, and always holds a link."""
+
+    def __get__(self, family: Family | None, owner: type) -> Link:
+        return family and vars(family)["link"]  # type: ignore[return-value]
+
+    def __set__(self, family: Family, link: Any) -> None:
+        chosen = family.links[0] if link is None else link
+        vars(family)["link"] = resolve(chosen, family.links, family.name)
+
+
+@dataclass(frozen=True)
+class Family(ABC):
+    """The distribution of a response given its predictors.
+
+    A new family defines `density`, which is enough to fit it. `variance`, `cdf`, `sample` and
+    `unit_deviance` add residuals and predictive intervals. Each further dataclass field is a
+    positive extra parameter.
+
+    Throughout, `eta` lists the predictors: the mean's, then the logarithm of each free extra
+    parameter. Rows are on the last axis. `size` is the number of trials or the weight that
+    divides the variance, and None stands for one.
+
+    Attributes
+    ----------
+    link : Link
+    name : str
+        The class's name in snake case, unless the class sets it.
+    links : tuple of str
+        The built-in links that suit the family; the first is the default.
+    support : tuple of float
+        The least and greatest response, on the scale of the mean.
+    discrete : bool
+        Whether the response is a count.
+    takes_var_weights : bool
+        Whether `density` makes use of `size` as a weight that divides the variance.
+    written_in : {"mean", "log_mean", "eta"}
+        The form in which `density` takes the mean.
+    smooth : bool
+        Whether the log density has no kink.
+    """
+
+    link: _LinkField = _LinkField()
+
+    name: ClassVar[str]
+    links: ClassVar[tuple[str, ...]] = ("identity",)
+    support: ClassVar[tuple[float, float]] = (-math.inf, math.inf)
+    discrete: ClassVar[bool] = False
+    takes_var_weights: ClassVar[bool] = False
+    written_in: ClassVar[Literal["mean", "log_mean", "eta"]] = "mean"
+    smooth: ClassVar[bool] = True
+
+    def __init_subclass__(cls) -> None:
+        cls.name = vars(cls).get("name", snake_case(cls.__name__))
+
+    def __post_init__(self) -> None:
+        for extra in self.extras:  # checked, and with numbers as floats
+            object.__setattr__(self, extra.name, extra.value)
+
+    @abstractmethod
+    def density(self, y: Array, at: list[Array], size: Array | None) -> Iterable[Any]:
+        """Each row's log density less `constant`, then its gradient, then its Hessian.
+
+        Parameters
+        ----------
+        y : ndarray
+        at : list of ndarray
+            The mean, in the form that `written_in` names, then the log of every extra parameter.
+        size : ndarray or None
+
+        Returns
+        -------
+        value, gradient, hessian
+            The gradient is a list, and the Hessian a list of lists, in the order of `at`. Yield
+            the three in turn and only those needed are computed. A NaN value means zero density.
+        """
+
+    def constant(self, y: Array, size: Array | None) -> Array:
+        """The part of each row's log density that `density` leaves out."""
+        return np.zeros(np.shape(y))
+
+    @quiet
+    def evaluate(self, y: Array, eta: list[Array], size: Array | None, order: int) -> Jet:
+        """Each row's log density less `constant`, and its derivatives in `eta` up to `order`."""
+        at = self._with_fixed(eta)
+        if self._needs_chain_rule:
+            curve = (self.link.mean if self.written_in == "mean" else self.link.log_mean)(at[0])
+            terms = _chain(iter(self.density(y, [next(curve), *at[1:]], size)), curve)
+        else:
+            terms = iter(self.density(y, at, size))
+        value, *derivatives = islice(terms, order + 1)
+        jet = Jet(np.fmax(value, -np.inf), *derivatives)
+        return jet if len(at) == len(eta) or order == 0 else _restricted(jet, self._free_places)
+
+    def log_density(self, y: Array, eta: list[Array], size: Array | None = None) -> Array:
+        """Each row's log density, with all constants."""
+        return self.evaluate(y, eta, size, 0).value + self.constant(y, size)
+
+    @quiet
+    def mean(self, eta: list[Array]) -> Array:
+        """The mean, per trial; NaN outside the link's domain."""
+        mu, (low, high) = self.link.inverse(eta[0]), self.support
+        outside = (mu < low) | (mu > high)
+        return np.where(outside, np.nan, mu) if np.any(outside) else mu
+
+    def variance(self, eta: list[Array], size: Array | None = None) -> Array:
+        """The variance of the response, on the scale of the mean."""
+        raise self._lacks("variance")
+
+    def cdf(self, y: Array, eta: list[Array], size: Array | None = None) -> Array:
+        """The probability of a response of at most `y`."""
+        raise self._lacks("cdf")
+
+    def sample(self, eta: list[Array], size: Array | None, rng: np.random.Generator) -> Array:
+        """A random response for each element of the predictors; NaN where the mean is."""
+        raise self._lacks("sample")
+
+    def unit_deviance(self, y: Array, eta: list[Array], size: Array | None = None) -> Array:
+        """Each row's deviance: weighted by `size`, and not divided by the dispersion."""
+        raise self._lacks("unit_deviance")
+
+    def on_mean_scale(self, y: Array, size: Array | None) -> Array:
+        """The response in the units of `mean`."""
+        return y
+
+    @quiet
+    def boundary(self, y: Array, size: Array | None) -> Array:
+        """-1 or +1 for a row whose likelihood keeps rising as eta falls or grows; else 0."""
+        side = np.zeros(np.shape(y))
+        for end in filter(math.isfinite, self.support):
+            if np.isinf(limit := self.link(np.float64(end))):
+                side[self.on_mean_scale(y, size) == end] = np.sign(limit)
+        return side
+
+    @property
+    def heavy_tailed(self) -> bool:
+        """Whether it can give up on outlying rows, so that the posterior may have several modes."""
+        return self.link.heavy_tailed
+
+    @property
+    def linear_gaussian(self) -> bool:
+        """Whether the response is the first predictor plus Normal noise."""
+        return False
+
+    @property
+    def known_sigma(self) -> float | None:
+        """The fixed noise sd of a linear Gaussian family."""
+        return None
+
+    @property
+    def ratio_name(self) -> str | None:
+        """What the exponential of a coefficient is, if anything."""
+        return {Logit: "odds ratio", Log: "ratio"}.get(type(self.link))
+
+    @property
+    def mean_labels(self) -> tuple[str, ...]:
+        """A label for each of the mean's predictors."""
+        return ("",)
+
+    @cached_property
+    def extras(self) -> tuple[Extra, ...]:
+        """The parameters other than the mean."""
+        _, *others = dataclasses.fields(self)
+        return tuple(Extra(field.name, getattr(self, field.name)) for field in others)
+
+    @cached_property
+    def free_extras(self) -> tuple[Extra, ...]:
+        """The extra parameters that are not fixed to a number."""
+        return tuple(extra for extra in self.extras if extra.fixed is None)
+
+    def extra_values(self, eta: list[Array]) -> list[Array]:
+        """Every extra parameter, fixed or free, on its natural scale."""
+        predictors = self._with_fixed(eta)[len(self.mean_labels) :]
+        return [extra.natural(t) for extra, t in zip(self.extras, predictors, strict=True)]
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with another link or other extra parameters."""
+        return dataclasses.replace(self, **changes)
+
+    def bound_to(self, response: Response) -> Family:
+        """The family with whatever it has to learn from the response, such as its classes."""
+        return self
+
+    def read(self, raw: RawResponse, var_weights: Array | None) -> Response:
+        """Check a response against the support, and code it."""
+        self.check_var_weights(var_weights)
+        require_numbers(raw, self.name)
+        return Response(self.check_support(raw), var_weights, name=raw.name)
+
+    def read_new(self, raw: RawResponse, var_weights: Array | None, like: Response) -> Response:
+        """Read the response of new data, coded as that of the training data was."""
+        return self.read(raw, var_weights)
+
+    def check_support(self, raw: RawResponse) -> Array:
+        """The values of a numeric response, refused unless the family can produce them."""
+        fix = "Correct those rows, or choose another family."
+        y, (low, high) = counts(raw, fix) if self.discrete else raw.values, self.support
+        inside = (low <= y) & (y <= high) if self.discrete else (low < y) & (y < high)
+        require(inside, raw, f"lie between {low:g} and {high:g} for the {self.name} family", fix)
+        return np.asarray(y, float)
+
+    def check_var_weights(self, var_weights: Array | None) -> None:
+        """Refuse weights that define no likelihood."""
+        if var_weights is not None and not self.takes_var_weights:
+            raise InputError(
+                f"var_weights define no likelihood for the {self.name} family. Use "
+                "cbind(successes, failures) for trials, exposure= for rates, or freq_weights= "
+                "for repeated rows."
+            )
+        if var_weights is not None and not (var_weights > 0).all():
+            raise DataError("var_weights must be positive. Drop the rows that should not count.")
+
+    def moments(self, observed: Observations) -> Moments:
+        """Summaries of the response, for defaults."""
+        assert observed.y is not None
+        moments = Moments.of(observed.y, observed.frequency, observed, self.link)
+        if self.discrete and moments.mean == 0:  # half an event keeps the log of the mean finite
+            return dataclasses.replace(moments, mean=0.5 / moments.count)
+        return moments
+
+    @quiet
+    def anchor(self, observed: Observations) -> tuple[float, float]:
+        """The centre and unit, on the scale of eta, of the coefficients' default priors."""
+        moments = self.moments(observed)
+        center, unit = self.link.anchor(moments.mean, moments.sd, moments.offset)
+        if not (math.isfinite(center) and 0 < unit < math.inf):
+            raise PriorError(
+                f"The response (mean {moments.mean:.4g}, spread {moments.sd:.4g}) gives the "
+                f"default priors no scale under the {self.link.name} link. Pass explicit priors: "
+                "prior= and prior_intercept=."
+            )
+        return center, unit
+
+    def default_prior(self, extra_name: str, observed: Observations) -> Prior:
+        """The prior of an extra parameter that was left out."""
+        raise PriorError(
+            f"The {self.name} family has no default prior for {extra_name}. Pass a number or a "
+            f"prior as {type(self).__name__}({extra_name}=...)."
+        )
+
+    @quiet
+    def start(self, observed: Observations) -> list[float]:
+        """A constant for each predictor at which every row has positive likelihood."""
+        moments = self.moments(observed)
+        guesses = zip(self.extras, self.guess_extras(moments), strict=True)
+        free = [float(extra.unconstrained(x)) for extra, x in guesses if extra.fixed is None]
+        offset = observed.offset
+        ends = np.zeros(2) if offset is None else np.array([offset.min(), offset.max()])
+        low, high = self.support
+        # Where the response's own mean is out of the link's reach, try ever vaguer ones.
+        for mean in moments.mean, abs(moments.mean) + moments.sd, 0.5:
+            for shift in moments.offset, *ends:
+                eta = self.link(np.float64(mean)) - shift
+                mu = self.link.inverse(eta + ends)
+                if np.isfinite(eta) and ((low < mu) & (mu < high)).all():
+                    return [float(eta), *free]
+        return [0.0, *free]
+
+    def guess_extras(self, moments: Moments) -> list[float]:
+        """A rough value for every extra parameter, for a fit to start from."""
+        return [float(extra.natural(0.0)) for extra in self.extras]
+
+    @cached_property
+    def _needs_chain_rule(self) -> bool:
+        direct = {"mean": Identity, "log_mean": Log, "eta": type(self.link)}
+        return type(self.link) is not direct[self.written_in]
+
+    @cached_property
+    def _free_places(self) -> list[int]:
+        free = [True] * len(self.mean_labels) + [extra.fixed is None for extra in self.extras]
+        return [place for place, is_free in enumerate(free) if is_free]
+
+    def _with_fixed(self, eta: list[Array]) -> list[Array]:
+        """The predictors, with those of the fixed extra parameters put in their places."""
+        at = list(eta)
+        for place, extra in enumerate(self.extras, len(self.mean_labels)):
+            if extra.fixed is not None:
+                at.insert(place, extra.unconstrained(extra.fixed))
+        return at
+
+    def _lacks(self, method: str) -> UndefinedError:
+        return UndefinedError(f"This needs {type(self).__name__}.{method}(); define it there.")
+
+
+def _chain(terms: Iterator[Any], curve: Curve) -> Iterator[Any]:
+    """Turn derivatives in a function of the first predictor into derivatives in the predictor."""
+    yield next(terms)
+    (first, *others), slope = next(terms), next(curve)
+    yield [first * slope, *others]
+    (corner, *edge), *rows = next(terms)
+    edge = [entry * slope for entry in edge]
+    rest: Sequence[Any] = [[entry, *row[1:]] for entry, row in zip(edge, rows, strict=True)]
+    yield [[corner * (slope * slope) + first * next(curve), *edge], *rest]
+
+
+def _restricted(jet: Jet, places: list[int]) -> Jet:
+    hessian = [[jet.hessian[a][b] for b in places] for a in places] if jet.hessian else ()
+    return Jet(jet.value, [jet.gradient[a] for a in places], hessian)

@@ -1,0 +1,167 @@
+"""Yes-or-no outcomes, singly or counted over a known number of trials."""
+
+import dataclasses
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bayesglm.arrays import Array
+from bayesglm.design.response import RawResponse
+from bayesglm.design.rows import Observations
+from bayesglm.errors import DataError
+from bayesglm.families.base import Family
+from bayesglm.families.moments import Moments
+from bayesglm.families.response import Response, counts, listed, require
+from bayesglm.links.curves import Curve, quiet
+
+
+@dataclass(frozen=True)
+class Binomial(Family):
+    """Successes in independent trials; the mean is the probability per trial.
+
+    The response is 0/1, Boolean, a factor of two levels (the last is the event), or
+    ``cbind(successes, failures)``.
+
+    Parameters
+    ----------
+    link : {"logit", "probit", "cloglog", "loglog", "cauchit", "log"} or Link
+    """
+
+    links = ("logit", "probit", "cloglog", "loglog", "cauchit", "log")
+    support = (0.0, 1.0)
+    discrete = True
+    written_in = "eta"
+
+    def density(self, y: Array, at: list[Array], size: Array | None) -> Iterator[Any]:
+        curve = self._curve(y, at[0], size)
+        yield next(curve)
+        yield [next(curve)]
+        yield [[next(curve)]]
+
+    def constant(self, y: Array, size: Array | None) -> Array:
+        if size is None:
+            return np.zeros(np.shape(y))
+        return -np.log1p(size) - special.betaln(y + 1, size - y + 1)
+
+    @quiet
+    def variance(self, eta: list[Array], size: Array | None = None) -> Array:
+        return self.mean(eta) * self._complement(eta) / _trials(size)
+
+    @quiet
+    def cdf(self, y: Array, eta: list[Array], size: Array | None = None) -> Array:
+        successes, trials, complement = np.floor(y), _trials(size), self._complement(eta)
+        within = complement
+        if size is not None:
+            within = special.betainc(trials - successes, successes + 1, complement)
+        below = np.where(successes < 0, 0.0, np.where(successes >= trials, 1.0, within))
+        return np.where(np.isnan(complement), np.nan, below)
+
+    def sample(self, eta: list[Array], size: Array | None, rng: np.random.Generator) -> Array:
+        mu = self.mean(eta)
+        if size is None:
+            return np.where(np.isnan(mu), np.nan, rng.random(np.shape(mu)) < mu)
+        drawn = rng.binomial(np.asarray(size, np.int64), np.nan_to_num(mu))
+        return np.where(np.isnan(mu), np.nan, drawn)
+
+    @quiet
+    def unit_deviance(self, y: Array, eta: list[Array], size: Array | None = None) -> Array:
+        trials = _trials(size)
+        saturated = special.xlogy(y, y / trials) + special.xlog1py(trials - y, -y / trials)
+        return 2 * np.maximum(saturated - next(self._curve(y, eta[0], size)), 0)
+
+    def on_mean_scale(self, y: Array, size: Array | None) -> Array:
+        return y if size is None else y / size
+
+    def read(self, raw: RawResponse, var_weights: Array | None) -> Response:
+        self.check_var_weights(var_weights)
+        if raw.values.ndim == 2:
+            fix = "Write cbind(successes, failures); the failures are the trials less successes."
+            successes, failures = counts(raw, fix).T
+            trials = successes + failures
+            require(trials > 0, raw, "have at least one trial in each row", "Drop those rows.")
+            return Response(successes.copy(), trials, name=raw.name)
+        if raw.levels is not None:
+            return _coded(raw, _two_levels(raw))
+        y = np.asarray(raw.values, float)
+        if not (binary := (y == 0) | (y == 1)).all():
+            require(binary, raw, "be 0 or 1 for the binomial family", _fix_for_numbers(raw))
+        return Response(y, event="1", name=raw.name)
+
+    def read_new(self, raw: RawResponse, var_weights: Array | None, like: Response) -> Response:
+        if raw.values.ndim == 2 or (raw.levels is None and like.levels is None):
+            return self.read(raw, var_weights)
+        self.check_var_weights(var_weights)
+        return _coded(raw, like.levels or (0, 1))
+
+    def moments(self, observed: Observations) -> Moments:
+        assert observed.y is not None
+        size, weights = observed.size, observed.frequency
+        if size is not None:  # count trials, so that grouping them changes nothing
+            weights = size if weights is None else size * weights
+        moments = Moments.of(self.on_mean_scale(observed.y, size), weights, observed, self.link)
+        if 0 < moments.mean < 1:
+            return moments
+        # Half an event, or half a failure, keeps the link of the mean finite.
+        return dataclasses.replace(moments, mean=abs(moments.mean - 0.5 / max(moments.count, 1)))
+
+    def _curve(self, y: Array, eta: Array, size: Array | None) -> Curve:
+        if size is None and self.link.symmetric:
+            sign = 1 - 2 * y  # a success at eta is a failure at -eta
+            curve = self.link.log_complement(sign * eta)
+            yield next(curve)
+            yield sign * next(curve)
+            yield next(curve)
+        else:
+            failures = _trials(size) - y
+            pairs = zip(self.link.log_mean(eta), self.link.log_complement(eta), strict=True)
+            yield from (y * success + failures * failure for success, failure in pairs)
+
+    def _complement(self, eta: list[Array]) -> Array:
+        return np.exp(next(self.link.log_complement(eta[0])))
+
+
+def _trials(size: Array | None) -> Array | float:
+    return 1.0 if size is None else size
+
+
+def _two_levels(raw: RawResponse) -> tuple[Any, ...]:
+    """A factor's levels with the event last. True or 1 is the event, whatever their order."""
+    levels = raw.levels or ()
+    if set(levels) <= {0, 1}:
+        return (False, True) if isinstance(levels[0], bool | np.bool_) else (0, 1)
+    if len(levels) != 2:
+        raise DataError(
+            f"The binomial family needs a response of two levels, but {raw.name!r} has "
+            f"{len(levels):,} ({listed(levels)}). Say which is the event, as in "
+            f"I({raw.name} == {str(levels[-1])!r})."
+        )
+    return levels
+
+
+def _coded(raw: RawResponse, levels: tuple[Any, ...]) -> Response:
+    """The response as 0 for the first of `levels` and 1 for the second, matched by label."""
+    if raw.levels is None:
+        found, codes = np.unique(raw.values, return_inverse=True)
+        labels = tuple(found.tolist())
+    else:
+        labels, codes = raw.levels, raw.values.astype(np.intp)
+    y = np.array([levels.index(label) if label in levels else -1 for label in labels], float)[codes]
+    if (y < 0).any():
+        first = int(np.argmin(y))
+        raise DataError(
+            f"The response {raw.name!r} is {str(labels[codes[first]])!r} in row "
+            f"{raw.index[first]}, but the model was fitted to {listed(levels)}. Recode it to match."
+        )
+    return Response(y, event=str(levels[1]), levels=levels, name=raw.name)
+
+
+def _fix_for_numbers(raw: RawResponse) -> str:
+    values = np.unique(raw.values)
+    if values[0] >= 0 and values[-1] <= 1:
+        return "For proportions, give the counts behind them: cbind(successes, failures) ~ ..."
+    if len(values) == 2:
+        return f"Say which value is the event, as in I({raw.name} == {values[1]:.12g}) ~ ..."
+    return "Recode it, or for counts out of a total write cbind(successes, failures) ~ ..."

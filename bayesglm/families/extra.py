@@ -1,0 +1,63 @@
+"""A family's parameters other than its mean."""
+
+import math
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayesglm.arrays import Array
+from bayesglm.errors import InputError, PriorError
+from bayesglm.links.curves import quiet
+from bayesglm.priors.base import PositivePrior, Prior
+
+Hyperparameter: TypeAlias = float | Prior | Literal["learn"] | None
+
+
+@dataclass(frozen=True)
+class Extra:
+    """A positive parameter such as sigma, whose predictor is its logarithm.
+
+    Attributes
+    ----------
+    name : str
+    value : float, Prior, "learn" or None
+        A number fixes it, a prior integrates over it, "learn" maximises the marginal likelihood,
+        and None stands for the family's default prior.
+    """
+
+    name: str
+    value: Hyperparameter = None
+
+    def __post_init__(self) -> None:
+        value: Any = self.value
+        if isinstance(value, Real) and not isinstance(value, bool) and 0 < float(value) < math.inf:
+            object.__setattr__(self, "value", float(value))
+        elif isinstance(value, Prior):
+            if not isinstance(value, PositivePrior):
+                raise PriorError(
+                    f"{self.name} is positive, so {value!r} cannot be its prior. Use one such as "
+                    "bg.priors.Exponential, HalfNormal or LogNormal."
+                )
+        elif not (value is None or (isinstance(value, str) and value == "learn")):
+            hint = " Noise that varies by row goes in var_weights." if np.ndim(value) else ""
+            raise InputError(
+                f"{self.name} must be a positive number, a prior or 'learn', not {value!r}.{hint}"
+            )
+
+    @property
+    def fixed(self) -> float | None:
+        """The number that it is fixed to, if any."""
+        return self.value if isinstance(self.value, float) else None
+
+    @quiet
+    def natural(self, t: ArrayLike) -> Array:
+        """The parameter, from its predictor."""
+        return np.exp(t)
+
+    @quiet
+    def unconstrained(self, x: ArrayLike) -> Array:
+        """The predictor, from the parameter."""
+        return np.log(x)

@@ -1,0 +1,96 @@
+"""Measurements with Normal noise."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bayesglm.arrays import Array
+from bayesglm.design.rows import Observations
+from bayesglm.errors import PriorError
+from bayesglm.families.base import Family
+from bayesglm.families.extra import Hyperparameter
+from bayesglm.families.moments import Moments
+from bayesglm.links import Identity
+from bayesglm.links.curves import quiet
+from bayesglm.priors.base import Prior
+from bayesglm.priors.positive import Exponential
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gaussian(Family):
+    """A Normal response with variance ``sigma ** 2 / var_weights``.
+
+    Parameters
+    ----------
+    link : {"identity", "log", "inverse"} or Link
+    sigma : float, Prior or "learn", optional
+        The sd of the noise. The default prior is ``Exponential(scale=sd(y))``.
+    """
+
+    sigma: Hyperparameter = None
+
+    links = ("identity", "log", "inverse")
+    takes_var_weights = True
+
+    def density(self, y: Array, at: list[Array], size: Array | None) -> Iterator[Any]:
+        mu, log_sigma = at
+        root = np.exp(-log_sigma) if size is None else np.exp(-log_sigma) * np.sqrt(size)
+        z = (y - mu) * root
+        square = z * z
+        yield -0.5 * square - log_sigma
+        slope = z * root
+        if self.free_extras:
+            yield [slope, square - 1]
+            yield [[-root * root, (cross := -2 * slope)], [cross, -2 * square]]
+        else:
+            yield [slope]
+            yield [[-root * root]]
+
+    def constant(self, y: Array, size: Array | None) -> Array:
+        return np.full(np.shape(y), 0.5) * np.log((1 if size is None else size) / (2 * math.pi))
+
+    @quiet
+    def variance(self, eta: list[Array], size: Array | None = None) -> Array:
+        return self._sd(eta, size) ** 2 * np.ones(np.shape(eta[0]))
+
+    @quiet
+    def cdf(self, y: Array, eta: list[Array], size: Array | None = None) -> Array:
+        return special.ndtr((y - self.mean(eta)) / self._sd(eta, size))
+
+    @quiet
+    def sample(self, eta: list[Array], size: Array | None, rng: np.random.Generator) -> Array:
+        mu, sd = self.mean(eta), self._sd(eta, size)
+        return mu + sd * rng.standard_normal(np.broadcast(mu, sd).shape)
+
+    @quiet
+    def unit_deviance(self, y: Array, eta: list[Array], size: Array | None = None) -> Array:
+        return (1 if size is None else size) * (y - self.mean(eta)) ** 2
+
+    @property
+    def linear_gaussian(self) -> bool:
+        return type(self.link) is Identity and type(self).density is Gaussian.density
+
+    @property
+    def known_sigma(self) -> float | None:
+        return self.extras[0].fixed
+
+    def default_prior(self, extra_name: str, observed: Observations) -> Prior:
+        moments = self.moments(observed)
+        if moments.sd == 0:
+            raise PriorError(
+                f"The response is always {moments.mean:g}, so it has no spread to scale the "
+                "default prior of sigma by. Pass a number or an explicit prior as "
+                "bg.families.Gaussian(sigma=...)."
+            )
+        return Exponential(scale=moments.sd * math.sqrt(moments.size))
+
+    def guess_extras(self, moments: Moments) -> list[float]:
+        return [(moments.sd or abs(moments.mean) or 1.0) * math.sqrt(moments.size)]
+
+    def _sd(self, eta: list[Array], size: Array | None) -> Array:
+        (sigma,) = self.extra_values(eta)
+        return sigma if size is None else sigma / np.sqrt(size)
