@@ -1,0 +1,32 @@
+"""Priors for coefficients and for positive parameters."""
+
+from bayesglm.priors.base import PositivePrior, Prior
+from bayesglm.priors.independent import Cauchy, Flat, Laplace, Normal, StudentT
+from bayesglm.priors.multivariate import MultivariateNormal, NormalInverseGamma, ZellnerG
+from bayesglm.priors.positive import (
+    Exponential,
+    Gamma,
+    HalfCauchy,
+    HalfNormal,
+    InverseGamma,
+    LogNormal,
+)
+
+__all__ = [
+    "Cauchy",
+    "Exponential",
+    "Flat",
+    "Gamma",
+    "HalfCauchy",
+    "HalfNormal",
+    "InverseGamma",
+    "Laplace",
+    "LogNormal",
+    "MultivariateNormal",
+    "Normal",
+    "NormalInverseGamma",
+    "PositivePrior",
+    "Prior",
+    "StudentT",
+    "ZellnerG",
+]

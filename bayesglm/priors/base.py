@@ -12,7 +12,7 @@ import numpy as np
 
 from bayesglm.arrays import Array
 from bayesglm.errors import PriorError
-from bayesglm.priors.joint import Density
+from bayesglm.priors.densities import StandardDensity
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +50,7 @@ class PositivePrior(Prior, ABC):
     """Base class of priors for a positive parameter, such as sigma."""
 
     @abstractmethod
-    def on_log_scale(self) -> tuple[float, float, Density]:
+    def on_log_scale(self) -> tuple[float, float, StandardDensity]:
         """The `loc`, `scale` and density for which (log(x) - loc) / scale has that density."""
 
     @abstractmethod
@@ -60,11 +60,6 @@ class PositivePrior(Prior, ABC):
     @abstractmethod
     def quantile(self, probability: Array | float) -> Array:
         """The inverse of `cdf`."""
-
-    @property
-    def tail_index(self) -> float:
-        """Moments of this order and above do not exist."""
-        return math.inf
 
     def log_density(self, x: Array | float) -> Array:
         """The log density at the positive number `x`."""
@@ -77,6 +72,13 @@ def brief(value: Any) -> str:
     """A prior's argument in a few characters."""
     if isinstance(value, float):
         return f"{value:.4g}" if not 1e4 <= abs(value) < 1e6 else f"{value:.0f}"
-    if isinstance(value, np.ndarray):
-        return brief(float(value)) if value.ndim == 0 else "[...]"
+    if np.ndim(value) > 0:
+        return "[...]"
     return repr(value) if isinstance(value, str) else str(value)
+
+
+def is_unknown(hyperparameter: Any) -> bool:
+    """Whether a hyperparameter is left to the data: given a prior, or "learn"."""
+    return isinstance(hyperparameter, Prior) or (
+        isinstance(hyperparameter, str) and hyperparameter == "learn"
+    )

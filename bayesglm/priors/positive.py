@@ -10,8 +10,12 @@ from scipy import special
 
 from bayesglm.arrays import Array
 from bayesglm.priors.base import PositivePrior
-from bayesglm.priors.densities import LogCauchyDensity, LogGammaDensity, NormalDensity
-from bayesglm.priors.joint import Density
+from bayesglm.priors.densities import (
+    LogCauchyDensity,
+    LogGammaDensity,
+    NormalDensity,
+    StandardDensity,
+)
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,7 @@ class Exponential(PositivePrior):
     def __post_init__(self) -> None:
         self._require_number("scale", positive=True)
 
-    def on_log_scale(self) -> tuple[float, float, Density]:
+    def on_log_scale(self) -> tuple[float, float, StandardDensity]:
         return math.log(self.scale), 1.0, LogGammaDensity(1.0)
 
     def cdf(self, x: Array | float) -> Array:
@@ -54,7 +58,7 @@ class HalfNormal(PositivePrior):
     def __post_init__(self) -> None:
         self._require_number("scale", positive=True)
 
-    def on_log_scale(self) -> tuple[float, float, Density]:
+    def on_log_scale(self) -> tuple[float, float, StandardDensity]:
         return math.log(self.scale * math.sqrt(2)), 1.0, LogGammaDensity(0.5, 2.0)
 
     def cdf(self, x: Array | float) -> Array:
@@ -79,11 +83,7 @@ class HalfCauchy(PositivePrior):
     def __post_init__(self) -> None:
         self._require_number("scale", positive=True)
 
-    @property
-    def tail_index(self) -> float:
-        return 1.0
-
-    def on_log_scale(self) -> tuple[float, float, Density]:
+    def on_log_scale(self) -> tuple[float, float, StandardDensity]:
         return math.log(self.scale), 1.0, LogCauchyDensity()
 
     def cdf(self, x: Array | float) -> Array:
@@ -110,7 +110,7 @@ class LogNormal(PositivePrior):
         self._require_number("loc", positive=False)
         self._require_number("scale", positive=True)
 
-    def on_log_scale(self) -> tuple[float, float, Density]:
+    def on_log_scale(self) -> tuple[float, float, StandardDensity]:
         return self.loc, self.scale, NormalDensity()
 
     def cdf(self, x: Array | float) -> Array:
@@ -138,7 +138,7 @@ class Gamma(PositivePrior):
         self._require_number("shape", positive=True)
         self._require_number("scale", positive=True)
 
-    def on_log_scale(self) -> tuple[float, float, Density]:
+    def on_log_scale(self) -> tuple[float, float, StandardDensity]:
         return math.log(self.scale), 1.0, LogGammaDensity(self.shape)
 
     def cdf(self, x: Array | float) -> Array:
@@ -165,11 +165,7 @@ class InverseGamma(PositivePrior):
         self._require_number("shape", positive=True)
         self._require_number("scale", positive=True)
 
-    @property
-    def tail_index(self) -> float:
-        return self.shape
-
-    def on_log_scale(self) -> tuple[float, float, Density]:
+    def on_log_scale(self) -> tuple[float, float, StandardDensity]:
         return math.log(self.scale), 1.0, LogGammaDensity(self.shape, -1.0)
 
     def cdf(self, x: Array | float) -> Array:
@@ -177,3 +173,23 @@ class InverseGamma(PositivePrior):
 
     def quantile(self, probability: Array | float) -> Array:
         return self.scale / special.gammainccinv(self.shape, probability)
+
+
+@dataclass(frozen=True)
+class RootInverseGamma(PositivePrior):
+    """The prior on sigma under which sigma^2 is InverseGamma(shape, scale)."""
+
+    shape: float
+    scale: float
+
+    def __str__(self) -> str:
+        return f"sqrt of {InverseGamma(self.shape, self.scale)}"
+
+    def on_log_scale(self) -> tuple[float, float, StandardDensity]:
+        return math.log(self.scale) / 2, 1.0, LogGammaDensity(self.shape, -2.0)
+
+    def cdf(self, x: Array | float) -> Array:
+        return InverseGamma(self.shape, self.scale).cdf(x**2)
+
+    def quantile(self, probability: Array | float) -> Array:
+        return np.sqrt(InverseGamma(self.shape, self.scale).quantile(probability))

@@ -1,0 +1,190 @@
+"""Which prior covers which coefficient: the user's choices first, then the defaults."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from bayesglm.arrays import Array
+from bayesglm.errors import PriorError
+from bayesglm.priors.arguments import listing
+from bayesglm.priors.base import PositivePrior, Prior
+from bayesglm.priors.target import CoefficientPrior, Coefficients, ConjugatePrior, Target
+
+Priors: TypeAlias = Prior | Mapping[Any, Prior] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Assignment:
+    """A prior and the coefficients that it covers; `default` says that the user did not pick it."""
+
+    prior: CoefficientPrior
+    target: Target
+    default: bool = False
+
+
+class Defaults(NamedTuple):
+    """The priors of coefficients that were given none, each built only if it is needed."""
+
+    slope: Callable[[], CoefficientPrior]
+    intercept: Callable[[], CoefficientPrior]
+
+
+def assign_mean(among: Coefficients, prior: Priors, prior_intercept: Any) -> list[Assignment]:
+    """Read `prior=` and `prior_intercept=`."""
+    everything = Target(among, np.arange(len(among.names)))
+    intercepts = everything.where(everything.is_intercept)
+    chosen = _assign(prior, everything.where(~everything.is_intercept), "prior")
+    if isinstance(prior, ConjugatePrior) and prior.intercept_prior and len(intercepts):
+        if prior_intercept is not None:
+            raise PriorError(f"{prior} sets the intercept's prior; leave out prior_intercept.")
+        prior_intercept = prior.intercept_prior
+    if prior_intercept is None:
+        return chosen
+    _require_kind(prior_intercept, "prior_intercept")
+    if not len(intercepts):
+        raise PriorError(
+            "prior_intercept is given, but the model has no intercept. Remove it, or add an "
+            "intercept (for arrays, a column of ones)."
+        )
+    if any(each.target.is_intercept.any() for each in chosen):
+        raise PriorError("The intercept has a prior in both prior and prior_intercept; keep one.")
+    if not prior_intercept.elementwise:
+        return [Assignment(prior_intercept, intercepts), *chosen]
+    return [*_spread_over(prior_intercept, intercepts), *chosen]
+
+
+def assign_dispersion(among: Coefficients, prior: Priors) -> list[Assignment]:
+    """Read `prior_dispersion=`, which covers the intercept as well."""
+    if prior is not None and not isinstance(prior, Mapping):
+        _require_kind(prior, "prior_dispersion")
+    return _assign(prior, Target(among, np.arange(len(among.names))), "prior_dispersion")
+
+
+def with_defaults(
+    among: Coefficients, chosen: list[Assignment], defaults: Defaults
+) -> list[Assignment]:
+    """The assignments, with defaults for whatever they leave out, in the coefficients' order."""
+    left = np.ones(len(among.names), bool)
+    for each in chosen:
+        left[each.target.chosen] = False
+    levels = np.zeros(len(among.names), bool)
+    levels[among.in_every_vector(_intercept_columns(among))] = True
+    added = [
+        Assignment(build(), Target(among, np.flatnonzero(mask)), default=True)
+        for build, mask in [(defaults.intercept, left & levels), (defaults.slope, left & ~levels)]
+        if mask.any()
+    ]
+    return sorted(chosen + added, key=lambda each: each.target.chosen[0])
+
+
+def _intercept_columns(among: Coefficients) -> Array:
+    """The intercept or, without one, the indicators of a factor that has a column per level."""
+    if among.columns.intercept is not None:
+        return np.array([among.columns.intercept])
+    mean, spread = among.statistics.mean, among.statistics.spread
+    for place in among.columns.terms.values():
+        if place.stop - place.start > 1 and abs(mean[place].sum() - 1) < 1e-9:
+            unused = (spread[place] == 0) & (mean[place] == 0)
+            if (unused | (spread[place] == 1) & (mean[place] > 0)).all():
+                return np.arange(place.start, place.stop)
+    return np.array([], int)
+
+
+def _assign(prior: Any, scope: Target, argument: str) -> list[Assignment]:
+    if prior is None:
+        return []
+    if isinstance(prior, Mapping):
+        return list(_by_name(prior, scope.among, argument))
+    _require_kind(prior, argument, conjugate=True)
+    among = scope.among
+    if prior.labels and among.columns.intercept is not None:
+        everything = Target(among, np.arange(len(among.names)))
+        intercepts = everything.where(everything.is_intercept).names
+        if {*intercepts, among.columns.names[among.columns.intercept]} & set(prior.labels):
+            scope = everything
+    return _spread_over(prior, scope)
+
+
+def _by_name(priors: Mapping[Any, Any], among: Coefficients, argument: str) -> Iterator[Assignment]:
+    """Each entry's coefficients; where entries overlap, the narrower name wins."""
+    index = _Index(among, argument)
+    entries = []
+    for key, prior in priors.items():
+        _require_kind(prior, f"{argument}[{key!r}]")
+        names = key if isinstance(key, tuple) and key else (key,)
+        entries.append((key, prior, np.concatenate([index.find(name) for name in names])))
+    owner = np.full(len(among.names), -1)
+    entries.sort(key=lambda entry: len(entry[2]))
+    for rank, (key, prior, chosen) in enumerate(entries):
+        free = owner[chosen] < 0
+        nested = all(np.isin(entries[at][2], chosen).all() for at in set(owner[chosen[~free]]))
+        if not (free.all() or (nested and prior.elementwise and free.any())):
+            other, name = entries[owner[chosen].max()][0], among.names[chosen[~free][0]]
+            if not (nested and prior.elementwise and len(set(owner[chosen])) > 1):
+                raise PriorError(f"{argument} gives {name!r} two priors: {other!r} and {key!r}.")
+        if len(set(chosen)) < len(chosen):
+            raise PriorError(f"{argument}[{key!r}] names a coefficient twice.")
+        owner[chosen[free]] = rank
+        yield from _spread_over(prior, Target(among, chosen[free]))
+
+
+class _Index:
+    """Finds coefficients by the name of a term, of a column, or as they are reported."""
+
+    def __init__(self, among: Coefficients, argument: str) -> None:
+        self._among, self._argument = among, argument
+        self._columns = {name: at for at, name in enumerate(among.columns.names)}
+        self._reported = {name: at for at, name in enumerate(among.names)}
+
+    def find(self, name: Any) -> Array:
+        among = self._among
+        if name in self._reported:
+            return np.array([self._reported[name]])
+        if name in among.columns.terms:
+            return among.in_every_vector(np.arange(among.width)[among.columns.terms[name]])
+        if name in self._columns:
+            return among.in_every_vector(np.array([self._columns[name]]))
+        known = list(dict.fromkeys([*among.columns.terms, *among.columns.names]))
+        close = get_close_matches(str(name), known[:5000], n=1)
+        raise PriorError(
+            f"{self._argument} names {name!r}, which is neither a term nor a column of the model. "
+            + "".join(f"Did you mean {guess!r}? " for guess in close)
+            + f"The known names are {listing(known, 30)}."
+        )
+
+
+def _spread_over(prior: CoefficientPrior, target: Target) -> list[Assignment]:
+    """One assignment, or one per class for a prior that describes a single vector."""
+    among = target.among
+    if prior.at_means and not target.is_intercept.any():
+        raise PriorError(
+            f"{prior}: centered=True is for an intercept, but this prior covers "
+            f"{listing(target.names)}. Pass it as prior_intercept."
+        )
+    if not len(target) and prior.elementwise:
+        return []
+    vector = target.chosen // among.width
+    if prior.elementwise or not len(target) or set(prior.labels or [""]) <= set(among.names):
+        return [Assignment(prior, target)]
+    return [Assignment(prior, target.where(vector == each)) for each in np.unique(vector)]
+
+
+def _require_kind(prior: Any, argument: str, conjugate: bool = False) -> None:
+    if isinstance(prior, ConjugatePrior) and not conjugate:
+        raise PriorError(f"{argument}: {prior} also covers sigma, so it must be prior= itself.")
+    if isinstance(prior, PositivePrior):
+        raise PriorError(
+            f"{argument}: {prior} is for positive parameters such as sigma. A coefficient takes "
+            "a prior such as Normal, StudentT, Cauchy, Laplace or Flat."
+        )
+    if isinstance(prior, type) and issubclass(prior, Prior):
+        raise PriorError(f"{argument} is a class; call it, as in {prior.__name__}(...).")
+    if not isinstance(prior, CoefficientPrior):
+        raise PriorError(
+            f"{argument} must be a prior such as bg.priors.Normal(0, 1), not {prior!r}."
+        )

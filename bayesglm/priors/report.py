@@ -1,0 +1,139 @@
+"""A model's priors as users read them: a table, lines for a summary, and marginal densities."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from bayesglm.arrays import Array
+from bayesglm.priors.assign import Assignment
+from bayesglm.priors.base import brief
+from bayesglm.priors.compiled import ModelPrior
+from bayesglm.priors.densities import NormalDensity
+from bayesglm.priors.independent import LocationScale
+from bayesglm.priors.target import Marginal, Target
+
+_FLAT_LOG = "flat in its log"
+_MOST_LINES = 6
+
+
+def table(prior: ModelPrior, fixed: Mapping[str, float]) -> pd.DataFrame:
+    """One row per parameter, in the order of the parameter vector, then the fixed ones."""
+    rows = {}
+    for each in prior.assignments:
+        marginal, count = each.prior.marginal(each.target), len(each.target)
+        loc, scale = (marginal.loc, marginal.scale) if marginal else np.full((2, count), np.nan)
+        at_means = each.target.is_intercept & each.prior.at_means
+        words = _words(each, loc, scale)
+        fields = zip(each.target.names, words, loc, scale, at_means, strict=True)
+        for position, row in zip(each.target.positions, fields, strict=True):
+            rows[position] = (*row, each.default)
+    for extra in prior.extras:
+        loc, scale = (getattr(extra.prior, name, np.nan) for name in ("loc", "scale"))
+        text = str(extra.prior or _FLAT_LOG)
+        rows[extra.position] = (extra.name, text, loc, scale, False, extra.default)
+    records = [rows[position] for position in sorted(rows)]
+    records += [
+        (name, f"fixed at {brief(x)}", x, np.nan, False, False) for name, x in fixed.items()
+    ]
+    columns = ["parameter", "prior", "loc", "scale", "centered", "default"]
+    return pd.DataFrame(records, columns=columns).set_index("parameter")
+
+
+def _words(each: Assignment, loc: Array, scale: Array) -> list[str]:
+    """Each coefficient's prior, with the numbers that apply to it."""
+    if not isinstance(each.prior, LocationScale):
+        return [str(each.prior)] * len(loc)
+    bare = str(replace(each.prior, loc=0.0, scale=1.0, autoscale=False, centered=False))
+    head = bare.removesuffix("0, 1)")
+    return [f"{head}{brief(a)}, {brief(b)})" for a, b in zip(loc, scale, strict=True)]
+
+
+def lines(prior: ModelPrior, fixed: Mapping[str, float]) -> list[str]:
+    """The priors in a few short strings."""
+    shown = prior.assignments
+    if len(shown) > _MOST_LINES:
+        shown = shown[: _MOST_LINES - 1]
+    found = [_line(each) for each in shown]
+    if left := prior.assignments[len(shown) :]:
+        found.append(f"{sum(len(each.target) for each in left):,} more: see prior_summary()")
+    for extra in prior.extras:
+        found.append(f"{extra.name} ~ {extra.prior or _FLAT_LOG}" + " (default)" * extra.default)
+    return found + [f"{name} fixed at {brief(value)}" for name, value in fixed.items()]
+
+
+def _line(each: Assignment) -> str:
+    prior, target = each.prior, each.target
+    text = str(prior)
+    if isinstance(prior, LocationScale):
+        text = str(replace(prior, autoscale=False, centered=False))
+        if prior.autoscale and not target.is_intercept.all():
+            text = f"{text[:-1]} / spread(x))"
+    remarks = ["at the column means"] * bool(prior.at_means and target.is_intercept.any())
+    remarks += ["default"] * each.default
+    return f"{_subject(target)} ~ {text}" + f" ({', '.join(remarks)})" * bool(remarks)
+
+
+def _subject(target: Target) -> str:
+    """What a summary calls some coefficients."""
+    among, count = target.among, len(target)
+    if count == 1:
+        return target.names[0]
+    if target.is_intercept.all():
+        return "intercepts"
+    prefix = among.names[0].removesuffix(among.columns.names[0])
+    prefix = prefix if among.start else ""
+    if count == len(among.names):
+        return f"{prefix}coefficients"
+    vectors = len(among.names) // among.width
+    if count == len(among.names) - vectors * (among.columns.intercept is not None) and (
+        not target.is_intercept.any()
+    ):
+        return f"{prefix}slopes"
+    first, last = target.columns.min(), target.columns.max()
+    for name, place in among.columns.terms.items():
+        if (place.start, place.stop) == (first, last + 1) and count == (last + 1 - first) * vectors:
+            return prefix + name
+    return ", ".join(target.names) if count <= 3 else f"{count:,} {prefix}coefficients"
+
+
+def density(prior: ModelPrior, name: str, x: Array) -> Array | None:
+    """A reported parameter's marginal prior density; None where it has no closed form."""
+    for extra in prior.extras:
+        if extra.name == name and extra.prior is not None:
+            return np.where(x > 0, np.exp(extra.prior.log_density(np.where(x > 0, x, 1.0))), 0.0)
+    for each in prior.assignments:
+        names = each.target.names
+        if name in names and (marginal := _printed_marginal(prior, each, names.index(name))):
+            loc, scale, standard = marginal
+            return np.exp(standard.evaluate((x - loc) / scale, 0).value) / scale
+    return None
+
+
+def _printed_marginal(prior: ModelPrior, each: Assignment, at: int) -> Marginal | None:
+    target, among = each.target, each.target.among
+    if (marginal := each.prior.marginal(target)) is None:
+        return None
+    loc, scale = marginal.loc[at], marginal.scale[at]
+    if not (each.prior.at_means and target.is_intercept[at]):
+        return Marginal(loc, scale, marginal.density)
+    # The printed intercept is the predictor at the means, less each mean times its slope.
+    weights = np.zeros(len(among.names))
+    first = target.chosen[at] - target.columns[at]
+    weights[first : first + among.width] = among.statistics.mean
+    weights[target.chosen[at]] = 0
+    if not weights.any():
+        return Marginal(loc, scale, marginal.density)
+    variance = scale**2
+    for other in prior.assignments:
+        if other.target.among is among and (share := weights[other.target.chosen]).any():
+            if not isinstance(other.prior, LocationScale):
+                return None
+            slopes = other.prior.marginal(other.target)
+            if not (slopes.density.gaussian and marginal.density.gaussian):
+                return None
+            loc, variance = loc - share @ slopes.loc, variance + share**2 @ slopes.scale**2
+    return Marginal(loc, np.sqrt(variance), NormalDensity())
