@@ -1,0 +1,130 @@
+"""Each parameter's prior against its posterior."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import special
+
+from bayesglm.arrays import Array
+from bayesglm.errors import InputError
+from bayesglm.plots import style
+from bayesglm.results.arguments import check_alpha, display_names, positions_of
+from bayesglm.results.digits import percent
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from bayesglm.results.results import Results
+
+_DEFAULT_PANELS = 24
+_MOST_PANELS = 60
+_SCORES = np.linspace(-3, 3, 121)
+
+
+def plot_posterior(
+    results: Results,
+    names: str | Iterable[str] | None = None,
+    *,
+    alpha: float = 0.05,
+    labels: Mapping[str, str] | None = None,
+    ax: Axes | None = None,
+    fig: Figure | None = None,
+) -> Figure:
+    """Plot each parameter's posterior density and its prior, on one vertical scale.
+
+    Parameters
+    ----------
+    names : str or list of str, optional
+        The parameters to show, at most 60. By default, the first 24.
+    alpha : float
+        The probability outside the shaded, equal-tailed interval.
+    labels : dict, optional
+        Readable names for some of the parameters.
+    ax : Axes, optional
+        Where to draw a single parameter.
+    fig : Figure, optional
+        Where to draw a panel for each parameter.
+
+    Returns
+    -------
+    Figure
+    """
+    check_alpha(alpha)
+    estimates = results.estimates
+    total = len(estimates.names)
+    first = list(range(min(total, _DEFAULT_PANELS)))
+    chosen = first if names is None else positions_of(names, estimates.names)
+    if len(chosen) > _MOST_PANELS:
+        raise InputError(
+            f"{len(chosen):,} parameters are more than the {_MOST_PANELS} panels that one figure "
+            "holds. Name fewer, or use plot_coefficients."
+        )
+    shown = display_names(labels, estimates.names)
+    quantiles = estimates.quantile(special.ndtr(_SCORES))
+    limits = estimates.quantile(np.array([alpha / 2, 1 - alpha / 2]))
+    columns = min(math.ceil(math.sqrt(len(chosen))), 4) if len(chosen) > 3 else len(chosen)
+    figure, axes = style.panels(len(chosen), columns, (3, 2) if columns > 1 else (5, 3), ax, fig)
+    curve = "sampling distribution" if estimates.maximum_likelihood else "posterior"
+    for panel, at in zip(axes, chosen, strict=True):
+        x, density = _density(quantiles[:, at])
+        panel.plot(x, density, color=style.BLUE, linewidth=1.8, label=curve)
+        inside = np.linspace(*limits[:, at], 200)
+        shading = {"color": style.BLUE, "alpha": 0.2, "linewidth": 0}
+        interval = f"{percent(1 - alpha)} interval"
+        panel.fill_between(inside, np.interp(inside, x, density, 0, 0), label=interval, **shading)
+        if not estimates.maximum_likelihood:
+            _draw_prior(panel, results, at, x)
+        panel.set_xlabel(style.wrapped(style.shortened(shown[at], 90), 32), **style.PLAIN)
+        panel.set_ylim(0, 1.3 * density.max())
+        panel.set_yticks([])
+        panel.locator_params(axis="x", nbins=5)
+        panel.ticklabel_format(axis="x", scilimits=(-3, 5))
+        style.tidy(panel, keep=("bottom",))
+    cut = f"The first {len(chosen)} of {total:,} parameters" if names is None else None
+    _legend(axes, cut if len(chosen) < total else None)
+    return figure
+
+
+def _density(quantiles: Array) -> tuple[Array, Array]:
+    """Points on a density, from a local line through its quantiles against their Normal scores.
+
+    The smoothing hides the noise of random draws, and leaves a Normal density as it is.
+    """
+    gaps = _SCORES - _SCORES[:, None]
+    kernel = np.exp(-((gaps / (0.15 + 0.04 * _SCORES[:, None] ** 2)) ** 2) / 2)
+    kernel /= kernel.sum(axis=1, keepdims=True)
+    gaps = gaps - (kernel * gaps).sum(axis=1, keepdims=True)
+    slopes = (kernel * gaps) @ (quantiles - quantiles.mean()) / (kernel * gaps**2).sum(axis=1)
+    floor = 1e-12 * (np.ptp(quantiles) or 1.0)
+    return quantiles, np.exp(-(_SCORES**2) / 2) / np.sqrt(2 * np.pi) / np.maximum(slopes, floor)
+
+
+def _draw_prior(ax: Axes, results: Results, position: int, x: Array) -> None:
+    margin = 0.1 * (x[-1] - x[0])
+    low = x[0] - margin
+    if results.estimates.groups[position].transform is not None and x[0] > 0:
+        low = max(low, x[0] / 10)
+    grid = np.linspace(low, x[-1] + margin, 300)
+    prior = results.model.prior_density(results.estimates.names[position], grid)
+    if prior is not None:
+        ax.plot(grid, prior, color=style.ORANGE, linestyle="--", label="prior", zorder=3)
+
+
+def _legend(axes: list[Axes], title: str | None) -> None:
+    entries = {
+        label: handle
+        for ax in axes
+        for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)
+    }
+    handles, names = list(entries.values()), list(entries)
+    if len(axes) == 1:
+        axes[0].legend(handles, names, loc="upper center", ncols=3, frameon=False)
+        return
+    holder = axes[0].figure
+    place = "outside upper center" if holder.figure.get_constrained_layout() else "upper center"
+    holder.legend(handles, names, loc=place, ncols=3, frameon=False, title=title)  # type: ignore[call-overload]

@@ -1,0 +1,155 @@
+"""The marginal distribution of each reported parameter, on the scale that it is printed on."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesglm.arrays import Array
+from bayesglm.inference.fit import Fit
+from bayesglm.posterior.base import Marginals
+
+if TYPE_CHECKING:
+    from bayesglm.model import GLM
+    from bayesglm.parameters import ParameterGroup
+
+_HDI_CANDIDATES = 101
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """Every reported parameter as arrays, in the order of `names`."""
+
+    model: GLM
+    fit: Fit
+
+    @property
+    def maximum_likelihood(self) -> bool:
+        """Whether the distribution is one of sampling error around a point estimate."""
+        return self.fit.method == "mle"
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """The parameters' names."""
+        return tuple(name for group in self.model.parameters for name in group.names)
+
+    @cached_property
+    def groups(self) -> tuple[ParameterGroup, ...]:
+        """The group of each parameter."""
+        return tuple(group for group in self.model.parameters for _ in group.names)
+
+    @cached_property
+    def coefficients(self) -> Array:
+        """The positions of the coefficients, a dispersion formula's included."""
+        return np.flatnonzero([g.kind in ("coefficient", "dispersion") for g in self.groups])
+
+    @property
+    def mean(self) -> Array:
+        """The means; NaN where there is none."""
+        return self._moments[0]
+
+    @property
+    def sd(self) -> Array:
+        """The standard deviations; NaN where there is none."""
+        return self._moments[1]
+
+    @cached_property
+    def typical(self) -> Array:
+        """The means, or the median where there is no mean."""
+        finite = np.isfinite(self.mean)
+        if finite.all():
+            return self.mean
+        return np.where(finite, self.mean, self.quantile(np.array([0.5]))[0])
+
+    def quantile(self, probabilities: Array) -> Array:
+        """Quantiles, with one row for each of the probabilities."""
+        found = [_printed(group, each.quantile(probabilities)) for group, each in self._marginals]
+        return np.concatenate(found, axis=1)
+
+    def prob_positive(self) -> Array:
+        """The probability that each parameter is above zero."""
+        return np.concatenate([_prob_positive(group, each) for group, each in self._marginals])
+
+    def shortest_interval(self, prob: float) -> Array:
+        """The lower and upper limits of the narrowest intervals that hold `prob`."""
+        below = (1 - prob) * np.linspace(0, 1, _HDI_CANDIDATES).clip(1e-7, 1 - 1e-7)
+        limits = self.quantile(np.concatenate([below, below + prob])).reshape(2, len(below), -1)
+        each = np.arange(limits.shape[-1])
+        with np.errstate(invalid="ignore", divide="ignore"):
+            best = (limits[1] - limits[0]).argmin(axis=0)
+            inner = best.clip(1, len(below) - 2)
+            before, at, after = (limits[:, inner + step, each] for step in (-1, 0, 1))
+            # Parabolas through the best candidate and its neighbours find the minimum between them.
+            slope, bend = (after - before) / 2, after - 2 * at + before
+            step = -(slope[1] - slope[0]) / (bend[1] - bend[0])
+            refined = at + step * slope + step**2 * bend / 2
+        smooth = (best > 1) & (best < len(below) - 2) & np.isfinite(refined).all(axis=0)
+        return np.where(smooth, refined, limits[:, best, each])
+
+    def covariance(self, positions: Sequence[int] | Array) -> Array:
+        """The covariance matrix of the coefficients at the given positions."""
+        chosen = np.asarray(positions)
+        whole = self.fit.posterior.covariance
+        combinations = np.zeros((len(chosen), len(whole)))
+        first = 0
+        for group in self.model.parameters:
+            inside = (chosen >= first) & (chosen < first + len(group.names))
+            if inside.any():
+                rows = group.matrix.take(chosen[inside] - first)
+                combinations[inside, group.place] = rows.to_array()
+            first += len(group.names)
+        used = combinations.any(axis=0)
+        found = combinations[:, used] @ whole[np.ix_(used, used)] @ combinations[:, used].T
+        undefined = np.isnan(self.sd[chosen])
+        return np.where(undefined | undefined[:, None], np.nan, (found + found.T) / 2)
+
+    def at(self, theta: Array) -> Array:
+        """The reported values at one parameter vector, or at each row of a batch."""
+        groups = self.model.parameters
+        values = [_printed(group, group.matrix.dot(theta[..., group.place])) for group in groups]
+        return np.concatenate(values, axis=-1)
+
+    @cached_property
+    def _marginals(self) -> list[tuple[ParameterGroup, Marginals]]:
+        marginals = self.fit.posterior.marginals
+        return [(group, marginals(group.matrix, group.place)) for group in self.model.parameters]
+
+    @cached_property
+    def _moments(self) -> Array:
+        found = [self._moments_of(group, each) for group, each in self._marginals]
+        moments = np.concatenate(found, axis=1)
+        for name, order in self.model.undefined_moments(self.fit).items():
+            moments[order - 1 :, self.names.index(name)] = np.nan
+        return moments
+
+    def _moments_of(self, group: ParameterGroup, each: Marginals) -> tuple[Array, Array]:
+        if group.transform is None:
+            return each.mean, each.sd
+        if not self.maximum_likelihood:
+            with np.errstate(over="ignore", invalid="ignore"):
+                return each.transformed_moments(group.transform)  # type: ignore[arg-type]
+        # An estimate maps straight through, and its standard error by the delta method.
+        step = 1e-4
+        low, at, high = _printed(group, each.mean + np.array([[-step], [0], [step]]))
+        return at, each.sd * (high - low) / (2 * step)
+
+
+def _printed(group: ParameterGroup, values: Array) -> Array:
+    if group.transform is None:
+        return values
+    with np.errstate(over="ignore"):
+        return group.transform(values)
+
+
+def _prob_positive(group: ParameterGroup, each: Marginals) -> Array:
+    zero = np.zeros(len(group.names))
+    if group.transform is None:
+        return 1 - each.cdf(zero)
+    if (_printed(group, zero - np.inf) >= 0).all():
+        return zero + 1
+    quantiles = each.quantile(np.linspace(0.0005, 0.9995, 1000))
+    return (_printed(group, quantiles) > 0).mean(axis=0)

@@ -1,0 +1,230 @@
+"""Predictions for the fitted rows or for new ones, labelled like the input."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayesglm.arrays import Array
+from bayesglm.design.rows import Rows
+from bayesglm.errors import AccuracyWarning, UndefinedError
+from bayesglm.posterior.base import Posterior
+from bayesglm.results.arguments import check_alpha, check_draws, generator
+from bayesglm.results.forecast import Forecast, Source
+from bayesglm.results.means import linear_means, mean_limits, mean_moments
+from bayesglm.results.predictive import log_density, response_limits
+
+if TYPE_CHECKING:
+    from bayesglm.model import GLM
+
+_MEAN_COLUMNS = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
+_OBS_COLUMNS = ["obs_ci_lower", "obs_ci_upper"]
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """The usable rows of an input, and where they stand in it."""
+
+    rows: Rows
+    index: pd.Index
+    kept: Array | None = None
+
+    @classmethod
+    def of(cls, model: GLM, new: Any, **options: Any) -> Target:
+        """The rows of `new`, or the fitted rows when it is None."""
+        given = [name for name in ("offset", "exposure") if options.get(name) is not None]
+        if new is None and not given:
+            return cls(model.rows, model.table.index)
+        rows, table = model.new_rows(model.table.data if new is None else new, **options)
+        return cls(rows, table.input_index, table.kept)
+
+    def compute(self, source: Source, work: Any, shape: tuple[int, ...] = ()) -> Array:
+        """`work` for each usable row, and NaN of the given shape for the others."""
+        if not self.rows.n_rows:
+            return np.full((*shape, len(self.index)), np.nan)
+        found = source.over(self.rows, work)
+        self.warn_of_gaps(source, found)
+        return self.spread(found)
+
+    def spread(self, found: Array) -> Array:
+        """Values for the usable rows, placed among NaN for the others."""
+        if self.kept is None:
+            return found
+        whole = np.full((*found.shape[:-1], len(self.index)), np.nan)
+        whole[..., self.kept] = found
+        return whole
+
+    def warn_of_gaps(self, source: Source, found: Array) -> None:
+        """Warn of usable rows that the link's domain leaves without an answer."""
+        if not source.restricted:
+            return
+        gaps = np.flatnonzero(np.isnan(found).reshape(-1, found.shape[-1]).all(axis=0))
+        if len(gaps):
+            warnings.warn(
+                f"The linear predictor may lie outside the domain of the "
+                f"{source.family.link.name} link in {self.name(gaps)}, so the result there is "
+                "NaN. Predict nearer to the data, or use a link without limits, such as the "
+                "family's default.",
+                AccuracyWarning,
+                stacklevel=5,
+            )
+
+    def name(self, positions: Array) -> str:
+        """Words for some of the usable rows."""
+        labels = self.index[positions if self.kept is None else self.kept[positions]]
+        if len(labels) == 1:
+            return f"row {labels[0]}"
+        shown = ", ".join(map(str, labels[:5])) + (", ..." if len(labels) > 5 else "")
+        return f"{len(labels):,} rows ({shown})"
+
+
+class Prediction:
+    """What a fit says about some rows, as `Results.get_prediction` returns it."""
+
+    def __init__(
+        self,
+        model: GLM,
+        posterior: Posterior,
+        new: Any,
+        *,
+        estimate: Posterior | None = None,
+        offset: Any = None,
+        exposure: Any = None,
+    ) -> None:
+        self._model = model
+        self._source = Source(model.family, model.layout, posterior)
+        self._estimate = estimate
+        options = {"offset": offset, "exposure": exposure}
+        self._target = response_target(model, new, **options)
+        # A row that lacks only its trials or weight still has a mean.
+        incomplete = self._target.kept is not None and model.rows.observed.size is not None
+        self._mean_target = Target.of(model, new, **options) if incomplete else self._target
+
+    @cached_property
+    def predicted_mean(self) -> pd.Series | pd.DataFrame:
+        """The mean of each row, as `Results.predict` gives it."""
+        posterior = self._estimate or self._source.posterior
+        return predict(self._model, posterior, self._mean_target, "mean")
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Each row's mean and the intervals for it and for a new observation.
+
+        Parameters
+        ----------
+        alpha : float
+            The probability outside each equal-tailed interval.
+
+        Returns
+        -------
+        DataFrame
+            One row per input row, with columns `mean`, `mean_se`, `mean_ci_lower`,
+            `mean_ci_upper`, `obs_ci_lower` and `obs_ci_upper`. With several classes the first
+            four come for each class, under a second level of column labels.
+        """
+        check_alpha(alpha)
+        index = self._target.index
+        if self._source.several_means:
+            classes = _classes(self._model)
+            work = partial(_describe, alpha=alpha, response=False)
+            found = self._mean_target.compute(self._source, work, (4, len(classes)))
+            columns = pd.MultiIndex.from_product([_MEAN_COLUMNS, classes])
+        else:
+            work = partial(_describe, alpha=alpha, response=True)
+            found = self._target.compute(self._source, work, (6,))
+            columns = pd.Index(_MEAN_COLUMNS + _OBS_COLUMNS)
+            if self._mean_target is not self._target:
+                work = partial(_describe, alpha=alpha, response=False)
+                found[:4] = self._mean_target.compute(self._source, work, (4,))
+        if self._estimate is not None:
+            found[0] = self.predicted_mean.to_numpy().T
+        return pd.DataFrame(found.reshape(len(columns), len(index)).T, index, columns, copy=False)
+
+    def __repr__(self) -> str:
+        return f"<Prediction for {len(self._target.index):,} rows: see summary_frame()>"
+
+
+def response_target(model: GLM, new: Any, **options: Any) -> Target:
+    """The rows with the trials or variance weights that a new response depends on."""
+    if model.rows.observed.size is None or not model.family.discrete:
+        return Target.of(model, new, weights=model.rows.observed.size is not None, **options)
+    return Target.of(model, new, response=_has_trials(model, new), **options)
+
+
+def predict(model: GLM, posterior: Posterior, target: Target, which: str) -> Any:
+    """The expectation of each row's mean or linear predictor."""
+    source = Source(model.family, model.layout, posterior)
+    work = linear_means if which == "linear" else lambda forecast: mean_moments(forecast)[0]
+    if not source.several_means:
+        return pd.Series(target.compute(source, work), target.index, name=which, copy=False)
+    columns = list(model.family.mean_labels) if which == "linear" else _classes(model)
+    return pd.DataFrame(target.compute(source, work, (len(columns),)).T, target.index, columns)
+
+
+def simulate(
+    model: GLM, posterior: Posterior, target: Target, draws: int, seed: Any
+) -> pd.DataFrame:
+    """New responses: one column for each draw of the parameters."""
+    check_draws(draws, max(len(target.index), len(posterior.mean)))
+    rng = generator(seed)
+    source, rows = Source(model.family, model.layout, posterior), target.rows
+    theta = posterior.sample(draws, rng)
+    found = np.empty((draws, rows.n_rows))
+    # One generator serves the blocks in order, so this loop is not threaded.
+    step = max(1, min(2**18 // draws, *(design.block_rows for design in rows.designs)))
+    for first in range(0, rows.n_rows, step):
+        forecast = Forecast(source, rows.take(slice(first, first + step)))
+        with np.errstate(all="ignore"):
+            found[:, first : first + step] = _draw(forecast, theta, rng)
+    gaps = np.flatnonzero(np.isnan(found).any(axis=0))
+    if len(gaps):
+        warnings.warn(
+            f"Some draws of the linear predictor lie outside the domain of the "
+            f"{model.family.link.name} link in {target.name(gaps)}; those responses are NaN.",
+            AccuracyWarning,
+            stacklevel=3,
+        )
+    columns = pd.RangeIndex(draws, name="draw")
+    return pd.DataFrame(target.spread(found).T, target.index, columns, copy=False)
+
+
+def log_predictive_density(model: GLM, posterior: Posterior, target: Target) -> pd.Series:
+    """The log density of each row's response, averaged over the posterior."""
+    source = Source(model.family, model.layout, posterior)
+    found = np.empty(0)
+    if target.rows.n_rows:
+        found, rough = source.over(target.rows, log_density)
+        target.warn_of_gaps(source, found)
+        if rough.any():
+            warnings.warn(
+                f"The log predictive density is rough in {target.name(np.flatnonzero(rough))}: "
+                "the response is so unexpected that only the posterior's far tail explains it.",
+                AccuracyWarning,
+                stacklevel=3,
+            )
+    return pd.Series(target.spread(found), target.index, name="log_predictive_density")
+
+
+def _describe(forecast: Forecast, alpha: float, response: bool) -> Array:
+    moments, limits = mean_moments(forecast), mean_limits(forecast, alpha)
+    if not response:
+        return np.concatenate([moments, limits])
+    return np.concatenate([moments, limits, response_limits(forecast, alpha, moments[0], limits)])
+
+
+def _draw(forecast: Forecast, theta: Array, rng: np.random.Generator) -> Array:
+    return forecast.family.sample(forecast.at(theta), forecast.size, rng)
+
+
+def _classes(model: GLM) -> list[Any]:
+    if model.response.levels is None:
+        raise UndefinedError("A family with several means needs a response with named classes.")
+    return list(model.response.levels)
+
+
+def _has_trials(model: GLM, new: Any) -> bool:
+    return True

@@ -1,0 +1,93 @@
+"""The likelihood, deviance and residuals of the fitted rows at one parameter vector."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import special
+
+from bayesglm.arrays import Array
+from bayesglm.design.rows import Block
+from bayesglm.errors import UndefinedError
+
+if TYPE_CHECKING:
+    from bayesglm.model import GLM
+
+
+@dataclass(frozen=True, eq=False)
+class Residuals:
+    """Each fitted row's response against its distribution at `theta`."""
+
+    model: GLM
+    theta: Array
+
+    def log_likelihood(self) -> float:
+        """The log likelihood, with all constants."""
+        return self._total(self.model.family.log_density)
+
+    def deviance(self) -> float:
+        """The deviance, not divided by the dispersion."""
+        return self._total(self.model.family.unit_deviance)
+
+    def pearson(self) -> Array:
+        """The response less its mean, in sds of the response."""
+        family = self.model.family
+        return self._each(
+            lambda y, eta, size: _ratio(
+                self._gap(y, eta, size), np.sqrt(family.variance(eta, size))
+            )
+        )
+
+    def signed_deviance(self) -> Array:
+        """The square root of each row's deviance, with the sign of its error."""
+
+        def root(y: Array, eta: list[Array], size: Array | None) -> Array:
+            deviance = np.maximum(self.model.family.unit_deviance(y, eta, size), 0)
+            return np.sign(self._gap(y, eta, size)) * np.sqrt(deviance)
+
+        return self._each(root)
+
+    def quantile(self, rng: np.random.Generator) -> Array:
+        """Normal scores of the distribution function, drawn at random within each of its jumps."""
+        self._need_one_mean("Quantile residuals")
+        family = self.model.family
+        lowest = family.support[0]
+
+        def jump(y: Array, eta: list[Array], size: Array | None) -> Array:
+            top = family.cdf(y, eta, size)
+            bottom = family.cdf(np.maximum(y - 1, lowest), eta, size) if family.discrete else top
+            return np.stack([np.where(y > lowest, bottom, 0), top])
+
+        bottom, top = self._each(jump)
+        probability = bottom + rng.random(len(top)) * (top - bottom)
+        return special.ndtri(probability.clip(2.0**-53, 1 - 2.0**-53))
+
+    def _gap(self, y: Array, eta: list[Array], size: Array | None) -> Array:
+        self._need_one_mean("Pearson and deviance residuals")
+        return self.model.family.on_mean_scale(y, size) - self.model.family.mean(eta)
+
+    def _need_one_mean(self, what: str) -> None:
+        if len(self.model.family.mean_labels) > 1:
+            raise UndefinedError(f"{what} need ordered responses. Use resid_response for classes.")
+
+    def _each(self, work: Callable[..., Array]) -> Array:
+        def of_block(block: Block) -> Array:
+            eta = self.model.layout.predictors(block).at(self.theta)
+            with np.errstate(all="ignore"):
+                return work(block.observed.y, eta, block.observed.size)
+
+        return np.concatenate(self.model.rows.map(of_block), axis=-1)
+
+    def _total(self, work: Callable[..., Array]) -> float:
+        each, frequency = self._each(work), self.model.rows.observed.frequency
+        if frequency is None:
+            return float(each.sum())
+        return float(each[frequency > 0] @ frequency[frequency > 0])
+
+
+def _ratio(gap: Array, sd: Array) -> Array:
+    """A response that is certain and as expected has no residual."""
+    return np.where(gap == 0, 0, gap / sd)

@@ -1,0 +1,339 @@
+"""The results of a fit: a thin face over its posterior."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayesglm.arrays import Array
+from bayesglm.errors import AccuracyWarning, UndefinedError
+from bayesglm.inference.fit import Evidence, Fit
+from bayesglm.plots.coefficients import plot_coefficients
+from bayesglm.plots.posterior import plot_posterior
+from bayesglm.posterior.base import Posterior
+from bayesglm.results import arguments, prediction
+from bayesglm.results.diagnostics import Diagnostics, diagnose
+from bayesglm.results.estimates import Estimates
+from bayesglm.results.plugin import PointMass, mode_theta, reported_theta
+from bayesglm.results.prediction import Prediction, Target
+from bayesglm.results.report import summarize
+from bayesglm.results.residuals import Residuals
+from bayesglm.results.summary import Summary
+
+if TYPE_CHECKING:
+    from bayesglm.model import GLM
+
+_FRAME_COLUMNS = pd.Index(["mean", "sd", "median", "lower", "upper", "prob_positive"])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Results:
+    """A fitted model, as `GLM.fit` returns it. Everything is computed when first asked for.
+
+    Attributes
+    ----------
+    model : GLM
+    fit : Fit
+        The posterior, its evidence and its accuracy check.
+    notes : tuple of str, or a callable that returns one
+        The model's cautions; `diagnostics.notes` has them all.
+    """
+
+    model: GLM
+    fit: Fit
+    notes: tuple[str, ...] | Callable[[], tuple[str, ...]] = ()
+
+    # Coefficients
+
+    @cached_property
+    def estimates(self) -> Estimates:
+        """Every reported parameter's distribution, as plain arrays."""
+        return Estimates(self.model, self.fit)
+
+    @property
+    def params(self) -> pd.Series:
+        """The coefficients' posterior means, or their estimates under `method="mle"`."""
+        return self._by_coefficient(self.estimates.mean)
+
+    @property
+    def bse(self) -> pd.Series:
+        """The coefficients' posterior sds, or their standard errors under `method="mle"`."""
+        return self._by_coefficient(self.estimates.sd)
+
+    @property
+    def mode(self) -> pd.Series:
+        """The coefficients' posterior mode, given the reported `hyperparameters`."""
+        return self._by_coefficient(self.estimates.at(self._mode.theta))
+
+    def cov_params(self, columns: str | Iterable[str] | None = None) -> pd.DataFrame:
+        """The posterior covariance of the coefficients, or of those named in `columns`."""
+        chosen = self.estimates.coefficients
+        if columns is not None:
+            known = [self.estimates.names[at] for at in chosen]
+            chosen = chosen[arguments.positions_of(columns, known)]
+        names = self._names[chosen]
+        return pd.DataFrame(self.estimates.covariance(chosen), names, names)
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The `lower` and `upper` limits of each coefficient, with `alpha / 2` in each tail."""
+        arguments.check_alpha(alpha)
+        return self._limits(self.estimates.quantile(np.array([alpha / 2, 1 - alpha / 2])))
+
+    def credible_interval(self, prob: float = 0.95, kind: str = "eti") -> pd.DataFrame:
+        """The `lower` and `upper` limits of each coefficient.
+
+        Parameters
+        ----------
+        prob : float
+            The posterior probability between the limits.
+        kind : {"eti", "hdi"}
+            Equal tails, or the highest density, which gives the shortest interval.
+        """
+        arguments.check_probability("prob", prob, "0.95")
+        arguments.check_choice("kind", kind, ("eti", "hdi"))
+        if kind == "eti":
+            return self.conf_int(1 - prob)
+        return self._limits(self.estimates.shortest_interval(prob))
+
+    # Every unknown
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The `mean`, `sd`, `median`, `lower`, `upper` and `prob_positive` of every unknown."""
+        arguments.check_alpha(alpha)
+        estimates = self.estimates
+        quantiles = estimates.quantile(np.array([0.5, alpha / 2, 1 - alpha / 2]))
+        values = np.vstack([estimates.mean, estimates.sd, quantiles, estimates.prob_positive()])
+        return pd.DataFrame(values.T, self._names.view(), _FRAME_COLUMNS.view(), copy=False)
+
+    def sample(self, draws: int = 4000, seed: int | np.random.Generator = 0) -> pd.DataFrame:
+        """Random draws from the joint posterior: one row per draw, one column per unknown."""
+        arguments.check_draws(draws, len(self._names))
+        theta = self.fit.posterior.sample(draws, arguments.generator(seed))
+        return pd.DataFrame(self.estimates.at(theta), columns=self._names.view())
+
+    @property
+    def hyperparameters(self) -> pd.Series:
+        """Each parameter that is not a coefficient: its fixed value, or its posterior mean."""
+        others = np.delete(np.arange(len(self._names)), self.estimates.coefficients)
+        found = {self.estimates.names[at]: self.estimates.typical[at] for at in others}
+        return pd.Series({**self.model.fixed_hyperparameters, **found}, dtype=float)
+
+    # Evidence and trust
+
+    @property
+    def log_marginal_likelihood(self) -> float:
+        """The log probability of the data under the model and prior, with all constants."""
+        return float(self._evidence().value)
+
+    @property
+    def log_marginal_likelihood_se(self) -> float:
+        """The numerical standard error of `log_marginal_likelihood`."""
+        return float(self._evidence().se)
+
+    @property
+    def method(self) -> str:
+        """The route that ran."""
+        return self.fit.method
+
+    @cached_property
+    def diagnostics(self) -> Diagnostics:
+        """Whether the fit is `reliable`, the figures behind that verdict, and `notes`."""
+        return diagnose(self.estimates, self.notes() if callable(self.notes) else self.notes)
+
+    def prior_summary(self) -> pd.DataFrame:
+        """The prior of each parameter, with defaults worked out."""
+        return self.model.prior_table()
+
+    def summary(
+        self, alpha: float = 0.05, exp: bool = False, labels: Mapping[str, str] | None = None
+    ) -> Summary:
+        """A report to print, show in a notebook or export.
+
+        Parameters
+        ----------
+        alpha : float
+            The probability outside each equal-tailed interval.
+        exp : bool
+            Show exp(coefficient), such as odds or rate ratios, by its median and limits.
+        labels : dict, optional
+            Readable names for some of the parameters.
+        """
+        return summarize(self, alpha, bool(exp), labels)
+
+    # The fitted rows
+
+    @property
+    def nobs(self) -> float:
+        """The number of rows used, each counted by its frequency weight."""
+        return self.model.nobs
+
+    @property
+    def fittedvalues(self) -> pd.Series:
+        """The posterior mean response of each row used, as `predict()` gives it."""
+        return self.predict()
+
+    @cached_property
+    def llf(self) -> float:
+        """The log likelihood at `params` and `hyperparameters`."""
+        return self._residuals.log_likelihood()
+
+    @cached_property
+    def deviance(self) -> float:
+        """The deviance at `params`, not divided by the dispersion."""
+        return self._residuals.deviance()
+
+    @property
+    def resid_response(self) -> pd.Series:
+        """The response less `fittedvalues`; per trial for a Binomial response."""
+        observed, fitted = self.model.rows.observed, self.fittedvalues
+        assert observed.y is not None
+        if fitted.ndim == 2:
+            return (observed.y[:, None] == np.arange(fitted.shape[1])) - fitted
+        response = self.model.family.on_mean_scale(observed.y, observed.size)
+        return self._by_row(response - fitted.to_numpy())
+
+    @property
+    def resid_pearson(self) -> pd.Series:
+        """Each row's error at `params`, in sds of its response, dispersion included."""
+        return self._by_row(self._residuals.pearson())
+
+    @property
+    def resid_deviance(self) -> pd.Series:
+        """The signed square root of each row's share of `deviance`."""
+        return self._by_row(self._residuals.signed_deviance())
+
+    @property
+    def resid_quantile(self) -> pd.Series:
+        """Residuals that are standard Normal under the model; seeded and random for counts."""
+        return self._by_row(self._residuals.quantile(np.random.default_rng(0)))
+
+    # Prediction
+
+    def predict(
+        self,
+        new: Any = None,
+        *,
+        which: str = "mean",
+        plugin: bool = False,
+        offset: Any = None,
+        exposure: Any = None,
+    ) -> pd.Series:
+        """The expected response of each row, averaged over the posterior.
+
+        Parameters
+        ----------
+        new : DataFrame or array, optional
+            Rows like the training data; by default the rows that were used.
+        which : {"mean", "linear"}
+            The mean response, per trial for a Binomial one, or the linear predictor.
+        plugin : bool
+            Evaluate at `mode` instead of averaging.
+        offset, exposure : str or vector, optional
+            For the new rows. A column named at the fit is read from `new` by default.
+
+        Returns
+        -------
+        Series, or a DataFrame with a column per class
+            One row per input row; NaN where a predictor is missing.
+        """
+        arguments.check_choice("which", which, ("mean", "linear"))
+        target = Target.of(self.model, new, offset=offset, exposure=exposure)
+        posterior = self._posterior(plugin or self.estimates.maximum_likelihood)
+        return prediction.predict(self.model, posterior, target, which)
+
+    def get_prediction(
+        self, new: Any = None, *, plugin: bool = False, offset: Any = None, exposure: Any = None
+    ) -> Prediction:
+        """Means and intervals, through `summary_frame(alpha)`. The arguments are `predict`'s."""
+        estimate = self._mode if self.estimates.maximum_likelihood else None
+        options = {"estimate": estimate, "offset": offset, "exposure": exposure}
+        return Prediction(self.model, self._posterior(plugin), new, **options)
+
+    def simulate(
+        self,
+        new: Any = None,
+        draws: int = 1000,
+        *,
+        seed: int | np.random.Generator = 0,
+        plugin: bool = False,
+        offset: Any = None,
+        exposure: Any = None,
+    ) -> pd.DataFrame:
+        """Posterior predictive responses: a row per input row and a column per draw.
+
+        The rows of a column share one draw of the parameters. Binomial responses are counts of
+        successes. The other arguments are `predict`'s.
+        """
+        target = prediction.response_target(self.model, new, offset=offset, exposure=exposure)
+        return prediction.simulate(self.model, self._posterior(plugin), target, draws, seed)
+
+    def log_predictive_density(
+        self, new: Any = None, *, plugin: bool = False, offset: Any = None, exposure: Any = None
+    ) -> pd.Series:
+        """The log predictive density of each row's response. The arguments are `predict`'s."""
+        options = {"weights": self.model.table.var_weights is not None, "response": True}
+        target = Target.of(self.model, new, offset=offset, exposure=exposure, **options)
+        return prediction.log_predictive_density(self.model, self._posterior(plugin), target)
+
+    # Plots
+
+    plot_coefficients = plot_coefficients
+    plot_posterior = plot_posterior
+
+    def __repr__(self) -> str:
+        trust = "" if self.fit.check.passed else ", NOT RELIABLE"
+        return (
+            f"<Results: {self.model.family.name} family, {self.model.rows.n_rows:,} rows, "
+            f"method {self.method}{trust}; see summary()>"
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.model, self.fit, self.notes)
+
+    @cached_property
+    def _names(self) -> pd.Index:
+        return pd.Index(self.estimates.names)
+
+    @cached_property
+    def _mode(self) -> PointMass:
+        return PointMass(mode_theta(self.estimates))
+
+    @cached_property
+    def _residuals(self) -> Residuals:
+        return Residuals(self.model, reported_theta(self.estimates))
+
+    def _posterior(self, plugin: bool) -> Posterior:
+        return self._mode if plugin else self.fit.posterior
+
+    def _evidence(self) -> Evidence:
+        evidence = self.fit.evidence
+        if evidence is None and self.estimates.maximum_likelihood:
+            raise UndefinedError(
+                'A fit by method="mle" has no prior, and so no marginal likelihood. '
+                'Use llf, or fit with method="auto".'
+            )
+        if evidence is None:
+            raise UndefinedError(
+                "A Flat prior does not integrate to one, so the marginal likelihood has an "
+                "arbitrary factor and no meaning. Give every parameter a proper prior."
+            )
+        if evidence.doubt:
+            warnings.warn(evidence.doubt, AccuracyWarning, stacklevel=3)
+        return evidence
+
+    def _by_coefficient(self, values: Array) -> pd.Series:
+        chosen = self.estimates.coefficients
+        return pd.Series(values[chosen], self._names[chosen])
+
+    def _limits(self, limits: Array) -> pd.DataFrame:
+        chosen = self.estimates.coefficients
+        return pd.DataFrame(limits.T[chosen], self._names[chosen], ["lower", "upper"])
+
+    def _by_row(self, values: Array) -> pd.Series:
+        return pd.Series(values, self.model.table.index)
