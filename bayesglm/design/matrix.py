@@ -24,6 +24,11 @@ class Matrix(ABC):
     def shape(self) -> tuple[int, int]:
         """Rows and columns."""
 
+    @property
+    def entries_per_row(self) -> float:
+        """How many values a row stores, on average."""
+        return self.shape[1]
+
     @abstractmethod
     def dot(self, coefficients: Array) -> Array:
         """X w: from shape (p,) or (m, p) to one that broadcasts to (n,) or (m, n)."""
@@ -119,6 +124,10 @@ class Sparse(Matrix):
     def shape(self) -> tuple[int, int]:
         return self.entries.shape
 
+    @property
+    def entries_per_row(self) -> float:
+        return self.entries.nnz / max(self.shape[0], 1)
+
     def dot(self, coefficients: Array) -> Array:
         return (self.entries @ coefficients.T).T
 
@@ -171,6 +180,10 @@ class Mixed(Matrix):
     @property
     def shape(self) -> tuple[int, int]:
         return self.dense.shape[0], len(self.dense_at) + len(self.sparse_at)
+
+    @property
+    def entries_per_row(self) -> float:
+        return self.dense.entries_per_row + self.sparse.entries_per_row
 
     def dot(self, coefficients: Array) -> Array:
         total = self.dense.dot(coefficients[..., self.dense_at])

@@ -11,6 +11,7 @@ from bayesglm.arrays import Array, Selection
 from bayesglm.design.base import Design
 from bayesglm.design.matrix import Matrix
 from bayesglm.design.threads import in_order
+from bayesglm.progress import report
 
 Outcome = TypeVar("Outcome")
 
@@ -75,6 +76,11 @@ class Rows:
         """The number of rows."""
         return self.designs[0].n_rows
 
+    @property
+    def block_rows(self) -> int:
+        """How many rows make a block."""
+        return min(design.block_rows for design in self.designs)
+
     def take(self, rows: Selection) -> Block:
         """The chosen rows as one block."""
         pairs = zip(self.designs, self.centers, strict=True)
@@ -90,15 +96,19 @@ class Rows:
         return add_up(self._run(work, add_up))
 
     def _run(self, work: Callable[[Block], Any], gather: Callable[..., Any]) -> Iterator[Any]:
-        step = min(design.block_rows for design in self.designs)
+        step = self.block_rows
         if self.n_rows <= step:
-            return iter([gather([work(self._whole)])])
+            yield gather([work(self._whole)])
+            return
 
         def task(first: int) -> Any:
             starts = range(first, min(first + step * _BLOCKS_PER_TASK, self.n_rows), step)
             return gather(work(self.take(slice(start, start + step))) for start in starts)
 
-        return in_order(task, range(0, self.n_rows, step * _BLOCKS_PER_TASK))
+        firsts = range(0, self.n_rows, step * _BLOCKS_PER_TASK)
+        for first, outcome in zip(firsts, in_order(task, firsts), strict=True):
+            report("Passing over the rows", first / self.n_rows)
+            yield outcome
 
     @cached_property
     def _whole(self) -> Block:

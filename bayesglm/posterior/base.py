@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 import numpy as np
 
@@ -38,7 +39,7 @@ class Marginals(ABC):
         `count` is the resolution wanted for a bell curve; mixtures and draws return more nodes.
         """
 
-    def transformed_moments(self, transform: np.ufunc) -> tuple[Array, Array]:
+    def transformed_moments(self, transform: Callable[[Array], Array]) -> tuple[Array, Array]:
         """The means and sds of a smooth function of each quantity; NaN where there is none."""
         values, weights = self.nodes(40)
         values = transform(values)

@@ -1,0 +1,83 @@
+"""Measures of how far to trust a set of draws."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from bayesglm.arrays import Array
+from bayesglm.posterior.draws import DrawnMarginals
+
+# The accuracy targets, in posterior sds.
+MEAN_TARGET, SD_TARGET, QUANTILE_TARGET = 0.05, 0.05, 0.15
+# How many standard errors must fit inside a target.
+_MARGIN = 3.3
+_LEVELS = np.array([0.025, 0.5, 0.975])
+_HALF_WIDTHS = np.array([0.012, 0.05, 0.012])
+
+
+def monte_carlo_error(values: Array, weights: Array, groups: int) -> tuple[float, float]:
+    """The worst error as a share of what the targets allow, and the worst error of a mean in sds.
+
+    The rows of `values` fall into `groups` equal, consecutive and independent runs, whose
+    disagreement gives the standard errors of each column's mean, sd, median and 95% limits.
+    """
+    marginals = DrawnMarginals(values, weights)
+    z = (values - marginals.mean) / np.maximum(marginals.sd, 1e-300)
+    by_group = weights.reshape(groups, 1, -1)
+
+    def se(influence: Array) -> Array:
+        totals = (by_group @ influence.reshape(groups, -1, values.shape[1]))[:, 0]
+        return np.sqrt((totals**2).sum(axis=0) * groups / (groups - 1))
+
+    levels = np.r_[_LEVELS, _LEVELS - _HALF_WIDTHS, _LEVELS + _HALF_WIDTHS]
+    quantiles, below, above = marginals.quantile(levels).reshape(3, len(_LEVELS), -1)
+    slopes = (above - below) / (2 * _HALF_WIDTHS[:, None] * np.maximum(marginals.sd, 1e-300))
+    of_mean = se(z)
+    shares = [of_mean / MEAN_TARGET, se((z * z - 1) / 2) / SD_TARGET]
+    for level, quantile, slope in zip(_LEVELS, quantiles, slopes, strict=True):
+        shares.append(se((values <= quantile) - level) * slope / QUANTILE_TARGET)
+    worst = np.nan_to_num([_MARGIN * np.max(shares), of_mean.max()], nan=np.inf, posinf=np.inf)
+    return float(worst[0]), float(worst[1])
+
+
+def normalised(log_weights: Array) -> Array:
+    """Weights that sum to one."""
+    weights = np.exp(log_weights - log_weights.max())
+    return weights / weights.sum()
+
+
+def effective_size(weights: Array) -> float:
+    """Kish's effective size of weights that sum to one."""
+    return float(1 / (weights @ weights))
+
+
+def pareto_k(log_weights: Array) -> float:
+    """The shape of a generalised Pareto tail fitted to the largest weights.
+
+    The estimator is Zhang and Stephens's, with the tail length and the shrinkage towards one half
+    that Pareto smoothed importance sampling uses.
+    """
+    length = int(np.ceil(min(len(log_weights) / 5, 3 * np.sqrt(len(log_weights)))))
+    largest = np.sort(np.partition(log_weights, -length - 1)[-length - 1 :])
+    largest = np.exp(largest - largest[-1])
+    excess = largest[1:] - largest[0]
+    quartile = excess[int(length / 4 + 0.5) - 1]
+    if not quartile > 1e-200:
+        return 0.0 if largest[0] > 0.5 else np.inf
+    count = 30 + int(np.sqrt(length))
+    rates = 1 / excess[-1] + (1 - np.sqrt(count / (np.arange(count) + 0.5))) / (3 * quartile)
+    shapes = np.log1p(-np.outer(rates, excess)).mean(axis=1)
+    rate = normalised(length * (np.log(-rates / shapes) - shapes - 1)) @ rates
+    return float((length * np.log1p(-rate * excess).mean() + 5) / (length + 10))
+
+
+def nested_rhat(draws: Array, families: int) -> Array:
+    """R-hat for many short chains, given as chains x draws x quantities.
+
+    The chains fall into `families` equal, consecutive groups, each from one starting point.
+    """
+    grouped = draws.reshape(families, -1, *draws.shape[1:])
+    chain_means = grouped.mean(axis=2)
+    between = chain_means.mean(axis=1).var(axis=0, ddof=1)
+    within = chain_means.var(axis=1, ddof=1) + grouped.var(axis=2, ddof=1).mean(axis=1)
+    return np.sqrt(1 + between / within.mean(axis=0))

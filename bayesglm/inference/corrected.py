@@ -1,0 +1,225 @@
+"""Laplace's approximation with higher-order terms, whose size is also its check."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+
+from bayesglm.arrays import Array
+from bayesglm.inference.fit import Check, Evidence
+from bayesglm.inference.gaussian_fit import GaussianFit, improve
+from bayesglm.inference.newton import Curvature
+from bayesglm.inference.survey import Reported, Survey
+from bayesglm.inference.terms import Term
+from bayesglm.posterior.gaussian import Gaussian, Skew
+
+_RESOLUTION = 5
+_MOST_STEPS = 12
+_SETTLED_NATS = 0.002
+_RANDOM_PAIRS = 64
+_PROBED = 6
+
+# Up to these sizes, simulated problems stay within half of the accuracy targets.
+LIMITS = {"skewness": 0.35, "kurtosis": 0.35, "widening": 0.08}
+
+
+@dataclass(frozen=True, eq=False)
+class Correction:
+    """The third and fourth derivatives of a log density about its closest Gaussian."""
+
+    target: Term
+    fit: GaussianFit
+    reported: Reported
+    settled: bool
+
+    @classmethod
+    def of(
+        cls,
+        target: Term,
+        mean: Array,
+        curvature: Curvature,
+        reported: Reported,
+        hasty: bool = False,
+    ) -> Correction | None:
+        """Start from a Gaussian; None if it reaches outside the density's domain.
+
+        When `hasty`, give up at once on a posterior that is plainly too skewed.
+        """
+        found = None
+        first = GaussianFit.at(target, mean, curvature, _RESOLUTION)
+        for fit in islice(improve(target, first, _RESOLUTION), _MOST_STEPS):
+            found = cls(target, fit, reported, fit.gain < _SETTLED_NATS * len(mean) ** 0.5)
+            if found.settled:
+                break
+            if hasty and fit is first and np.abs(found._skewness).max() > 1.6 * LIMITS["skewness"]:
+                break
+        return found
+
+    @property
+    def mean(self) -> Array:
+        """The corrected mean."""
+        return self.fit.mean + self.fit.step if self.settled else self.fit.mean
+
+    @property
+    def curvature(self) -> Curvature:
+        """The precision of the closest Gaussian."""
+        return self.fit.next_curvature if self.settled else self.fit.curvature
+
+    @cached_property
+    def posterior(self) -> Gaussian:
+        """The corrected posterior."""
+        covariance = self.curvature.covariance
+        widened = covariance + self._widening.T @ self._widening
+        combinations = np.vstack([self._combinations, self._most_skewed[0]])
+        skewness = np.r_[self._skewness, self._most_skewed[1]]
+        sd = np.sqrt(np.einsum("rp,rp->r", combinations @ widened, combinations))
+        skew = Skew.matching(combinations / sd[:, None], skewness.clip(-2, 2), widened)
+        return Gaussian(self.mean, widened, skew)
+
+    @cached_property
+    def figures(self) -> dict[str, float]:
+        """The sizes of the corrections, at their largest over the reported quantities."""
+        combinations = np.vstack([self._combinations, self._most_skewed[0]])
+        widening = ((self._widening @ combinations.T) ** 2).sum(axis=0)
+        skewness = np.abs(np.r_[self._skewness, self._most_skewed[1]])
+        # Zero skewness proves nothing, so the tails are probed where any sign is worst.
+        moves = combinations @ self.curvature.covariance
+        if len(moves) > 3 * _PROBED:
+            at_mean = Curvature.of(self.target.evaluate(self.mean, 2)[2]).matrix
+            uneven = np.abs(np.einsum("rp,rp->r", moves @ at_mean, moves) - 1)
+            worst = [np.argsort(-sign)[:_PROBED] for sign in (skewness, widening, uneven)]
+            moves = moves[np.unique(worst)]
+        probes = self.mean + np.multiply.outer([-3.0, -1.5, 1.5, 3.0], moves).reshape(
+            -1, len(self.mean)
+        )
+        heights = self.target.evaluate(np.vstack([self.mean, probes]), 0)[0]
+        fourth = np.array([1, -4, -4, 1]) @ (heights[1:] - heights[0]).reshape(4, -1) / 1.5**4
+        return {
+            "skewness": float(skewness.max()),
+            "kurtosis": float(
+                np.abs(np.nan_to_num(fourth, nan=np.inf, posinf=np.inf, neginf=np.inf)).max()
+            ),
+            "widening": float(widening.max()),
+        }
+
+    @property
+    def small(self) -> bool:
+        """Whether the corrections are small enough for what they leave out to be negligible."""
+        return (
+            self.settled
+            and self.curvature.definite
+            and self.curvature.well_conditioned
+            and np.abs(self._skewness).max() <= LIMITS["skewness"]
+            and all(self.figures[name] <= limit for name, limit in LIMITS.items())
+        )
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        """The log integral of the density; its error allows for the terms left out."""
+        steps, exact = self._pair_steps
+        squares = np.einsum("rp,rp->r", steps @ self.curvature.matrix, steps) / 12
+        cubic = squares.sum()
+        sampling = 0.0 if exact else squares.std() * np.sqrt(len(squares))
+        left_out = cubic * (self.figures["skewness"] ** 2 + 4 * self.figures["widening"]) / 2
+        left_out += self.figures["kurtosis"] ** 2 / 24
+        value = self.fit.bound + self.fit.gain * self.settled + cubic
+        return Evidence(float(value), float(np.hypot(sampling, left_out)))
+
+    @cached_property
+    def _combinations(self) -> Array:
+        """The reported combinations, scaled to unit variance."""
+        combinations = self.reported.combinations
+        return combinations / np.linalg.norm(combinations @ self.curvature.root, axis=1)[:, None]
+
+    @cached_property
+    def _skewness(self) -> Array:
+        return self._cubes(self._combinations @ self.curvature.covariance)
+
+    @cached_property
+    def _most_skewed(self) -> tuple[Array, Array]:
+        """Combinations more skewed than any reported one, by power iteration, and how much."""
+        covariance = self.curvature.covariance
+        widening = ((self._widening @ self._combinations.T) ** 2).sum(axis=0)
+        combinations = self._combinations[np.argsort(-widening)[:2]]
+        for _ in range(3):
+            steps = combinations @ covariance
+            pulled = self._contract(steps, steps) + 1e-6 * combinations
+            combinations = pulled / np.linalg.norm(pulled @ self.curvature.root, axis=1)[:, None]
+        return combinations, self._cubes(combinations @ covariance)
+
+    @property
+    def _widening(self) -> Array:
+        """W such that the third derivatives add W'W to the covariance."""
+        return self._pair_steps[0] / np.sqrt(2)
+
+    @cached_property
+    def _pair_steps(self) -> tuple[Array, bool]:
+        """S T[a, b, .] over all pairs of whitened axes, or over random pairs that stand for them."""
+        axes = self.curvature.root.T
+        first, second = np.triu_indices(len(axes))
+        exact = len(first) <= 2 * _RANDOM_PAIRS
+        if exact:
+            left, right = (
+                axes[first] * np.where(first == second, 1, np.sqrt(2))[:, None],
+                axes[second],
+            )
+        else:
+            signs = np.random.default_rng(0).choice([-1.0, 1.0], (2, _RANDOM_PAIRS, len(axes)))
+            left, right = signs[0] @ axes / np.sqrt(_RANDOM_PAIRS), signs[1] @ axes
+        return self._contract(left, right) @ self.curvature.covariance, exact
+
+    def _contract(self, left: Array, right: Array) -> Array:
+        parts = (cubic.contract(left, right) for cubic in self.fit.averages.cubics)
+        return sum(parts, np.zeros(left.shape))
+
+    def _cubes(self, steps: Array) -> Array:
+        return sum((cubic.cubes(steps) for cubic in self.fit.averages.cubics), np.zeros(len(steps)))
+
+
+def obstacle(survey: Survey) -> str:
+    """Why no single Gaussian can be trusted here; empty if there is no such reason."""
+    if not survey.smooth:
+        return "the log density has a kink"
+    if len(survey.modes) > 1:
+        return f"the posterior has {len(survey.modes)} modes"
+    if not survey.modes[0].regular:
+        return (
+            "the posterior has no regular peak, as when it leans on the edge of the link's domain"
+        )
+    return ""
+
+
+def correct(survey: Survey, hasty: bool = False) -> Correction | None:
+    """The correction about a survey's heaviest mode."""
+    mode = survey.modes[0]
+    if not mode.regular or not survey.smooth:
+        return None
+    return Correction.of(survey.target, mode.theta, mode.last.curvature, survey.reported, hasty)
+
+
+def check(survey: Survey, correction: Correction | None) -> Check:
+    """Whether the corrected posterior is accurate."""
+    reason = obstacle(survey)
+    if correction is None:
+        reason = reason or "the posterior lies close to the edge of the link's domain"
+    elif not reason and correction.small:
+        size = correction.figures["skewness"]
+        verdict = (
+            f"The posterior is close to Gaussian; its skewness, at most {size:.2f}, is allowed for."
+        )
+        return Check(True, verdict, correction.figures)
+    reason = reason or "the posterior is too far from Gaussian"
+    return Check(False, f"A Gaussian approximation may be off: {reason}. Use method='auto'.")
+
+
+def checked_evidence(correction: Correction, sampled: Callable[[], Evidence]) -> Evidence:
+    """The correction's own evidence if that is precise, else the better of it and `sampled`."""
+    own = correction.evidence
+    if own.se <= 0.012 * correction.reported.slack:
+        return own
+    other = sampled()
+    return other if other.se < own.se and not other.doubt else own

@@ -1,0 +1,89 @@
+"""The Gaussian closest to a posterior: its averaged gradient is zero, its averaged Hessian its own.
+
+From Laplace's Gaussian, the first step is the classical third-order shift of the mean and the
+fourth-order change in the covariance; later steps add the higher orders.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bayesglm.arrays import Array
+from bayesglm.inference.newton import Curvature
+from bayesglm.inference.terms import Averages, Term
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianFit:
+    """A Gaussian, the log density averaged over it, and the better Gaussian that this suggests."""
+
+    mean: Array
+    curvature: Curvature
+    averages: Averages
+
+    @classmethod
+    def at(cls, target: Term, mean: Array, curvature: Curvature, resolution: int) -> GaussianFit:
+        """Average the log density over a Gaussian."""
+        return cls(mean, curvature, target.average(mean, curvature.covariance, resolution))
+
+    @property
+    def finite(self) -> bool:
+        """Whether the density is positive at every node."""
+        value, gradient, precision, _ = self.averages
+        return bool(np.isfinite(value + gradient.sum() + precision.sum()))
+
+    @property
+    def bound(self) -> float:
+        """The evidence lower bound."""
+        return float(self.averages.value + self.curvature.log_volume + len(self.mean) / 2)
+
+    @cached_property
+    def next_curvature(self) -> Curvature:
+        """The averaged curvature."""
+        return Curvature.of(self.averages.precision)
+
+    @cached_property
+    def step(self) -> Array:
+        """The move that would bring the averaged gradient to zero."""
+        return self.next_curvature.solve(self.averages.gradient)
+
+    @cached_property
+    def gain(self) -> float:
+        """How much the bound would rise with the next mean and curvature."""
+        ratio = np.vdot(self.next_curvature.matrix, self.curvature.covariance) - len(self.mean)
+        wider = self.next_curvature.log_volume - self.curvature.log_volume
+        return float((self.averages.gradient @ self.step + ratio) / 2 + wider)
+
+
+def improve(target: Term, fit: GaussianFit, resolution: int) -> Iterator[GaussianFit]:
+    """Ever better fits, starting with `fit`, for as long as the bound can be raised."""
+    length = 1.0
+    while fit.finite:
+        yield fit
+        while True:
+            blend = fit.curvature.matrix + length * (
+                fit.next_curvature.matrix - fit.curvature.matrix
+            )
+            curvature = fit.next_curvature if length == 1 else Curvature.of(blend)
+            trial = GaussianFit.at(target, fit.mean + length * fit.step, curvature, resolution)
+            # Quadrature makes the bound and its derivatives disagree a little near the optimum.
+            if trial.finite and (trial.gain < fit.gain or trial.bound > fit.bound + fit.gain / 4):
+                break
+            length /= 2
+            if length < 0.01:
+                return
+        fit, length = trial, min(1.0, 1.5 * length)
+
+
+def first_fit(target: Term, mean: Array, curvature: Curvature, resolution: int) -> GaussianFit:
+    """A fit at the given Gaussian, narrowed if its nodes would reach where the density is zero."""
+    for _ in range(6):
+        fit = GaussianFit.at(target, mean, curvature, resolution)
+        if fit.finite:
+            break
+        curvature = Curvature.of(4 * curvature.matrix)
+    return fit

@@ -1,0 +1,186 @@
+"""Importance sampling from an adapted Student-t mixture, with evenly spread points."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bayesglm.arrays import Array
+from bayesglm.errors import FitError
+from bayesglm.inference.accuracy import effective_size, monte_carlo_error, normalised, pareto_k
+from bayesglm.inference.fit import Evidence, Fit
+from bayesglm.inference.proposal import Proposal
+from bayesglm.inference.sampled import Budget, verdict
+from bayesglm.inference.survey import Survey
+from bayesglm.inference.terms import Differentiable
+from bayesglm.posterior.draws import Draws
+from bayesglm.progress import report
+
+_GROUPS = 8
+_FIRST_DRAWS = 4096
+_MOST_DRAWS = 2**17
+_MOST_PARETO_K = 0.7
+_FEWEST_EFFECTIVE = 1500
+MOST_FOR_MIXTURE = 16
+# Below this share of effective draws, Hamiltonian Monte Carlo is the cheaper way on.
+_LEAST_EFFICIENCY = 0.07
+
+
+@dataclass(frozen=True, eq=False)
+class Weighted:
+    """Points from a proposal, in independent groups, with their log importance ratios."""
+
+    proposal: Proposal
+    theta: Array
+    log_ratios: Array
+
+    @classmethod
+    def draw(
+        cls, target: Differentiable, proposal: Proposal, count: int, rng: np.random.Generator
+    ) -> Weighted:
+        """Draw and weigh `count` points."""
+        theta = proposal.draw(count, rng)
+        batch = max(int(5e7 / target.cost), 64)
+        heights = []
+        for first in range(0, count, batch):
+            report("Importance sampling", first / count)
+            heights.append(target.evaluate(theta[first : first + batch], 0)[0])
+        log_ratios = np.concatenate(heights) - proposal.log_density(theta)
+        if not np.isfinite(log_ratios.max()):
+            raise FitError(
+                "The likelihood is zero at almost every point near the mode. Choose a link that "
+                "allows any linear predictor, such as 'log' or 'logit'."
+            )
+        return cls(proposal, theta, log_ratios)
+
+    def joined(self, other: Weighted) -> Weighted:
+        """Both sets of points, which come from the same proposal, with their groups merged."""
+
+        def merged(one: Array, two: Array) -> Array:
+            halves = [part.reshape(_GROUPS, -1, *part.shape[1:]) for part in (one, two)]
+            return np.concatenate(halves, axis=1).reshape(-1, *one.shape[1:])
+
+        ratios = merged(self.log_ratios, other.log_ratios)
+        return Weighted(self.proposal, merged(self.theta, other.theta), ratios)
+
+    @cached_property
+    def weights(self) -> Array:
+        """Weights that sum to one."""
+        return normalised(self.log_ratios)
+
+    @property
+    def efficiency(self) -> float:
+        """The effective share of the points."""
+        return effective_size(self.weights) / len(self.weights)
+
+    @cached_property
+    def tail_shape(self) -> float:
+        """Pareto k; zero for weights so even that their tail cannot matter."""
+        return pareto_k(self.log_ratios) if self.weights.max() * len(self.weights) > 3 else 0.0
+
+    def tempered(self, fewest: float) -> Array:
+        """The weights, flattened until they have an effective size of `fewest`."""
+        weights, power = self.weights, 1.0
+        while effective_size(weights) < fewest and power > 1e-6:
+            power *= 0.7
+            weights = normalised(power * self.log_ratios)
+        return weights
+
+    def evidence(self) -> Evidence:
+        """The log integral of the target."""
+        peak = self.log_ratios.max()
+        means = np.exp(self.log_ratios - peak).reshape(_GROUPS, -1).mean(axis=1)
+        se = means.std(ddof=1) / np.sqrt(_GROUPS) / means.mean()
+        uneven = self.tail_shape > _MOST_PARETO_K
+        doubt = "The log marginal likelihood rests on a few draws." if uneven else ""
+        return Evidence(float(peak + np.log(means.mean())), float(se), doubt)
+
+
+def adapt(target: Differentiable, proposal: Proposal, rng: np.random.Generator) -> Weighted:
+    """Improve a proposal on pilot draws; return the last pilot with the proposal to use next."""
+    size = proposal.size
+    count = 512 if size <= 6 else 1024 if size <= 24 else 2048
+    pilot = Weighted.draw(target, proposal, count, rng)
+    for _ in range(3):
+        proposal = pilot.proposal.refitted(pilot.theta, pilot.tempered(2 * size + 20))
+        if pilot.efficiency > 0.3 or (size > MOST_FOR_MIXTURE and pilot.efficiency < 0.03):
+            break
+        previous, pilot = pilot, Weighted.draw(target, proposal, count, rng)
+        if pilot.efficiency < 1.3 * previous.efficiency:
+            break
+    return Weighted(proposal, pilot.theta, pilot.log_ratios)
+
+
+def _as_mixture(target: Differentiable, sample: Weighted, rng: np.random.Generator) -> Proposal:
+    """A mixture that follows a curved or lopsided posterior better than one bell can."""
+    fewest = 20 * sample.proposal.size
+    proposal = sample.proposal.split(sample.theta, sample.tempered(fewest), 5, rng)
+    for stage in range(3):
+        if stage:
+            sample = Weighted.draw(target, proposal.defended(), _FIRST_DRAWS, rng)
+        weights = sample.tempered(fewest)
+        for _ in range(4):
+            proposal = proposal.refitted(sample.theta, weights)
+    return proposal.defended()
+
+
+def fit(
+    survey: Survey, pilot: Weighted, budget: Budget, rng: np.random.Generator, hasty: bool = False
+) -> tuple[Fit, Weighted]:
+    """Add draws until they are accurate enough; when `hasty`, stop if that will take long."""
+    target, size = survey.target, pilot.proposal.size
+    most = budget.most_draws(target.cost + 20 * size, size, _MOST_DRAWS)
+    first = -(-budget.draws // _GROUPS) * _GROUPS if budget.draws else _FIRST_DRAWS
+    sample = Weighted.draw(target, pilot.proposal, first, rng)
+    may_mix = size <= MOST_FOR_MIXTURE
+    while True:
+        count = len(sample.weights)
+        values = survey.reported.values(sample.theta)
+        share, error = monte_carlo_error(values, sample.weights, _GROUPS)
+        share = max(
+            share / survey.reported.slack, (_FEWEST_EFFECTIVE / count / sample.efficiency) ** 0.5
+        )
+        steady = sample.tail_shape <= _MOST_PARETO_K
+        if share <= 1 and steady:
+            break
+        if may_mix and (not steady or share > 1.4):
+            sample, may_mix = (
+                Weighted.draw(target, _as_mixture(target, sample, rng), first, rng),
+                False,
+            )
+            continue
+        hopeless = sample.efficiency < _LEAST_EFFICIENCY or count * share**2 > 2 * most
+        if 2 * count > most or (hasty and (hopeless or (not steady and count >= 4 * first))):
+            break
+        sample = sample.joined(Weighted.draw(target, sample.proposal, count, rng))
+
+    figures = {
+        "pareto_k": sample.tail_shape,
+        "effective_size": effective_size(sample.weights),
+        "monte_carlo_error": error,
+    }
+    fault = ""
+    if not steady:
+        fault = f"a few draws carry most of the weight (Pareto k is {sample.tail_shape:.2f})"
+    elif share > 1:
+        fault = f"the Monte Carlo error is {share:.1f} times what the accuracy targets allow"
+    # Points without weight may lie where the model cannot be evaluated.
+    kept = sample.weights > 1e-12
+    draws = Draws(sample.theta[kept], sample.weights[kept] / sample.weights[kept].sum())
+    check = verdict(survey, draws, figures, fault, rng)
+    seed = rng.integers(2**63)
+    find = survey.evidence(
+        lambda: refined_evidence(target, sample, most, np.random.default_rng(seed))
+    )
+    return Fit("importance", draws, check, find), sample
+
+
+def refined_evidence(
+    target: Differentiable, sample: Weighted, most: int, rng: np.random.Generator
+) -> Evidence:
+    """The log integral of the target, with more draws if it is not yet precise."""
+    while (found := sample.evidence()).se > 0.01 and 2 * len(sample.weights) <= most:
+        sample = sample.joined(Weighted.draw(target, sample.proposal, len(sample.weights), rng))
+    return found

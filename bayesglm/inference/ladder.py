@@ -1,0 +1,109 @@
+"""The entry to inference: choose a route for a model and run it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from numbers import Integral
+
+import numpy as np
+
+from bayesglm.arrays import Array
+from bayesglm.design.threads import single_threaded_blas
+from bayesglm.errors import FitError, InputError
+from bayesglm.inference import conjugate, gaussian_routes, rungs
+from bayesglm.inference.fit import Fit
+from bayesglm.inference.log_joint import Likelihood, LogJoint, prior_terms
+from bayesglm.inference.modes import main_mode
+from bayesglm.inference.newton import Restricted, climb
+from bayesglm.inference.problem import Problem
+from bayesglm.inference.survey import survey
+from bayesglm.priors.joint import JointPrior
+from bayesglm.progress import showing
+
+METHODS = (
+    "auto",
+    "conjugate",
+    "laplace",
+    "corrected_laplace",
+    "variational",
+    "importance",
+    "mcmc",
+    "mle",
+)
+_FEWEST_DRAWS, _MOST_DRAWS = 100, 10_000_000
+
+
+def fit(
+    problem: Problem,
+    method: str = "auto",
+    *,
+    seed: int = 0,
+    draws: int | None = None,
+    progress: bool | None = None,
+) -> Fit:
+    """Fit a model by the named route, or for "auto" by the cheapest that is accurate."""
+    check_options(method, seed, draws)
+    with working(progress):
+        if method == "mle":
+            return _maximum_likelihood(without_prior(problem))
+        if method in ("auto", "conjugate") and conjugate.applies(problem):
+            return conjugate.fit(problem)
+        if method == "conjugate":
+            raise InputError(
+                "method='conjugate' needs a Gaussian family with the identity link, one sigma for "
+                "all rows, and Normal or flat priors on the coefficients. Use method='auto'."
+            )
+        rng = np.random.default_rng(seed)
+        return rungs.approximate(survey(problem, rng), method, draws, rng)
+
+
+def conditional_mode(problem: Problem, start: Array, fixed: Array) -> Array:
+    """The mode of the other parameters, with `theta[fixed]` held at the values in `start`."""
+    free = np.setdiff1d(np.arange(len(start)), fixed)
+    target = Restricted(LogJoint((Likelihood(problem), *prior_terms(problem.prior))), start, free)
+    with working(progress=False):
+        inside = np.isfinite(target.evaluate(start[free], 0)[0])
+        mode = climb(target, (start if inside else problem.start)[free], tolerance=1e-14)
+    if not mode.regular:
+        raise FitError(
+            "The posterior has no regular mode: it rises to the edge of the link's domain, or "
+            "without end. Use the posterior means or medians."
+        )
+    return target.whole(mode.theta)
+
+
+def without_prior(problem: Problem) -> Problem:
+    """The problem that maximum likelihood solves."""
+    size = problem.layout.size
+    return replace(
+        problem, prior=JointPrior(size, (), has_evidence=False), start=problem.start[:size]
+    )
+
+
+def check_options(method: str, seed: int, draws: int | None) -> None:
+    """Refuse an unknown method, or an unusable seed or number of draws."""
+    if not isinstance(method, str) or method not in METHODS:
+        raise InputError(f"Unknown method {method!r}. Choose one of: {', '.join(METHODS)}.")
+    if not isinstance(seed, Integral) or seed < 0:
+        raise InputError(f"seed must be a whole number of at least 0, not {seed!r}.")
+    if draws is not None and not (
+        isinstance(draws, Integral) and _FEWEST_DRAWS <= draws <= _MOST_DRAWS
+    ):
+        raise InputError(
+            f"draws must be a whole number from {_FEWEST_DRAWS} to {_MOST_DRAWS:,}, not {draws!r}."
+        )
+
+
+@contextmanager
+def working(progress: bool | None) -> Iterator[None]:
+    """The conditions for a fit. Routes probe where densities overflow, and check what they find."""
+    with np.errstate(all="ignore"), single_threaded_blas(), showing(progress):
+        yield
+
+
+def _maximum_likelihood(problem: Problem) -> Fit:
+    return gaussian_routes.maximum_likelihood(
+        main_mode(Likelihood(problem), prior_terms(problem.prior))
+    )

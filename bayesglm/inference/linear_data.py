@@ -1,0 +1,86 @@
+"""Reduce the rows of a linear Gaussian model to one small triangular factor."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesglm.arrays import Array
+from bayesglm.design.rows import Block, Rows
+
+# A Gram matrix loses twice the digits that a QR factor does.
+_SMALLEST_SAFE_PIVOT = 1e-3
+_MOST_QR_WORK = 2e10
+
+
+@dataclass(frozen=True, eq=False)
+class LinearData:
+    """All that the likelihood needs: |X w - y|^2 = |design (w - origin) - response|^2.
+
+    Attributes
+    ----------
+    origin, design, response : ndarray
+    count : float
+        The number of observations.
+    constant : float
+        The log likelihood's terms in neither the coefficients nor sigma.
+    rounding : float
+        The size of residual that rounding the response would explain.
+    """
+
+    origin: Array
+    design: Array
+    response: Array
+    count: float
+    constant: float
+    rounding: float
+
+
+def reduce_rows(rows: Rows, origin: Array) -> LinearData:
+    """One pass over the rows, or two where the columns are almost collinear."""
+
+    def weighted(block: Block) -> tuple[Array, Array]:
+        observed = block.observed
+        residual = observed.y - block.matrices[0].dot(origin)
+        if observed.offset is not None:
+            residual = residual - observed.offset
+        weights = np.ones(block.n_rows)
+        for factor in (observed.size, observed.frequency):
+            weights = weights if factor is None else weights * factor
+        return residual, weights
+
+    def sums(block: Block) -> tuple[Array | float, ...]:
+        residual, weights = weighted(block)
+        y, size, frequency = block.observed.y, block.observed.size, block.observed.frequency
+        counts = np.ones(block.n_rows) if frequency is None else frequency
+        matrix, pulled = block.matrices[0], weights * residual
+        log_size = 0.0 if size is None else counts @ np.log(size)
+        products = matrix.gram(weights), matrix.pull(pulled), pulled @ residual
+        return *products, counts.sum(), log_size, (weights * y) @ y
+
+    def triangle(block: Block) -> Array:
+        residual, weights = weighted(block)
+        joined = np.column_stack([block.matrices[0].to_array(), residual])
+        return np.linalg.qr(joined * np.sqrt(weights)[:, None], mode="r")
+
+    gram, cross, square, count, log_size, magnitude = rows.sum(sums)
+    factor, safe = _root(np.block([[gram, cross[:, None]], [cross, square]]))
+    if not safe and rows.n_rows * len(origin) ** 2 <= _MOST_QR_WORK:
+        factor = np.linalg.qr(np.vstack(rows.map(triangle)), mode="r")
+    constant = (log_size - count * np.log(2 * np.pi)) / 2
+    rounding = 8 * np.finfo(float).eps * np.sqrt(magnitude / count)
+    return LinearData(origin, factor[:, :-1], factor[:, -1], count, constant, rounding)
+
+
+def _root(gram: Array) -> tuple[Array, bool]:
+    """R with R'R = gram, and whether it kept enough digits."""
+    norms = np.sqrt(np.diag(gram))
+    units = np.where(norms > 0, norms, 1.0)
+    correlation = gram / units / units[:, None]
+    try:
+        upper = np.linalg.cholesky(correlation).T
+    except np.linalg.LinAlgError:
+        variances, axes = np.linalg.eigh(correlation)
+        return (axes * np.sqrt(variances.clip(min=0))).T * norms, False
+    return upper * norms, bool(np.diag(upper).min() > _SMALLEST_SAFE_PIVOT)

@@ -1,0 +1,142 @@
+"""The log joint density of a model: a likelihood over row blocks, plus a prior."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bayesglm.arrays import Array, Jet
+from bayesglm.design.matrix import Dense, Ones
+from bayesglm.design.predictors import Predictors
+from bayesglm.design.rows import Block, add_up
+from bayesglm.design.threads import in_order
+from bayesglm.inference.problem import Problem
+from bayesglm.inference.terms import Averages, NormalTerm, RowTerm, Term, add_averages
+from bayesglm.priors.joint import JointPrior, PriorPart
+
+# Below this much work, starting threads costs more than it saves.
+_WORTH_THREADS = 400_000
+
+
+@dataclass(frozen=True, eq=False)
+class LogJoint:
+    """A sum of terms held in memory; itself a term."""
+
+    terms: tuple[Term, ...]
+
+    @property
+    def cost(self) -> float:
+        return sum(term.cost for term in self.terms)
+
+    def evaluate(self, theta: Array, order: int) -> tuple[Any, ...]:
+        if theta.ndim == 1 or len(theta) < 16 or len(theta) * self.cost < _WORTH_THREADS:
+            return self._evaluate(theta, order)
+        batches = np.array_split(theta, 2 * -(-len(theta) // 2048))
+        parts = list(in_order(partial(self._evaluate, order=order), batches))
+        return tuple(np.concatenate(pieces) for pieces in zip(*parts, strict=True))
+
+    def average(self, mean: Array, covariance: Array, resolution: int) -> Averages:
+        return add_averages([term.average(mean, covariance, resolution) for term in self.terms])
+
+    def _evaluate(self, theta: Array, order: int) -> tuple[Any, ...]:
+        value, *derivatives = add_up(term.evaluate(theta, order) for term in self.terms)
+        return np.where(value < np.inf, value, -np.inf), *derivatives
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood:
+    """The log likelihood less its constant, read block by block at every evaluation."""
+
+    problem: Problem
+
+    @property
+    def cost(self) -> float:
+        return self.problem.rows.n_rows
+
+    def evaluate(self, theta: Array, order: int) -> tuple[Any, ...]:
+        return self.problem.rows.sum(lambda block: self.term(block).evaluate(theta, order))
+
+    def average(self, mean: Array, covariance: Array, resolution: int) -> Averages:
+        rows = self.problem.rows
+        return add_averages(rows.map(lambda b: self.term(b).average(mean, covariance, resolution)))
+
+    def term(self, block: Block, weights: Array | None = None) -> RowTerm:
+        """The part from one block, with each row counted `weights` times over."""
+        family, observed = self.problem.family, block.observed
+        assert observed.y is not None
+        y = observed.y
+        if observed.frequency is not None:
+            weights = observed.frequency if weights is None else weights * observed.frequency
+
+        def density(eta: list[Array], order: int) -> Jet:
+            return family.evaluate(y, eta, observed.size, order)
+
+        return RowTerm(self.problem.layout.predictors(block), density, weights, family.smooth)
+
+    def terms(self, positions: Array, weights: Array | None = None) -> tuple[RowTerm, ...]:
+        """Chosen rows, held in memory."""
+        rows = self.problem.rows
+        batches = [
+            slice(at, at + rows.block_rows) for at in range(0, len(positions), rows.block_rows)
+        ]
+        return tuple(
+            self.term(rows.take(positions[batch]), None if weights is None else weights[batch])
+            for batch in batches
+        )
+
+    def whole(self) -> tuple[RowTerm, ...]:
+        """All rows, held in memory."""
+        return tuple(self.problem.rows.map(self.term))
+
+    def constant(self) -> float:
+        """The terms that no parameter affects."""
+        observed = self.problem.rows.observed
+        assert observed.y is not None
+        by_row = np.broadcast_to(
+            self.problem.family.constant(observed.y, observed.size), len(observed.y)
+        )
+        return float(by_row.sum() if observed.frequency is None else observed.frequency @ by_row)
+
+
+def prior_terms(prior: JointPrior) -> tuple[Term, ...]:
+    """The log prior, less `prior.log_jacobian`."""
+    parts = [part for part in prior.parts if part.density.proper]
+    normal = [part for part in parts if part.density.gaussian and part.scaled_by is None]
+    others = [_part_term(part) for part in parts if part not in normal]
+    return NormalTerm.of(normal, prior.size), *others
+
+
+def _part_term(part: PriorPart) -> RowTerm:
+    standardised = Dense(part.combinations().T / part.scale)
+    log_scale, offset = np.log(part.scale), -part.loc / part.scale
+
+    def fixed(eta: list[Array], order: int) -> Jet:
+        jet = part.density.evaluate(eta[0], order)
+        return jet._replace(value=jet.value - log_scale)
+
+    def scaled(eta: list[Array], order: int) -> Jet:
+        shrink = np.exp(-eta[1])
+        z = eta[0] * shrink
+        jet = part.density.evaluate(z, order)
+        value = jet.value - log_scale - eta[1]
+        if order == 0:
+            return Jet(value)
+        slope = jet.gradient[0]
+        gradient = slope * shrink, -slope * z - 1
+        if order == 1:
+            return Jet(value, gradient)
+        bend = jet.hessian[0][0]
+        mixed = bend * z + slope
+        return Jet(
+            value, gradient, ((bend * shrink**2, -mixed * shrink), (-mixed * shrink, mixed * z))
+        )
+
+    if part.scaled_by is None:
+        predictors = Predictors((standardised,), (part.columns,), offset)
+        return RowTerm(predictors, fixed, smooth=part.density.smooth)
+    places = part.columns, slice(part.scaled_by, part.scaled_by + 1)
+    predictors = Predictors((standardised, Ones(len(offset))), places, offset)
+    return RowTerm(predictors, scaled, smooth=part.density.smooth)

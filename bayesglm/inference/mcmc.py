@@ -1,0 +1,159 @@
+"""The last rung: warm up many short chains, run them until they are accurate, and check them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesglm.arrays import Array
+from bayesglm.inference.accuracy import monte_carlo_error, nested_rhat
+from bayesglm.inference.bridge import bridge_evidence
+from bayesglm.inference.fit import Fit
+from bayesglm.inference.hamiltonian import Chains, Kernel
+from bayesglm.inference.importance import Weighted
+from bayesglm.inference.sampled import Budget, verdict
+from bayesglm.inference.survey import Survey
+from bayesglm.posterior.draws import Draws
+from bayesglm.posterior.rules import systematic_picks
+from bayesglm.progress import report
+
+_FAMILIES, _CHAINS = 16, 64
+_FIRST_LENGTH = 64
+_MOST_DRAWS = 2**17
+_MOST_RHAT = 1.01
+_MOST_DIVERGENT = 0.01
+# Each later attempt warms up for longer and takes shorter steps over a longer trajectory.
+_ATTEMPTS = ((1, 0.8, 1.8), (3, 0.9, 2.6), (6, 0.96, 4.0))
+# The cost of a gradient beyond its rows, and per row, in row evaluations.
+_OVERHEAD, _GRADIENT_COST = 300, 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """Chains x draws x parameters, with the state and the costs that they ended on."""
+
+    theta: Array
+    heights: Array
+    chains: Chains
+    divergences: int
+    leaps: int
+
+    def extended(self, kernel: Kernel, length: int, rng: np.random.Generator) -> Run:
+        """The run with `length` more draws per chain."""
+        chains, states, divergences, leaps = self.chains, [], self.divergences, self.leaps
+        done = self.heights.shape[1]
+        for index in range(length):
+            report("Sampling", (done + index) / (done + length))
+            chains, _, divergent, taken = kernel.move(chains, rng)
+            states.append(chains)
+            divergences, leaps = divergences + int(divergent.sum()), leaps + taken
+        theta = np.concatenate([self.theta, np.stack([s.theta for s in states], axis=1)], axis=1)
+        heights = np.column_stack([self.heights, *(state.height for state in states)])
+        return Run(theta, heights, chains, divergences, leaps)
+
+    @classmethod
+    def starting_at(cls, chains: Chains) -> Run:
+        """A run with no draws yet."""
+        return cls(chains.theta[:, None][:, :0], np.empty((_CHAINS, 0)), chains, 0, 0)
+
+    @property
+    def draws(self) -> Draws:
+        """The draws, chain after chain."""
+        count = self.heights.size
+        return Draws(self.theta.reshape(count, -1), np.full(count, 1 / count))
+
+    def figures(self, survey: Survey) -> dict[str, float]:
+        """The measurements that decide whether to trust the run."""
+        values = survey.reported.values(self.draws.values)
+        share, error = monte_carlo_error(values, self.draws.weights, _CHAINS)
+        rhat = nested_rhat(values.reshape(*self.heights.shape, -1), _FAMILIES).max()
+        return {
+            "rhat": float(np.nan_to_num(rhat, nan=np.inf)),
+            "effective_size": 1 / error**2,
+            "divergent_share": self.divergences / self.heights.size,
+            "monte_carlo_error": error,
+            "error_share": share / survey.reported.slack,
+        }
+
+
+def fit(survey: Survey, pilot: Weighted, budget: Budget, rng: np.random.Generator) -> Fit:
+    """Sample by Hamiltonian Monte Carlo, starting from a pilot importance sample."""
+    target, size = survey.target, pilot.proposal.size
+    starts = pilot.theta[systematic_picks(pilot.tempered(4 * _FAMILIES), _FAMILIES, rng)]
+    chains = Chains.at(target, starts.repeat(_CHAINS // _FAMILIES, axis=0))
+    root = max(pilot.proposal.bells, key=lambda bell: bell.share).root
+    jumps = pilot.proposal if len(survey.modes) > 1 else None
+    kernel = Kernel(target, root, size**-0.25, 1.0, jumps)
+    leap_cost = _GRADIENT_COST * target.cost + _OVERHEAD + size**2 / 30
+
+    for attempt, (patience, acceptance, duration) in enumerate(_ATTEMPTS, start=1):
+        kernel, chains, leaps = _warm_up(
+            replace(kernel, duration=duration), chains, patience, acceptance, rng
+        )
+        length = max(-(-budget.draws // _CHAINS), 4) if budget.draws else _FIRST_LENGTH
+        run = Run.starting_at(chains).extended(kernel, length, rng)
+        figures, chains = run.figures(survey), run.chains
+        spent = (leaps + run.leaps) * _CHAINS * leap_cost
+        budget = replace(budget, work=budget.work - spent)
+        slow = figures["effective_size"] < run.heights.size / 12
+        rough = figures["divergent_share"] > _MOST_DIVERGENT / 2
+        if attempt == len(_ATTEMPTS) or not (slow or rough) or budget.work < 5 * spent:
+            break
+
+    most = budget.most_draws(leap_cost * run.leaps / length, size, _MOST_DRAWS) // _CHAINS
+    while figures["error_share"] > 1 or figures["rhat"] > _MOST_RHAT:
+        length = run.heights.shape[1]
+        needed = length * min(max(figures["error_share"] ** 2 * 1.05, 1.2), 1e6)
+        if length >= most or (needed > 6 * most and length > 4 * _FIRST_LENGTH):
+            break
+        run = run.extended(kernel, int(min(needed, 4 * length, most)) - length, rng)
+        figures = run.figures(survey)
+
+    fault = _fault(figures)
+    del figures["error_share"]
+    check = verdict(survey, run.draws, figures, fault, rng)
+    seed = rng.integers(2**63)
+    find = survey.evidence(
+        lambda: bridge_evidence(
+            target, run.theta, run.heights, kernel.root, np.random.default_rng(seed)
+        )
+    )
+    return Fit("mcmc", run.draws, check, find)
+
+
+def _warm_up(
+    kernel: Kernel, chains: Chains, patience: int, acceptance: float, rng: np.random.Generator
+) -> tuple[Kernel, Chains, int]:
+    """Tune the step and the whitening; also return the number of leapfrog steps taken."""
+    leaps, windows = 0, (8 * patience, 12 * patience, 10 * patience)
+    for stage, window in enumerate(windows):
+        visited, accepted = [], np.zeros(_CHAINS)
+        for index in range(window):
+            report("Warming up", (sum(windows[:stage]) + index) / sum(windows))
+            move = kernel.move(chains, rng)
+            chains, leaps = move.chains, leaps + move.leaps
+            kernel = kernel.tuned(move.acceptance.mean(), acceptance, 3 / (1 + index / 3) ** 0.7)
+            visited.append(chains.theta)
+            accepted += move.acceptance / window
+        if stage < len(windows) - 1:
+            # A chain that started on a cliff would take far longer than the others to leave it.
+            stuck = accepted < min(0.15, accepted.max())
+            donors = np.where(
+                stuck, rng.choice(np.flatnonzero(~stuck), _CHAINS), np.arange(_CHAINS)
+            )
+            chains = Chains(*(part[donors] for part in chains))
+            recent = np.stack(visited[window // 4 :])[:, ~stuck].reshape(-1, len(kernel.root))
+            kernel = kernel.whitened_by(recent, len(recent) / 2)
+    return kernel, chains, leaps
+
+
+def _fault(figures: dict[str, float]) -> str:
+    if figures["rhat"] > _MOST_RHAT:
+        return f"the chains disagree (nested R-hat is {figures['rhat']:.3g})"
+    if figures["divergent_share"] > _MOST_DIVERGENT:
+        return f"{figures['divergent_share']:.0%} of the trajectories diverged"
+    if figures["error_share"] > 1:
+        share = figures["error_share"]
+        return f"the Monte Carlo error is {share:.1f} times what the accuracy targets allow"
+    return ""

@@ -1,0 +1,123 @@
+"""Find a model's mode with few passes over its rows, and look for other modes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
+
+from bayesglm.arrays import Array
+from bayesglm.errors import FitError
+from bayesglm.inference.fold import fold
+from bayesglm.inference.log_joint import Likelihood, LogJoint
+from bayesglm.inference.newton import Curvature, Expansion, Mode, Restricted, climb
+from bayesglm.inference.terms import Differentiable, NormalTerm, Term
+
+_MANY_ROWS = 100_000
+_ROWS_PER_PARAMETER = 50
+_OTHER_STARTS = 24
+_NEGLIGIBLE_NATS = 12.0
+
+
+def main_mode(likelihood: Likelihood, prior: tuple[Term, ...]) -> Mode:
+    """The mode that is reached from the model's own starting values."""
+    problem = likelihood.problem
+    n_rows, start = problem.rows.n_rows, problem.start
+    target = LogJoint((likelihood, *prior))
+    if n_rows <= problem.rows.block_rows:
+        return climb(LogJoint(likelihood.whole() + prior), start)
+    sampled = max(n_rows // 32, _ROWS_PER_PARAMETER * len(start))
+    if n_rows < max(_MANY_ROWS, 4 * sampled):
+        return climb(target, start)
+
+    # Random rows, since every 32nd could fall in step with a pattern in the data.
+    rng = np.random.default_rng(0)
+    positions = np.sort(rng.integers(n_rows, size=sampled))
+    sample = LogJoint(likelihood.terms(positions, np.full(sampled, n_rows / sampled)) + prior)
+    rough = climb(sample, start, tolerance=len(start), most_steps=30)
+    here = Expansion.of(target, _coast(target, rough.theta, rough.last.curvature))
+    if not here.finite or not rough.regular:
+        return climb(target, start)
+    if here.decrement > 1e-2 and problem.family.smooth:
+        # What is left is the work of a few rows, such as those of a rare level.
+        closer = climb(fold(likelihood, prior, here, rng).target, here.origin, 1e-6, 50)
+        there = Expansion.of(target, closer.theta)
+        here = there if there.finite and there.height > here.height else here
+    return climb(target, here, tolerance=1e-4 if here.decrement < 1e-4 else 1e-6)
+
+
+def _coast(target: Differentiable, theta: Array, curvature: Curvature) -> Array:
+    """Take steps on a borrowed Hessian, which need gradients only, while they converge fast."""
+    best, best_height, previous = theta, -np.inf, np.inf
+    for _ in range(8):
+        height, gradient = target.evaluate(theta, 1)
+        if not height > best_height:
+            return best
+        step = curvature.solve(gradient)
+        decrement = gradient @ step
+        if not decrement < previous / 8:
+            return theta
+        best, best_height, theta = theta, height, theta + step
+        if decrement * (decrement / previous if previous < np.inf else 1) < 1e-4:
+            break
+        previous = decrement
+    return theta
+
+
+def all_modes(
+    main: Mode, target: Differentiable, starts: Iterator[Array] | list[Array]
+) -> tuple[Mode, ...]:
+    """`main` and the other modes reached from `starts` that hold any mass, heaviest first."""
+    found = [main]
+    for start in starts:
+        with suppress(FitError):
+            mode = climb(target, start, tolerance=1e-6, most_steps=60)
+            if mode.regular and not any(_same(mode, known) for known in found):
+                found.append(mode)
+    found.sort(key=lambda mode: -mode.log_mass)
+    return tuple(mode for mode in found if mode.log_mass > found[0].log_mass - _NEGLIGIBLE_NATS)
+
+
+def _same(one: Mode, other: Mode) -> bool:
+    gap = one.theta - other.theta
+    return bool(gap @ one.last.curvature.matrix @ gap < 0.01)
+
+
+def other_starts(
+    likelihood: Likelihood, target: Differentiable, main: Mode, rng: np.random.Generator
+) -> Iterator[Array]:
+    """Starts on either side of each conflict that heavy tails can leave unresolved."""
+    problem = likelihood.problem
+    size, n_rows = len(problem.start), problem.rows.n_rows
+    heavy = [part for part in problem.prior.parts if part.density.heavy_tailed]
+    if not heavy and not problem.family.heavy_tailed:
+        return
+    sd = np.sqrt(np.diag(main.last.curvature.covariance))
+    tether = NormalTerm(np.diag(1e-2 / sd), 1e-2 * main.theta / sd, 0.0)
+
+    if heavy:
+        # The prior gives way to the data, or the data to the prior.
+        yield climb(LogJoint((likelihood, tether)), main.theta, 1e-2, 20).theta
+        for part in heavy:
+            combinations = part.combinations()
+            gaps = part.loc - combinations @ main.theta[part.columns]
+            for row in np.argsort(-np.abs(gaps / part.scale))[:8]:
+                towards = main.last.curvature.covariance[:, part.columns] @ combinations[row]
+                yield main.theta + towards * gaps[row] / (combinations[row] @ towards[part.columns])
+
+    if problem.family.heavy_tailed:
+        # A fit through a few random rows is free of outliers now and then.
+        means = np.arange(problem.layout.places[0].stop)
+        others = np.arange(len(means), size)
+        for _ in range(_OTHER_STARTS):
+            positions = np.sort(rng.choice(n_rows, min(len(means) + 1, n_rows), replace=False))
+            few = likelihood.terms(positions, np.full(len(positions), n_rows / len(positions)))
+            wide = problem.start + 3 * (np.arange(size) >= len(means))
+            through = Restricted(LogJoint((*few, tether)), wide, means)
+            with suppress(FitError):
+                theta = through.whole(climb(through, wide[means], 1e-2, 5).theta)
+                if len(others):
+                    spread = Restricted(target, theta, others)
+                    theta = spread.whole(climb(spread, main.theta[others], 1e-2, 10).theta)
+                yield theta

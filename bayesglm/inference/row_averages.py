@@ -1,0 +1,126 @@
+"""Average each row's log density over the Gaussian spread of its own few predictors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, reduce
+from typing import Any
+
+import numpy as np
+
+from bayesglm.arrays import Array, Jet
+from bayesglm.design.predictors import Predictors
+from bayesglm.posterior.rules import normal_rule
+
+_MOST_FOR_PRODUCT_RULE = 3
+
+
+def average_rows(
+    jet_at: Callable[[list[Array], int], Jet],
+    eta: list[Array],
+    covariances: Array,
+    resolution: int,
+    smooth: bool,
+) -> tuple[float, Array, Array, Array | None]:
+    """The total value, and each row's first three derivatives, with rows on the last axis.
+
+    Stein's identity gives one derivative more than the density supplies: the third from the
+    second or, at a kink, the second from the first.
+    """
+    n_rows, count = covariances.shape[:2]
+    nodes, weights = _rule(count, resolution if smooth else 8 * resolution, smooth)
+    root, inverse = _roots(covariances)
+    moved = [eta[a] + nodes @ root[a] for a in range(count)]
+    jet = jet_at(moved, 2 if smooth else 1)
+    shape = len(weights), n_rows
+    value = weights @ jet.value.sum(axis=-1)
+    slopes = _stacked(jet.gradient, shape)
+    scored = (nodes * weights[:, None]).T
+    if not smooth:
+        hessians = np.einsum("akn,kbn->abn", scored @ slopes, inverse)
+        return value, weights @ slopes, (hessians + hessians.swapaxes(0, 1)) / 2, None
+
+    curvatures = _stacked([entry for row in jet.hessian for entry in row], shape)
+    curvatures = curvatures.reshape(count, count, *shape)
+    hessians = weights @ curvatures
+    if count > _MOST_FOR_PRODUCT_RULE:
+        # Nodes on the axes miss mixed fourth derivatives, which the Hessians do see.
+        both = curvatures[:, :, 0] + hessians
+        value = jet.value[0].sum() + np.einsum("abn,nab->", both, covariances) / 4
+    third = np.einsum("abkn,kcn->abcn", scored @ curvatures, inverse)
+    return value, weights @ slopes, hessians, third
+
+
+@dataclass(frozen=True, eq=False)
+class Cubic:
+    """A tensor T of third derivatives in the parameters, held as K x K x K for each row."""
+
+    predictors: Predictors
+    third: Array
+
+    def contract(self, left: Array, right: Array) -> Array:
+        """T[left, right, .] for each pair of rows of `left` and `right`."""
+        found = np.empty(left.shape)
+        for batch in self._batches(len(left)):
+            first = self.predictors.along(left[batch])
+            second = first if right is left else self.predictors.along(right[batch])
+            found[batch] = self.predictors.pull(self._per_row(first, second), left[batch].shape)
+        return found
+
+    def cubes(self, steps: Array) -> Array:
+        """T[step, step, step] for each row of `steps`."""
+        found = np.empty(len(steps))
+        for batch in self._batches(len(steps)):
+            moves = self.predictors.along(steps[batch])
+            pairs = zip(self._per_row(moves, moves), moves, strict=True)
+            found[batch] = sum((slope * move).sum(axis=-1) for slope, move in pairs)
+        return found
+
+    def _per_row(self, first: list[Array], second: list[Array]) -> list[Array]:
+        count, n_rows = self.third.shape[2:]
+        if count == 1:
+            return [self.third[0, 0, 0] * first[0] * second[0]]
+        shape = len(first[0]), n_rows
+        left, right = _stacked(first, shape).T, _stacked(second, shape).T
+        once = left @ np.ascontiguousarray(self.third.reshape(count, -1, n_rows).transpose(2, 0, 1))
+        return list(np.einsum("nrab,nrb->arn", once.reshape(n_rows, -1, count, count), right))
+
+    def _batches(self, total: int) -> list[slice]:
+        size = max(40_000 // self.predictors.n_rows, 16)
+        return [slice(first, first + size) for first in range(0, total, size)]
+
+
+@lru_cache
+def _rule(count: int, resolution: int, smooth: bool) -> tuple[Array, Array]:
+    """Nodes and weights for `count` independent standard Normals."""
+    if count > _MOST_FOR_PRODUCT_RULE:
+        axes = np.sqrt(3) * np.eye(count)
+        weights = np.r_[1 - count / 3, np.full(2 * count, 1 / 6)]
+        return np.vstack([np.zeros(count), axes, -axes]), weights
+    # Only the first predictor, the mean's, can have a kink.
+    others = max(3, resolution - count + 1) if smooth else 5
+    rules = [normal_rule(others if smooth else resolution + 1)] + [normal_rule(others)] * (
+        count - 1
+    )
+    nodes = np.meshgrid(*(rule[0] for rule in rules), indexing="ij")
+    weights = reduce(np.multiply.outer, (rule[1] for rule in rules))
+    return np.column_stack([axis.ravel() for axis in nodes]), weights.ravel()
+
+
+def _roots(covariances: Array) -> tuple[Array, Array]:
+    """Each row's Cholesky factor and its inverse, as K x K x n."""
+    sd = np.sqrt(np.maximum(np.einsum("naa->an", covariances), 1e-200))
+    if len(sd) == 1:
+        return sd[None], 1 / sd[None]
+    correlation = covariances / sd.T[:, :, None] / sd.T[:, None, :]
+    np.einsum("naa->na", correlation)[:] = 1 + 1e-6
+    lower = np.linalg.cholesky(correlation)
+    return lower.transpose(1, 2, 0) * sd[:, None], np.linalg.inv(lower).transpose(1, 2, 0) / sd
+
+
+def _stacked(arrays: Sequence[Any], shape: tuple[int, ...]) -> Array:
+    stack = np.empty((len(arrays), *shape))
+    for layer, array in zip(stack, arrays, strict=True):
+        layer[...] = array
+    return stack

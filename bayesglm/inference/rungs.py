@@ -1,0 +1,67 @@
+"""Climb from the cheapest approximation to the dearest, and stop at the first that passes."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+import numpy as np
+
+from bayesglm.errors import FitError
+from bayesglm.inference import corrected, gaussian_routes, importance, mcmc
+from bayesglm.inference.corrected import Correction
+from bayesglm.inference.fit import Evidence, Fit
+from bayesglm.inference.importance import Weighted
+from bayesglm.inference.proposal import Proposal
+from bayesglm.inference.sampled import Budget
+from bayesglm.inference.survey import Survey
+from bayesglm.inference.variational import closest_gaussian
+
+_IMPORTANCE_WORK = 6e8
+_MCMC_WORK = 5e9
+_EVIDENCE_WORK = 3e8
+
+
+def approximate(survey: Survey, method: str, draws: int | None, rng: np.random.Generator) -> Fit:
+    """Run the named route on any log density, or for "auto" the cheapest accurate one."""
+    if method == "laplace":
+        return gaussian_routes.laplace(survey)
+    if method == "variational":
+        return gaussian_routes.variational(survey)
+
+    correction = corrected.correct(survey, hasty=method != "corrected_laplace")
+    if method == "corrected_laplace" or (
+        method == "auto" and corrected.check(survey, correction).passed
+    ):
+        seed = int(rng.integers(2**63))
+        return gaussian_routes.corrected_laplace(
+            survey, correction, lambda: _sampled_evidence(survey, correction, seed)
+        )
+
+    pilot = importance.adapt(survey.target, _proposal(survey, correction), rng)
+    hopeless = pilot.efficiency < 0.03 and pilot.proposal.size > importance.MOST_FOR_MIXTURE
+    if method == "importance" or (method == "auto" and not hopeless):
+        budget = Budget(_IMPORTANCE_WORK if method == "auto" else _MCMC_WORK, draws)
+        fit, pilot = importance.fit(survey, pilot, budget, rng, hasty=method == "auto")
+        if fit.check.passed or method == "importance":
+            return fit
+    return mcmc.fit(survey, pilot, Budget(_MCMC_WORK, draws), rng)
+
+
+def _proposal(survey: Survey, correction: Correction | None) -> Proposal:
+    """A bell at each mode, from the best Gaussian known there."""
+    gaussians = [(mode.theta, mode.last.curvature) for mode in survey.modes]
+    if correction is not None and correction.settled:
+        gaussians[0] = correction.mean, correction.curvature
+    elif not survey.smooth or len(survey.modes[0].theta) > importance.MOST_FOR_MIXTURE:
+        # Pilot draws cannot correct a poor start in many dimensions, and a kink has no Hessian.
+        with suppress(FitError):
+            best = closest_gaussian(survey.target, *gaussians[0], 5, 0.02, 25)
+            gaussians[0] = best.mean, best.curvature
+    return Proposal.around(gaussians)
+
+
+def _sampled_evidence(survey: Survey, correction: Correction | None, seed: int) -> Evidence:
+    rng, proposal = np.random.default_rng(seed), _proposal(survey, correction)
+    most = Budget(_EVIDENCE_WORK).most_draws(survey.target.cost, proposal.size, 2**16)
+    sample = Weighted.draw(survey.target, proposal, 1024, rng)
+    return importance.refined_evidence(survey.target, sample, most, rng)

@@ -1,0 +1,52 @@
+"""What the sampling routes share: their budget, and the verdict on their draws."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesglm.inference.fit import Check
+from bayesglm.inference.survey import Survey
+from bayesglm.posterior.draws import Draws
+
+_MOST_FOLD_ERROR = 0.15
+_MOST_STORED_VALUES = 3e7
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Limits on a sampling route. They count work, not time, so that results are repeatable.
+
+    Attributes
+    ----------
+    work : float
+        Row evaluations allowed; a hundred million take about a second.
+    draws : int or None
+        The number of draws that the user asked for, which overrides the other limits.
+    """
+
+    work: float
+    draws: int | None = None
+
+    def most_draws(self, work_per_draw: float, size: int, cap: int) -> int:
+        """How many draws are affordable."""
+        return self.draws or int(min(self.work / work_per_draw, _MOST_STORED_VALUES / size, cap))
+
+
+def verdict(
+    survey: Survey, draws: Draws, figures: dict[str, float], fault: str, rng: np.random.Generator
+) -> Check:
+    """The check on some draws, given the route's own finding; `fault` is empty if it found none."""
+    if not fault and survey.unfolded is not None:
+        theta = draws.sample(8, rng)
+        gaps = survey.unfolded.evaluate(theta, 0)[0] - survey.target.evaluate(theta, 0)[0]
+        figures = {**figures, "fold_error": float(np.std(gaps))}
+        if not figures["fold_error"] <= _MOST_FOLD_ERROR * max(1, theta.shape[1] / 50) ** 0.5:
+            fault = "too many rows are far from quadratic to be evaluated at every draw"
+    if fault:
+        advice = "Use tighter priors or fewer terms, or ask for more draws with fit(draws=...)."
+        return Check(False, f"The results may be off: {fault}. {advice}", figures)
+    error = figures["monte_carlo_error"]
+    count = len(draws.weights)
+    return Check(True, f"{count:,} draws leave a Monte Carlo error of {error:.3f} sd.", figures)

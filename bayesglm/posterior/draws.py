@@ -1,0 +1,76 @@
+"""A posterior held as weighted draws."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bayesglm.arrays import Array
+from bayesglm.design.matrix import Matrix
+from bayesglm.posterior.base import Marginals, Posterior
+from bayesglm.posterior.rules import systematic_picks
+
+
+@dataclass(frozen=True, eq=False)
+class DrawnMarginals(Marginals):
+    """m x n values with m weights that sum to one."""
+
+    values: Array
+    weights: Array
+
+    @cached_property
+    def mean(self) -> Array:
+        return self.weights @ self.values
+
+    @cached_property
+    def sd(self) -> Array:
+        return np.sqrt(self.weights @ (self.values - self.mean) ** 2)
+
+    def quantile(self, probabilities: Array) -> Array:
+        found = [np.interp(probabilities, *table) for table in zip(*self._sorted, strict=True)]
+        return np.reshape(found, (-1, len(probabilities))).T
+
+    def cdf(self, values: Array) -> Array:
+        return (self.weights @ (self.values <= values)).clip(0, 1)
+
+    def nodes(self, count: int) -> tuple[Array, Array]:
+        return self.values, self.weights
+
+    @cached_property
+    def _sorted(self) -> tuple[Array, Array]:
+        """For each quantity, the probability below the middle of each draw, and the draws."""
+        by_quantity = np.ascontiguousarray(self.values.T)
+        order = by_quantity.argsort(axis=1)
+        weights = self.weights[order]
+        return weights.cumsum(axis=1) - weights / 2, np.take_along_axis(by_quantity, order, axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Draws(Posterior):
+    """One parameter vector per row of `values`, with weights that sum to one."""
+
+    values: Array
+    weights: Array
+
+    @cached_property
+    def mean(self) -> Array:
+        return self.weights @ self.values
+
+    @cached_property
+    def covariance(self) -> Array:
+        scaled = (self.values - self.mean) * np.sqrt(self.weights)[:, None]
+        return scaled.T @ scaled
+
+    def marginals(self, matrix: Matrix, place: slice) -> DrawnMarginals:
+        shape = len(self.weights), matrix.shape[0]
+        values = np.broadcast_to(matrix.dot(self.values[:, place]), shape)
+        return DrawnMarginals(values, self.weights)
+
+    def sample(self, draws: int, rng: np.random.Generator) -> Array:
+        return self.values[systematic_picks(self.weights, draws, rng)]
+
+    def points(self, count: int) -> tuple[Array, Array]:
+        # A thinned set would fall short of the accuracy that the route checked.
+        return self.values, self.weights

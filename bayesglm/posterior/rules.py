@@ -1,0 +1,60 @@
+"""Points and weights for expectations under a standard Normal."""
+
+from functools import lru_cache
+
+import numpy as np
+from scipy.special import ndtri
+
+from bayesglm.arrays import Array
+
+_MOST_SOBOL_DIMENSIONS = 1024
+
+
+@lru_cache
+def normal_rule(count: int) -> tuple[Array, Array]:
+    """Gauss-Hermite nodes, or for many nodes an even grid, which suits step-like integrands."""
+    if count <= 40:
+        nodes, weights = np.polynomial.hermite_e.hermegauss(count)
+    else:
+        nodes = np.linspace(-6.5, 6.5, count)
+        weights = np.exp(-0.5 * nodes**2)
+    return nodes, weights / weights.sum()
+
+
+def even_normals(count: int, dimensions: int, rng: np.random.Generator) -> Array:
+    """Standard Normal points from a scrambled Sobol sequence; `count` is best a power of two."""
+    from scipy.stats import qmc
+
+    leading = min(dimensions, _MOST_SOBOL_DIMENSIONS)
+    cells = qmc.Sobol(leading, seed=rng).random_base2(int(count - 1).bit_length())[:count]
+    # The middle of each cell of the 30-bit grid is never 0.
+    points = ndtri(cells + 2.0**-31)
+    if leading == dimensions:
+        return points
+    return np.hstack([points, rng.standard_normal((count, dimensions - leading))])
+
+
+def mirrored_normals(count: int, dimensions: int) -> Array:
+    """Fixed, even points with mean zero and, where there are enough, exactly unit covariance."""
+    half = even_normals(max(count // 2, 1), dimensions, np.random.default_rng(0))
+    if len(half) >= 4 * dimensions:
+        variances, axes = np.linalg.eigh(half.T @ half / len(half))
+        half = half @ (axes / np.sqrt(variances)) @ axes.T
+    return np.vstack([half, -half])
+
+
+def gauss_rule(values: Array, weights: Array, count: int) -> tuple[Array, Array]:
+    """The few nodes and weights that share the first 2 count - 1 moments of a discrete law."""
+    mean = weights @ values
+    powers = np.vander((values - mean) / np.sqrt(weights @ (values - mean) ** 2), count, True)
+    polynomials = np.linalg.qr(powers * np.sqrt(weights)[:, None])[0]
+    nodes, vectors = np.linalg.eigh((polynomials.T * (values - mean)) @ polynomials)
+    return mean + nodes, vectors[0] ** 2
+
+
+def systematic_picks(weights: Array, count: int, rng: np.random.Generator) -> Array:
+    """Positions chosen in proportion to `weights`, with as few repeats as possible, shuffled."""
+    order = rng.permutation(len(weights))
+    totals = np.cumsum(weights[order])
+    marks = (np.arange(count) + rng.random()) * (totals[-1] / count)
+    return rng.permutation(order[np.searchsorted(totals, marks).clip(max=len(order) - 1)])
