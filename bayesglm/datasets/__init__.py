@@ -32,7 +32,7 @@ def load(name: str) -> pd.DataFrame:
         hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
         raise InputError(f"No data set is called {name!r}.{hint} There are: {', '.join(names)}.")
     with (resources.files(__name__) / f"{name}.csv").open("rb") as file:
-        return pd.read_csv(file, float_precision="round_trip")
+        return pd.read_csv(file)
 
 
 def catalog() -> pd.DataFrame:
