@@ -1,0 +1,168 @@
+"""The Python code of one factor, and its evaluation on complete rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from types import CodeType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesglm.arrays import Array
+from bayesglm.design.parts import Numbers
+from bayesglm.errors import DataError, FormulaError
+from bayesglm.formula.functions import CONSTANTS, FUNCTIONS, TRANSFORMS, Coded
+from bayesglm.formula.messages import brief, which_rows
+from bayesglm.formula.scope import release
+from bayesglm.formula.text import refuse_misread
+from bayesglm.formula.transforms import PatsyTransform, Transform
+from bayesglm.formula.variables import Labels, Variable, read_variable, to_series
+
+
+@dataclass(frozen=True)
+class Expression:
+    """A factor as written. Two are equal when they compute the same thing.
+
+    Attributes
+    ----------
+    code : str
+        Python in which every column is `Q('name')`.
+    name : str
+        How column names spell it.
+    columns : tuple
+        The columns of the data that it reads.
+    captured : mapping
+        What it takes from the caller's scope.
+    row_wise : bool
+        Whether its syntax alone shows that a row's value does not depend on other rows.
+    """
+
+    code: str
+    name: str = field(compare=False)
+    columns: tuple[Hashable, ...] = field(compare=False)
+    captured: Mapping[str, Any] = field(compare=False, default_factory=dict)
+    row_wise: bool = field(compare=False, default=True)
+
+    @property
+    def is_column(self) -> bool:
+        """Whether it is a column and nothing more."""
+        return self.code == f"Q({self.columns[0]!r})"
+
+    @property
+    def is_offset(self) -> bool:
+        """Whether it is `offset(...)`."""
+        return self.code.startswith("offset(")
+
+    def evaluate(
+        self, variables: Mapping[Hashable, Variable], index: pd.Index, memory: Memory
+    ) -> Variable | Coded:
+        """The value in each row, all finite and none missing."""
+        if self.is_column:
+            return variables[self.columns[0]]
+        try:
+            with np.errstate(all="ignore"):
+                result = eval(_compiled(self.code), self._namespace(variables, memory))
+                return _checked(self.name, result, len(index))
+        except _Undefined as error:
+            raise DataError(
+                f"{brief(self.name)!r} is undefined or infinite in {which_rows(index, error.rows)}"
+                f"{self._example(variables, error.rows)}. Correct or remove those rows, or change "
+                "the term."
+            ) from None
+        except DataError as error:
+            raise DataError(f"In {brief(self.name)!r}: {error}") from None
+        except Exception as error:
+            for column in self.columns:
+                if f"Q({column!r})" in self.code:
+                    refuse_misread(column, variables[column])
+            cause = getattr(error, "message", None) or error
+            raise FormulaError(f"{brief(self.name)!r} cannot be computed: {cause}") from error
+
+    def _namespace(self, variables: Mapping[Hashable, Variable], memory: Memory) -> dict[str, Any]:
+        names: dict[str, Any] = {**CONSTANTS, **FUNCTIONS}
+        names |= {name: partial(memory.apply, learn) for name, learn in TRANSFORMS.items()}
+        for name, captured in self.captured.items():
+            names[name] = release(captured)
+            if kind := getattr(captured, "__patsy_stateful_transform__", None):
+                names[name] = partial(memory.apply, partial(PatsyTransform.learn, kind))
+        return names | {
+            "Q": lambda column: to_series(variables[column]),
+            "_stored": variables.__getitem__,
+            "_counted": _counted,
+            "_defined": _defined,
+        }
+
+    def _example(self, variables: Mapping[Hashable, Variable], wrong: Array) -> str:
+        values = [to_series(variables[name])[wrong].tolist()[0] for name in self.columns[:3]]
+        pairs = (f"{name} = {value!r}" for name, value in zip(self.columns, values, strict=False))
+        return f" (first where {', '.join(pairs)})"
+
+
+class Memory:
+    """The stateful transforms of an expression, in the order that it calls them.
+
+    Each is learned from the first data that reach it, and replayed after that.
+    """
+
+    def __init__(self, learned: tuple[Transform, ...] = ()) -> None:
+        self.learned = learned
+        self._calls = 0
+
+    def apply(self, learn: Callable[..., Transform], *args: Any, **options: Any) -> Any:
+        """Apply the next transform."""
+        if self._calls == len(self.learned):
+            self.learned += (learn(*args, **options),)
+        self._calls += 1
+        return self.learned[self._calls - 1].apply(*args, **options)
+
+
+def bare_column(name: str, column: Hashable) -> Expression:
+    """The expression that is one column of the data."""
+    return Expression(f"Q({column!r})", name, (column,))
+
+
+class _Undefined(Exception):
+    def __init__(self, rows: Array) -> None:
+        self.rows = rows
+
+
+@lru_cache(maxsize=256)
+def _compiled(code: str) -> CodeType:
+    return compile(code, "<formula>", "eval")
+
+
+def _counted(value: Any) -> Any:
+    return value.astype(np.float64) if getattr(value, "dtype", None) == np.bool_ else value
+
+
+def _defined(value: Any) -> Any:
+    if np.ndim(value) == 1 and (absent := np.asarray(pd.isna(value))).any():
+        raise _Undefined(absent)
+    return value
+
+
+def _checked(name: str, result: Any, n_rows: int) -> Variable | Coded:
+    variable = result.labels if isinstance(result, Coded) else _as_variable(name, result)
+    is_labels = isinstance(variable, Labels)
+    wrong = variable.codes < 0 if isinstance(variable, Labels) else ~np.isfinite(variable.values)
+    if wrong.shape[-1] != n_rows:
+        raise ValueError(f"it gives {wrong.shape[-1]:,} values for {n_rows:,} rows.")
+    if wrong.any():
+        raise _Undefined(wrong if is_labels else np.atleast_2d(wrong).any(axis=0))
+    return result if isinstance(result, Coded) else variable
+
+
+def _as_variable(name: str, result: Any) -> Variable:
+    if isinstance(result, pd.Series | pd.DataFrame) and not result.index.is_monotonic_increasing:
+        raise ValueError("it changes the order of the rows.")
+    if np.ndim(result) not in (1, 2) or 0 in np.shape(result)[1:]:
+        raise ValueError("it does not give a value for each row.")
+    if np.ndim(result) == 1:
+        return read_variable(name, result if hasattr(result, "dtype") else pd.Series(result))
+    matrix = np.asarray(result)
+    if matrix.shape[1] == 1:
+        return read_variable(name, matrix[:, 0])
+    return Numbers(np.ascontiguousarray(matrix.T, dtype=np.float64))

@@ -1,0 +1,148 @@
+"""Read a table through a formula, the same way for fitting and for prediction."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from bayesglm.design.base import Columns
+from bayesglm.design.parts import Numbers
+from bayesglm.errors import FormulaError
+from bayesglm.formula import vectors
+from bayesglm.formula.coding import Coding, learn_coding
+from bayesglm.formula.complete import CompleteRows, complete_rows
+from bayesglm.formula.expression import Expression
+from bayesglm.formula.factors import Factor, Values, learn_factor
+from bayesglm.formula.frames import Frame, as_frame
+from bayesglm.formula.kinds import Kind
+from bayesglm.formula.response import join_response
+from bayesglm.formula.scope import Scope
+from bayesglm.formula.sides import parse_dispersion, parse_formula
+from bayesglm.formula.table import Reader, Table
+from bayesglm.formula.variables import Variable, read_variable
+
+
+@dataclass(frozen=True, eq=False)
+class FormulaReader(Reader):
+    """A formula with the kinds, levels, knots and codings that the training data gave it."""
+
+    formula: str
+    dispersion_formula: str | None
+    sources: Mapping[str, str | None]
+    kinds: Mapping[Hashable, Kind]
+    response: tuple[Factor, ...]
+    predictors: tuple[Factor, ...]
+    codings: tuple[Coding, ...]
+
+    @property
+    def columns(self) -> tuple[Columns, ...]:
+        return tuple(coding.columns for coding in self.codings)
+
+    @property
+    def variables(self) -> Mapping[str, tuple[str, ...]]:
+        return {term: names for coding in self.codings for term, names in coding.variables.items()}
+
+    def read(
+        self,
+        new: Any,
+        *,
+        response: bool = False,
+        weights: bool = False,
+        offset: Any = None,
+        exposure: Any = None,
+    ) -> Table:
+        frame = as_frame(new)
+        given = vectors.for_new_data(self.sources, frame, weights, offset=offset, exposure=exposure)
+        outcomes = self.response if response else ()
+        raw = _read_columns(frame, (factor.expression for factor in outcomes + self.predictors))
+        alike = {name: self.kinds[name].conform(name, variable) for name, variable in raw.items()}
+        rows = complete_rows(vectors.gather(given, frame) | alike, frame.index)
+        values = {factor.expression: factor.read(rows) for factor in self.predictors}
+        return self.table(rows, given, values, [factor.read(rows) for factor in outcomes])
+
+    def table(
+        self,
+        rows: CompleteRows,
+        given: Mapping[str, Any],
+        values: Mapping[Expression, Values],
+        outcomes: list[Values],
+    ) -> Table:
+        """The table of rows whose factors have been evaluated."""
+        designs = tuple(coding.design(values, len(rows.index)) for coding in self.codings)
+        response = join_response(self.response, outcomes, rows.index) if outcomes else None
+        offsets = []
+        for expression, found in values.items():
+            if expression.is_offset:
+                if not isinstance(found, Numbers) or found.width > 1:
+                    raise FormulaError(f"{expression.name} must give one number for each row.")
+                offsets.append(found.floats())
+        return Table.assemble(designs, response, rows, given, offsets)
+
+
+def read_formula(
+    formula: str,
+    data: Any,
+    *,
+    dispersion_formula: str | None = None,
+    offset: Any = None,
+    exposure: Any = None,
+    freq_weights: Any = None,
+    var_weights: Any = None,
+    missing: str = "drop",
+    scope: Mapping[str, Any] | None = None,
+) -> tuple[Reader, Table]:
+    """Read training data through a formula.
+
+    Parameters
+    ----------
+    formula : str
+    data : DataFrame, polars DataFrame, Arrow table or dict of columns
+    dispersion_formula : str, optional
+        A right-hand side, which gives a second design.
+    offset, exposure, freq_weights, var_weights : str or array_like, optional
+        A column's name, or one value per row.
+    missing : {"drop", "raise"}
+    scope : mapping, optional
+        Where the formula finds functions, modules and constants.
+
+    Returns
+    -------
+    Reader
+        Reads new data the same way.
+    Table
+        The training data.
+    """
+    if isinstance(data, str) and not isinstance(formula, str):
+        raise FormulaError("The formula comes first, then the data.")
+    frame = as_frame(data)
+    given = vectors.by_role(offset, exposure, freq_weights, var_weights)
+    sources = vectors.sources(given)
+    names = Scope(frame.counts, len(frame.index), {} if scope is None else scope)
+    mean = parse_formula(formula, names, sources.values())
+    parsed = [mean]
+    if dispersion_formula is not None:
+        parsed.append(parse_dispersion(dispersion_formula, names, mean.response, sources.values()))
+    in_terms = [factor for side in parsed for term in side.terms for factor in term]
+    expressions = list(dict.fromkeys([*in_terms, *mean.offsets]))
+
+    raw = _read_columns(frame, [*mean.response, *expressions])
+    rows = complete_rows(raw | vectors.gather(given, frame), frame.index, str(missing))
+    outcomes = [learn_factor(part, rows, is_response=True) for part in mean.response]
+    learned = {expression: learn_factor(expression, rows) for expression in expressions}
+    reader = FormulaReader(
+        formula,
+        dispersion_formula,
+        sources,
+        {name: Kind.of(variable) for name, variable in raw.items()},
+        tuple(found.factor for found in outcomes),
+        tuple(found.factor for found in learned.values()),
+        tuple(learn_coding(side.terms, learned, len(rows.index)) for side in parsed),
+    )
+    values = {expression: found.values for expression, found in learned.items()}
+    return reader, reader.table(rows, given, values, [found.values for found in outcomes])
+
+
+def _read_columns(frame: Frame, expressions: Iterable[Expression]) -> dict[Hashable, Variable]:
+    names = dict.fromkeys(name for expression in expressions for name in expression.columns)
+    return {name: read_variable(name, frame.column(name)) for name in names}

@@ -1,0 +1,42 @@
+"""The levels of a factor: which there are, in what order, and each row's place among them."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from patsy.util import SortAnythingKey
+
+from bayesglm.arrays import Array
+from bayesglm.errors import DataError
+from bayesglm.formula.kinds import unseen_levels
+from bayesglm.formula.variables import Labels
+
+
+def sorted_levels(labels: Labels) -> tuple[Any, ...]:
+    """The levels that occur, in their declared order or else sorted. A Boolean has both."""
+    if labels.kind == "boolean":
+        return False, True
+    levels = labels.levels.to_numpy(object)[labels.used()].tolist()
+    if labels.kind != "category":
+        levels.sort(key=None if all(type(level) is str for level in levels) else SortAnythingKey)
+    return plain_levels(levels)
+
+
+def plain_levels(levels: Iterable[Any]) -> tuple[Any, ...]:
+    """Python's own scalars, with whole numbers as integers however they were stored."""
+    plain = [level.item() if isinstance(level, np.generic) else level for level in levels]
+    if all(isinstance(level, float) and level.is_integer() for level in plain):
+        return tuple(map(int, plain))
+    return tuple(plain)
+
+
+def codes_among(name: str, labels: Labels, levels: tuple[Any, ...]) -> Array:
+    """Each row's position in `levels`, matched by label."""
+    position = {level: at for at, level in enumerate(levels)}
+    found = labels.levels.tolist()
+    lookup = np.array([position.get(level, -1) for level in found], np.int32)
+    codes = lookup[labels.codes]
+    if codes.min(initial=0) < 0:
+        unseen = plain_levels(found[at] for at in np.unique(labels.codes[codes < 0]))
+        raise DataError(unseen_levels(name, list(unseen), levels))
+    return codes

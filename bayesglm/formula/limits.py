@@ -1,0 +1,12 @@
+"""The sizes past which a formula or design is refused; docs/formulas.md lists them."""
+
+MAX_CHARACTERS = 200_000
+MAX_TERMS = 5_000
+MAX_NESTING = 30
+MAX_OPERATORS = 150
+MAX_FACTORS_IN_TERM = 8
+MAX_LEVELS = 10_000
+MAX_CONTRAST_LEVELS = 1_000
+MAX_COLUMNS = 10_000
+MAX_BASIS_COLUMNS = 1_000
+MAX_BASIS_VALUES = 500_000_000

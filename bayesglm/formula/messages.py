@@ -1,0 +1,67 @@
+"""Phrases shared by the errors of this package."""
+
+import difflib
+import sys
+import warnings
+from collections.abc import Collection, Hashable, Iterable
+from itertools import islice
+from typing import Any
+
+import pandas as pd
+
+from bayesglm.arrays import Array
+from bayesglm.errors import DataWarning
+
+
+def brief(text: str, width: int = 80) -> str:
+    """`text`, cut to fit in a message."""
+    return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def listing(values: Collection[Any], most: int = 8) -> str:
+    """The first few values, and how many more there are."""
+    shown = ", ".join(brief(repr(value)) for value in islice(values, most))
+    return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
+
+
+def which_rows(index: pd.Index, wrong: Array) -> str:
+    """Name the rows that a Boolean mask marks."""
+    labels = index[wrong]
+    more = f" and {len(labels) - 5:,} more" if len(labels) > 5 else ""
+    return f"row{'s' * (len(labels) > 1)} {listing(labels[:5].tolist())}{more}"
+
+
+def nearest(name: str, known: Iterable[Any]) -> list[Any]:
+    """The known names most like `name`, whatever their case and outer spaces."""
+    folded = {str(other).strip().casefold(): other for other in known}
+    return [folded[match] for match in difflib.get_close_matches(name.casefold(), folded)]
+
+
+def no_column(name: Hashable, columns: Collection[Hashable]) -> str:
+    """Say that a column is absent, with the likely cause."""
+    message = f"The data have no column {brief(repr(name))}."
+    texts = [str(column) for column in columns]
+    for mark in ";\t|,":
+        joined = [text for text in texts if mark in text and str(name) in text]
+        if joined and len(texts) <= 2:
+            return (
+                f"{message} The header {brief(repr(joined[0]))} looks like several names in one: "
+                f"read the file with sep={mark!r}."
+            )
+    if close := nearest(str(name), columns):
+        message += f" The nearest names are {listing(close)}."
+        if str(close[0]) != str(close[0]).strip():
+            message += " Remove stray spaces with data.columns = data.columns.str.strip()."
+        return message
+    message += f" The columns are {listing(columns)}." if texts else ""
+    if len(texts) == 1 or any(text.startswith("Unnamed: ") for text in texts[1:]):
+        message += " If the file has a title above its header, read it with skiprows=."
+    return message
+
+
+def warn(message: str) -> None:
+    """Give a DataWarning that points at the first caller outside the library."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("bayesglm."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, DataWarning, stacklevel=level)

@@ -1,0 +1,103 @@
+"""A whole formula: its response, terms and offsets, checked against one another."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from bayesglm.errors import FormulaError
+from bayesglm.formula.expression import Expression
+from bayesglm.formula.messages import brief
+from bayesglm.formula.parser import Term, parse_terms
+from bayesglm.formula.scope import Scope
+from bayesglm.formula.tokens import Token, depths, spelling, split
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A parsed formula; the empty term is the intercept."""
+
+    response: tuple[Expression, ...]
+    terms: tuple[Term, ...]
+    offsets: tuple[Expression, ...]
+
+
+def parse_formula(formula: Any, scope: Scope, reserved: Collection[Hashable]) -> Formula:
+    """Read `y ~ terms`; `.` leaves out the response and the `reserved` columns."""
+    left, right = _sides(formula, scope)
+    if not left:
+        raise FormulaError(f"The formula {brief(formula)!r} has no response. Write 'y ~ x'.")
+    response = _response(left, scope)
+    return Formula(response, *_predictors(right, scope, response, reserved))
+
+
+def parse_dispersion(
+    formula: Any, scope: Scope, response: tuple[Expression, ...], reserved: Collection[Hashable]
+) -> Formula:
+    """Read `~ terms`."""
+    left, right = _sides(formula, scope)
+    if left:
+        raise FormulaError("dispersion_formula has no left-hand side. Write it as '~ x'.")
+    terms, offsets = _predictors(right, scope, response, reserved)
+    if offsets:
+        raise FormulaError(f"dispersion_formula cannot hold an offset: remove {offsets[0].name}.")
+    return Formula((), terms, ())
+
+
+def _sides(formula: Any, scope: Scope) -> tuple[list[Token], list[Token]]:
+    if not isinstance(formula, str):
+        raise FormulaError(f"A formula is text such as 'y ~ x', not {type(formula).__name__}.")
+    tokens = split(formula, scope.columns)
+    tildes = [at for at, depth in depths(tokens) if depth == 0 and tokens[at].text == "~"]
+    if len(tildes) > 1:
+        raise FormulaError("A formula has only one '~'. To negate a Boolean, write I(~x).")
+    return (tokens[: tildes[0]], tokens[tildes[0] + 1 :]) if tildes else ([], tokens)
+
+
+def _response(tokens: list[Token], scope: Scope) -> tuple[Expression, ...]:
+    terms = parse_terms(tokens, scope, ())
+    factors = tuple(term[0] for term in terms)
+    outer = {tokens[at].text for at, depth in depths(tokens) if depth == 0}
+    plain = all(len(term) == 1 and not term[0].is_offset for term in terms)
+    if outer & {"-", "*", "/", ":"} or not plain or terms.intercept is not None or not factors:
+        written = brief(spelling(tokens))
+        raise FormulaError(
+            f"{written!r} cannot be a response. For successes out of trials write "
+            f"cbind(successes, trials - successes); for arithmetic write I({written})."
+        )
+    if len(factors) > 2:
+        raise FormulaError(
+            f"The response has {len(factors)} parts, but can only be one column, or successes + "
+            f"failures. For a total, write I({brief(spelling(tokens))})."
+        )
+    return factors
+
+
+def _predictors(
+    tokens: Sequence[Token],
+    scope: Scope,
+    response: tuple[Expression, ...],
+    reserved: Collection[Hashable],
+) -> tuple[tuple[Term, ...], tuple[Expression, ...]]:
+    outcomes = {column for part in response for column in part.columns}
+    dot = [name for name in scope.columns if name not in outcomes and name not in reserved]
+    parsed = parse_terms(tokens, scope, dot)
+    terms: list[Term] = [] if parsed.intercept is False else [()]
+    offsets = []
+    for term in parsed:
+        for factor in term:
+            if factor in response or (len(outcomes) == 1 and outcomes & set(factor.columns)):
+                raise FormulaError(
+                    f"The response is also among the predictors, in {factor.name!r}. Remove it "
+                    "from the right-hand side."
+                )
+            if factor.is_offset and len(term) > 1:
+                raise FormulaError(f"{factor.name} cannot be part of an interaction.")
+        if term[0].is_offset:
+            offsets.append(term[0])
+        else:
+            terms.append(term)
+    if not terms:
+        raise FormulaError("The formula has no terms. Write '~ 1' for an intercept alone.")
+    return tuple(terms), tuple(offsets)
