@@ -109,9 +109,8 @@ class Estimates:
 
     def at(self, theta: Array) -> Array:
         """The reported values at one parameter vector, or at each row of a batch."""
-        groups = self.model.parameters
-        values = [_printed(group, group.matrix.dot(theta[..., group.place])) for group in groups]
-        return np.concatenate(values, axis=-1)
+        with np.errstate(over="ignore"):
+            return np.concatenate([group.at(theta) for group in self.model.parameters], axis=-1)
 
     @cached_property
     def _marginals(self) -> list[tuple[ParameterGroup, Marginals]]:
@@ -131,7 +130,7 @@ class Estimates:
             return each.mean, each.sd
         if not self.maximum_likelihood:
             with np.errstate(over="ignore", invalid="ignore"):
-                return each.transformed_moments(group.transform)  # type: ignore[arg-type]
+                return each.transformed_moments(group.transform)
         # An estimate maps straight through, and its standard error by the delta method.
         step = 1e-4
         low, at, high = _printed(group, each.mean + np.array([[-step], [0], [step]]))

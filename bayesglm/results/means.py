@@ -10,7 +10,9 @@ from bayesglm.arrays import Array
 from bayesglm.results.forecast import OUTSIDE, Forecast
 
 # Nodes for a row, and the largest sd of the linear predictor that they integrate accurately.
-_RESOLUTIONS = ((3, 0.2), (12, 0.9), (48, 2.5), (200, np.inf))
+# A bounded mean tends to a step, which needs close nodes; any other needs far-reaching ones.
+_FOR_BOUNDED = ((3, 0.2), (12, 0.9), (48, 2.5), (400, np.inf))
+_FOR_UNBOUNDED = ((3, 0.15), (12, 0.9), (40, np.inf))
 
 
 def linear_means(forecast: Forecast) -> Array:
@@ -19,13 +21,21 @@ def linear_means(forecast: Forecast) -> Array:
     return np.stack(forecast.center[:count]) if count > 1 else forecast.center[0]
 
 
+def expected_means(forecast: Forecast) -> Array:
+    """The posterior expectation of each row's mean."""
+    if forecast.family.link.name == "identity":
+        return np.where(forecast.inside(), forecast.center[0], np.nan)
+    return mean_moments(forecast)[0]
+
+
 def mean_moments(forecast: Forecast) -> Array:
     """The expectation and sd of each row's mean, stacked."""
     if forecast.source.several_means:
         return _on_cloud(forecast, None)
     found = np.full((2, forecast.n_rows), np.nan)
     pending = forecast.inside()
-    for resolution, reach in _RESOLUTIONS:
+    bounded = np.isfinite(forecast.family.support).all()
+    for resolution, reach in _FOR_BOUNDED if bounded else _FOR_UNBOUNDED:
         attempt = np.zeros((3, forecast.n_rows))
         forecast.fill(attempt, pending, partial(_integrate, resolution=resolution))
         found = np.where(pending, attempt[:2], found)

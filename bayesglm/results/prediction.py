@@ -16,7 +16,7 @@ from bayesglm.errors import AccuracyWarning, UndefinedError
 from bayesglm.posterior.base import Posterior
 from bayesglm.results.arguments import check_alpha, check_draws, generator
 from bayesglm.results.forecast import Forecast, Source
-from bayesglm.results.means import linear_means, mean_limits, mean_moments
+from bayesglm.results.means import expected_means, linear_means, mean_limits, mean_moments
 from bayesglm.results.predictive import log_density, response_limits
 
 if TYPE_CHECKING:
@@ -158,7 +158,7 @@ def response_target(model: GLM, new: Any, **options: Any) -> Target:
 def predict(model: GLM, posterior: Posterior, target: Target, which: str) -> Any:
     """The expectation of each row's mean or linear predictor."""
     source = Source(model.family, model.layout, posterior)
-    work = linear_means if which == "linear" else lambda forecast: mean_moments(forecast)[0]
+    work = linear_means if which == "linear" else expected_means
     if not source.several_means:
         return pd.Series(target.compute(source, work), target.index, name=which, copy=False)
     columns = list(model.family.mean_labels) if which == "linear" else _classes(model)

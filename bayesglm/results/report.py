@@ -118,7 +118,7 @@ def _facts(results: Results) -> tuple[tuple[str, tuple[str, ...]], ...]:
         "Models": [_modelled(model)],
         "Rows": _rows(model),
         "Priors": [] if results.estimates.maximum_likelihood else model.prior_lines(),
-        "Fixed": [", ".join(fixed)] if fixed else [],
+        "Fixed": fixed if results.estimates.maximum_likelihood else [],
         "Method": [f"{results.method}, {trust}. {check.verdict}"],
     }
     if results.estimates.maximum_likelihood:
