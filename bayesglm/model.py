@@ -1,0 +1,330 @@
+"""The model: the one place that joins data, family and priors, and starts a fit."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import fields, replace
+from functools import cached_property, partial
+from typing import Any, NoReturn, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesglm import families, notes
+from bayesglm.arrays import Array
+from bayesglm.design.base import ColumnStatistics
+from bayesglm.design.predictors import Layout
+from bayesglm.design.rows import Observations, Rows
+from bayesglm.errors import AccuracyWarning, InputError
+from bayesglm.families import Family, Response
+from bayesglm.formula import Reader, Table, caller_scope
+from bayesglm.inference import ladder
+from bayesglm.inference.fit import Fit
+from bayesglm.inference.problem import Problem
+from bayesglm.model_prior import PriorChoices, build_prior
+from bayesglm.parameters import ParameterGroup, group_parameters, lay_out, name_coefficients
+from bayesglm.priors import report, sampling
+from bayesglm.priors.assign import Priors
+from bayesglm.priors.base import Prior
+from bayesglm.priors.compiled import ModelPrior
+from bayesglm.priors.target import Coefficients
+from bayesglm.results import Results
+from bayesglm.results.arguments import check_choice, check_draws, generator
+from bayesglm.source import Source
+from bayesglm.start import feasible_start
+
+
+class GLM:
+    """A Bayesian generalized linear model of arrays. It is immutable; `glm` builds one by formula.
+
+    Parameters
+    ----------
+    endog : array_like
+        The response; two columns are successes and failures.
+    exog : array_like, DataFrame or sparse matrix
+        The design. No intercept is added: a constant column is taken to be one.
+    family, prior, prior_intercept, offset, exposure, freq_weights, var_weights, missing
+        As for `glm`.
+
+    Attributes
+    ----------
+    family : Family
+    nobs : int or float
+        The number of rows in use, each counted `freq_weights` times.
+    parameters : tuple of ParameterGroup
+        Everything that a fit reports, in order.
+    """
+
+    family: Family
+    nobs: float
+    reader: Reader
+    table: Table
+    response: Response
+    statistics: tuple[ColumnStatistics, ...]
+    rows: Rows
+    layout: Layout
+    coefficients: tuple[Coefficients, ...]
+    prior: ModelPrior
+    _source: Source
+    _given_family: Family
+    _choices: PriorChoices
+
+    def __init__(
+        self,
+        endog: Any,
+        exog: Any,
+        family: str | Family = "gaussian",
+        *,
+        prior: Priors = None,
+        prior_intercept: Prior | None = None,
+        offset: Any = None,
+        exposure: Any = None,
+        freq_weights: Any = None,
+        var_weights: Any = None,
+        missing: str = "drop",
+    ) -> None:
+        if isinstance(endog, str):
+            raise InputError("GLM takes arrays. For a formula, use bg.glm(formula, data).")
+        arguments = {"endog": endog, "exog": exog, "offset": offset, "exposure": exposure}
+        arguments |= {"freq_weights": freq_weights, "var_weights": var_weights, "missing": missing}
+        self._build(Source.of(arguments, {}), family, PriorChoices(prior, prior_intercept))
+
+    @classmethod
+    def from_formula(
+        cls,
+        formula: str,
+        data: Any,
+        family: str | Family = "gaussian",
+        *,
+        prior: Priors = None,
+        prior_intercept: Prior | None = None,
+        dispersion_formula: str | None = None,
+        prior_dispersion: Priors = None,
+        offset: Any = None,
+        exposure: Any = None,
+        freq_weights: Any = None,
+        var_weights: Any = None,
+        missing: str = "drop",
+    ) -> Self:
+        """Build a Bayesian generalized linear model from a formula.
+
+        Parameters
+        ----------
+        formula : str
+            Such as ``"y ~ x + C(group)"``.
+        data : DataFrame
+            Or a polars frame, an Arrow table or a dict of columns. It is never changed.
+        family : str or Family
+            An object from `bayesglm.families`, or its name in snake case.
+        prior : Prior or dict, optional
+            One prior for every column but the intercept, or priors by term or column name.
+            Whatever is left out has a weakly informative default.
+        prior_intercept : Prior, optional
+        dispersion_formula : str, optional
+            Terms for the log of the family's first extra parameter, such as ``"~ x"``.
+        prior_dispersion : Prior or dict, optional
+            For the columns of `dispersion_formula`, its intercept included.
+        offset, exposure : str or array_like, optional
+            A column name or a vector, added to the linear predictor; `exposure` is logged first.
+        freq_weights, var_weights : str or array_like, optional
+            How many times each row counts, and what divides each row's variance.
+        missing : {"drop", "raise"}
+            What to do with rows that have missing values.
+
+        Returns
+        -------
+        GLM
+        """
+        arguments = {"formula": formula, "data": data, "dispersion_formula": dispersion_formula}
+        arguments |= {"offset": offset, "exposure": exposure, "missing": missing}
+        arguments |= {"freq_weights": freq_weights, "var_weights": var_weights}
+        choices = PriorChoices(prior, prior_intercept, prior_dispersion)
+        return cls.__new__(cls)._build(Source.of(arguments, caller_scope(1)), family, choices)
+
+    def _build(
+        self, source: Source, family: str | Family, choices: PriorChoices, like: GLM | None = None
+    ) -> Self:
+        """Set every attribute, taking the data as `like` read them if it is given."""
+        given = families.resolve(family)
+        reader, table = (like.reader, like.table) if like else source.read()
+        assert table.response is not None
+        response = given.read(table.response, table.var_weights)
+        family, frequency = given.bound_to(response), table.freq_weights
+        layout = lay_out(family, reader.columns)
+        statistics = (
+            like.statistics if like else tuple(each.statistics(frequency) for each in table.designs)
+        )
+        rows = _rows(table, response, statistics)
+        total = float(rows.n_rows if frequency is None else frequency.sum())
+        coefficients = name_coefficients(family, layout, reader.columns, statistics)
+        vars(self).update(
+            family=family,
+            nobs=int(total) if total.is_integer() else total,
+            reader=reader,
+            table=table,
+            response=response,
+            statistics=statistics,
+            rows=rows,
+            layout=layout,
+            coefficients=coefficients,
+            prior=build_prior(choices, family, rows, layout, coefficients, total),
+            _source=source,
+            _given_family=given,
+            _choices=choices,
+        )
+        return self
+
+    def __setattr__(self, name: str, value: Any) -> NoReturn:
+        raise AttributeError(f"A model is immutable; model.replace({name}=...) gives a new one.")
+
+    def __repr__(self) -> str:
+        what = (
+            self.reader.formula or f"{self.response.name} on {self.coefficients[0].width} columns"
+        )
+        return f"<GLM {what}: {self.family.name}, {self.family.link.name} link, n = {self.nobs:,}>"
+
+    def replace(self, **changes: Any) -> Self:
+        """A new model with some of the arguments of `glm`, or of `GLM`, changed."""
+        priors = {each.name for each in fields(PriorChoices)}
+        known = {"family", *priors, *self._source.accepts}
+        if unknown := changes.keys() - known:
+            raise InputError(
+                f"replace() has no argument {min(unknown)!r}; it takes {', '.join(sorted(known))}."
+            )
+        family = changes.pop("family", self._given_family)
+        choices = replace(self._choices, **{key: changes.pop(key) for key in priors & set(changes)})
+        new = type(self).__new__(type(self))
+        if not changes:
+            return new._build(self._source, family, choices, like=self)
+        return new._build(self._source.with_changes(changes, caller_scope(1)), family, choices)
+
+    @cached_property
+    def parameters(self) -> tuple[ParameterGroup, ...]:
+        """Everything that a fit reports, in order."""
+        return group_parameters(self.family, self.layout, self.coefficients)
+
+    @cached_property
+    def problem(self) -> Problem:
+        """The model as the fitting routes see it."""
+        start = feasible_start(self.family, self.rows, self.layout, self.coefficients)
+        return Problem(self.rows, self.layout, self.family, self.prior.joint, start)
+
+    @property
+    def fixed_hyperparameters(self) -> Mapping[str, float]:
+        """The family's extra parameters that are fixed to a number."""
+        return {each.name: each.fixed for each in self.family.extras if each.fixed is not None}
+
+    def fit(
+        self,
+        method: str = "auto",
+        *,
+        seed: int = 0,
+        draws: int | None = None,
+        hessian: str = "full",
+        progress: bool | None = None,
+    ) -> Results:
+        """Compute the posterior. The same call gives the same numbers.
+
+        Parameters
+        ----------
+        method : str
+            "auto" takes the cheapest route that is accurate. The others are "conjugate",
+            "laplace", "corrected_laplace", "variational", "importance", "mcmc", and "mle",
+            which ignores the priors.
+        seed : int
+        draws : int, optional
+            How many draws a sampling route makes.
+        hessian : {"full"}
+        progress : bool, optional
+            Whether long work shows a progress bar; by default it does on a terminal.
+
+        Returns
+        -------
+        Results
+
+        Warns
+        -----
+        AccuracyWarning
+            If the result falls short of the accuracy targets.
+        """
+        check_choice("hessian", hessian, ["full"])
+        ladder.check_options(method, seed, draws)
+        notes.require_estimate(self, use_prior=method != "mle")
+        fit = ladder.fit(self.problem, method, seed=seed, draws=draws, progress=progress)
+        if not fit.check.passed:
+            warnings.warn(fit.check.verdict, AccuracyWarning, stacklevel=2)
+        return Results(self, fit, partial(notes.describe, self, fit))
+
+    def undefined_moments(self, fit: Fit) -> Mapping[str, int]:
+        """The parameters known to have no posterior mean (1), or a mean but no sd (2)."""
+        return {} if fit.method == "mle" else self._missing_moments
+
+    @cached_property
+    def _missing_moments(self) -> Mapping[str, int]:
+        return notes.missing_moments(self)
+
+    def new_rows(
+        self,
+        new: Any,
+        *,
+        response: bool = False,
+        weights: bool = False,
+        offset: Any = None,
+        exposure: Any = None,
+    ) -> tuple[Rows, Table]:
+        """New data, coded and centred as the training data were."""
+        table = self.reader.read(
+            new, response=response, weights=weights, offset=offset, exposure=exposure
+        )
+        read = table.response and self.family.read_new(
+            table.response, table.var_weights, self.response
+        )
+        return _rows(table, read, self.statistics), table
+
+    def prior_summary(self) -> pd.DataFrame:
+        """Each parameter's prior, with the numbers that defaults and `autoscale` came to."""
+        return report.table(self.prior, self.fixed_hyperparameters)
+
+    prior_table = prior_summary
+
+    def prior_lines(self) -> list[str]:
+        """The priors in a few short strings."""
+        return report.lines(self.prior, self.fixed_hyperparameters)
+
+    def prior_density(self, name: str, x: Array) -> Array | None:
+        """A reported parameter's marginal prior density; None where it has no closed form."""
+        return report.density(self.prior, name, np.asarray(x, float))
+
+    def sample_prior(self, draws: int = 1000, seed: int | np.random.Generator = 0) -> pd.DataFrame:
+        """Draws of every parameter from its prior: a row per draw, a column per parameter."""
+        check_draws(draws, self.prior.joint.size)
+        theta = sampling.sample(self.prior.joint, draws, generator(seed))
+        values = np.hstack([group.at(theta) for group in self.parameters])
+        names = [name for group in self.parameters for name in group.names]
+        return pd.DataFrame(values, pd.RangeIndex(draws, name="draw"), names)
+
+    def simulate(self, draws: int = 1000, seed: int | np.random.Generator = 0) -> pd.DataFrame:
+        """Responses from the prior predictive distribution: a row per data row, a column per draw.
+
+        A response is NaN where the drawn coefficients put its mean outside the family's range.
+        """
+        check_draws(draws, max(self.rows.n_rows, self.prior.joint.size))
+        rng = generator(seed)
+        theta = sampling.sample(self.prior.joint, draws, rng)
+        values = np.empty((self.rows.n_rows, draws))
+        step = self.rows.designs[0].block_rows
+        for first in range(0, len(values), step):
+            block = self.rows.take(slice(first, first + step))
+            eta = self.layout.predictors(block).at(theta)
+            values[first : first + step] = self.family.sample(eta, block.observed.size, rng).T
+        return pd.DataFrame(values, self.table.index, pd.RangeIndex(draws, name="draw"), copy=False)
+
+
+glm = GLM.from_formula
+
+
+def _rows(table: Table, response: Response | None, stats: tuple[ColumnStatistics, ...]) -> Rows:
+    y, size = (None, table.var_weights) if response is None else (response.y, response.size)
+    observed = Observations(y, size, table.freq_weights, table.offset)
+    return Rows(table.designs, tuple(each.center for each in stats), observed)

@@ -1,0 +1,57 @@
+"""Plain words on where the prior, not the data, decides a result."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from bayesglm.inference.fit import Fit
+from bayesglm.notes.conflict import conflicting
+from bayesglm.notes.findings import Findings, examine, require_estimate
+from bayesglm.notes.moments import missing_moments
+from bayesglm.priors.arguments import listing
+
+if TYPE_CHECKING:
+    from bayesglm.model import GLM
+
+__all__ = ["describe", "missing_moments", "require_estimate"]
+
+
+def describe(model: GLM, fit: Fit) -> tuple[str, ...]:
+    """The notes on a fit. Maximum likelihood has none: it refuses what would call for one."""
+    if fit.method == "mle":
+        return ()
+    found = examine(model)
+    notes = [f"{each}, so only the prior identifies {_its(each.names)}." for each in found.aliasing]
+    notes += [
+        f"{each}. The data give the direction of the effect, and the prior sets its size."
+        for each in found.levels
+    ]
+    if found.separation:
+        notes.append(
+            f"{found.separation}. The data give the direction of the effect, and the prior sets "
+            "its size."
+        )
+    elif names := conflicting(model, fit.posterior, _unbounded(model, found)):
+        notes.append(
+            f"The prior of {listing(names, 6)} is in conflict with the data, which point to values "
+            "that it all but rules out. Check its units and scale in prior_summary()."
+        )
+    return tuple(notes)
+
+
+def _its(names: tuple[str, ...]) -> str:
+    return "its coefficient" if len(names) == 1 else "the separate coefficients"
+
+
+def _unbounded(model: GLM, found: Findings) -> set[str]:
+    """Coefficients that the data push for ever, and which any prior must therefore resist."""
+    among = model.coefficients[0]
+    names = {
+        name
+        for each in found.levels
+        if each.term
+        for name in among.names[among.columns.terms[each.term]]
+    }
+    if found.levels and among.columns.intercept is not None:
+        names.add(among.names[among.columns.intercept])
+    return names

@@ -1,0 +1,88 @@
+"""Everything that leaves some of a model's coefficients without an estimate from the data alone."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesglm.arrays import Array
+from bayesglm.errors import FitError
+from bayesglm.notes.aliasing import Aliasing, find_aliasing
+from bayesglm.notes.levels import PureLevels, pure_levels
+from bayesglm.notes.separation import (
+    Separation,
+    can_separate,
+    clearly_overlapping,
+    find_separation,
+)
+from bayesglm.priors.independent import Flat
+from bayesglm.priors.target import Coefficients
+
+if TYPE_CHECKING:
+    from bayesglm.model import GLM
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What was found among some coefficients."""
+
+    aliasing: list[Aliasing]
+    levels: list[PureLevels]
+    separation: Separation | None
+
+
+def examine(model: GLM, chosen: list[Array] | None = None) -> Findings:
+    """Examine the chosen coefficients of each design; by default, all of them."""
+    chosen = chosen or [np.arange(len(among.names)) for among in model.coefficients]
+    aliasing = []
+    for design, among in enumerate(model.coefficients):
+        vectors = np.split(
+            chosen[design], np.flatnonzero(np.diff(chosen[design] // among.width)) + 1
+        )
+        # Classes that share their columns share the finding too.
+        distinct = {(each % among.width).tobytes(): each for each in vectors[::-1] if len(each)}
+        aliasing += [
+            found for each in distinct.values() for found in find_aliasing(model, design, each)
+        ]
+    free, mean = chosen[0], model.coefficients[0]
+    too_wide = len(free) > model.rows.n_rows * len(model.family.mean_labels)
+    if not len(free) or too_wide or not can_separate(model) or clearly_overlapping(model, free):
+        return Findings(aliasing, [], None)
+    levels = pure_levels(model) if len(free) == len(mean.names) else []
+    explained = np.logical_or.reduce([each.rows for each in levels]) if levels else None
+    return Findings(aliasing, levels, find_separation(model, free, explained))
+
+
+def require_estimate(model: GLM, use_prior: bool) -> None:
+    """Refuse to fit coefficients that neither the data nor a prior hold to a finite size."""
+    chosen = [_flat(model, among) for among in model.coefficients] if use_prior else None
+    if chosen and not any(map(len, chosen)):
+        return
+    found = examine(model, chosen)
+    missing = (
+        "a flat prior gives no estimate" if use_prior else "maximum likelihood has no estimate"
+    )
+    remedy = "use a proper prior, such as the default"
+    if not use_prior:
+        remedy = "fit with priors, by method='auto'"
+    for aliased in found.aliasing:
+        raise FitError(f"{aliased}, so {missing}. Drop what is redundant, or {remedy}.")
+    for separated in filter(None, [*found.levels, found.separation]):
+        raise FitError(
+            f"{separated}. Coefficients can then grow without limit, so {missing}: {remedy}."
+        )
+
+
+def _flat(model: GLM, among: Coefficients) -> Array:
+    """The coefficients with flat priors.
+
+    A default intercept goes with them: its prior would hold them only at some absurd size.
+    """
+    own = [each for each in model.prior.assignments if each.target.among is among]
+    flat = [each.target.chosen for each in own if isinstance(each.prior, Flat)]
+    if not flat:
+        return np.array([], int)
+    flat += [each.target.chosen[each.target.is_intercept] for each in own if each.default]
+    return np.sort(np.concatenate(flat))

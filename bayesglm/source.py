@@ -1,0 +1,62 @@
+"""What a model was built from, kept so that a changed model can be built from it again."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from bayesglm.errors import InputError
+from bayesglm.formula import Reader, Table, read_arrays, read_formula
+
+ROW_OPTIONS = "offset", "exposure", "freq_weights", "var_weights", "missing"
+_FORMULA_ARGUMENTS = "formula", "data", "dispersion_formula", *ROW_OPTIONS
+_ARRAY_ARGUMENTS = "endog", "exog", *ROW_OPTIONS
+_BULK = "data", "endog", "exog"
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """The arguments that decide a model's rows and columns, and the names that a formula sees."""
+
+    arguments: Mapping[str, Any]
+    scope: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any], scope: Mapping[str, Any]) -> Source:
+        """Hold on to the arguments as they are now, and to no more of the scope than they name."""
+        text = f"{arguments.get('formula')} {arguments.get('dispersion_formula')}"
+        named = {name: scope[name] for name in re.findall(r"\w+", text) if name in scope}
+        held = {
+            name: value.copy(deep=False) if isinstance(value, pd.DataFrame) else value
+            for name, value in arguments.items()
+        }
+        return cls(held, named)
+
+    @property
+    def accepts(self) -> tuple[str, ...]:
+        """The names of the arguments."""
+        return _FORMULA_ARGUMENTS if "formula" in self.arguments else _ARRAY_ARGUMENTS
+
+    def read(self) -> tuple[Reader, Table]:
+        """Read the data."""
+        if absent := [name for name in self.accepts if name not in self.arguments]:
+            raise InputError(
+                "A model that was pickled or saved keeps only the rows and columns that it uses. "
+                f"To change those, pass {' and '.join(f'{name}=' for name in absent)} as well."
+            )
+        if "formula" in self.arguments:
+            return read_formula(**self.arguments, scope=self.scope)
+        return read_arrays(**self.arguments)
+
+    def with_changes(self, changes: Mapping[str, Any], scope: Mapping[str, Any]) -> Source:
+        """The source with some arguments replaced."""
+        return Source.of({**self.arguments, **changes}, {**self.scope, **scope})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The user's whole table, and whatever else was in scope, do not belong in a pickle.
+        kept = {name: value for name, value in self.arguments.items() if name not in _BULK}
+        return Source, (kept,)

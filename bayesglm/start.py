@@ -1,0 +1,111 @@
+"""A parameter vector at which every row has positive likelihood."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import sparse
+
+from bayesglm.arrays import Array
+from bayesglm.design.predictors import Layout
+from bayesglm.design.rows import Block, Rows
+from bayesglm.errors import DataError
+from bayesglm.families import Family
+from bayesglm.priors.target import Coefficients
+
+_SAMPLE_ROWS = 2000
+_WIDEST_LEAST_SQUARES = 1000
+_MOST_ROUNDS = 50
+
+
+def feasible_start(
+    family: Family, rows: Rows, layout: Layout, coefficients: Sequence[Coefficients]
+) -> Array:
+    """Coefficients that give each predictor about the constant that the family suggests."""
+    theta = np.zeros(layout.size)
+    constants = family.start(rows.observed)
+    for design, place, constant in zip(layout.designs, layout.places, constants, strict=True):
+        if design is None:
+            theta[place] = constant
+        elif (intercept := coefficients[design].columns.intercept) is not None:
+            theta[place.start + intercept] = constant
+        elif constant != 0:
+            theta[place] = constant * _closest_to_one(rows, design, coefficients[design])
+    low, high = _domain(family)
+    if len(family.mean_labels) == 1 and (np.isfinite(low) or np.isfinite(high)):
+        mean = layout.places[0]
+        room = min(constants[0] - low, high - constants[0])
+        room = room if room > 0 else 1.0
+        theta[mean] = _within(theta[mean], low, high, room, rows, coefficients[0], family)
+    return theta
+
+
+def _sample(rows: Rows) -> Array:
+    return np.arange(0, rows.n_rows, -(-rows.n_rows // _SAMPLE_ROWS))
+
+
+def _closest_to_one(rows: Rows, design: int, among: Coefficients) -> Array:
+    """The least-squares coefficients of a column of ones, on a sample of the rows."""
+    if among.width > _WIDEST_LEAST_SQUARES:
+        return np.zeros(among.width)
+    matrix = rows.take(_sample(rows)).matrices[design]
+    ones, unit = np.ones(matrix.shape[0]), among.unit
+    gram = matrix.gram(ones) / np.outer(unit, unit)
+    return np.linalg.lstsq(gram, matrix.pull(ones) / unit, rcond=1e-12)[0] / unit
+
+
+def _domain(family: Family) -> tuple[float, float]:
+    """The values of eta that keep the mean inside the support."""
+    with np.errstate(all="ignore"):
+        low, high = np.sort(family.link(np.array(family.support, float)))
+    return (low, high) if low < high else (-np.inf, np.inf)
+
+
+def _within(
+    guess: Array,
+    low: float,
+    high: float,
+    room: float,
+    rows: Rows,
+    among: Coefficients,
+    family: Family,
+) -> Array:
+    """`guess`, or coefficients from a linear programme on the rows that it leaves outside."""
+
+    def clearance(block: Block) -> Array:
+        matrix, offset = block.matrices[0], block.observed.offset
+        eta = matrix.dot(guess) + (0.0 if offset is None else offset)
+        return np.minimum(eta - low, high - eta)
+
+    chosen = _sample(rows)
+    for attempt in range(_MOST_ROUNDS):
+        clear = np.concatenate(rows.map(clearance))
+        outside = np.flatnonzero(clear <= 0)
+        fresh = np.setdiff1d(outside, chosen) if attempt else outside
+        if not len(fresh):
+            break
+        chosen = np.union1d(chosen, fresh[np.argsort(clear[fresh])[:_SAMPLE_ROWS]])
+        guess = _deepest(rows.take(chosen), low / room, high / room, room, among.unit)
+    if (clear < 0).any():
+        raise DataError(
+            f"No coefficients keep every row's mean inside the {family.name} family's range under "
+            f"the {family.link.name} link. Add an intercept, or use another link."
+        )
+    return guess
+
+
+def _deepest(block: Block, low: float, high: float, room: float, unit: Array) -> Array:
+    """Coefficients that keep eta / room as far inside (low, high) as they can, up to one."""
+    from scipy.optimize import linprog
+
+    x = block.matrices[0].to_array() / unit
+    offset = np.zeros(len(x)) if block.observed.offset is None else block.observed.offset / room
+    movable = x.any(axis=1)
+    x, offset = x[movable], offset[movable]
+    sides = [(sign, end) for sign, end in [(-1, low), (1, high)] if np.isfinite(end)]
+    left = sparse.vstack([sparse.csr_array(np.c_[sign * x, np.ones(len(x))]) for sign, _ in sides])
+    right = np.concatenate([sign * (end - offset) for sign, end in sides])
+    bounds = [(None, None)] * len(unit) + [(None, 1.0)]
+    found = linprog(np.r_[np.zeros(len(unit)), -1.0], left, right, bounds=bounds)
+    return found.x[:-1] * room / unit
