@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesglm.arrays import Array
 from bayesglm.design.matrix import Matrix
+from bayesglm.inference.ladder import conditional_mode
 from bayesglm.posterior.base import Marginals, Posterior
 from bayesglm.results.estimates import Estimates
 
@@ -26,8 +27,6 @@ def reported_theta(estimates: Estimates) -> Array:
 
 def mode_theta(estimates: Estimates) -> Array:
     """The coefficients' mode, with the hyperparameters held at their reported values."""
-    from bayesglm.inference.ladder import conditional_mode
-
     start = reported_theta(estimates)
     if estimates.maximum_likelihood:
         return start

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -11,76 +10,19 @@ import numpy as np
 import pandas as pd
 
 from bayesglm.arrays import Array
-from bayesglm.design.rows import Rows
 from bayesglm.errors import AccuracyWarning, UndefinedError
 from bayesglm.posterior.base import Posterior
 from bayesglm.results.arguments import check_alpha, check_draws, generator
 from bayesglm.results.forecast import Forecast, Source
 from bayesglm.results.means import expected_means, linear_means, mean_limits, mean_moments
 from bayesglm.results.predictive import log_density, response_limits
+from bayesglm.results.target import Target, response_target
 
 if TYPE_CHECKING:
     from bayesglm.model import GLM
 
 _MEAN_COLUMNS = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
 _OBS_COLUMNS = ["obs_ci_lower", "obs_ci_upper"]
-
-
-@dataclass(frozen=True, eq=False)
-class Target:
-    """The usable rows of an input, and where they stand in it."""
-
-    rows: Rows
-    index: pd.Index
-    kept: Array | None = None
-
-    @classmethod
-    def of(cls, model: GLM, new: Any, **options: Any) -> Target:
-        """The rows of `new`, or the fitted rows when it is None."""
-        given = [name for name in ("offset", "exposure") if options.get(name) is not None]
-        if new is None and not given:
-            return cls(model.rows, model.table.index)
-        rows, table = model.new_rows(model.table.data if new is None else new, **options)
-        return cls(rows, table.input_index, table.kept)
-
-    def compute(self, source: Source, work: Any, shape: tuple[int, ...] = ()) -> Array:
-        """`work` for each usable row, and NaN of the given shape for the others."""
-        if not self.rows.n_rows:
-            return np.full((*shape, len(self.index)), np.nan)
-        found = source.over(self.rows, work)
-        self.warn_of_gaps(source, found)
-        return self.spread(found)
-
-    def spread(self, found: Array) -> Array:
-        """Values for the usable rows, placed among NaN for the others."""
-        if self.kept is None:
-            return found
-        whole = np.full((*found.shape[:-1], len(self.index)), np.nan)
-        whole[..., self.kept] = found
-        return whole
-
-    def warn_of_gaps(self, source: Source, found: Array) -> None:
-        """Warn of usable rows that the link's domain leaves without an answer."""
-        if not source.restricted:
-            return
-        gaps = np.flatnonzero(np.isnan(found).reshape(-1, found.shape[-1]).all(axis=0))
-        if len(gaps):
-            warnings.warn(
-                f"The linear predictor may lie outside the domain of the "
-                f"{source.family.link.name} link in {self.name(gaps)}, so the result there is "
-                "NaN. Predict nearer to the data, or use a link without limits, such as the "
-                "family's default.",
-                AccuracyWarning,
-                stacklevel=5,
-            )
-
-    def name(self, positions: Array) -> str:
-        """Words for some of the usable rows."""
-        labels = self.index[positions if self.kept is None else self.kept[positions]]
-        if len(labels) == 1:
-            return f"row {labels[0]}"
-        shown = ", ".join(map(str, labels[:5])) + (", ..." if len(labels) > 5 else "")
-        return f"{len(labels):,} rows ({shown})"
 
 
 class Prediction:
@@ -146,13 +88,6 @@ class Prediction:
 
     def __repr__(self) -> str:
         return f"<Prediction for {len(self._target.index):,} rows: see summary_frame()>"
-
-
-def response_target(model: GLM, new: Any, **options: Any) -> Target:
-    """The rows with the trials or variance weights that a new response depends on."""
-    if model.rows.observed.size is None or not model.family.discrete:
-        return Target.of(model, new, weights=model.rows.observed.size is not None, **options)
-    return Target.of(model, new, response=_has_trials(model, new), **options)
 
 
 def predict(model: GLM, posterior: Posterior, target: Target, which: str) -> Any:
@@ -224,7 +159,3 @@ def _classes(model: GLM) -> list[Any]:
     if model.response.levels is None:
         raise UndefinedError("A family with several means needs a response with named classes.")
     return list(model.response.levels)
-
-
-def _has_trials(model: GLM, new: Any) -> bool:
-    return True

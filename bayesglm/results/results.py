@@ -21,10 +21,11 @@ from bayesglm.results import arguments, prediction
 from bayesglm.results.diagnostics import Diagnostics, diagnose
 from bayesglm.results.estimates import Estimates
 from bayesglm.results.plugin import PointMass, mode_theta, reported_theta
-from bayesglm.results.prediction import Prediction, Target
+from bayesglm.results.prediction import Prediction
 from bayesglm.results.report import summarize
 from bayesglm.results.residuals import Residuals
 from bayesglm.results.summary import Summary
+from bayesglm.results.target import Target, response_target
 
 if TYPE_CHECKING:
     from bayesglm.model import GLM
@@ -270,7 +271,7 @@ class Results:
         The rows of a column share one draw of the parameters. Binomial responses are counts of
         successes. The other arguments are `predict`'s.
         """
-        target = prediction.response_target(self.model, new, offset=offset, exposure=exposure)
+        target = response_target(self.model, new, offset=offset, exposure=exposure)
         return prediction.simulate(self.model, self._posterior(plugin), target, draws, seed)
 
     def log_predictive_density(

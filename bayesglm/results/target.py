@@ -1,0 +1,101 @@
+"""The rows that a prediction is for."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayesglm.arrays import Array
+from bayesglm.design.rows import Rows
+from bayesglm.errors import AccuracyWarning
+from bayesglm.formula.frames import as_frame, is_frame
+from bayesglm.results.forecast import Forecast, Source
+
+if TYPE_CHECKING:
+    from bayesglm.model import GLM
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """The usable rows of an input, and where they stand in it."""
+
+    rows: Rows
+    index: pd.Index
+    kept: Array | None = None
+
+    @classmethod
+    def of(cls, model: GLM, new: Any, **options: Any) -> Target:
+        """The rows of `new`, or the fitted rows when it is None."""
+        given = [name for name in ("offset", "exposure") if options.get(name) is not None]
+        if new is None and not given:
+            return cls(model.rows, model.table.index)
+        rows, table = model.new_rows(model.table.data if new is None else new, **options)
+        return cls(rows, table.input_index, table.kept)
+
+    def compute(
+        self, source: Source, work: Callable[[Forecast], Array], shape: tuple[int, ...] = ()
+    ) -> Array:
+        """`work` for each usable row, and NaN of the given shape for the others."""
+        if not self.rows.n_rows:
+            return np.full((*shape, len(self.index)), np.nan)
+        found = source.over(self.rows, work)
+        self.warn_of_gaps(source, found)
+        return self.spread(found)
+
+    def spread(self, found: Array) -> Array:
+        """Values for the usable rows, placed among NaN for the others."""
+        if self.kept is None:
+            return found
+        whole = np.full((*found.shape[:-1], len(self.index)), np.nan)
+        whole[..., self.kept] = found
+        return whole
+
+    def warn_of_gaps(self, source: Source, found: Array) -> None:
+        """Warn of usable rows that the link's domain leaves without an answer."""
+        if not source.restricted:
+            return
+        gaps = np.flatnonzero(np.isnan(found).reshape(-1, found.shape[-1]).all(axis=0))
+        if len(gaps):
+            warnings.warn(
+                f"The linear predictor may lie outside the domain of the "
+                f"{source.family.link.name} link in {self.name(gaps)}, so the result there is "
+                "NaN. Predict nearer to the data, or use a link without limits, such as the "
+                "family's default.",
+                AccuracyWarning,
+                stacklevel=5,
+            )
+
+    def name(self, positions: Array) -> str:
+        """Words for some of the usable rows."""
+        labels = self.index[positions if self.kept is None else self.kept[positions]]
+        if len(labels) == 1:
+            return f"row {labels[0]}"
+        shown = ", ".join(map(str, labels[:5])) + (", ..." if len(labels) > 5 else "")
+        return f"{len(labels):,} rows ({shown})"
+
+
+def response_target(model: GLM, new: Any, **options: Any) -> Target:
+    """The rows with the trials or variance weights that a new response depends on."""
+    sized = model.rows.observed.size is not None
+    if not (sized and model.family.discrete):
+        return Target.of(model, new, weights=sized, **options)
+    if new is None or isinstance(new, tuple):
+        return Target.of(model, new, response=True, **options)
+    if model.reader.formula is None and not is_frame(new):
+        return Target.of(model, new, **options)
+    frame = as_frame(new)
+    parts = [factor.expression for factor in model.reader.response]  # type: ignore[attr-defined]
+    names = [name for part in parts for name in part.columns]
+    # The trials of cbind(s, n - s) do not depend on s, which new rows seldom have.
+    cancelled = [part.columns[0] for part in parts if part.is_column]
+    if cancelled := [name for name in cancelled if names.count(name) > 1]:
+        columns = {name: frame.fetch(name) for name, count in frame.counts.items() if count == 1}
+        new = pd.DataFrame(columns | dict.fromkeys(cancelled, 0), frame.index, copy=False)
+    needed = set(names) - set(cancelled)
+    has_trials = not needed or not needed.isdisjoint(frame.counts)
+    return Target.of(model, new, response=has_trials, **options)

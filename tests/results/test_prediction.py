@@ -1,0 +1,215 @@
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import optimize, special, stats
+
+import bayesglm as bg
+from bayesglm.errors import AccuracyWarning, InputError
+from bayesglm.results import forecast
+
+ORIGIN = pd.DataFrame({"x": [0.0]})
+OBS = ["obs_ci_lower", "obs_ci_upper"]
+SCORES = np.linspace(-12, 12, 48_001)
+WEIGHTS = stats.norm.pdf(SCORES) * (SCORES[1] - SCORES[0])
+
+
+def intervals(results, new=ORIGIN, alpha=0.05, **options):
+    return results.get_prediction(new, **options).summary_frame(alpha)
+
+
+def test_linear_predictions_are_the_classical_ones(linear, data):
+    new = pd.DataFrame({"x": [0, 1, 1e4, 0], "z": [3, 0, 3, 3], "y": [1, 4, 2.1e4, 200]})
+    ols = smf.ols("y ~ x + z", data).fit()
+    theirs = ols.get_prediction(new).summary_frame(0.1)
+    columns = theirs.columns.drop("mean_se")
+    assert_allclose(intervals(linear, new, 0.1)[columns], theirs[columns], rtol=1e-6)
+    scale = np.sqrt(theirs["mean_se"] ** 2 + ols.scale)
+    expected = stats.t.logpdf(new.y, ols.df_resid, theirs["mean"], scale)
+    assert_allclose(linear.log_predictive_density(new[:3]), expected[:3], atol=1e-6)
+
+
+def test_plugin_uses_the_mode_and_the_reported_sigma(linear, data):
+    law = stats.norm(np.c_[np.ones(20), data.x, data.z] @ linear.mode, linear.hyperparameters.sigma)
+    frame = intervals(linear, data, plugin=True)
+    assert_allclose(frame[OBS].T, law.interval(0.95), atol=1e-7)
+    assert_allclose(frame["mean_se"], 0)
+    assert_allclose(linear.predict(plugin=True), law.mean())
+    assert_allclose(linear.log_predictive_density(plugin=True), law.logpdf(data.y))
+
+
+@pytest.mark.parametrize("sd", [0.01, 0.14, 0.19, 0.8, 2.4, 4, 40])
+def test_means_match_quadrature_at_any_spread(known, sd):
+    cases = [("event", "binomial", special.expit), ("count", "poisson", np.exp)]
+    for response, family, inverse in cases[: 2 if sd < 3 else 1]:
+        row = intervals(known(f"{response} ~ x", family, [1.3, 0], [sd, 1])).iloc[0]
+        means = inverse(1.3 + sd * SCORES)
+        mean = WEIGHTS @ means
+        spread = np.sqrt(WEIGHTS @ (means - mean) ** 2)
+        assert_allclose(row["mean"], mean, atol=1e-3 * spread)
+        assert_allclose(row["mean_se"], spread, rtol=2e-3)
+        assert_allclose(row.iloc[2:4], inverse(stats.norm.interval(0.95, 1.3, sd)))
+
+
+@pytest.mark.parametrize(
+    ("mean", "sd"), [(-3, 0.1), (1, 0.05), (1, 0.5), (3, 2), (5, 0.02), (8, 0.03), (9, 0.4), (0, 5)]
+)
+def test_poisson_limits_and_density_match_quadrature(known, mean, sd):
+    results = known("count ~ x", "poisson", [mean, 0], [sd, 1])
+    rates = np.exp(mean + sd * SCORES)
+    for limit, tail in zip(intervals(results)[OBS].iloc[0], [0.025, 0.975], strict=True):
+        assert limit == round(limit)
+        below, at = (WEIGHTS @ stats.poisson.cdf(limit - step, rates) for step in (1, 0))
+        assert below - 1e-4 < tail <= at + 1e-4
+        found = results.log_predictive_density(ORIGIN.assign(count=limit))
+        assert_allclose(found, np.log(WEIGHTS @ stats.poisson.pmf(limit, rates)), atol=2e-3)
+
+
+def test_huge_counts_take_the_limits_and_density_of_their_mean(known):
+    results = known("count ~ x", "poisson", [25, 0], [0.5, 1])
+    law = stats.lognorm(0.5, scale=np.exp(25))
+    assert_allclose(intervals(results)[OBS].iloc[0], law.interval(0.95), rtol=1e-3)
+    found = results.log_predictive_density(ORIGIN.assign(count=1e11))
+    assert_allclose(found, law.logpdf(1e11), atol=1e-3)
+
+
+@pytest.mark.parametrize(("sd", "shape_sd"), [(0.02, 0.02), (0.3, 0.4), (2, 0.4), (12, 0.2)])
+def test_gamma_limits_and_density_allow_for_the_unknown_shape(known, sd, shape_sd):
+    results = known("amount ~ x", "gamma", [1, 0, 2], [sd, 1, shape_sd])
+    scores, weights = np.polynomial.hermite_e.hermegauss(12)
+    shapes = np.exp(2 + shape_sd * scores)[:, None]
+    law = stats.gamma(shapes, scale=np.exp(1 + sd * SCORES[::40]) / shapes)
+
+    def average(values):
+        return weights @ values @ WEIGHTS[::40] * 40 / weights.sum()
+
+    limits = intervals(results)[OBS].iloc[0]
+    assert_allclose([average(law.cdf(limit)) for limit in limits], [0.025, 0.975], atol=5e-4)
+    found = results.log_predictive_density(ORIGIN.assign(amount=4.0))
+    assert_allclose(found, np.log(average(law.pdf(4.0))), atol=5e-3)
+
+
+def test_a_decreasing_link_keeps_its_limits_in_order(known):
+    family = bg.families.Gamma(link="inverse", shape=400.0)
+    row = intervals(known("amount ~ x", family, [0.002, 0], [0.0003, 1])).iloc[0]
+    means = 1 / (0.002 + 0.0003 * SCORES[14_000:-14_000])
+    weights = WEIGHTS[14_000:-14_000]
+    assert_allclose(row["mean"], weights @ means, rtol=1e-4)
+    assert_allclose(row["mean_se"], np.sqrt(weights @ (means - weights @ means) ** 2), rtol=2e-3)
+    assert row["mean_ci_lower"] < row["mean"] < row["mean_ci_upper"]
+    upper = optimize.brentq(
+        lambda y: weights @ stats.gamma.cdf(y, 400, scale=means / 400) - 0.975, 100, 5000
+    )
+    assert_allclose(row["obs_ci_upper"], upper, rtol=1e-4)
+
+
+def test_binomial_limits_use_the_trials_of_the_new_rows(known):
+    results = known("cbind(s, f) ~ x", "binomial", [0.5, 0], [0.4, 1])
+    new = pd.DataFrame({"x": 0.0, "s": [10, 0, np.nan], "f": [40, 7, 1]})
+    frame = intervals(results, new)
+    for row, trials in enumerate([50, 7]):
+        counts = np.arange(trials + 1)[:, None]
+        cdf = stats.binom.cdf(counts, trials, special.expit(0.5 + 0.4 * SCORES[::20]))
+        expected = np.searchsorted(cdf @ WEIGHTS[::20] * 20, [0.025, 0.975]) / trials
+        assert_allclose(frame[OBS].iloc[row], expected)
+    assert frame.iloc[2].isna().tolist() == [False] * 4 + [True] * 2
+    assert intervals(results)[OBS].iloc[0].tolist() == [0, 1]
+    assert 7 < results.simulate(new, 200).iloc[0].max() <= 50
+
+
+def test_trials_alone_are_enough(known):
+    results = known("cbind(s, n - s) ~ x", "binomial", [0.5, 0], [0.4, 1])
+    new = ORIGIN.assign(n=50)
+    assert intervals(results, new).equals(intervals(results, new.assign(s=3)))
+
+
+def test_binary_limits_follow_the_probability(known):
+    results = known("event ~ x", "binomial", [0, 1], [0.1, 0.01])
+    frame = intervals(results, pd.DataFrame({"x": [-4, -3, 3, 4]}))
+    assert frame[OBS].to_numpy().tolist() == [[0, 0], [0, 1], [0, 1], [1, 1]]
+
+
+@pytest.mark.parametrize(
+    ("formula", "family"),
+    [("y ~ x", "gaussian"), ("count ~ x", "poisson"), ("amount ~ x", "gamma")],
+)
+def test_a_row_gives_the_same_alone_in_a_batch_or_in_pieces(data, formula, family, monkeypatch):
+    results = bg.glm(formula, data, family).fit()
+    new = data[:4].assign(x=[0, np.nan, 1, 4]).set_axis([7, 7, 3, 1])
+
+    def everything(rows):
+        return intervals(results, rows).assign(
+            predict=results.predict(rows).to_numpy(),
+            density=results.log_predictive_density(rows.assign(**guess(rows))).to_numpy(),
+        )
+
+    def guess(rows):
+        return {results.model.response.name: np.ceil(results.predict(rows).to_numpy())}
+
+    batch = everything(new)
+    assert batch.index.equals(new.index)
+    assert batch.isna().all(axis=1).tolist() == [False, True, False, False]
+    assert_allclose(pd.concat(everything(new[at : at + 1]) for at in range(4)), batch, rtol=1e-7)
+    monkeypatch.setattr(forecast, "_BUDGET", 1)
+    assert_allclose(everything(new), batch, rtol=1e-7)
+
+
+def test_no_rows_give_no_rows(linear, data):
+    assert linear.predict(data[:0]).shape == (0,)
+    assert intervals(linear, data[:0]).shape == (0, 6)
+    assert linear.simulate(data[:0], 3).shape == (0, 3)
+
+
+def test_rows_that_may_leave_the_domain_are_nan_with_a_warning(known):
+    results = known("count ~ x", bg.families.Poisson(link="identity"), [5, 1], [0.5, 0.1])
+    new = pd.DataFrame({"x": [0, -4, -20], "count": 1})
+    for call in (
+        results.predict,
+        results.log_predictive_density,
+        lambda new: intervals(results, new),
+    ):
+        with pytest.warns(AccuracyWarning, match=r"identity link in 2 rows \(1, 2\)"):
+            found = pd.DataFrame(call(new))
+        assert found.isna().all(axis=1).tolist() == [False, True, True]
+    with pytest.warns(AccuracyWarning, match="identity link"):
+        assert results.simulate(new, 10).iloc[2].isna().all()
+    assert_allclose(results.predict(new, which="linear"), [5, 1, -15], atol=1e-9)
+
+
+def test_exposure_and_variance_weights_come_from_the_new_rows(known, data):
+    rates = known("count ~ x", "poisson", [1, 0], [0.2, 1], exposure="w")
+    assert_allclose(rates.predict(ORIGIN.assign(w=3)), 3 * np.exp(1.02), rtol=1e-6)
+    assert_allclose(rates.predict(ORIGIN, exposure=[3]), 3 * np.exp(1.02), rtol=1e-6)
+    assert_allclose(rates.predict(exposure=2 * data.w), 2 * rates.predict(), rtol=1e-6)
+    family = bg.families.Gaussian(sigma=2.0)
+    weighted = known("y ~ x", family, [1, 0], [0.5, 1], var_weights="w")
+    expected = stats.norm.interval(0.95, 1, np.sqrt(0.25 + 4 / 16))
+    assert_allclose(intervals(weighted, ORIGIN.assign(w=16))[OBS].iloc[0], expected, atol=1e-5)
+    assert_allclose(weighted.predict(ORIGIN), 1)
+    for call in rates.predict, weighted.get_prediction:
+        with pytest.raises(InputError, match="'w'"):
+            call(ORIGIN)
+
+
+def test_simulations_share_each_draw_of_the_parameters(known):
+    results = known("y ~ x", bg.families.Gaussian(sigma=1.0), [3, 0], [2, 1])
+    draws = results.simulate(pd.DataFrame({"x": [0, np.nan, 0]}), 40_000)
+    assert draws.loc[1].isna().all()
+    assert_allclose(np.cov(draws.loc[[0, 2]]), [[5, 4], [4, 5]], rtol=0.03)
+    assert_array_equal(results.simulate(draws=3), results.simulate(draws=3))
+
+
+def test_a_density_that_rests_on_few_points_warns(known):
+    results = known("amount ~ x", "gamma", [1, 0, 2], [0.3, 1, 0.4])
+    with pytest.warns(AccuracyWarning, match="rough in row 0"):
+        results.log_predictive_density(ORIGIN.assign(amount=1e4))
+
+
+def test_many_blocks_keep_their_order():
+    rng = np.random.default_rng(2)
+    big = pd.DataFrame({"x": rng.normal(size=150_000)})
+    big["y"] = rng.random(len(big)) < special.expit(big.x)
+    results = bg.glm("y ~ x", big[:20_000], "binomial").fit()
+    expected = special.expit(results.params["Intercept"] + results.params["x"] * big.x)
+    assert_allclose(intervals(results, big)["mean"], expected, atol=1e-3)
