@@ -101,6 +101,7 @@ class Family(ABC):
         value, gradient, hessian
             The gradient is a list, and the Hessian a list of lists, in the order of `at`. Yield
             the three in turn and only those needed are computed. A NaN value means zero density.
+            Derivatives in fixed extra parameters at the end of `at` may be left out.
         """
 
     def constant(self, y: Array, size: Array | None) -> Array:
@@ -117,7 +118,9 @@ class Family(ABC):
         else:
             terms = iter(self.density(y, at, size))
         value, *derivatives = islice(terms, order + 1)
-        jet = Jet(np.fmax(value, -np.inf), *derivatives)
+        if math.isnan(np.asarray(value).max(initial=0)):
+            value = np.fmax(value, -np.inf)
+        jet = Jet(value, *derivatives)
         return jet if len(at) == len(eta) or order == 0 else _restricted(jet, self._free_places)
 
     def log_density(self, y: Array, eta: list[Array], size: Array | None = None) -> Array:

@@ -15,7 +15,7 @@ from bayesglm.errors import DataError
 from bayesglm.families.base import Family
 from bayesglm.families.moments import Moments
 from bayesglm.families.response import Response, counts, listed, require
-from bayesglm.links.curves import Curve, quiet
+from bayesglm.links.curves import quiet
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Binomial(Family):
     written_in = "eta"
 
     def density(self, y: Array, at: list[Array], size: Array | None) -> Iterator[Any]:
-        curve = self._curve(y, at[0], size)
+        curve = self.link.log_probability(y, size, at[0])
         yield next(curve)
         yield [next(curve)]
         yield [[next(curve)]]
@@ -70,7 +70,7 @@ class Binomial(Family):
     def unit_deviance(self, y: Array, eta: list[Array], size: Array | None = None) -> Array:
         trials = _trials(size)
         saturated = special.xlogy(y, y / trials) + special.xlog1py(trials - y, -y / trials)
-        return 2 * np.maximum(saturated - next(self._curve(y, eta[0], size)), 0)
+        return 2 * np.maximum(saturated - next(self.link.log_probability(y, size, eta[0])), 0)
 
     def on_mean_scale(self, y: Array, size: Array | None) -> Array:
         return y if size is None else y / size
@@ -106,18 +106,6 @@ class Binomial(Family):
             return moments
         # Half an event, or half a failure, keeps the link of the mean finite.
         return dataclasses.replace(moments, mean=abs(moments.mean - 0.5 / max(moments.count, 1)))
-
-    def _curve(self, y: Array, eta: Array, size: Array | None) -> Curve:
-        if size is None and self.link.symmetric:
-            sign = 1 - 2 * y  # a success at eta is a failure at -eta
-            curve = self.link.log_complement(sign * eta)
-            yield next(curve)
-            yield sign * next(curve)
-            yield next(curve)
-        else:
-            failures = _trials(size) - y
-            pairs = zip(self.link.log_mean(eta), self.link.log_complement(eta), strict=True)
-            yield from (y * success + failures * failure for success, failure in pairs)
 
     def _complement(self, eta: list[Array]) -> Array:
         return np.exp(next(self.link.log_complement(eta[0])))

@@ -40,12 +40,16 @@ class Gaussian(Family):
         mu, log_sigma = at
         root = np.exp(-log_sigma) if size is None else np.exp(-log_sigma) * np.sqrt(size)
         z = (y - mu) * root
-        square = z * z
-        yield -0.5 * square - log_sigma
+        value = z * z  # in place from here: on large batches, fresh arrays are the cost
+        value *= -0.5
+        value -= log_sigma
+        yield value
         slope = z * root
         if self.free_extras:
-            yield [slope, square - 1]
-            yield [[-root * root, (cross := -2 * slope)], [cross, -2 * square]]
+            z *= z
+            yield [slope, z - 1]
+            z *= -2
+            yield [[-root * root, (cross := -2 * slope)], [cross, z]]
         else:
             yield [slope]
             yield [[-root * root]]

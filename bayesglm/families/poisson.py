@@ -39,7 +39,8 @@ class Poisson(Family):
     def density(self, y: Array, at: list[Array], size: Array | None) -> Iterator[Any]:
         (log_mu,) = at
         mu = np.exp(log_mu)
-        value = y * log_mu - mu
+        value = y * log_mu
+        value -= mu
         if np.any(large := y > _LARGE_COUNT):
             value = np.where(large, -_half_deviance(y, log_mu), value)
         yield value

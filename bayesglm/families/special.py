@@ -14,19 +14,27 @@ _SERIES_FROM = 20.0
 
 def gamma_normalizer(a: Array) -> Curve:
     """a log(a) - a - log gamma(a), and its derivatives in log(a)."""
-    log_a, large = np.log(a), a > _SERIES_FROM
-    inverse = 1 / a
-    square = inverse * inverse
+    large = np.asarray(a > _SERIES_FROM)
+    if large.all():
+        return _by_series(a)
+    if not large.any():
+        return _directly(a)
+    return (np.where(large, *pair) for pair in zip(_by_series(a), _directly(a), strict=True))
 
-    def remainder(order: int) -> Array:
-        *rest, total = (_COEFFICIENTS * (-_POWERS) ** order).tolist()
-        for coefficient in reversed(rest):
+
+def _directly(a: Array) -> Curve:
+    """Written in a + 1, so that nothing overflows as a falls to zero."""
+    log_a, above = np.log(a), a + 1
+    yield above * log_a - a - special.gammaln(above)
+    gap = a * (log_a - special.digamma(above))
+    yield gap + 1
+    yield gap + a * (1 - a * special.zeta(2, above))
+
+
+def _by_series(a: Array) -> Curve:
+    square = 1 / (a * a)
+    for order, leading in enumerate([0.5 * np.log(a / (2 * np.pi)), 0.5, 0.0]):
+        *lower, total = _COEFFICIENTS * (-_POWERS) ** order
+        for coefficient in reversed(lower):
             total = total * square + coefficient
-        return total * inverse
-
-    # Written in a + 1, so that nothing overflows as a falls to zero.
-    direct = (a + 1) * log_a - a - special.gammaln(a + 1)
-    yield np.where(large, 0.5 * (log_a - np.log(2 * np.pi)) - remainder(0), direct)
-    gap = a * (log_a - special.digamma(a + 1))
-    yield np.where(large, 0.5 - remainder(1), gap + 1)
-    yield np.where(large, -remainder(2), gap + a * (1 - a * special.zeta(2, a + 1)))
+        yield leading - total / a

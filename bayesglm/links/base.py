@@ -74,6 +74,19 @@ class Link(ABC):
             shift - term for shift, term in zip((1, 0, 0), self.mean(eta), strict=True)
         )
 
+    def log_probability(self, y: Array, trials: Array | None, eta: Array) -> Curve:
+        """The curve of the log probability of one sequence of trials with `y` successes."""
+        if trials is None and self.symmetric:
+            sign = 1 - 2 * y  # a success at eta is a failure at -eta
+            curve = self.log_complement(sign * eta)
+            yield next(curve)
+            yield sign * next(curve)
+            yield next(curve)
+        else:
+            failures = (1 if trials is None else trials) - y
+            pairs = zip(self.log_mean(eta), self.log_complement(eta), strict=True)
+            yield from (y * success + failures * failure for success, failure in pairs)
+
     def typical_offset(self, offset: Array, weights: Array | None) -> float:
         """The one offset that stands for all of the rows'."""
         return float(np.average(offset, weights=weights))

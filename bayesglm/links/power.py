@@ -41,7 +41,7 @@ class _Power(Link):
     @quiet
     def _derivative(self, eta: Array, order: int) -> Array:
         """The mean's derivative of that order, less its constant factor."""
-        base = self.sign * np.asarray(eta, float)
+        base = self.sign * np.asarray(eta, float) + 0.0  # the sum turns -0.0 into 0.0
         return base ** (1 / self.exponent - order)
 
 
@@ -49,6 +49,9 @@ class Identity(_Power):
     """eta = mu."""
 
     exponent = 1.0
+
+    def inverse(self, eta: Array) -> Array:
+        return np.array(eta, float)
 
     def inverse_deriv2(self, eta: Array) -> Array:
         return np.zeros(np.shape(eta))

@@ -50,6 +50,32 @@ class Logit(ProbabilityLink):
         yield (slope := -odds / total)
         yield slope / total
 
+    def log_probability(self, y: Array, trials: Array | None, eta: Array) -> Curve:
+        if trials is None:
+            sign = 1 - 2 * y
+            log_odds = np.asarray(sign * eta, float)
+            if log_odds.max(initial=0) < _EXP_LIMIT:
+                return _bernoulli_logit(log_odds, sign)
+        return super().log_probability(y, trials, eta)
+
+
+def _bernoulli_logit(log_odds: Array, sign: Array) -> Curve:
+    """The commonest curve of all, from the log odds against each outcome, which it overwrites.
+
+    It works in place: on large batches, a fresh array costs more than the arithmetic.
+    """
+    odds = np.exp(log_odds, out=log_odds)
+    value = np.log1p(odds)
+    value *= -1
+    yield value
+    minus_total = np.asarray(-1 - odds)
+    slope = np.divide(odds, minus_total, out=odds)
+    slope *= sign
+    yield slope
+    bend = np.divide(slope, minus_total, out=minus_total)
+    bend *= -sign
+    yield bend
+
 
 class Probit(ProbabilityLink):
     """mu is the standard Normal distribution function at eta."""
