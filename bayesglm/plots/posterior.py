@@ -73,10 +73,10 @@ def plot_posterior(
     for panel, at in zip(axes, chosen, strict=True):
         x, density = _density(quantiles[:, at])
         panel.plot(x, density, color=style.BLUE, linewidth=1.8, label=curve)
-        inside = np.linspace(*limits[:, at], 200)
-        shading = {"color": style.BLUE, "alpha": 0.2, "linewidth": 0}
+        inside = np.linspace(limits[0, at], limits[1, at], 200)
+        heights = np.interp(inside, x, density, 0, 0)
         interval = f"{percent(1 - alpha)} interval"
-        panel.fill_between(inside, np.interp(inside, x, density, 0, 0), label=interval, **shading)
+        panel.fill_between(inside, heights, color=style.BLUE, alpha=0.2, lw=0, label=interval)
         if not estimates.maximum_likelihood:
             _draw_prior(panel, results, at, x)
         panel.set_xlabel(style.wrapped(style.shortened(shown[at], 90), 32), **style.PLAIN)
@@ -96,7 +96,7 @@ def _density(quantiles: Array) -> tuple[Array, Array]:
     The smoothing hides the noise of random draws, and leaves a Normal density as it is.
     """
     gaps = _SCORES - _SCORES[:, None]
-    kernel = np.exp(-((gaps / (0.15 + 0.04 * _SCORES[:, None] ** 2)) ** 2) / 2)
+    kernel = np.exp(-((gaps / (0.25 + 0.03 * _SCORES[:, None] ** 2)) ** 2) / 2)
     kernel /= kernel.sum(axis=1, keepdims=True)
     gaps = gaps - (kernel * gaps).sum(axis=1, keepdims=True)
     slopes = (kernel * gaps) @ (quantiles - quantiles.mean()) / (kernel * gaps**2).sum(axis=1)

@@ -120,7 +120,7 @@ class Estimates:
     @cached_property
     def _moments(self) -> Array:
         found = [self._moments_of(group, each) for group, each in self._marginals]
-        moments = np.concatenate(found, axis=1)
+        moments: Array = np.concatenate(found, axis=1)
         for name, order in self.model.undefined_moments(self.fit).items():
             moments[order - 1 :, self.names.index(name)] = np.nan
         return moments

@@ -80,6 +80,12 @@ class Forecast:
         return self.block.n_rows
 
     @property
+    def y(self) -> Array:
+        """The response, which must have been read."""
+        assert self.block.observed.y is not None
+        return self.block.observed.y
+
+    @property
     def size(self) -> Array | None:
         """Each row's trials or variance weight."""
         return self.block.observed.size
@@ -98,9 +104,8 @@ class Forecast:
     @cached_property
     def marginals(self) -> Marginals:
         """The distribution of the first predictor, less the offset."""
-        return self.source.posterior.marginals(
-            self.predictors.matrices[0], self.predictors.places[0]
-        )
+        place = self.source.layout.places[0]
+        return self.source.posterior.marginals(self.predictors.matrices[0], place)
 
     @cached_property
     def center(self) -> list[Array]:
@@ -159,7 +164,8 @@ class Forecast:
 
 def _monotone(values: Array) -> Array:
     """Whether values rise or fall all along the first axis; never where one is NaN."""
-    return (values[1:] >= values[:-1]).all(axis=0) | (values[1:] <= values[:-1]).all(axis=0)
+    earlier, later = values[:-1], values[1:]
+    return np.asarray((later >= earlier).all(axis=0) | (later <= earlier).all(axis=0))
 
 
 def _cholesky(covariances: Array) -> Array:

@@ -50,7 +50,7 @@ def as_text(summary: Summary) -> str:
 def _text_table(summary: Summary) -> list[str]:
     rows = [row for section in summary.sections for row in section.rows]
     cells = list(zip(*(row[1:] for row in rows), strict=True))
-    table = [[head, *_on_point(each)] for head, each in zip(summary.headings, cells, strict=True)]
+    table = [_on_point(head, each) for head, each in zip(summary.headings, cells, strict=True)]
     if sum(_widths(table)) > WIDTH - _NARROWEST_NAMES:
         table = [[head, *each] for head, each in zip(summary.headings, cells, strict=True)]
     widths = _widths(table)
@@ -63,7 +63,7 @@ def _text_table(summary: Summary) -> list[str]:
         "".join(cell.rjust(width) for cell, width in zip(line, widths, strict=True))
         for line in zip(*table, strict=True)
     )
-    lines = [" " * room + next(numbers), "-" * WIDTH]
+    lines = [(" " * room + next(numbers)).rstrip(), "-" * WIDTH]
     for section in summary.sections:
         lines += wrap(one_line(section.title), WIDTH) if section.title else []
         for row in section.rows:
@@ -80,11 +80,12 @@ def _widths(table: list[list[str]]) -> list[int]:
     return [max(map(len, column)) + 2 for column in table]
 
 
-def _on_point(cells: Sequence[str]) -> list[str]:
-    """Numbers padded so that their decimal points line up when they are set to the right."""
+def _on_point(heading: str, cells: Sequence[str]) -> list[str]:
+    """A column padded so that, set to the right, its decimal points line up under its heading."""
     tails = [len(cell) - cell.index(".") if "." in cell else 0 for cell in cells]
     longest = max(tails)
-    return [cell + " " * (longest - tail) for cell, tail in zip(cells, tails, strict=True)]
+    padded = [cell + " " * (longest - tail) for cell, tail in zip(cells, tails, strict=True)]
+    return [heading + " " * max(longest - max(len(heading) - 2, 3), 0), *padded]
 
 
 def as_html(summary: Summary) -> str:
@@ -174,8 +175,8 @@ def as_markdown(summary: Summary) -> str:
 
 def _markdown(text: str) -> str:
     escaped = re.sub(r"([\\`*_\[\]|#])", r"\\\1", html.escape(one_line(text), quote=False))
-    # Not every dialect lets a backslash escape these two.
-    return escaped.replace("$", "&#36;").replace("~", "&#126;")
+    # Not every dialect lets a backslash escape these two. A tilde between spaces is safe.
+    return re.sub("(?<! )~|~(?! )", "&#126;", escaped.replace("$", "&#36;"))
 
 
 def as_csv(summary: Summary) -> str:

@@ -23,7 +23,7 @@ def linear_means(forecast: Forecast) -> Array:
 
 def expected_means(forecast: Forecast) -> Array:
     """The posterior expectation of each row's mean."""
-    if forecast.family.link.name == "identity":
+    if forecast.family.link.name == "identity" and not forecast.source.several_means:
         return np.where(forecast.inside(), forecast.center[0], np.nan)
     return mean_moments(forecast)[0]
 

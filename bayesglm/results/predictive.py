@@ -67,7 +67,7 @@ def log_density(forecast: Forecast) -> Array:
 
 
 def _exact(forecast: Forecast) -> Marginals | None:
-    matrix, place = forecast.predictors.matrices[0], forecast.predictors.places[0]
+    matrix, place = forecast.predictors.matrices[0], forecast.source.layout.places[0]
     return forecast.source.posterior.with_noise(matrix, place, forecast.size)
 
 
@@ -79,11 +79,11 @@ def _exact_limits(forecast: Forecast, tails: Array) -> Array:
 
 def _exact_log_density(forecast: Forecast) -> Array:
     """The slope of the distribution function, taken in the lower tail where it keeps its digits."""
-    value = forecast.block.observed.y - forecast.offset
-    side = np.where(forecast.block.observed.y > forecast.center[0], -1.0, 1.0)
+    value = forecast.y - forecast.offset
+    side = np.where(forecast.y > forecast.center[0], -1.0, 1.0)
     mirrored = Dense(forecast.predictors.matrices[0].to_array().T * side)
     exact = forecast.source.posterior.with_noise(
-        mirrored, forecast.predictors.places[0], forecast.size
+        mirrored, forecast.source.layout.places[0], forecast.size
     )
     assert exact is not None
     step = 5e-5 * np.diff(exact.quantile(np.array([0.25, 0.75])), axis=0)[0]
@@ -160,9 +160,7 @@ def _solve(forecast: Forecast, eta: list[Array], weights: Array, tail: float, ne
 
 
 def _logs(forecast: Forecast, eta: list[Array]) -> Array:
-    y = forecast.block.observed.y
-    assert y is not None
-    found = forecast.family.log_density(y, eta, forecast.size)
+    found = forecast.family.log_density(forecast.y, eta, forecast.size)
     return np.where(np.isnan(found), -np.inf, found)
 
 

@@ -34,9 +34,7 @@ def summarize(
     frame = results.summary_frame(alpha).set_axis(names)
     kinds = np.array([group.kind for group in estimates.groups])
     ratios = (kinds == "coefficient") & exp
-    spreads = np.fmin(
-        estimates.sd, np.diff(estimates.quantile(np.array([0.025, 0.975])), axis=0)[0]
-    )
+    spreads = np.fmin(estimates.sd, np.diff(estimates.quantile(np.array([0.25, 0.75])), axis=0)[0])
     frame["prob_positive"] = frame["prob_positive"].where(
         ratios if exp else np.isin(kinds, ("coefficient", "dispersion"))
     )
@@ -83,7 +81,7 @@ def _cells(values: Array, spread: float, ratio: bool) -> list[str]:
     if not ratio:
         return to_spread(values.tolist(), spread)
     # A ratio's uncertainty is relative, so each of its limits has its own last digit.
-    return [to_spread([value], value * min(spread, 0.2))[0] for value in values.tolist()]
+    return [to_spread([value], value * min(3 * spread, 0.2))[0] for value in values.tolist()]
 
 
 def _title(group: ParameterGroup, model: GLM, exp: bool) -> str:
@@ -115,7 +113,7 @@ def _facts(results: Results) -> tuple[tuple[str, tuple[str, ...]], ...]:
     trust = "reliable" if check.passed else "NOT RELIABLE"
     facts = {
         "Formula": [_shortened(formula) for formula in formulas],
-        "Models": [_modelled(model)],
+        "Modelled": [_modelled(model)],
         "Rows": _rows(model),
         "Priors": [] if results.estimates.maximum_likelihood else model.prior_lines(),
         "Fixed": fixed if results.estimates.maximum_likelihood else [],

@@ -89,13 +89,17 @@ def response_target(model: GLM, new: Any, **options: Any) -> Target:
     if model.reader.formula is None and not is_frame(new):
         return Target.of(model, new, **options)
     frame = as_frame(new)
-    parts = [factor.expression for factor in model.reader.response]  # type: ignore[attr-defined]
-    names = [name for part in parts for name in part.columns]
-    # The trials of cbind(s, n - s) do not depend on s, which new rows seldom have.
-    cancelled = [part.columns[0] for part in parts if part.is_column]
-    if cancelled := [name for name in cancelled if names.count(name) > 1]:
+    factors = model.reader.response  # type: ignore[attr-defined]
+    names = {name for factor in factors for name in factor.expression.columns}
+    present = {name for name in names if name in frame.counts}
+    if present != names and (len(names) == 1 or _holds_trials(model, present)):
+        # The trials of cbind(s, n - s) do not depend on s, which new rows seldom have.
         columns = {name: frame.fetch(name) for name, count in frame.counts.items() if count == 1}
-        new = pd.DataFrame(columns | dict.fromkeys(cancelled, 0), frame.index, copy=False)
-    needed = set(names) - set(cancelled)
-    has_trials = not needed or not needed.isdisjoint(frame.counts)
-    return Target.of(model, new, response=has_trials, **options)
+        new = pd.DataFrame(columns | dict.fromkeys(names - present, 0), frame.index, copy=False)
+    return Target.of(model, new, response=bool(present) or len(names) == 1, **options)
+
+
+def _holds_trials(model: GLM, names: set[Any]) -> bool:
+    """Whether one of these columns was the number of trials in the training data."""
+    trials: Any = model.rows.observed.size
+    return any(np.array_equal(model.table.data.get(name), trials) for name in names)

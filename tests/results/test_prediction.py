@@ -1,3 +1,6 @@
+import dataclasses
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,8 +9,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, special, stats
 
 import bayesglm as bg
+from bayesglm.design.predictors import Layout
 from bayesglm.errors import AccuracyWarning, InputError
-from bayesglm.results import forecast
+from bayesglm.inference.fit import Check, Fit
+from bayesglm.posterior.gaussian import Gaussian
+from bayesglm.results import Results, forecast
 
 ORIGIN = pd.DataFrame({"x": [0.0]})
 OBS = ["obs_ci_lower", "obs_ci_upper"]
@@ -213,3 +219,37 @@ def test_many_blocks_keep_their_order():
     results = bg.glm("y ~ x", big[:20_000], "binomial").fit()
     expected = special.expit(results.params["Intercept"] + results.params["x"] * big.x)
     assert_allclose(intervals(results, big)["mean"], expected, atol=1e-3)
+
+
+@dataclasses.dataclass(frozen=True)
+class TwoLogits(bg.families.Family):
+    """Three classes, the first being the reference: just enough of a family to predict from."""
+
+    mean_labels = ("b", "c")
+
+    def density(self, y, at, size):
+        yield np.log(np.choose(y.astype(int), self.mean(at)))
+
+    def mean(self, eta):
+        return special.softmax([np.zeros_like(eta[0]), *eta], axis=0)
+
+
+def test_several_means_give_a_column_per_class(known):
+    model = known("event ~ x", "binomial", [0, 0], [1, 1]).model
+    stand_in = SimpleNamespace(
+        family=TwoLogits(),
+        layout=Layout((0, 0), (slice(0, 2), slice(2, 4))),
+        response=SimpleNamespace(levels=("a", "b", "c")),
+        **{name: getattr(model, name) for name in ("rows", "table", "new_rows")},
+    )
+    posterior = Gaussian(np.array([1.0, 0, -1, 0]), np.diag([0.25, 1, 1, 1]))
+    results = Results(stand_in, Fit("laplace", posterior, Check(True, "Given."), None))
+    new = pd.DataFrame({"x": [0, np.nan], "event": True})
+    eta = np.random.default_rng(0).normal([[1], [-1]], [[0.5], [1]], (2, 200_000))
+    drawn = TwoLogits().mean(eta)
+    assert list(results.predict(new)) == ["a", "b", "c"]
+    assert_allclose(results.predict(new), [drawn.mean(axis=1), [np.nan] * 3], atol=2e-3)
+    assert_allclose(results.predict(new, which="linear").iloc[0], [1, -1], atol=1e-12)
+    frame = intervals(results, new)
+    assert_allclose(frame["mean_ci_upper"].iloc[0], np.quantile(drawn, 0.975, axis=1), atol=5e-3)
+    assert_allclose(results.log_predictive_density(new)[0], np.log(drawn[1].mean()), atol=3e-3)
