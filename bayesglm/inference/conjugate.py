@@ -145,9 +145,9 @@ def _integrate(log_density: Callable[[Array], Array], guess: float) -> tuple[Gri
         peak = int(np.clip(heights.argmax(), 1, len(values) - 2))
         bend = 2 * heights[peak] - heights[peak - 1] - heights[peak + 1]
         spacing = values[1] - values[0]
-        if (bend < 0.22 and spacing < 0.125) or len(values) > 4000:
+        if (bend < 0.14 and spacing < 0.085) or len(values) > 4000:
             break
-        finer = min(0.12, spacing * 0.44 / np.sqrt(np.clip(bend, 1e-9, 200)))
+        finer = min(0.08, spacing * 0.35 / np.sqrt(np.clip(bend, 1e-9, 200)))
         values = np.linspace(low, high, int((high - low) / finer) + 2)
         heights = log_density(values)
     weights = np.exp(heights - heights.max())[first : last + 1]

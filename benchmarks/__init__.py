@@ -1,0 +1,1 @@
+"""Commands that measure the library's accuracy and speed."""
