@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 
+import bayesglm as bg
 from bayesglm import datasets
 from bayesglm.errors import InputError
 
@@ -60,3 +61,11 @@ def test_a_misspelt_name_gets_the_nearest_one():
 def test_anything_but_a_name_is_refused(name):
     with pytest.raises(InputError, match="There are: cbpp, clotting"):
         datasets.load(name)
+
+
+@pytest.mark.parametrize("name", CATALOG.index)
+def test_the_suggested_model_fits(name):
+    entry = CATALOG.loc[name]
+    results = bg.glm(entry["formula"], datasets.load(name), entry["family"]).fit()
+    assert results.nobs == entry["rows"]
+    assert results.diagnostics.reliable

@@ -41,9 +41,9 @@ class _LinkField:
 class Family(ABC):
     """The distribution of a response given its predictors.
 
-    A new family defines `density`, which is enough to fit it. `variance`, `cdf`, `sample` and
-    `unit_deviance` add residuals and predictive intervals. Each further dataclass field is a
-    positive extra parameter.
+    A new family defines `density`, which is enough to fit it. `variance`, `cdf` and `sample` add
+    residuals, predictive intervals and simulation. Each further dataclass field is a positive
+    extra parameter.
 
     Throughout, `eta` lists the predictors: the mean's, then the logarithm of each free extra
     parameter. Rows are on the last axis. `size` is the number of trials or the weight that
@@ -146,9 +146,17 @@ class Family(ABC):
         """A random response for each element of the predictors; NaN where the mean is."""
         raise self._lacks("sample")
 
+    @quiet
     def unit_deviance(self, y: Array, eta: list[Array], size: Array | None = None) -> Array:
-        """Each row's deviance: weighted by `size`, and not divided by the dispersion."""
-        raise self._lacks("unit_deviance")
+        """Twice the log density that each row loses against a mean equal to its response.
+
+        As is customary, the built-in families with a dispersion multiply this by it.
+        """
+        low, high = self.support
+        inside = np.clip(self.on_mean_scale(y, size), low + 1e-100, np.nextafter(high, low))
+        best = self.evaluate(y, [self.link(inside), *eta[1:]], size, 0).value
+        loss = best - self.evaluate(y, eta, size, 0).value
+        return np.where(np.isfinite(best), 2 * np.maximum(loss, 0), np.nan)
 
     def on_mean_scale(self, y: Array, size: Array | None) -> Array:
         """The response in the units of `mean`."""
@@ -268,6 +276,17 @@ class Family(ABC):
             f"The {self.name} family has no default prior for {extra_name}. Pass a number or a "
             f"prior as {type(self).__name__}({extra_name}=...)."
         )
+
+    def varying_moments(self, extra_name: str, observed: Observations) -> Moments:
+        """`moments`, for the default prior of a dispersion, which a constant response lacks."""
+        moments = self.moments(observed)
+        if moments.sd == 0:
+            raise PriorError(
+                f"The response is always {moments.mean:g}, so it has no spread from which to "
+                f"learn {extra_name}. Pass a number or an explicit prior as "
+                f"{type(self).__name__}({extra_name}=...)."
+            )
+        return moments
 
     @quiet
     def start(self, observed: Observations) -> list[float]:

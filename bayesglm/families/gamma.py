@@ -82,7 +82,8 @@ class Gamma(Family):
         return np.asarray(raw.values, float)
 
     def default_prior(self, extra_name: str, observed: Observations) -> Prior:
-        return LogNormal(loc=math.log(10 / self.moments(observed).size), scale=2.5)
+        moments = self.varying_moments(extra_name, observed)
+        return LogNormal(loc=math.log(10 / moments.size), scale=2.5)
 
     def guess_extras(self, moments: Moments) -> list[float]:
         return [((moments.mean / moments.sd) ** 2 if moments.sd else 1.0) / moments.size]

@@ -10,7 +10,6 @@ from scipy import special
 
 from bayesglm.arrays import Array
 from bayesglm.design.rows import Observations
-from bayesglm.errors import PriorError
 from bayesglm.families.base import Family
 from bayesglm.families.extra import Hyperparameter
 from bayesglm.families.moments import Moments
@@ -83,13 +82,7 @@ class Gaussian(Family):
         return self.extras[0].fixed
 
     def default_prior(self, extra_name: str, observed: Observations) -> Prior:
-        moments = self.moments(observed)
-        if moments.sd == 0:
-            raise PriorError(
-                f"The response is always {moments.mean:g}, so it has no spread to scale the "
-                "default prior of sigma by. Pass a number or an explicit prior as "
-                "bg.families.Gaussian(sigma=...)."
-            )
+        moments = self.varying_moments(extra_name, observed)
         return Exponential(scale=moments.sd * math.sqrt(moments.size))
 
     def guess_extras(self, moments: Moments) -> list[float]:

@@ -85,9 +85,10 @@ def test_a_response_with_no_scale_asks_for_explicit_priors_but_has_a_start(famil
     assert np.isfinite(family.log_density(y, eta)).all()
 
 
-def test_a_constant_response_has_no_default_for_sigma():
-    with pytest.raises(PriorError, match=r"always 0.1.*sigma="):
-        Gaussian("log").default_prior("sigma", Observations(np.full(3, 0.1)))
+@pytest.mark.parametrize(("family", "name"), [(Gaussian("log"), "sigma"), (Gamma(), "shape")])
+def test_a_constant_response_has_no_default_for_its_dispersion(family, name):
+    with pytest.raises(PriorError, match=rf"always 0.1.*{name}="):
+        family.default_prior(name, Observations(np.full(3, 0.1)))
 
 
 def test_ratio_names():
