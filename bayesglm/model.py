@@ -277,9 +277,9 @@ class GLM:
         table = self.reader.read(
             new, response=response, weights=weights, offset=offset, exposure=exposure
         )
-        read = table.response and self.family.read_new(
-            table.response, table.var_weights, self.response
-        )
+        read = None
+        if table.response is not None:
+            read = self.family.read_new(table.response, table.var_weights, self.response)
         return _rows(table, read, self.statistics), table
 
     def prior_summary(self) -> pd.DataFrame:

@@ -24,17 +24,16 @@ def describe(model: GLM, fit: Fit) -> tuple[str, ...]:
     notes = [f"{each}, so only the prior identifies {_its(each.names)}." for each in found.aliasing]
     notes += [
         f"{each}. The data give the direction of the effect, and the prior sets its size."
-        for each in found.levels
+        for each in filter(None, [*found.levels, found.separation])
     ]
-    if found.separation:
+    # Separated data pull against every prior, however reasonable.
+    names = [] if found.separation else conflicting(model, fit.posterior, _unbounded(model, found))
+    if names:
+        listed = listing(names, 6)
+        subject = f"priors of {listed} are" if len(names) > 1 else f"prior of {listed} is"
         notes.append(
-            f"{found.separation}. The data give the direction of the effect, and the prior sets "
-            "its size."
-        )
-    elif names := conflicting(model, fit.posterior, _unbounded(model, found)):
-        notes.append(
-            f"The prior of {listing(names, 6)} is in conflict with the data, which point to values "
-            "that it all but rules out. Check its units and scale in prior_summary()."
+            f"The {subject} in conflict with the data, which point to values that were all but "
+            "ruled out. Check the units and scales in prior_summary()."
         )
     return tuple(notes)
 

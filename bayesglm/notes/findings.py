@@ -11,12 +11,14 @@ from bayesglm.arrays import Array
 from bayesglm.errors import FitError
 from bayesglm.notes.aliasing import Aliasing, find_aliasing
 from bayesglm.notes.levels import PureLevels, pure_levels
+from bayesglm.notes.moments import posterior_tails
 from bayesglm.notes.separation import (
     Separation,
     can_separate,
     clearly_overlapping,
     find_separation,
 )
+from bayesglm.priors.arguments import listing
 from bayesglm.priors.independent import Flat
 from bayesglm.priors.target import Coefficients
 
@@ -36,16 +38,12 @@ class Findings:
 def examine(model: GLM, chosen: list[Array] | None = None) -> Findings:
     """Examine the chosen coefficients of each design; by default, all of them."""
     chosen = chosen or [np.arange(len(among.names)) for among in model.coefficients]
-    aliasing = []
-    for design, among in enumerate(model.coefficients):
-        vectors = np.split(
-            chosen[design], np.flatnonzero(np.diff(chosen[design] // among.width)) + 1
-        )
-        # Classes that share their columns share the finding too.
-        distinct = {(each % among.width).tobytes(): each for each in vectors[::-1] if len(each)}
-        aliasing += [
-            found for each in distinct.values() for found in find_aliasing(model, design, each)
-        ]
+    aliasing = [
+        found
+        for design, among in enumerate(model.coefficients)
+        for vector in _distinct_vectors(chosen[design], among.width)
+        for found in find_aliasing(model, design, vector)
+    ]
     free, mean = chosen[0], model.coefficients[0]
     too_wide = len(free) > model.rows.n_rows * len(model.family.mean_labels)
     if not len(free) or too_wide or not can_separate(model) or clearly_overlapping(model, free):
@@ -53,6 +51,12 @@ def examine(model: GLM, chosen: list[Array] | None = None) -> Findings:
     levels = pure_levels(model) if len(free) == len(mean.names) else []
     explained = np.logical_or.reduce([each.rows for each in levels]) if levels else None
     return Findings(aliasing, levels, find_separation(model, free, explained))
+
+
+def _distinct_vectors(chosen: Array, width: int) -> list[Array]:
+    """The chosen coefficients class by class, without repeating a set of columns."""
+    vectors = np.split(chosen, np.flatnonzero(np.diff(chosen // width)) + 1)
+    return list({(each % width).tobytes(): each for each in vectors[::-1] if len(each)}.values())
 
 
 def require_estimate(model: GLM, use_prior: bool) -> None:
@@ -72,6 +76,12 @@ def require_estimate(model: GLM, use_prior: bool) -> None:
     for separated in filter(None, [*found.levels, found.separation]):
         raise FitError(
             f"{separated}. Coefficients can then grow without limit, so {missing}: {remedy}."
+        )
+    tails = posterior_tails(model) if use_prior else {}
+    if names := [name for name, index in tails.items() if index <= 0]:
+        raise FitError(
+            f"The data are separated, and a flat prior beside a heavy-tailed one leaves "
+            f"{listing(names)} without a posterior: {remedy}."
         )
 
 

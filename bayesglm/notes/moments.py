@@ -32,6 +32,11 @@ _MOST_PAIRS = 50
 
 def missing_moments(model: GLM) -> dict[str, int]:
     """The coefficients known to have no mean (1), or a mean but no sd (2)."""
+    return {name: 1 if index <= 1 else 2 for name, index in posterior_tails(model).items()}
+
+
+def posterior_tails(model: GLM) -> dict[str, float]:
+    """The coefficients found to have a tail index of 2 or less; at 0 there is no posterior."""
     among = model.coefficients[0]
     tails = _tail_indices(model)
     if not ((tails > 0) & (tails <= 3)).any() or len(tails) > WIDEST_DESIGN:
@@ -43,7 +48,7 @@ def missing_moments(model: GLM) -> dict[str, int]:
         size = np.abs(printed) * np.resize(among.unit, len(tails))
         moves = size > 1e-9 * size.max()
         least[moves] = np.minimum(least[moves], index)
-    return {among.names[at]: 1 if least[at] <= 1 else 2 for at in np.flatnonzero(least <= 2)}
+    return {among.names[at]: least[at] for at in np.flatnonzero(least <= 2)}
 
 
 def _tail_indices(model: GLM) -> Array:

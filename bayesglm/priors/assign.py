@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -53,9 +54,7 @@ def assign_mean(among: Coefficients, prior: Priors, prior_intercept: Any) -> lis
         )
     if any(each.target.is_intercept.any() for each in chosen):
         raise PriorError("The intercept has a prior in both prior and prior_intercept; keep one.")
-    if not prior_intercept.elementwise:
-        return [Assignment(prior_intercept, intercepts), *chosen]
-    return [*_spread_over(prior_intercept, intercepts), *chosen]
+    return [Assignment(prior_intercept, intercepts), *chosen]
 
 
 def assign_dispersion(among: Coefficients, prior: Priors) -> list[Assignment]:
@@ -117,18 +116,18 @@ def _by_name(priors: Mapping[Any, Any], among: Coefficients, argument: str) -> I
     for key, prior in priors.items():
         _require_kind(prior, f"{argument}[{key!r}]")
         names = key if isinstance(key, tuple) and key else (key,)
-        entries.append((key, prior, np.concatenate([index.find(name) for name in names])))
+        entries.append((key, prior, np.concatenate([index.find(str(name)) for name in names])))
     owner = np.full(len(among.names), -1)
     entries.sort(key=lambda entry: len(entry[2]))
     for rank, (key, prior, chosen) in enumerate(entries):
-        free = owner[chosen] < 0
-        nested = all(np.isin(entries[at][2], chosen).all() for at in set(owner[chosen[~free]]))
-        if not (free.all() or (nested and prior.elementwise and free.any())):
-            other, name = entries[owner[chosen].max()][0], among.names[chosen[~free][0]]
-            if not (nested and prior.elementwise and len(set(owner[chosen])) > 1):
-                raise PriorError(f"{argument} gives {name!r} two priors: {other!r} and {key!r}.")
         if len(set(chosen)) < len(chosen):
             raise PriorError(f"{argument}[{key!r}] names a coefficient twice.")
+        free = owner[chosen] < 0
+        for at in np.unique(owner[chosen[~free]]):
+            other, _, taken = entries[at]
+            if not (prior.elementwise and set(taken) < set(chosen)):
+                name = among.names[np.intersect1d(taken, chosen)[0]]
+                raise PriorError(f"{argument} gives {name!r} two priors: {other!r} and {key!r}.")
         owner[chosen[free]] = rank
         yield from _spread_over(prior, Target(among, chosen[free]))
 
@@ -141,7 +140,7 @@ class _Index:
         self._columns = {name: at for at, name in enumerate(among.columns.names)}
         self._reported = {name: at for at, name in enumerate(among.names)}
 
-    def find(self, name: Any) -> Array:
+    def find(self, name: str) -> Array:
         among = self._among
         if name in self._reported:
             return np.array([self._reported[name]])
@@ -150,12 +149,20 @@ class _Index:
         if name in self._columns:
             return among.in_every_vector(np.array([self._columns[name]]))
         known = list(dict.fromkeys([*among.columns.terms, *among.columns.names]))
-        close = get_close_matches(str(name), known[:5000], n=1)
+        alike = [each for each in known if _bare(each) == _bare(name)]
+        if len(alike) == 1:
+            return self.find(alike[0])
+        close = get_close_matches(name, known[:5000], n=1)
         raise PriorError(
             f"{self._argument} names {name!r}, which is neither a term nor a column of the model. "
             + "".join(f"Did you mean {guess!r}? " for guess in close)
             + f"The known names are {listing(known, 30)}."
         )
+
+
+def _bare(name: str) -> str:
+    """A name without the spacing and quoting in which it may differ from what the user typed."""
+    return re.sub(r"""[\s`'"]""", "", re.sub(r"\bQ\((.*?['\"])\)", r"\1", name))
 
 
 def _spread_over(prior: CoefficientPrior, target: Target) -> list[Assignment]:
@@ -166,10 +173,14 @@ def _spread_over(prior: CoefficientPrior, target: Target) -> list[Assignment]:
             f"{prior}: centered=True is for an intercept, but this prior covers "
             f"{listing(target.names)}. Pass it as prior_intercept."
         )
-    if not len(target) and prior.elementwise:
+    if not len(target):
+        if not prior.elementwise:
+            raise PriorError(
+                f"{prior} has no coefficient to cover: the model has only an intercept."
+            )
         return []
     vector = target.chosen // among.width
-    if prior.elementwise or not len(target) or set(prior.labels or [""]) <= set(among.names):
+    if prior.elementwise or set(prior.labels or [""]) <= set(among.names):
         return [Assignment(prior, target)]
     return [Assignment(prior, target.where(vector == each)) for each in np.unique(vector)]
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bayesglm.arrays import Selection
 from bayesglm.priors.assign import Assignment
 from bayesglm.priors.base import PositivePrior
 from bayesglm.priors.joint import JointPrior, PriorPart
@@ -78,7 +79,7 @@ def _centred(part: PriorPart, assignment: Assignment) -> Iterator[PriorPart]:
     behind = [used + (target.positions[at] - target.columns[at]) for at in intercepts]
     if part.mixing is None:
         for at, columns in zip(intercepts, behind, strict=True):
-            yield replace(_some(part, [at]), columns=columns, mixing=row[None, used])
+            yield replace(_some(part, slice(at, at + 1)), columns=columns, mixing=row[None, used])
         if len(intercepts) < len(target):
             yield _some(part, ~target.is_intercept)
         return
@@ -89,7 +90,7 @@ def _centred(part: PriorPart, assignment: Assignment) -> Iterator[PriorPart]:
     yield replace(part, columns=columns, mixing=part.mixing @ printed)
 
 
-def _some(part: PriorPart, keep: Sequence[int] | np.ndarray) -> PriorPart:
+def _some(part: PriorPart, keep: Selection) -> PriorPart:
     return replace(part, columns=part.columns[keep], loc=part.loc[keep], scale=part.scale[keep])
 
 

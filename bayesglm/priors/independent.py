@@ -8,7 +8,7 @@ from typing import Any
 
 from bayesglm.errors import PriorError
 from bayesglm.priors.arguments import labels_of, per_coefficient, read_numbers
-from bayesglm.priors.base import Prior, is_unknown
+from bayesglm.priors.base import Prior, brief, is_unknown
 from bayesglm.priors.densities import (
     LaplaceDensity,
     NormalDensity,
@@ -58,6 +58,10 @@ class LocationScale(CoefficientPrior):
     @property
     def at_means(self) -> bool:
         return self.centered
+
+    def written(self, loc: str, scale: str) -> str:
+        """The distribution's name with the given arguments."""
+        return f"{type(self).__name__}({loc}, {scale})"
 
     def marginal(self, target: Target) -> Marginal:
         if is_unknown(self.loc) or is_unknown(self.scale):
@@ -127,6 +131,9 @@ class StudentT(LocationScale):
     @property
     def density(self) -> StandardDensity:
         return StudentDensity(self.df)
+
+    def written(self, loc: str, scale: str) -> str:
+        return super().written(f"{brief(self.df)}, {loc}", scale)
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -47,9 +46,7 @@ def _words(each: Assignment, loc: Array, scale: Array) -> list[str]:
     """Each coefficient's prior, with the numbers that apply to it."""
     if not isinstance(each.prior, LocationScale):
         return [str(each.prior)] * len(loc)
-    bare = str(replace(each.prior, loc=0.0, scale=1.0, autoscale=False, centered=False))
-    head = bare.removesuffix("0, 1)")
-    return [f"{head}{brief(a)}, {brief(b)})" for a, b in zip(loc, scale, strict=True)]
+    return [each.prior.written(brief(a), brief(b)) for a, b in zip(loc, scale, strict=True)]
 
 
 def lines(prior: ModelPrior, fixed: Mapping[str, float]) -> list[str]:
@@ -69,9 +66,8 @@ def _line(each: Assignment) -> str:
     prior, target = each.prior, each.target
     text = str(prior)
     if isinstance(prior, LocationScale):
-        text = str(replace(prior, autoscale=False, centered=False))
-        if prior.autoscale and not target.is_intercept.all():
-            text = f"{text[:-1]} / spread(x))"
+        per_spread = " / spread(x)" * (prior.autoscale and not target.is_intercept.all())
+        text = prior.written(brief(prior.loc), brief(prior.scale) + per_spread)
     remarks = ["at the column means"] * bool(prior.at_means and target.is_intercept.any())
     remarks += ["default"] * each.default
     return f"{_subject(target)} ~ {text}" + f" ({', '.join(remarks)})" * bool(remarks)
@@ -89,8 +85,9 @@ def _subject(target: Target) -> str:
     if count == len(among.names):
         return f"{prefix}coefficients"
     vectors = len(among.names) // among.width
-    if count == len(among.names) - vectors * (among.columns.intercept is not None) and (
-        not target.is_intercept.any()
+    if count == len(among.names) - vectors and among.columns.intercept not in (
+        None,
+        *target.columns,
     ):
         return f"{prefix}slopes"
     first, last = target.columns.min(), target.columns.max()
