@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -82,8 +83,10 @@ class Prediction:
             if self._mean_target is not self._target:
                 work = partial(_describe, alpha=alpha, response=False)
                 found[:4] = self._mean_target.compute(self._source, work, (4,))
+            self._mean_target.warn_of_gaps(self._source, found[:4], stacklevel=2)
         if self._estimate is not None:
-            found[0] = self.predicted_mean.to_numpy().T
+            at_estimate = replace(self._source, posterior=self._estimate)
+            found[0] = self._mean_target.compute(at_estimate, expected_means, found.shape[1:-1])
         return pd.DataFrame(found.reshape(len(columns), len(index)).T, index, columns, copy=False)
 
     def __repr__(self) -> str:
@@ -95,7 +98,9 @@ def predict(model: GLM, posterior: Posterior, target: Target, which: str) -> Any
     source = Source(model.family, model.layout, posterior)
     work = linear_means if which == "linear" else expected_means
     if not source.several_means:
-        return pd.Series(target.compute(source, work), target.index, name=which, copy=False)
+        found = target.compute(source, work)
+        target.warn_of_gaps(source, found, stacklevel=3)
+        return pd.Series(found, target.index, name=which, copy=False)
     columns = list(model.family.mean_labels) if which == "linear" else _classes(model)
     return pd.DataFrame(target.compute(source, work, (len(columns),)).T, target.index, columns)
 
@@ -114,17 +119,12 @@ def simulate(
     for first in range(0, rows.n_rows, step):
         forecast = Forecast(source, rows.take(slice(first, first + step)))
         with np.errstate(all="ignore"):
-            found[:, first : first + step] = _draw(forecast, theta, rng)
-    gaps = np.flatnonzero(np.isnan(found).any(axis=0))
-    if len(gaps):
-        warnings.warn(
-            f"Some draws of the linear predictor lie outside the domain of the "
-            f"{model.family.link.name} link in {target.name(gaps)}; those responses are NaN.",
-            AccuracyWarning,
-            stacklevel=3,
-        )
+            drawn = model.family.sample(forecast.at(theta), forecast.size, rng)
+        found[:, first : first + step] = drawn
+    found = target.spread(found)
+    target.warn_of_gaps(source, found, stacklevel=3)
     columns = pd.RangeIndex(draws, name="draw")
-    return pd.DataFrame(target.spread(found).T, target.index, columns, copy=False)
+    return pd.DataFrame(found.T, target.index, columns, copy=False)
 
 
 def log_predictive_density(model: GLM, posterior: Posterior, target: Target) -> pd.Series:
@@ -133,7 +133,7 @@ def log_predictive_density(model: GLM, posterior: Posterior, target: Target) -> 
     found = np.empty(0)
     if target.rows.n_rows:
         found, rough = source.over(target.rows, log_density)
-        target.warn_of_gaps(source, found)
+        target.warn_of_gaps(source, target.spread(found), stacklevel=3)
         if rough.any():
             warnings.warn(
                 f"The log predictive density is rough in {target.name(np.flatnonzero(rough))}: "
@@ -149,10 +149,6 @@ def _describe(forecast: Forecast, alpha: float, response: bool) -> Array:
     if not response:
         return np.concatenate([moments, limits])
     return np.concatenate([moments, limits, response_limits(forecast, alpha, moments[0], limits)])
-
-
-def _draw(forecast: Forecast, theta: Array, rng: np.random.Generator) -> Array:
-    return forecast.family.sample(forecast.at(theta), forecast.size, rng)
 
 
 def _classes(model: GLM) -> list[Any]:

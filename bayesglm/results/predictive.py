@@ -49,7 +49,7 @@ def log_density(forecast: Forecast) -> Array:
     pending = forecast.inside()
     if _exact(forecast.take(slice(0, 1))) is not None:
         width = forecast.node_count(3) + forecast.predictors.matrices[0].shape[1]
-        found[0] = forecast.in_pieces(width, _exact_log_density)
+        found = forecast.in_pieces(width, _exact_log_density)
         pending &= ~np.isfinite(found[0])
     if not pending.any():
         return found
@@ -88,7 +88,11 @@ def _exact_log_density(forecast: Forecast) -> Array:
     assert exact is not None
     step = 5e-5 * np.diff(exact.quantile(np.array([0.25, 0.75])), axis=0)[0]
     low, high = side * value - step, side * value + step
-    return np.log((exact.cdf(high) - exact.cdf(low)) / (high - low))
+    tail = exact.cdf(high)
+    # A gross outlier is explained by noise larger than any that the posterior's mixture holds.
+    scores, noise_sd = special.ndtri(tail), _uncertainty(forecast)[1]
+    rough = (scores < -7) & ~(scores**2 * noise_sd < 2.5) & (len(forecast.center) > 1)
+    return np.stack([np.log((tail - exact.cdf(low)) / (high - low)), rough])
 
 
 def _single_trials(forecast: Forecast) -> bool:

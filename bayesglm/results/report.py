@@ -120,7 +120,7 @@ def _facts(results: Results) -> tuple[tuple[str, tuple[str, ...]], ...]:
         "Method": [f"{results.method}, {trust}. {check.verdict}"],
     }
     if results.estimates.maximum_likelihood:
-        facts["Fit"] = [f"log likelihood {results.llf:.2f}, deviance {results.deviance:.6g}"]
+        facts["Fit"] = [f"log likelihood {results.llf:.2f}"]
     else:
         facts["Evidence"] = [_evidence(results)]
     return tuple((topic, tuple(lines)) for topic, lines in facts.items() if lines)

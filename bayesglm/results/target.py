@@ -43,9 +43,7 @@ class Target:
         """`work` for each usable row, and NaN of the given shape for the others."""
         if not self.rows.n_rows:
             return np.full((*shape, len(self.index)), np.nan)
-        found = source.over(self.rows, work)
-        self.warn_of_gaps(source, found)
-        return self.spread(found)
+        return self.spread(source.over(self.rows, work))
 
     def spread(self, found: Array) -> Array:
         """Values for the usable rows, placed among NaN for the others."""
@@ -55,19 +53,20 @@ class Target:
         whole[..., self.kept] = found
         return whole
 
-    def warn_of_gaps(self, source: Source, found: Array) -> None:
-        """Warn of usable rows that the link's domain leaves without an answer."""
+    def warn_of_gaps(self, source: Source, found: Array, stacklevel: int) -> None:
+        """Warn of usable rows that the link's domain leaves without an answer in `found`."""
         if not source.restricted:
             return
-        gaps = np.flatnonzero(np.isnan(found).reshape(-1, found.shape[-1]).all(axis=0))
+        lacking = np.isnan(np.atleast_2d(found)).any(axis=0)
+        gaps = np.flatnonzero(lacking if self.kept is None else lacking[self.kept])
         if len(gaps):
             warnings.warn(
                 f"The linear predictor may lie outside the domain of the "
-                f"{source.family.link.name} link in {self.name(gaps)}, so the result there is "
-                "NaN. Predict nearer to the data, or use a link without limits, such as the "
-                "family's default.",
+                f"{source.family.link.name} link in {self.name(gaps)}, which gives NaN there. "
+                "Predict nearer to the data, or use a link without limits, such as the family's "
+                "default.",
                 AccuracyWarning,
-                stacklevel=5,
+                stacklevel=stacklevel + 1,
             )
 
     def name(self, positions: Array) -> str:

@@ -34,6 +34,9 @@ def test_linear_predictions_are_the_classical_ones(linear, data):
     scale = np.sqrt(theirs["mean_se"] ** 2 + ols.scale)
     expected = stats.t.logpdf(new.y, ols.df_resid, theirs["mean"], scale)
     assert_allclose(linear.log_predictive_density(new[:3]), expected[:3], atol=1e-6)
+    with pytest.warns(AccuracyWarning, match="rough in row 3") as caught:
+        linear.log_predictive_density(new)
+    assert caught[0].filename == __file__
 
 
 def test_plugin_uses_the_mode_and_the_reported_sigma(linear, data):
@@ -175,8 +178,9 @@ def test_rows_that_may_leave_the_domain_are_nan_with_a_warning(known):
         results.log_predictive_density,
         lambda new: intervals(results, new),
     ):
-        with pytest.warns(AccuracyWarning, match=r"identity link in 2 rows \(1, 2\)"):
+        with pytest.warns(AccuracyWarning, match=r"identity link in 2 rows \(1, 2\)") as caught:
             found = pd.DataFrame(call(new))
+        assert [warning.filename for warning in caught] == [__file__]
         assert found.isna().all(axis=1).tolist() == [False, True, True]
     with pytest.warns(AccuracyWarning, match="identity link"):
         assert results.simulate(new, 10).iloc[2].isna().all()
