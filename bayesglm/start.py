@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import sparse
 
 from bayesglm.arrays import Array
 from bayesglm.design.predictors import Layout
@@ -37,7 +36,13 @@ def feasible_start(
         mean = layout.places[0]
         room = min(constants[0] - low, high - constants[0])
         room = room if room > 0 else 1.0
-        theta[mean] = _within(theta[mean], low, high, room, rows, coefficients[0], family)
+        inside = _within(theta[mean], (low, high), room, rows, coefficients[0].unit)
+        if inside is None:
+            raise DataError(
+                f"No coefficients keep every row's mean inside the {family.name} family's range "
+                f"under the {family.link.name} link. Add an intercept, or use another link."
+            )
+        theta[mean] = inside
     return theta
 
 
@@ -63,49 +68,42 @@ def _domain(family: Family) -> tuple[float, float]:
 
 
 def _within(
-    guess: Array,
-    low: float,
-    high: float,
-    room: float,
-    rows: Rows,
-    among: Coefficients,
-    family: Family,
-) -> Array:
+    guess: Array, domain: tuple[float, float], room: float, rows: Rows, unit: Array
+) -> Array | None:
     """`guess`, or coefficients from a linear programme on the rows that it leaves outside."""
+    low, high = domain
 
     def clearance(block: Block) -> Array:
-        matrix, offset = block.matrices[0], block.observed.offset
-        eta = matrix.dot(guess) + (0.0 if offset is None else offset)
+        offset = block.observed.offset
+        eta = block.matrices[0].dot(guess) + (0.0 if offset is None else offset)
         return np.minimum(eta - low, high - eta)
 
-    chosen = _sample(rows)
-    for attempt in range(_MOST_ROUNDS):
+    chosen = np.array([], int)
+    for _ in range(_MOST_ROUNDS):
         clear = np.concatenate(rows.map(clearance))
-        outside = np.flatnonzero(clear <= 0)
-        fresh = np.setdiff1d(outside, chosen) if attempt else outside
+        fresh = np.setdiff1d(np.flatnonzero(clear <= 0), chosen)
         if not len(fresh):
             break
-        chosen = np.union1d(chosen, fresh[np.argsort(clear[fresh])[:_SAMPLE_ROWS]])
-        guess = _deepest(rows.take(chosen), low / room, high / room, room, among.unit)
-    if (clear < 0).any():
-        raise DataError(
-            f"No coefficients keep every row's mean inside the {family.name} family's range under "
-            f"the {family.link.name} link. Add an intercept, or use another link."
-        )
+        worst = fresh[np.argsort(clear[fresh])[:_SAMPLE_ROWS]]
+        chosen = np.union1d(chosen if len(chosen) else _sample(rows), worst)
+        guess, depth = _deepest(rows.take(chosen), domain, room, unit)
+        if depth <= 1e-9:
+            return None
     return guess
 
 
-def _deepest(block: Block, low: float, high: float, room: float, unit: Array) -> Array:
-    """Coefficients that keep eta / room as far inside (low, high) as they can, up to one."""
+def _deepest(
+    block: Block, domain: tuple[float, float], room: float, unit: Array
+) -> tuple[Array, float]:
+    """Coefficients that keep eta up to `room` inside the domain, and the share that they reach."""
     from scipy.optimize import linprog
 
-    x = block.matrices[0].to_array() / unit
-    offset = np.zeros(len(x)) if block.observed.offset is None else block.observed.offset / room
+    x, offset = block.matrices[0].to_array() / unit, block.observed.offset
     movable = x.any(axis=1)
-    x, offset = x[movable], offset[movable]
-    sides = [(sign, end) for sign, end in [(-1, low), (1, high)] if np.isfinite(end)]
-    left = sparse.vstack([sparse.csr_array(np.c_[sign * x, np.ones(len(x))]) for sign, _ in sides])
-    right = np.concatenate([sign * (end - offset) for sign, end in sides])
+    x, offset = x[movable], np.zeros(movable.sum()) if offset is None else offset[movable]
+    sides = [(sign, end) for sign, end in zip((-1, 1), domain, strict=True) if np.isfinite(end)]
+    left = np.vstack([np.c_[sign * x, np.ones(len(x))] for sign, _ in sides])
+    right = np.concatenate([sign * (end - offset) / room for sign, end in sides])
     bounds = [(None, None)] * len(unit) + [(None, 1.0)]
-    found = linprog(np.r_[np.zeros(len(unit)), -1.0], left, right, bounds=bounds)
-    return found.x[:-1] * room / unit
+    found = linprog(np.r_[np.zeros(len(unit)), -1.0], left, right, bounds=bounds).x
+    return found[:-1] * room / unit, found[-1]
