@@ -101,7 +101,7 @@ def learn_coding(
 def _plan(
     terms: Sequence[Term], learned: Mapping[Expression, Learned]
 ) -> dict[Term, list[dict[Expression, bool]]]:
-    """For each term in column order, its products: the factors in each, and which have full rank."""
+    """For each term in column order, its products: their factors, and which have full rank."""
     numeric = {factor for factor, found in learned.items() if found.factor.levels is None}
     groups: dict[frozenset[Expression], list[Term]] = {frozenset(): []}
     for term in terms:

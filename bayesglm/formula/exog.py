@@ -13,11 +13,11 @@ from scipy import sparse
 from bayesglm.design.parts import Numbers
 from bayesglm.errors import DataError
 from bayesglm.formula.complete import Argument
-from bayesglm.formula.frames import Frame, as_frame, as_vector, is_frame
+from bayesglm.formula.frames import Frame, as_frame, as_vector, is_frame, library_of
 from bayesglm.formula.limits import MAX_COLUMNS
 from bayesglm.formula.messages import listing
 from bayesglm.formula.text import refuse_misread
-from bayesglm.formula.variables import Variable, as_labels, as_numbers, read_variable, take
+from bayesglm.formula.variables import Variable, as_numbers, read_variable, take
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +53,8 @@ def as_exog(exog: Any, width: int | None = None) -> Exog:
     if is_frame(exog):
         frame = as_frame(exog)
         _check_width(len(frame.names))
-        return Exog(frame, any(isinstance(name, str) for name in frame.names), True)
+        named = any(isinstance(name, str) for name in frame.names)
+        return Exog(frame, named, labelled=library_of(exog) not in ("polars", "pyarrow"))
     matrix = exog if sparse.issparse(exog) else as_array("exog", exog)
     if matrix.ndim == 1:
         matrix = matrix.reshape((-1, 1) if width in (None, 1) else (1, -1))
@@ -93,11 +94,12 @@ def _check_width(width: int) -> None:
 
 def _numbers(name: str, column: Any) -> Numbers:
     variable = read_variable(name, column)
-    if isinstance(variable, Numbers) or variable.kind == "boolean":
-        return as_numbers(variable)  # type: ignore[return-value]
-    present = take(variable, variable.codes >= 0)
-    refuse_misread(name, present)
+    if isinstance(variable, Numbers):
+        return variable
+    if variable.kind == "boolean" and (numbers := as_numbers(variable)):
+        return numbers
+    refuse_misread(name, take(variable, variable.codes >= 0))
     raise DataError(
-        f"The column {name!r} of exog holds levels: {listing(as_labels(present).levels.tolist(), 3)}. "
-        "Use bayesglm.glm with a formula, which codes factors, or convert it to numbers."
+        f"The column {name!r} of exog holds levels: {listing(variable.levels.tolist(), 3)}. Use "
+        "bayesglm.glm with a formula, which codes factors, or convert it to numbers."
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
@@ -67,9 +68,10 @@ class Expression:
                 result = eval(_compiled(self.code), self._namespace(variables, memory))
                 return _checked(self.name, result, len(index))
         except _Undefined as error:
+            wrong = error.rows if error.rows.shape == index.shape else np.ones(len(index), bool)
             raise DataError(
-                f"{brief(self.name)!r} is undefined or infinite in {which_rows(index, error.rows)}"
-                f"{self._example(variables, error.rows)}. Correct or remove those rows, or change "
+                f"{brief(self.name)!r} is undefined or infinite in {which_rows(index, wrong)}"
+                f"{self._example(variables, wrong)}. Correct or remove those rows, or change "
                 "the term."
             ) from None
         except DataError as error:
@@ -78,7 +80,10 @@ class Expression:
             for column in self.columns:
                 if f"Q({column!r})" in self.code:
                     refuse_misread(column, variables[column])
-            cause = getattr(error, "message", None) or error
+            # Python would name the code behind a function, which the user has never seen.
+            cause = re.sub(r"^[\w.]+\(\) ", "the function ", str(error))
+            if "truth value" in cause:
+                cause = "for a value in each row, use &, |, ~, ifelse(), pmin() and pmax()."
             raise FormulaError(f"{brief(self.name)!r} cannot be computed: {cause}") from error
 
     def _namespace(self, variables: Mapping[Hashable, Variable], memory: Memory) -> dict[str, Any]:
@@ -113,6 +118,9 @@ class Memory:
 
     def apply(self, learn: Callable[..., Transform], *args: Any, **options: Any) -> Any:
         """Apply the next transform."""
+        if args and getattr(args[0], "dtype", None) == np.float64:
+            # One bad row would spoil what is learned, and with it every other row.
+            _require_finite(np.asarray(args[0]).T)
         if self._calls == len(self.learned):
             self.learned += (learn(*args, **options),)
         self._calls += 1
@@ -144,14 +152,18 @@ def _defined(value: Any) -> Any:
     return value
 
 
+def _require_finite(columns: Array) -> None:
+    finite = np.isfinite(columns)
+    if not finite.all():
+        raise _Undefined(~np.logical_and.reduce(np.atleast_2d(finite)))
+
+
 def _checked(name: str, result: Any, n_rows: int) -> Variable | Coded:
     variable = result.labels if isinstance(result, Coded) else _as_variable(name, result)
-    is_labels = isinstance(variable, Labels)
-    wrong = variable.codes < 0 if isinstance(variable, Labels) else ~np.isfinite(variable.values)
-    if wrong.shape[-1] != n_rows:
-        raise ValueError(f"it gives {wrong.shape[-1]:,} values for {n_rows:,} rows.")
-    if wrong.any():
-        raise _Undefined(wrong if is_labels else np.atleast_2d(wrong).any(axis=0))
+    values = variable.codes if isinstance(variable, Labels) else variable.values
+    if values.shape[-1] != n_rows:
+        raise ValueError(f"it gives {values.shape[-1]:,} values for {n_rows:,} rows.")
+    _require_finite(np.where(values < 0, np.nan, 0) if isinstance(variable, Labels) else values)
     return result if isinstance(result, Coded) else variable
 
 

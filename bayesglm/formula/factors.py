@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
@@ -111,11 +112,16 @@ def _is_zero_one_text(labels: Labels) -> bool:
 def _refuse_accidents(expression: Expression, labels: Labels, rows: CompleteRows) -> None:
     """Check values that would become a factor although the user did not ask for one."""
     refuse_misread(expression.columns[0] if expression.is_column else expression.name, labels)
-    count = len(labels.used()) if labels.kind == "text" else 0
-    if 30 <= count <= MAX_LEVELS and count > 0.9 * len(rows.index):
+    count = len(labels.used())
+    if labels.kind == "boolean" and count == 1 and re.search("[=!]=", expression.code):
+        warn(
+            f"{expression.name!r} is {bool(labels.codes[0])} in every row. Check the spelling of "
+            "the value, and whether the column holds text or numbers."
+        )
+    if labels.kind == "text" and 30 <= count <= MAX_LEVELS and count > 0.9 * len(rows.index):
         warn(
             f"{expression.name!r} has {count:,} distinct values in {len(rows.index):,} rows, like "
-            "an identifier, and each becomes a level. Remove it, or wrap it in C() if that is meant."
+            "an identifier, and each becomes a level. Remove it, or wrap it in C() to keep it."
         )
 
 

@@ -71,7 +71,7 @@ def _cbind(*columns: Any) -> Array:
 
 
 def _log(x: Any, base: float | None = None) -> Any:
-    return np.log(x * 1.0) if base is None else np.log(x * 1.0) / np.log(base)
+    return np.log(x) if base is None else np.log(x) / np.log(base)
 
 
 CONTRASTS = {

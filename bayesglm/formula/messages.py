@@ -1,6 +1,7 @@
 """Phrases shared by the errors of this package."""
 
 import difflib
+import re
 import sys
 import warnings
 from collections.abc import Collection, Hashable, Iterable
@@ -56,6 +57,8 @@ def no_column(name: Hashable, columns: Collection[Hashable]) -> str:
     message += f" The columns are {listing(columns)}." if texts else ""
     if len(texts) == 1 or any(text.startswith("Unnamed: ") for text in texts[1:]):
         message += " If the file has a title above its header, read it with skiprows=."
+    elif any(re.fullmatch(r"-?\d+\.\d+", text) for text in texts):
+        message += " If the file has no header, read it with header=None and names=."
     return message
 
 

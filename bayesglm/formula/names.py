@@ -23,6 +23,8 @@ _RESERVED = {"C", "I", "offset", "cbind"}
 _OVERRULED = {"patsy", "numpy", "math"}
 _ON_MISSING = {"fillna", "isna", "isnull", "notna", "notnull", "isnan", "nan_to_num"}
 _ROW_WISE_NUMPY = {"where", "clip", "round"}
+# Given Booleans, NumPy would compute these in half precision.
+_REAL_VALUED = {"exp", "expm1", "log", "log1p", "log2", "log10", "sqrt", "sin", "cos", "tan"}
 _NOT_OPERATIONS = set("()[]{},=:")
 
 
@@ -111,6 +113,11 @@ class _Resolver(ast.NodeTransformer):
         if isinstance(module, ModuleType) and hasattr(module, node.attr):
             self.captured[owner] = capture(module)
             return node
+        known = self._scope.columns, self._scope.outside, CONSTANTS, self._bound
+        if owner and not any(owner in names for names in known):
+            dotted = f"{owner}.{node.attr}"
+            like_a_column = any("." in str(name) for name in nearest(dotted, self._scope.columns))
+            raise _unknown(dotted if like_a_column else owner, self._scope)
         return self.generic_visit(node)
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
@@ -135,6 +142,8 @@ class _Resolver(ast.NodeTransformer):
                 f"{self._term!r} would never see a missing value, because incomplete rows are left "
                 "out first. Compute it as a column of the data."
             )
+        if (method or getattr(node.func, "id", "")) in _REAL_VALUED:
+            node.args = [_counted(argument) for argument in node.args]
         if codes and node.args and _is_call(node.args[0], "Q"):
             node.args[0] = _call("_stored", *node.args[0].args)  # type: ignore[attr-defined]
         return node

@@ -49,6 +49,8 @@ def _sides(formula: Any, scope: Scope) -> tuple[list[Token], list[Token]]:
     if not isinstance(formula, str):
         raise FormulaError(f"A formula is text such as 'y ~ x', not {type(formula).__name__}.")
     tokens = split(formula, scope.columns)
+    if tokens and tokens[0].text == "(" and all(depth for at, depth in depths(tokens) if at):
+        tokens = tokens[1:-1]
     tildes = [at for at, depth in depths(tokens) if depth == 0 and tokens[at].text == "~"]
     if len(tildes) > 1:
         raise FormulaError("A formula has only one '~'. To negate a Boolean, write I(~x).")
@@ -87,7 +89,8 @@ def _predictors(
     offsets = []
     for term in parsed:
         for factor in term:
-            if factor in response or (len(outcomes) == 1 and outcomes & set(factor.columns)):
+            only_outcome = len(outcomes) == 1 and outcomes & set(factor.columns)
+            if only_outcome or any(_is_part_of(factor, part) for part in response):
                 raise FormulaError(
                     f"The response is also among the predictors, in {factor.name!r}. Remove it "
                     "from the right-hand side."
@@ -101,3 +104,9 @@ def _predictors(
     if not terms:
         raise FormulaError("The formula has no terms. Write '~ 1' for an intercept alone.")
     return tuple(terms), tuple(offsets)
+
+
+def _is_part_of(factor: Expression, response: Expression) -> bool:
+    code = response.code
+    bound = code.startswith(f"cbind({factor.code},") or code.endswith(f", {factor.code})")
+    return factor == response or (code.startswith("cbind(") and bound)

@@ -66,8 +66,14 @@ class BSpline:
         include_intercept: bool = False,
         lower_bound: float | None = None,
         upper_bound: float | None = None,
+        *,
+        intercept: bool = False,
+        boundary_knots: Any = None,
     ) -> BSpline:
-        """Place the knots."""
+        """Place the knots. The last two options are R's names for the three before them."""
+        include_intercept = include_intercept or intercept
+        if boundary_knots is not None:
+            lower_bound, upper_bound = boundary_knots
         values = vector(x)
         degree = basis_size("degree", degree, len(values), least=0)
         count = _inner_count(df, degree + include_intercept, len(values))
@@ -123,7 +129,7 @@ class NaturalSpline:
         curvature = interpolate.BSpline(knots, pieces, 3)(ends, 2)
         straight = np.linalg.qr(curvature.T, mode="complete").Q[:, 2:]
         spline = interpolate.BSpline(knots, pieces @ straight, 3)
-        inside = np.clip(values, *ends)
+        inside = np.clip(values, self.knots.lower, self.knots.upper)
         basis, beyond = spline(inside), values != inside
         basis[beyond] += (values - inside)[beyond, None] * spline(inside[beyond], 1)
         return basis

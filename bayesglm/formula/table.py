@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -85,11 +85,11 @@ class Table:
     @cached_property
     def data(self) -> pd.DataFrame:
         """The kept rows of the columns in use, as float64, bool, Categorical or times."""
-        columns = {
-            name: _cleaned(variable)
-            for name, variable in self.complete.variables.items()
-            if not isinstance(name, Argument)
-        }
+        return self.select(key for key in self.complete.variables if not isinstance(key, Argument))
+
+    def select(self, names: Iterable[Hashable]) -> pd.DataFrame:
+        """Some columns of `data`, without the cost of copying the rest."""
+        columns = {name: _cleaned(self.complete.variables[name]) for name in names}
         return pd.DataFrame(columns, index=self.index, copy=False)
 
 

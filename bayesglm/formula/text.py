@@ -45,8 +45,7 @@ def refuse_misread(name: Hashable, variable: Variable) -> None:
             f"{name!r} holds numbers as text, such as {brief(repr(marked[0]))}. Convert them to "
             f"numbers; pandas.read_csv takes decimal= and thousands=. {as_factor}"
         )
-    every = variable.levels[variable.used()]
-    if strays := [value for value in every if not _is_plain_number(value)]:
+    if strays := [value for value in variable.levels if not _is_plain_number(value)]:
         raise DataError(
             f"{name!r} holds numbers mixed with text: {listing(strays, 3)}. Correct those cells, "
             f"or mark them as missing with na_values= in pandas.read_csv. {as_factor}"
@@ -83,6 +82,6 @@ def _matches(pattern: re.Pattern[str], value: Any) -> bool:
 def _is_plain_number(value: Any) -> bool:
     try:
         float(value)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         return False
     return True

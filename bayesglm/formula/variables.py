@@ -41,11 +41,13 @@ Variable: TypeAlias = Numbers | Labels
 
 def read_variable(name: Hashable, column: Any) -> Variable:
     """Read a Series or 1-D array of any dtype. Numbers stay where they are, uncopied."""
+    if column.ndim > 1:
+        raise _not_single(name)
     if isinstance(column, np.ma.MaskedArray):
         column = pd.Series(column)
     dtype = column.dtype
     if isinstance(dtype, pd.CategoricalDtype):
-        codes = pd.Categorical(column).codes if isinstance(column, pd.Index) else _codes(column)
+        codes = getattr(column, "array", column).codes
         return Labels(codes, dtype.categories, "category", bool(dtype.ordered))
     if isinstance(dtype, np.dtype) and dtype.kind in "fiu":
         return Numbers(np.asarray(column), owner=column)
@@ -67,12 +69,15 @@ def as_labels(variable: Variable) -> Labels:
 
 
 def as_numbers(variable: Variable) -> Numbers | None:
-    """The numbers that a variable stands for, Booleans as 0 and 1; None if it holds other things."""
+    """A variable as numbers, Booleans as 0 and 1; None if it holds anything else."""
     if isinstance(variable, Numbers):
         return variable
     if not all(isinstance(level, Real | Decimal) for level in variable.levels):
         return None
-    return Numbers(np.append(variable.levels.to_numpy(np.float64), np.nan)[variable.codes])
+    try:
+        return Numbers(np.append(variable.levels.to_numpy(np.float64), np.nan)[variable.codes])
+    except OverflowError:
+        return None
 
 
 def take(variable: Variable, rows: Selection) -> Variable:
@@ -92,8 +97,8 @@ def to_series(variable: Variable) -> pd.Series:
     return pd.Series(variable.levels.take(variable.codes))
 
 
-def _codes(column: Any) -> Array:
-    return (column.array if isinstance(column, pd.Series) else column).codes
+def _not_single(name: Hashable) -> DataError:
+    return DataError(f"{name!r} holds lists or other containers. Give each row a single value.")
 
 
 def _native(values: Array) -> Array:
@@ -105,9 +110,7 @@ def _read_objects(name: Hashable, column: Any) -> Variable:
     try:
         codes, found = pd.factorize(column.array if isinstance(column, pd.Series) else column)
     except (TypeError, NotImplementedError):
-        raise DataError(
-            f"{name!r} holds lists or other containers. Give each row a single value."
-        ) from None
+        raise _not_single(name) from None
     codes = codes.astype(np.int32)
     if found.dtype.kind in "mM":
         return Labels(codes, pd.Index(found), "time")

@@ -104,11 +104,14 @@ def floats(name: Hashable, variable: Variable) -> Array:
 def aligned(name: str, values: Any, index: pd.Index) -> Any:
     """One value per row: a Series is matched by label, anything else by position."""
     values = as_vector(values)
+    if isinstance(values, Mapping):
+        values = pd.Series(values)
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
         values = values.iloc[:, 0]
-    if not hasattr(values, "dtype") or np.ndim(values) == 0:
-        listed = pd.api.types.is_list_like(values) and getattr(values, "ndim", 1) == 1
-        values = pd.Series(list(values) if listed else [values] * len(index)).to_numpy()
+    if not pd.api.types.is_list_like(values):
+        values = np.full(len(index), values)
+    elif not hasattr(values, "shape"):
+        values = pd.Series(list(values)).to_numpy()
     if values.ndim == 2 and values.shape[1] == 1:
         values = np.asanyarray(values).reshape(-1)
     if values.shape != (len(index),):
