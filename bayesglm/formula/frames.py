@@ -67,7 +67,8 @@ def as_frame(data: Any) -> Frame:
 def as_vector(values: Any) -> Any:
     """A polars or Arrow column as pandas would hold it; anything else as it is."""
     if library_of(values) == "pyarrow":
-        return pd.Series(values.to_pandas()).array
+        column = pd.Series(values.to_pandas())
+        return column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
     if library_of(values) != "polars":
         return values
     if type(values.dtype).__name__ == "Enum":

@@ -144,7 +144,12 @@ class Reader(ABC):
 
 def _cleaned(variable: Variable) -> Any:
     if isinstance(variable, Numbers):
-        return variable.floats()
+        if variable.owner is None:
+            return variable.floats()
+        # A column large enough to be read in place is shown in place too.
+        view = variable.stored().astype(np.float64, copy=False)
+        view.flags.writeable = False
+        return view
     if variable.kind in ("boolean", "time"):
         return to_series(variable).array
     levels = pd.Index(sorted_levels(variable), tupleize_cols=False)

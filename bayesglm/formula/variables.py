@@ -107,8 +107,9 @@ def _native(values: Array) -> Array:
 
 
 def _read_objects(name: Hashable, column: Any) -> Variable:
+    plain = isinstance(column.dtype, np.dtype)
     try:
-        codes, found = pd.factorize(column.array if isinstance(column, pd.Series) else column)
+        codes, found = pd.factorize(np.asarray(column) if plain else pd.array(column, copy=False))
     except (TypeError, NotImplementedError):
         raise _not_single(name) from None
     codes = codes.astype(np.int32)

@@ -88,6 +88,15 @@ def test_values_too_large_to_square_are_named(grouped):
         table.designs[0].statistics(None)
 
 
+def test_a_large_table_shows_its_columns_without_copying_or_locking_them():
+    values = np.zeros((1_600_000, 4), order="F")
+    _, table = read_formula("v0 ~ .", pd.DataFrame(values, copy=False).add_prefix("v"))
+    _, direct = read_arrays(values[:, 0], values[:, 1:])
+    assert np.shares_memory(direct.data.x1.to_numpy(), values)
+    assert list(table.select(["v2"])) == ["v2"]
+    assert values.flags.writeable
+
+
 @pytest.mark.parametrize("order", ["C", "F"])
 def test_a_large_frame_is_read_in_place(order):
     values = np.random.default_rng(2).random((170_000, 41), np.float32).copy(order)
