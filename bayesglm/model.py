@@ -208,7 +208,14 @@ class GLM:
     def problem(self) -> Problem:
         """The model as the fitting routes see it."""
         start = feasible_start(self.family, self.rows, self.layout, self.coefficients)
-        return Problem(self.rows, self.layout, self.family, self.prior.joint, start)
+        lacking = self._missing_moments
+        momentless = tuple(
+            among.start + at
+            for among in (self.coefficients if lacking else ())
+            for at, name in enumerate(among.names)
+            if name in lacking
+        )
+        return Problem(self.rows, self.layout, self.family, self.prior.joint, start, momentless)
 
     @property
     def fixed_hyperparameters(self) -> Mapping[str, float]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 
 from bayesglm.arrays import Array
-from bayesglm.posterior.draws import DrawnMarginals
 
 # The accuracy targets, in posterior sds.
 MEAN_TARGET, SD_TARGET, QUANTILE_TARGET = 0.05, 0.05, 0.15
@@ -13,6 +12,7 @@ MEAN_TARGET, SD_TARGET, QUANTILE_TARGET = 0.05, 0.05, 0.15
 _MARGIN = 3.3
 _LEVELS = np.array([0.025, 0.5, 0.975])
 _HALF_WIDTHS = np.array([0.012, 0.05, 0.012])
+_BINS, _BIN_SDS = 512, 0.025
 
 
 def monte_carlo_error(values: Array, weights: Array, groups: int) -> tuple[float, float]:
@@ -21,21 +21,30 @@ def monte_carlo_error(values: Array, weights: Array, groups: int) -> tuple[float
     The rows of `values` fall into `groups` equal, consecutive and independent runs, whose
     disagreement gives the standard errors of each column's mean, sd, median and 95% limits.
     """
-    marginals = DrawnMarginals(values, weights)
-    z = (values - marginals.mean) / np.maximum(marginals.sd, 1e-300)
+    count = values.shape[1]
+    z = values - weights @ values
+    z /= np.maximum(np.sqrt(weights @ (z * z)), 1e-300)
     by_group = weights.reshape(groups, 1, -1)
+    shares_of_groups = by_group.sum(axis=-1)
 
-    def se(influence: Array) -> Array:
-        totals = (by_group @ influence.reshape(groups, -1, values.shape[1]))[:, 0]
+    def se(totals: Array) -> Array:
         return np.sqrt((totals**2).sum(axis=0) * groups / (groups - 1))
 
-    levels = np.r_[_LEVELS, _LEVELS - _HALF_WIDTHS, _LEVELS + _HALF_WIDTHS]
-    quantiles, below, above = marginals.quantile(levels).reshape(3, len(_LEVELS), -1)
-    slopes = (above - below) / (2 * _HALF_WIDTHS[:, None] * np.maximum(marginals.sd, 1e-300))
-    of_mean = se(z)
-    shares = [of_mean / MEAN_TARGET, se((z * z - 1) / 2) / SD_TARGET]
-    for level, quantile, slope in zip(_LEVELS, quantiles, slopes, strict=True):
-        shares.append(se((values <= quantile) - level) * slope / QUANTILE_TARGET)
+    grouped = z.reshape(groups, -1, count)
+    of_mean = se((by_group @ grouped)[:, 0])
+    of_sd = se((by_group @ (grouped * grouped))[:, 0] - shares_of_groups) / 2
+    shares = [of_mean / MEAN_TARGET, of_sd / SD_TARGET]
+
+    # A histogram places the quantiles well enough for this, and far faster than sorting.
+    bins = np.nan_to_num(z / _BIN_SDS + _BINS / 2).clip(0, _BINS - 1).astype(np.intp)
+    cells = bins + _BINS * np.arange(count)
+    mass = np.bincount(cells.ravel(), weights.repeat(count), _BINS * count).reshape(count, _BINS)
+    below, each = mass.cumsum(axis=1), np.arange(count)
+    for level, half_width in zip(_LEVELS, _HALF_WIDTHS, strict=True):
+        lower, at, upper = ((below < level + side * half_width).sum(axis=1) for side in (-1, 0, 1))
+        slope = np.maximum(upper - lower, 0.5) * _BIN_SDS / (2 * half_width)
+        inside = (by_group @ (bins <= at).reshape(grouped.shape))[:, 0]
+        shares.append(se(inside - shares_of_groups * below[each, at]) * slope / QUANTILE_TARGET)
     worst = np.nan_to_num([_MARGIN * np.max(shares), of_mean.max()], nan=np.inf, posinf=np.inf)
     return float(worst[0]), float(worst[1])
 

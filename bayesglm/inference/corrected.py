@@ -13,7 +13,8 @@ from bayesglm.arrays import Array
 from bayesglm.inference.fit import Check, Evidence
 from bayesglm.inference.gaussian_fit import GaussianFit, improve
 from bayesglm.inference.newton import Curvature
-from bayesglm.inference.survey import Reported, Survey
+from bayesglm.inference.goal import Reported
+from bayesglm.inference.survey import Survey
 from bayesglm.inference.terms import Term
 from bayesglm.posterior.gaussian import Gaussian, Skew
 
@@ -158,7 +159,7 @@ class Correction:
 
     @cached_property
     def _pair_steps(self) -> tuple[Array, bool]:
-        """S T[a, b, .] over all pairs of whitened axes, or over random pairs that stand for them."""
+        """S T[a, b, .] over all pairs of whitened axes, or random pairs that stand for them."""
         axes = self.curvature.root.T
         first, second = np.triu_indices(len(axes))
         exact = len(first) <= 2 * _RANDOM_PAIRS

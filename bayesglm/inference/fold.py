@@ -17,7 +17,7 @@ from bayesglm.inference.log_joint import Likelihood, LogJoint
 from bayesglm.inference.newton import Expansion
 from bayesglm.inference.terms import TaylorTerm, Term
 
-_FEWEST_ROWS = 2_000
+_FEWEST_ROWS = 600
 _MOST_VALUES = 1.2e7
 _PROBES = 8
 _PROBE_SDS = 3.0
@@ -27,9 +27,9 @@ _PROBE_TO_RMS = 1 / 7
 
 @dataclass(frozen=True, eq=False)
 class Fold:
-    """A log joint held in memory, and the variance of its error in nats squared."""
+    """Terms that stand in for a likelihood, and the variance of their error in nats squared."""
 
-    target: LogJoint
+    terms: tuple[Term, ...]
     error_variance: float
 
 
@@ -43,12 +43,12 @@ def fold(
     most = max(_MOST_VALUES / width, 20 * size)
     chances, variance = _chances(remainders, min(4e-4 * np.sqrt(size), 0.01), most)
     if chances.sum() > rows.n_rows / 2 and rows.n_rows <= 2 * most:
-        return Fold(LogJoint(likelihood.whole() + prior), 0.0)
+        return Fold(likelihood.whole(), 0.0)
     kept = np.flatnonzero(rng.random(len(chances)) < chances)
-    exact = likelihood.terms(kept, 1 / chances[kept]) + prior
-    value, gradient, precision = LogJoint(exact).evaluate(about.origin, 2)
+    exact = likelihood.terms(kept, 1 / chances[kept])
+    value, gradient, precision = LogJoint(exact + prior).evaluate(about.origin, 2)
     rest = about.height - value, about.gradient - gradient, about.precision - precision
-    return Fold(LogJoint((*exact, TaylorTerm(about.origin, *rest))), variance)
+    return Fold((*exact, TaylorTerm(about.origin, *rest)), variance)
 
 
 def _remainders(likelihood: Likelihood, about: Expansion, rng: np.random.Generator) -> Array:

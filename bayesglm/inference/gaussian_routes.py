@@ -1,4 +1,4 @@
-"""The routes that return a Gaussian: Laplace, corrected Laplace, variational, maximum likelihood."""
+"""The routes that return a Gaussian: Laplace, corrected or not, variational, and likelihood."""
 
 from __future__ import annotations
 

@@ -13,12 +13,14 @@ from bayesglm.inference.accuracy import effective_size, monte_carlo_error, norma
 from bayesglm.inference.fit import Evidence, Fit
 from bayesglm.inference.proposal import Proposal
 from bayesglm.inference.sampled import Budget, verdict
-from bayesglm.inference.survey import Survey
+from bayesglm.inference.goal import Goal
 from bayesglm.inference.terms import Differentiable
 from bayesglm.posterior.draws import Draws
 from bayesglm.progress import report
 
-_GROUPS = 8
+# Few groups keep the gain from even points; in many dimensions that is small, and more groups
+# give steadier standard errors.
+_FEW_GROUPS, _MANY_GROUPS = 8, 32
 _FIRST_DRAWS = 4096
 _MOST_DRAWS = 2**17
 _MOST_PARETO_K = 0.7
@@ -59,11 +61,16 @@ class Weighted:
         """Both sets of points, which come from the same proposal, with their groups merged."""
 
         def merged(one: Array, two: Array) -> Array:
-            halves = [part.reshape(_GROUPS, -1, *part.shape[1:]) for part in (one, two)]
+            halves = [part.reshape(self.groups, -1, *part.shape[1:]) for part in (one, two)]
             return np.concatenate(halves, axis=1).reshape(-1, *one.shape[1:])
 
         ratios = merged(self.log_ratios, other.log_ratios)
         return Weighted(self.proposal, merged(self.theta, other.theta), ratios)
+
+    @property
+    def groups(self) -> int:
+        """The number of equal, consecutive runs whose disagreement measures the error."""
+        return _FEW_GROUPS if self.proposal.size <= 12 else _MANY_GROUPS
 
     @cached_property
     def weights(self) -> Array:
@@ -91,8 +98,8 @@ class Weighted:
     def evidence(self) -> Evidence:
         """The log integral of the target."""
         peak = self.log_ratios.max()
-        means = np.exp(self.log_ratios - peak).reshape(_GROUPS, -1).mean(axis=1)
-        se = means.std(ddof=1) / np.sqrt(_GROUPS) / means.mean()
+        means = np.exp(self.log_ratios - peak).reshape(self.groups, -1).mean(axis=1)
+        se = means.std(ddof=1) / np.sqrt(self.groups) / means.mean()
         uneven = self.tail_shape > _MOST_PARETO_K
         doubt = "The log marginal likelihood rests on a few draws." if uneven else ""
         return Evidence(float(peak + np.log(means.mean())), float(se), doubt)
@@ -113,41 +120,42 @@ def adapt(target: Differentiable, proposal: Proposal, rng: np.random.Generator) 
     return Weighted(proposal, pilot.theta, pilot.log_ratios)
 
 
-def _as_mixture(target: Differentiable, sample: Weighted, rng: np.random.Generator) -> Proposal:
+def _as_mixture(goal: Goal, sample: Weighted, rng: np.random.Generator) -> Proposal:
     """A mixture that follows a curved or lopsided posterior better than one bell can."""
     fewest = 20 * sample.proposal.size
+    df = 1.0 if len(goal.reported.momentless) else 3.0
     proposal = sample.proposal.split(sample.theta, sample.tempered(fewest), 5, rng)
     for stage in range(3):
         if stage:
-            sample = Weighted.draw(target, proposal.defended(), _FIRST_DRAWS, rng)
+            sample = Weighted.draw(goal.target, proposal.defended(df), _FIRST_DRAWS, rng)
         weights = sample.tempered(fewest)
         for _ in range(4):
             proposal = proposal.refitted(sample.theta, weights)
-    return proposal.defended()
+    return proposal.defended(df)
 
 
 def fit(
-    survey: Survey, pilot: Weighted, budget: Budget, rng: np.random.Generator, hasty: bool = False
+    goal: Goal, pilot: Weighted, budget: Budget, rng: np.random.Generator, hasty: bool = False
 ) -> tuple[Fit, Weighted]:
     """Add draws until they are accurate enough; when `hasty`, stop if that will take long."""
-    target, size = survey.target, pilot.proposal.size
+    target, size = goal.target, pilot.proposal.size
     most = budget.most_draws(target.cost + 20 * size, size, _MOST_DRAWS)
-    first = -(-budget.draws // _GROUPS) * _GROUPS if budget.draws else _FIRST_DRAWS
+    first = -(-budget.draws // _MANY_GROUPS) * _MANY_GROUPS if budget.draws else _FIRST_DRAWS
     sample = Weighted.draw(target, pilot.proposal, first, rng)
     may_mix = size <= MOST_FOR_MIXTURE
     while True:
         count = len(sample.weights)
-        values = survey.reported.values(sample.theta)
-        share, error = monte_carlo_error(values, sample.weights, _GROUPS)
+        values = goal.reported.values(sample.theta)
+        share, error = monte_carlo_error(values, sample.weights, sample.groups)
         share = max(
-            share / survey.reported.slack, (_FEWEST_EFFECTIVE / count / sample.efficiency) ** 0.5
+            share / goal.reported.slack, (_FEWEST_EFFECTIVE / count / sample.efficiency) ** 0.5
         )
         steady = sample.tail_shape <= _MOST_PARETO_K
         if share <= 1 and steady:
             break
         if may_mix and (not steady or share > 1.4):
             sample, may_mix = (
-                Weighted.draw(target, _as_mixture(target, sample, rng), first, rng),
+                Weighted.draw(target, _as_mixture(goal, sample, rng), first, rng),
                 False,
             )
             continue
@@ -169,9 +177,9 @@ def fit(
     # Points without weight may lie where the model cannot be evaluated.
     kept = sample.weights > 1e-12
     draws = Draws(sample.theta[kept], sample.weights[kept] / sample.weights[kept].sum())
-    check = verdict(survey, draws, figures, fault, rng)
+    check = verdict(goal, draws, figures, fault, rng)
     seed = rng.integers(2**63)
-    find = survey.evidence(
+    find = goal.evidence(
         lambda: refined_evidence(target, sample, most, np.random.default_rng(seed))
     )
     return Fit("importance", draws, check, find), sample

@@ -62,15 +62,19 @@ def reduce_rows(rows: Rows, origin: Array) -> LinearData:
     def triangle(block: Block) -> Array:
         residual, weights = weighted(block)
         joined = np.column_stack([block.matrices[0].to_array(), residual])
-        return np.linalg.qr(joined * np.sqrt(weights)[:, None], mode="r")
+        return _triangle(joined * np.sqrt(weights)[:, None])
 
     gram, cross, square, count, log_size, magnitude = rows.sum(sums)
     factor, safe = _root(np.block([[gram, cross[:, None]], [cross, square]]))
     if not safe and rows.n_rows * len(origin) ** 2 <= _MOST_QR_WORK:
-        factor = np.linalg.qr(np.vstack(rows.map(triangle)), mode="r")
+        factor = _triangle(np.vstack(rows.map(triangle)))
     constant = (log_size - count * np.log(2 * np.pi)) / 2
     rounding = 8 * np.finfo(float).eps * np.sqrt(magnitude / count)
     return LinearData(origin, factor[:, :-1], factor[:, -1], count, constant, rounding)
+
+
+def _triangle(matrix: Array) -> Array:
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
 def _root(gram: Array) -> tuple[Array, bool]:

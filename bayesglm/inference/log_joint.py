@@ -91,19 +91,20 @@ class Likelihood:
         """All rows, held in memory."""
         return tuple(self.problem.rows.map(self.term))
 
-    def constant(self) -> float:
-        """The terms that no parameter affects."""
+    def left_out(self) -> float:
+        """The constants of the likelihood and the prior, which only the evidence needs."""
         observed = self.problem.rows.observed
         assert observed.y is not None
         by_row = np.broadcast_to(
             self.problem.family.constant(observed.y, observed.size), len(observed.y)
         )
-        return float(by_row.sum() if observed.frequency is None else observed.frequency @ by_row)
+        total = by_row.sum() if observed.frequency is None else observed.frequency @ by_row
+        return float(total + self.problem.prior.log_jacobian)
 
 
 def prior_terms(prior: JointPrior) -> tuple[Term, ...]:
-    """The log prior, less `prior.log_jacobian`."""
-    parts = [part for part in prior.parts if part.density.proper]
+    """The log prior, less `prior.log_jacobian` and any parts that depend on hyperparameters."""
+    parts = [part for part in prior.parts if part.density.proper and not part.depends]
     normal = [part for part in parts if part.density.gaussian and part.scaled_by is None]
     others = [_part_term(part) for part in parts if part not in normal]
     return NormalTerm.of(normal, prior.size), *others

@@ -13,7 +13,7 @@ from bayesglm.inference.fit import Fit
 from bayesglm.inference.hamiltonian import Chains, Kernel
 from bayesglm.inference.importance import Weighted
 from bayesglm.inference.sampled import Budget, verdict
-from bayesglm.inference.survey import Survey
+from bayesglm.inference.goal import Goal
 from bayesglm.posterior.draws import Draws
 from bayesglm.posterior.rules import systematic_picks
 from bayesglm.progress import report
@@ -63,9 +63,9 @@ class Run:
         count = self.heights.size
         return Draws(self.theta.reshape(count, -1), np.full(count, 1 / count))
 
-    def figures(self, survey: Survey) -> dict[str, float]:
+    def figures(self, goal: Goal) -> dict[str, float]:
         """The measurements that decide whether to trust the run."""
-        values = survey.reported.values(self.draws.values)
+        values = goal.reported.values(self.draws.values)
         share, error = monte_carlo_error(values, self.draws.weights, _CHAINS)
         rhat = nested_rhat(values.reshape(*self.heights.shape, -1), _FAMILIES).max()
         return {
@@ -73,17 +73,17 @@ class Run:
             "effective_size": 1 / error**2,
             "divergent_share": self.divergences / self.heights.size,
             "monte_carlo_error": error,
-            "error_share": share / survey.reported.slack,
+            "error_share": share / goal.reported.slack,
         }
 
 
-def fit(survey: Survey, pilot: Weighted, budget: Budget, rng: np.random.Generator) -> Fit:
+def fit(goal: Goal, pilot: Weighted, budget: Budget, rng: np.random.Generator) -> Fit:
     """Sample by Hamiltonian Monte Carlo, starting from a pilot importance sample."""
-    target, size = survey.target, pilot.proposal.size
+    target, size = goal.target, pilot.proposal.size
     starts = pilot.theta[systematic_picks(pilot.tempered(4 * _FAMILIES), _FAMILIES, rng)]
     chains = Chains.at(target, starts.repeat(_CHAINS // _FAMILIES, axis=0))
     root = max(pilot.proposal.bells, key=lambda bell: bell.share).root
-    jumps = pilot.proposal if len(survey.modes) > 1 else None
+    jumps = pilot.proposal if goal.multimodal else None
     kernel = Kernel(target, root, size**-0.25, 1.0, jumps)
     leap_cost = _GRADIENT_COST * target.cost + _OVERHEAD + size**2 / 30
 
@@ -93,7 +93,7 @@ def fit(survey: Survey, pilot: Weighted, budget: Budget, rng: np.random.Generato
         )
         length = max(-(-budget.draws // _CHAINS), 4) if budget.draws else _FIRST_LENGTH
         run = Run.starting_at(chains).extended(kernel, length, rng)
-        figures, chains = run.figures(survey), run.chains
+        figures, chains = run.figures(goal), run.chains
         spent = (leaps + run.leaps) * _CHAINS * leap_cost
         budget = replace(budget, work=budget.work - spent)
         slow = figures["effective_size"] < run.heights.size / 12
@@ -108,13 +108,13 @@ def fit(survey: Survey, pilot: Weighted, budget: Budget, rng: np.random.Generato
         if length >= most or (needed > 6 * most and length > 4 * _FIRST_LENGTH):
             break
         run = run.extended(kernel, int(min(needed, 4 * length, most)) - length, rng)
-        figures = run.figures(survey)
+        figures = run.figures(goal)
 
     fault = _fault(figures)
     del figures["error_share"]
-    check = verdict(survey, run.draws, figures, fault, rng)
+    check = verdict(goal, run.draws, figures, fault, rng)
     seed = rng.integers(2**63)
-    find = survey.evidence(
+    find = goal.evidence(
         lambda: bridge_evidence(
             target, run.theta, run.heights, kernel.root, np.random.default_rng(seed)
         )

@@ -41,7 +41,8 @@ def main_mode(likelihood: Likelihood, prior: tuple[Term, ...]) -> Mode:
         return climb(target, start)
     if here.decrement > 1e-2 and problem.family.smooth:
         # What is left is the work of a few rows, such as those of a rare level.
-        closer = climb(fold(likelihood, prior, here, rng).target, here.origin, 1e-6, 50)
+        folded = LogJoint(fold(likelihood, prior, here, rng).terms + prior)
+        closer = climb(folded, here.origin, 1e-6, 50)
         there = Expansion.of(target, closer.theta)
         here = there if there.finite and there.height > here.height else here
     return climb(target, here, tolerance=1e-4 if here.decrement < 1e-4 else 1e-6)

@@ -99,7 +99,7 @@ class Expansion:
 
 @dataclass(frozen=True, eq=False)
 class Mode:
-    """Where an ascent ended; `regular` if the gradient vanishes there and the density falls away."""
+    """Where an ascent ended; `regular` if it is level there and falls away on all sides."""
 
     last: Expansion
     regular: bool

@@ -55,6 +55,8 @@ class Problem:
     prior : JointPrior
     start : ndarray
         A parameter vector at which every row's likelihood is positive, if one is known.
+    momentless : tuple of int
+        The positions of parameters that are known to have no posterior sd.
     """
 
     rows: Rows
@@ -62,3 +64,9 @@ class Problem:
     family: RowDensity
     prior: JointPrior
     start: Array
+    momentless: tuple[int, ...] = ()
+
+    @property
+    def smooth(self) -> bool:
+        """Whether the log joint has no kink."""
+        return self.family.smooth and all(part.density.smooth for part in self.prior.parts)

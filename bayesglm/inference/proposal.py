@@ -119,13 +119,13 @@ class Proposal:
         bells = [*self.bells, *(replace(main, center=at, root=0.7 * main.root) for at in centers)]
         return Proposal._shared(bells, np.ones(len(bells)))
 
-    def defended(self) -> Proposal:
+    def defended(self, df: float) -> Proposal:
         """Give a tenth of the points to a wide, heavy-tailed bell over the whole mixture."""
         shares = np.array([bell.share for bell in self.bells])
         center = shares @ np.array([bell.center for bell in self.bells])
         columns = [np.column_stack([b.root, b.center - center]) * b.share**0.5 for b in self.bells]
-        root = np.linalg.qr(np.hstack(columns).T, mode="r").T
-        guard = StudentBell(1.0, center, 1.3 * root, 3.0)
+        root = np.linalg.qr(np.hstack(columns).T).R.T
+        guard = StudentBell(1.0, center, 1.3 * root, df)
         return Proposal._shared([*self.bells, guard], np.r_[shares, 1 / 9])
 
     @classmethod

@@ -10,6 +10,7 @@ from bayesglm.errors import FitError
 from bayesglm.inference import corrected, gaussian_routes, importance, mcmc
 from bayesglm.inference.corrected import Correction
 from bayesglm.inference.fit import Evidence, Fit
+from bayesglm.inference.goal import Goal
 from bayesglm.inference.importance import Weighted
 from bayesglm.inference.proposal import Proposal
 from bayesglm.inference.sampled import Budget
@@ -37,14 +38,21 @@ def approximate(survey: Survey, method: str, draws: int | None, rng: np.random.G
             survey, correction, lambda: _sampled_evidence(survey, correction, seed)
         )
 
-    pilot = importance.adapt(survey.target, _proposal(survey, correction), rng)
+    return sample(survey, _proposal(survey, correction), method, draws, rng)
+
+
+def sample(
+    goal: Goal, proposal: Proposal, method: str, draws: int | None, rng: np.random.Generator
+) -> Fit:
+    """The two sampling rungs, starting from a rough picture of the posterior."""
+    pilot = importance.adapt(goal.target, proposal, rng)
     hopeless = pilot.efficiency < 0.03 and pilot.proposal.size > importance.MOST_FOR_MIXTURE
     if method == "importance" or (method == "auto" and not hopeless):
         budget = Budget(_IMPORTANCE_WORK if method == "auto" else _MCMC_WORK, draws)
-        fit, pilot = importance.fit(survey, pilot, budget, rng, hasty=method == "auto")
+        fit, pilot = importance.fit(goal, pilot, budget, rng, hasty=method == "auto")
         if fit.check.passed or method == "importance":
             return fit
-    return mcmc.fit(survey, pilot, Budget(_MCMC_WORK, draws), rng)
+    return mcmc.fit(goal, pilot, Budget(_MCMC_WORK, draws), rng)
 
 
 def _proposal(survey: Survey, correction: Correction | None) -> Proposal:

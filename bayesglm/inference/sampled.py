@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesglm.inference.fit import Check
-from bayesglm.inference.survey import Survey
+from bayesglm.inference.goal import Goal
 from bayesglm.posterior.draws import Draws
 
 _MOST_FOLD_ERROR = 0.15
@@ -35,12 +35,12 @@ class Budget:
 
 
 def verdict(
-    survey: Survey, draws: Draws, figures: dict[str, float], fault: str, rng: np.random.Generator
+    goal: Goal, draws: Draws, figures: dict[str, float], fault: str, rng: np.random.Generator
 ) -> Check:
     """The check on some draws, given the route's own finding; `fault` is empty if it found none."""
-    if not fault and survey.unfolded is not None:
+    if not fault and goal.unfolded is not None:
         theta = draws.sample(8, rng)
-        gaps = survey.unfolded.evaluate(theta, 0)[0] - survey.target.evaluate(theta, 0)[0]
+        gaps = goal.unfolded.evaluate(theta, 0)[0] - goal.target.evaluate(theta, 0)[0]
         figures = {**figures, "fold_error": float(np.std(gaps))}
         if not figures["fold_error"] <= _MOST_FOLD_ERROR * max(1, theta.shape[1] / 50) ** 0.5:
             fault = "too many rows are far from quadratic to be evaluated at every draw"

@@ -2,95 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from bayesglm.arrays import Array
-from bayesglm.inference.fit import Evidence
 from bayesglm.inference.fold import Fold, fold
+from bayesglm.inference.goal import Goal, Reported
 from bayesglm.inference.log_joint import Likelihood, LogJoint, prior_terms
 from bayesglm.inference.modes import all_modes, main_mode, other_starts
 from bayesglm.inference.newton import Mode
 from bayesglm.inference.problem import Problem
-from bayesglm.inference.terms import Differentiable, Term
+from bayesglm.inference.terms import Term
 
 _WORTH_FOLDING = 5_000
 
 
 @dataclass(frozen=True, eq=False)
-class Reported:
-    """The quantities whose accuracy is checked.
+class Survey(Goal):
+    """A goal that the Gaussian routes can work on too.
 
     Attributes
     ----------
-    combinations : ndarray
-        One linear combination of the parameters per row.
-    logged : ndarray of bool
-        Which of them are logarithms of what the user reads.
-    slack : float
-        Multiplies the accuracy targets; two under heavy-tailed or sparse priors.
-    """
-
-    combinations: Array
-    logged: Array
-    slack: float = 1.0
-
-    def values(self, theta: Array) -> Array:
-        """The quantities, up to their units, for each row of `theta`."""
-        values = theta @ self.combinations.T
-        if self.logged.any():
-            logs = values[:, self.logged]
-            values[:, self.logged] = np.exp((logs - np.median(logs, axis=0)).clip(max=100))
-        return values
-
-
-@dataclass(frozen=True, eq=False)
-class Survey:
-    """A log density ready for the routes.
-
-    Attributes
-    ----------
-    target : Term
-        The log density, less `constant`.
     modes : tuple of Mode
         The modes that hold any mass, heaviest first.
-    reported : Reported
-    constant : callable or None
-        Gives what `target` leaves out of the evidence; None where the evidence has no meaning.
     smooth : bool
         Whether the log density has no kink.
-    unfolded : Differentiable or None
-        The true log density, where `target` only stands in for it.
-    fold_variance : float
-        The variance of the stand-in's error.
     """
 
     target: Term
+    _: KW_ONLY
     modes: tuple[Mode, ...]
-    reported: Reported
-    constant: Callable[[], float] | None
     smooth: bool = True
-    unfolded: Differentiable | None = None
-    fold_variance: float = 0.0
 
-    def evidence(self, find: Callable[[], Evidence]) -> Callable[[], Evidence] | None:
-        """Turn a way to find the log integral of `target` into a way to find the evidence."""
-        if (constant := self.constant) is None:
-            return None
-
-        def complete() -> Evidence:
-            with np.errstate(all="ignore"):
-                found = find()
-                value = float(found.value + constant())
-            se = float(np.hypot(found.se, self.fold_variance))
-            doubt = found.doubt
-            if not doubt and not se <= 0.025 * self.reported.slack:
-                doubt = f"The log marginal likelihood is uncertain by about {se:.2g}."
-            return Evidence(value, se, doubt)
-
-        return complete
+    @property
+    def multimodal(self) -> bool:
+        return len(self.modes) > 1
 
 
 def survey(problem: Problem, rng: np.random.Generator) -> Survey:
@@ -98,41 +44,30 @@ def survey(problem: Problem, rng: np.random.Generator) -> Survey:
     likelihood, prior = Likelihood(problem), prior_terms(problem.prior)
     unfolded = LogJoint((likelihood, *prior))
     main = main_mode(likelihood, prior)
-    whole = problem.rows.n_rows <= _WORTH_FOLDING or not problem.family.smooth
-    searched = LogJoint(likelihood.whole() + prior) if whole else unfolded
+    searched = unfolded if _foldable(problem) else LogJoint(likelihood.whole() + prior)
     modes = all_modes(main, searched, other_starts(likelihood, searched, main, rng))
-    if whole or len(modes) > 1:
-        folded = Fold(searched, 0.0)
-    else:
-        folded = fold(likelihood, prior, modes[0].last, rng)
-
-    def constant() -> float:
-        return likelihood.constant() + problem.prior.log_jacobian
-
-    smooth = problem.family.smooth and all(part.density.smooth for part in problem.prior.parts)
-    has_evidence = problem.prior.has_evidence
-    found = Survey(
-        folded.target, modes, reported(problem), constant if has_evidence else None, smooth
+    rows = (
+        Fold((likelihood,), 0.0) if len(modes) > 1 else in_memory(likelihood, prior, modes[0], rng)
     )
-    if folded.error_variance == 0:
-        return found
-    return replace(found, unfolded=unfolded, fold_variance=folded.error_variance)
+    return Survey(
+        LogJoint(rows.terms + prior),
+        Reported.of(problem),
+        likelihood.left_out if problem.prior.has_evidence else None,
+        unfolded if rows.error_variance else None,
+        rows.error_variance,
+        modes=modes,
+        smooth=problem.smooth,
+    )
 
 
-def reported(problem: Problem) -> Reported:
-    """Every parameter, and each intercept as it is printed, without centring."""
-    size, rows = len(problem.start), problem.rows
-    combinations = [np.eye(size)]
-    logged = np.arange(size) >= problem.layout.size
-    for design, place in zip(problem.layout.designs, problem.layout.places, strict=True):
-        if design is None:
-            logged[place] = True
-        elif rows.centers[design].any():
-            intercept = np.zeros((1, size))
-            intercept[0, place] = -rows.centers[design]
-            intercept[0, place.start + rows.designs[design].columns.intercept] = 1
-            combinations.append(intercept)
-    on_coefficients = [part for part in problem.prior.parts if not logged[part.columns].all()]
-    plain = all(part.density.gaussian or not part.density.proper for part in on_coefficients)
-    logged = np.r_[logged, np.zeros(len(combinations) - 1, dtype=bool)]
-    return Reported(np.vstack(combinations), logged, 1.0 if plain else 2.0)
+def in_memory(
+    likelihood: Likelihood, prior: tuple[Term, ...], mode: Mode, rng: np.random.Generator
+) -> Fold:
+    """The likelihood as it is or, given many rows, a stand-in for it around the mode."""
+    if _foldable(likelihood.problem):
+        return fold(likelihood, prior, mode.last, rng)
+    return Fold(likelihood.whole(), 0.0)
+
+
+def _foldable(problem: Problem) -> bool:
+    return problem.rows.n_rows > _WORTH_FOLDING and problem.family.smooth

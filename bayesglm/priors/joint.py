@@ -39,6 +39,33 @@ class Density(Protocol):
         """Random draws."""
 
 
+class Scaling(Protocol):
+    """How some hyperparameters multiply the scales of a part."""
+
+    @property
+    def positions(self) -> Array:
+        """Where its h hyperparameters are in the parameter vector."""
+
+    def log_factors(self, values: Array) -> Array:
+        """From (..., h) hyperparameters to logs of factors that broadcast to (..., k)."""
+
+    def pull(self, values: Array, slopes: Array) -> Array:
+        """From (..., k) derivatives in those logs to (..., h) in the hyperparameters."""
+
+
+@dataclass(frozen=True, eq=False)
+class SharedScale:
+    """One hyperparameter, the log of a factor on every scale."""
+
+    positions: Array
+
+    def log_factors(self, values: Array) -> Array:
+        return values
+
+    def pull(self, values: Array, slopes: Array) -> Array:
+        return slopes.sum(axis=-1, keepdims=True)
+
+
 @dataclass(frozen=True, eq=False)
 class PriorPart:
     """k independent quantities `(mixing @ theta[columns] - loc) / scale` with one density.
@@ -54,6 +81,10 @@ class PriorPart:
     density : Density
     scaled_by : int or None
         A parameter whose exponential multiplies `scale`, as log sigma does in a conjugate prior.
+    scaling : Scaling or None
+        Hyperparameters that multiply `scale`.
+    shifted_by : int or None
+        A hyperparameter that is added to `loc`.
     """
 
     columns: Array
@@ -62,6 +93,32 @@ class PriorPart:
     scale: Array
     density: Density
     scaled_by: int | None = None
+    scaling: Scaling | None = None
+    shifted_by: int | None = None
+
+    @property
+    def depends(self) -> bool:
+        """Whether it depends on any of the prior's own hyperparameters."""
+        return self.scaling is not None or self.shifted_by is not None
+
+    def at(self, theta: Array) -> tuple[Array, Array]:
+        """The k locations and log scales at one parameter vector, or at each row of a batch."""
+        loc, log_scale = self.loc, np.log(self.scale) + np.zeros((*theta.shape[:-1], 1))
+        if self.shifted_by is not None:
+            loc = loc + theta[..., [self.shifted_by]]
+        if self.scaled_by is not None:
+            log_scale += theta[..., [self.scaled_by]]
+        if self.scaling is not None:
+            log_scale += self.scaling.log_factors(theta[..., self.scaling.positions]).clip(-80, 80)
+        return loc, log_scale
+
+    def pull(self, theta: Array, by_loc: Array, by_log_scale: Array, gradient: Array) -> None:
+        """Add to `gradient` what derivatives in the results of `at` mean for hyperparameters."""
+        if self.shifted_by is not None:
+            gradient[..., self.shifted_by] += by_loc.sum(axis=-1)
+        if self.scaling is not None:
+            positions = self.scaling.positions
+            gradient[..., positions] += self.scaling.pull(theta[..., positions], by_log_scale)
 
     def combinations(self) -> Array:
         """`mixing` as an array."""
@@ -81,9 +138,12 @@ class JointPrior:
         The log determinant of the map from the parameters to the parts' combinations.
     has_evidence : bool
         False where a flat prior leaves the marginal likelihood without meaning.
+    learned : tuple of int
+        The hyperparameters that are set by maximising the marginal likelihood.
     """
 
     size: int
     parts: tuple[PriorPart, ...]
     log_jacobian: float = 0.0
     has_evidence: bool = True
+    learned: tuple[int, ...] = ()

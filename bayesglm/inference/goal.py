@@ -1,0 +1,119 @@
+"""A log density, with what must be got right about it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesglm.arrays import Array
+from bayesglm.design.threads import single_threaded_blas
+from bayesglm.inference.fit import Evidence
+from bayesglm.inference.problem import Problem
+from bayesglm.inference.terms import Differentiable
+
+
+@dataclass(frozen=True, eq=False)
+class Reported:
+    """The quantities whose accuracy is checked.
+
+    Attributes
+    ----------
+    combinations : ndarray
+        One linear combination of the parameters per row.
+    logged : ndarray of bool
+        Which of them are logarithms of what the user reads.
+    slack : float
+        Multiplies the accuracy targets; two under heavy-tailed or sparse priors.
+    momentless : tuple of int
+        Those known to have no sd, of which only the quantiles are checked.
+    parameters : callable or None
+        Turns rows of the sampled coordinates into parameters, where the two differ.
+    """
+
+    combinations: Array
+    logged: Array
+    slack: float = 1.0
+    momentless: tuple[int, ...] = ()
+    parameters: Callable[[Array], Array] | None = None
+
+    @classmethod
+    def of(cls, problem: Problem) -> Reported:
+        """Every parameter, and each intercept as it is printed, without centring."""
+        size, rows, prior = len(problem.start), problem.rows, problem.prior
+        combinations, momentless = [np.eye(size)], list(problem.momentless)
+        logged = np.arange(size) >= problem.layout.size
+        logged[[part.shifted_by for part in prior.parts if part.shifted_by is not None]] = False
+        for design, place in zip(problem.layout.designs, problem.layout.places, strict=True):
+            if design is None:
+                logged[place] = True
+            elif rows.centers[design].any():
+                intercept = np.zeros((1, size))
+                intercept[0, place] = -rows.centers[design]
+                intercept[0, place.start + rows.designs[design].columns.intercept] = 1
+                if intercept[0, list(problem.momentless)].any():
+                    momentless.append(size + len(combinations) - 1)
+                combinations.append(intercept)
+        on_coefficients = [part for part in prior.parts if not logged[part.columns].all()]
+        plain = all(part.density.gaussian or not part.density.proper for part in on_coefficients)
+        logged = np.r_[logged, np.zeros(len(combinations) - 1, dtype=bool)]
+        return cls(np.vstack(combinations), logged, 1.0 if plain else 2.0, tuple(momentless))
+
+    def values(self, points: Array) -> Array:
+        """The quantities, up to their units, for each row of `points`."""
+        theta = points if self.parameters is None else self.parameters(points)
+        values = theta @ self.combinations.T
+        if self.logged.any():
+            logs = values[:, self.logged]
+            values[:, self.logged] = np.exp((logs - np.median(logs, axis=0)).clip(max=100))
+        for column in self.momentless:
+            low, middle, high = np.quantile(values[:, column], [0.25, 0.5, 0.75])
+            values[:, column] = np.arcsinh((values[:, column] - middle) / (high - low))
+        return values
+
+
+@dataclass(frozen=True, eq=False)
+class Goal:
+    """What a sampling route needs.
+
+    Attributes
+    ----------
+    target : Differentiable
+        The log density, less `constant`.
+    reported : Reported
+    constant : callable or None
+        Gives what `target` leaves out of the evidence; None where the evidence has no meaning.
+    unfolded : Differentiable or None
+        The true log density, where `target` only stands in for it.
+    fold_variance : float
+        The variance of the stand-in's error.
+    """
+
+    target: Differentiable
+    reported: Reported
+    constant: Callable[[], float] | None
+    unfolded: Differentiable | None = None
+    fold_variance: float = 0.0
+
+    @property
+    def multimodal(self) -> bool:
+        """Whether several modes are known."""
+        return False
+
+    def evidence(self, find: Callable[[], Evidence]) -> Callable[[], Evidence] | None:
+        """Turn a way to find the log integral of `target` into a way to find the evidence."""
+        if (constant := self.constant) is None:
+            return None
+
+        def complete() -> Evidence:
+            with np.errstate(all="ignore"), single_threaded_blas():
+                found = find()
+                value = float(found.value + constant())
+            se = float(np.hypot(found.se, self.fold_variance))
+            doubt = found.doubt
+            if not doubt and not se <= 0.025 * self.reported.slack:
+                doubt = f"The log marginal likelihood is uncertain by about {se:.2g}."
+            return Evidence(value, se, doubt)
+
+        return complete
