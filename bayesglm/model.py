@@ -202,12 +202,13 @@ class GLM:
     @cached_property
     def parameters(self) -> tuple[ParameterGroup, ...]:
         """Everything that a fit reports, in order."""
-        return group_parameters(self.family, self.layout, self.coefficients)
+        return group_parameters(self.family, self.layout, self.coefficients, self.prior.hypers)
 
     @cached_property
     def problem(self) -> Problem:
         """The model as the fitting routes see it."""
         start = feasible_start(self.family, self.rows, self.layout, self.coefficients)
+        start = np.r_[start, self.prior.start]
         lacking = self._missing_moments
         momentless = tuple(
             among.start + at
@@ -257,6 +258,11 @@ class GLM:
         """
         check_choice("hessian", hessian, ["full"])
         ladder.check_options(method, seed, draws)
+        if method == "mle" and self.prior.hypers:
+            raise InputError(
+                "method='mle' uses no prior, so it cannot estimate "
+                f"{self.prior.hypers[0].names[0]}. Use method='auto'."
+            )
         notes.require_estimate(self, use_prior=method != "mle")
         fit = ladder.fit(self.problem, method, seed=seed, draws=draws, progress=progress)
         if not fit.check.passed:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -69,19 +69,33 @@ def build_prior(
         return compile_prior(layout.size, designs, [sigma], noise)
     shared = zip(family.free_extras, layout.designs[classes:], layout.places[classes:], strict=True)
     extras = [
-        ExtraPrior(extra.name, place.start, _prior_of(extra, family, observed), extra.value is None)
+        _extra_prior(extra, place.start, family, observed)
         for extra, design, place in shared
         if design is None
     ]
-    return compile_prior(layout.size, designs, extras, None)
+    return compile_prior(layout.size, designs, extras, None, partial(_typical, family, observed))
+
+
+def _typical(family: Family, observed: Observations) -> float:
+    """A plausible effect on the mean's predictor, where the search for a scale begins."""
+    try:
+        return family.anchor(observed)[1]
+    except PriorError:
+        return 1.0
+
+
+def _extra_prior(extra: Extra, position: int, family: Family, observed: Observations) -> ExtraPrior:
+    if extra.value == "learn":
+        return ExtraPrior(extra.name, position, None, learned=True)
+    return ExtraPrior(extra.name, position, _prior_of(extra, family, observed), extra.value is None)
 
 
 def _prior_of(extra: Extra, family: Family, observed: Observations) -> PositivePrior:
     prior = family.default_prior(extra.name, observed) if extra.value is None else extra.value
     if not isinstance(prior, PositivePrior):
         raise PriorError(
-            f"{extra.name}={prior!r} is not supported. Pass a number, or a prior such as "
-            "bg.priors.HalfNormal(1)."
+            f"{extra.name}={prior!r} sets one value for all rows, so it cannot go with a "
+            f"dispersion_formula. Leave out {extra.name}=."
         )
     return prior
 
@@ -91,7 +105,10 @@ def _dispersion(
 ) -> list[Assignment]:
     """The dispersion formula's priors; the parameter's own prior falls on its intercept."""
     defaults = dispersion_defaults(partial(_prior_of, extra, family, rows.observed))
-    assignments = with_defaults(among, assign_dispersion(among, prior), defaults)
+    assignments = [
+        replace(each, term=f"{extra.name}:{each.term}" if each.term else extra.name)
+        for each in with_defaults(among, assign_dispersion(among, prior), defaults)
+    ]
     if extra.value is None:
         return assignments
     if not any(isinstance(each.prior, LogOf) for each in assignments):

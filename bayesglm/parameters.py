@@ -16,6 +16,7 @@ from bayesglm.design.predictors import Layout
 from bayesglm.errors import InputError
 from bayesglm.families import Family
 from bayesglm.priors.target import Coefficients
+from bayesglm.priors.unknown import Hyper
 
 _WIDEST_DENSE = 200
 _RESERVED = "prior_scale"
@@ -101,9 +102,9 @@ def name_coefficients(
 
 
 def group_parameters(
-    family: Family, layout: Layout, coefficients: Sequence[Coefficients]
+    family: Family, layout: Layout, coefficients: Sequence[Coefficients], hypers: Sequence[Hyper]
 ) -> tuple[ParameterGroup, ...]:
-    """One group for each predictor."""
+    """One group for each predictor, then one for each of the prior's reported unknowns."""
     matrices = [_uncentring(each) for each in coefficients]
     classes = len(family.mean_labels)
     groups = [
@@ -119,6 +120,17 @@ def group_parameters(
             names = coefficients[design].names
             group = ParameterGroup(names, "dispersion", place, matrices[design], None, extra.name)
         groups.append(group)
+    for hyper in hypers:
+        if not hyper.unknown.hidden:
+            same, transform = (
+                Dense(np.eye(len(hyper.names))),
+                np.exp if hyper.unknown.logged else None,
+            )
+            groups.append(
+                ParameterGroup(
+                    hyper.names, "hyper", hyper.place, same, transform, hyper.unknown.name
+                )
+            )
     return tuple(groups)
 
 

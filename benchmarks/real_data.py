@@ -12,7 +12,7 @@ def logistic_models():
     features = (features - features.mean()) / features.std()
     return {
         "wells": (
-            "switch ~ arsenic + I(distance / 100) + education + association",
+            "switch ~ arsenic + distance + education + association",
             bg.datasets.load("wells"),
         ),
         "pima": ("diabetes ~ npreg + glu + bp + skin + bmi + ped + age", bg.datasets.load("pima")),

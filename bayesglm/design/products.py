@@ -132,7 +132,7 @@ def rows_per_block(n_dense: int, n_sparse: int) -> int:
     """Dense blocks stay in cache; sparse ones are long, to repay each one's p x p product."""
     if n_sparse:
         return min(max(2**21 // (n_dense + 1), 1024), 65536)
-    return 8192 if n_dense < 32 else 4096 if n_dense < 512 else 1024
+    return 8192 if n_dense < 128 else 4096 if n_dense < 512 else 1024
 
 
 def _is_plain(product: Product) -> bool:

@@ -36,7 +36,7 @@ def monte_carlo_error(values: Array, weights: Array, groups: int) -> tuple[float
     shares = [of_mean / MEAN_TARGET, of_sd / SD_TARGET]
 
     # A histogram places the quantiles well enough for this, and far faster than sorting.
-    bins = np.nan_to_num(z / _BIN_SDS + _BINS / 2).clip(0, _BINS - 1).astype(np.intp)
+    bins = np.fmin(np.fmax(z / _BIN_SDS + _BINS / 2, 0), _BINS - 1).astype(np.intp)
     cells = bins + _BINS * np.arange(count)
     mass = np.bincount(cells.ravel(), weights.repeat(count), _BINS * count).reshape(count, _BINS)
     below, each = mass.cumsum(axis=1), np.arange(count)

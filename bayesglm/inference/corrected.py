@@ -12,8 +12,8 @@ import numpy as np
 from bayesglm.arrays import Array
 from bayesglm.inference.fit import Check, Evidence
 from bayesglm.inference.gaussian_fit import GaussianFit, improve
-from bayesglm.inference.newton import Curvature
 from bayesglm.inference.goal import Reported
+from bayesglm.inference.newton import Curvature
 from bayesglm.inference.survey import Survey
 from bayesglm.inference.terms import Term
 from bayesglm.posterior.gaussian import Gaussian, Skew
@@ -75,8 +75,7 @@ class Correction:
         """The corrected posterior."""
         covariance = self.curvature.covariance
         widened = covariance + self._widening.T @ self._widening
-        combinations = np.vstack([self._combinations, self._most_skewed[0]])
-        skewness = np.r_[self._skewness, self._most_skewed[1]]
+        combinations, skewness = self.skewed
         sd = np.sqrt(np.einsum("rp,rp->r", combinations @ widened, combinations))
         skew = Skew.matching(combinations / sd[:, None], skewness.clip(-2, 2), widened)
         return Gaussian(self.mean, widened, skew)
@@ -84,9 +83,8 @@ class Correction:
     @cached_property
     def figures(self) -> dict[str, float]:
         """The sizes of the corrections, at their largest over the reported quantities."""
-        combinations = np.vstack([self._combinations, self._most_skewed[0]])
+        combinations, skewness = self.skewed[0], np.abs(self.skewed[1])
         widening = ((self._widening @ combinations.T) ** 2).sum(axis=0)
-        skewness = np.abs(np.r_[self._skewness, self._most_skewed[1]])
         # Zero skewness proves nothing, so the tails are probed where any sign is worst.
         moves = combinations @ self.curvature.covariance
         if len(moves) > 3 * _PROBED:
@@ -141,8 +139,8 @@ class Correction:
         return self._cubes(self._combinations @ self.curvature.covariance)
 
     @cached_property
-    def _most_skewed(self) -> tuple[Array, Array]:
-        """Combinations more skewed than any reported one, by power iteration, and how much."""
+    def skewed(self) -> tuple[Array, Array]:
+        """The reported combinations, two more skewed from power iteration, and their skewness."""
         covariance = self.curvature.covariance
         widening = ((self._widening @ self._combinations.T) ** 2).sum(axis=0)
         combinations = self._combinations[np.argsort(-widening)[:2]]
@@ -150,7 +148,8 @@ class Correction:
             steps = combinations @ covariance
             pulled = self._contract(steps, steps) + 1e-6 * combinations
             combinations = pulled / np.linalg.norm(pulled @ self.curvature.root, axis=1)[:, None]
-        return combinations, self._cubes(combinations @ covariance)
+        skewness = np.r_[self._skewness, self._cubes(combinations @ covariance)]
+        return np.vstack([self._combinations, combinations]), skewness
 
     @property
     def _widening(self) -> Array:

@@ -11,9 +11,9 @@ from bayesglm.arrays import Array
 from bayesglm.errors import FitError
 from bayesglm.inference.accuracy import effective_size, monte_carlo_error, normalised, pareto_k
 from bayesglm.inference.fit import Evidence, Fit
+from bayesglm.inference.goal import Goal
 from bayesglm.inference.proposal import Proposal
 from bayesglm.inference.sampled import Budget, verdict
-from bayesglm.inference.goal import Goal
 from bayesglm.inference.terms import Differentiable
 from bayesglm.posterior.draws import Draws
 from bayesglm.progress import report
@@ -27,7 +27,7 @@ _MOST_PARETO_K = 0.7
 _FEWEST_EFFECTIVE = 1500
 MOST_FOR_MIXTURE = 16
 # Below this share of effective draws, Hamiltonian Monte Carlo is the cheaper way on.
-_LEAST_EFFICIENCY = 0.07
+LEAST_EFFICIENCY = 0.07
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +108,7 @@ class Weighted:
 def adapt(target: Differentiable, proposal: Proposal, rng: np.random.Generator) -> Weighted:
     """Improve a proposal on pilot draws; return the last pilot with the proposal to use next."""
     size = proposal.size
-    count = 512 if size <= 6 else 1024 if size <= 24 else 2048
+    count = 512 if size <= 6 else 1024 if size <= 100 else 2048
     pilot = Weighted.draw(target, proposal, count, rng)
     for _ in range(3):
         proposal = pilot.proposal.refitted(pilot.theta, pilot.tempered(2 * size + 20))
@@ -159,7 +159,7 @@ def fit(
                 False,
             )
             continue
-        hopeless = sample.efficiency < _LEAST_EFFICIENCY or count * share**2 > 2 * most
+        hopeless = sample.efficiency < LEAST_EFFICIENCY or count * share**2 > 2 * most
         if 2 * count > most or (hasty and (hopeless or (not steady and count >= 4 * first))):
             break
         sample = sample.joined(Weighted.draw(target, sample.proposal, count, rng))

@@ -14,11 +14,15 @@ from bayesglm.design.threads import single_threaded_blas
 from bayesglm.errors import FitError, InputError
 from bayesglm.inference import conjugate, gaussian_routes, rungs
 from bayesglm.inference.fit import Fit
+from bayesglm.inference.hyper import routes
+from bayesglm.inference.hyper.conditioning import given
+from bayesglm.inference.hyper.learn import learn
 from bayesglm.inference.log_joint import Likelihood, LogJoint, prior_terms
 from bayesglm.inference.modes import main_mode
-from bayesglm.inference.newton import Restricted, climb
+from bayesglm.inference.newton import climb
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.survey import survey
+from bayesglm.posterior.pinned import Pinned
 from bayesglm.priors.joint import JointPrior
 from bayesglm.progress import showing
 
@@ -48,30 +52,42 @@ def fit(
     with working(progress):
         if method == "mle":
             return _maximum_likelihood(without_prior(problem))
-        if method in ("auto", "conjugate") and conjugate.applies(problem):
-            return conjugate.fit(problem)
-        if method == "conjugate":
-            raise InputError(
-                "method='conjugate' needs a Gaussian family with the identity link, one sigma for "
-                "all rows, and Normal or flat priors on the coefficients. Use method='auto'."
-            )
         rng = np.random.default_rng(seed)
-        return rungs.approximate(survey(problem, rng), method, draws, rng)
+        if not problem.prior.learned:
+            return _posterior(problem, method, draws, rng)
+        positions, theta = np.array(problem.prior.learned), learn(problem, rng)
+        found = _posterior(given(problem, positions, theta), method, draws, rng)
+        return replace(found, posterior=Pinned(found.posterior, positions, theta[positions]))
+
+
+def _posterior(problem: Problem, method: str, draws: int | None, rng: np.random.Generator) -> Fit:
+    if method == "conjugate" and not routes.has_closed_form(problem):
+        raise InputError(
+            "method='conjugate' needs a Gaussian family with the identity link, one sigma for "
+            "all rows, and Normal or flat priors on the coefficients. Use method='auto'."
+        )
+    if problem.prior.size > problem.layout.size:
+        return routes.fit(problem, method, draws, rng)
+    if method in ("auto", "conjugate") and conjugate.applies(problem):
+        return conjugate.fit(problem)
+    return rungs.approximate(survey(problem, rng, textbook=method == "laplace"), method, draws, rng)
 
 
 def conditional_mode(problem: Problem, start: Array, fixed: Array) -> Array:
     """The mode of the other parameters, with `theta[fixed]` held at the values in `start`."""
-    free = np.setdiff1d(np.arange(len(start)), fixed)
-    target = Restricted(LogJoint((Likelihood(problem), *prior_terms(problem.prior))), start, free)
+    inner, guess = given(problem, fixed, start), np.delete(start, fixed)
+    target = LogJoint((Likelihood(inner), *prior_terms(inner.prior)))
     with working(progress=False):
-        inside = np.isfinite(target.evaluate(start[free], 0)[0])
-        mode = climb(target, (start if inside else problem.start)[free], tolerance=1e-14)
+        inside = np.isfinite(target.evaluate(guess, 0)[0])
+        mode = climb(target, guess if inside else inner.start, tolerance=1e-14)
     if not mode.regular:
         raise FitError(
             "The posterior has no regular mode: it rises to the edge of the link's domain, or "
             "without end. Use the posterior means or medians."
         )
-    return target.whole(mode.theta)
+    theta = start.copy()
+    theta[np.delete(np.arange(len(start)), fixed)] = mode.theta
+    return theta
 
 
 def without_prior(problem: Problem) -> Problem:

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
+from operator import call
 
 import numpy as np
 
 from bayesglm.arrays import Array
+from bayesglm.design.threads import in_order
 from bayesglm.inference.accuracy import monte_carlo_error, nested_rhat
 from bayesglm.inference.bridge import bridge_evidence
 from bayesglm.inference.fit import Fit
-from bayesglm.inference.hamiltonian import Chains, Kernel
+from bayesglm.inference.goal import Goal
+from bayesglm.inference.hamiltonian import Chains, Kernel, Move
 from bayesglm.inference.importance import Weighted
 from bayesglm.inference.sampled import Budget, verdict
-from bayesglm.inference.goal import Goal
 from bayesglm.posterior.draws import Draws
 from bayesglm.posterior.rules import systematic_picks
 from bayesglm.progress import report
@@ -27,6 +30,9 @@ _MOST_DIVERGENT = 0.01
 _ATTEMPTS = ((1, 0.8, 1.8), (3, 0.9, 2.6), (6, 0.96, 4.0))
 # The cost of a gradient beyond its rows, and per row, in row evaluations.
 _OVERHEAD, _GRADIENT_COST = 300, 1.5
+_WORTH_TEAMS = 2500
+# The work per chain between two looks at the progress bar and at Ctrl-C.
+_STINT_WORK = 3e5
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,16 +47,39 @@ class Run:
 
     def extended(self, kernel: Kernel, length: int, rng: np.random.Generator) -> Run:
         """The run with `length` more draws per chain."""
-        chains, states, divergences, leaps = self.chains, [], self.divergences, self.leaps
+        # Two teams of chains run a thread each, where that repays the doubled overhead.
+        count = 2 if kernel.target.cost > _WORTH_TEAMS else 1
+        teams = [
+            Chains(*parts) for parts in zip(*(np.split(a, count) for a in self.chains), strict=True)
+        ]
+        stint = int(
+            np.clip(_STINT_WORK * kernel.step / kernel.duration / kernel.target.cost, 1, 64)
+        )
+        theta, heights, divergences, leaps = (
+            [self.theta],
+            [self.heights],
+            self.divergences,
+            self.leaps,
+        )
         done = self.heights.shape[1]
-        for index in range(length):
-            report("Sampling", (done + index) / (done + length))
-            chains, _, divergent, taken = kernel.move(chains, rng)
-            states.append(chains)
-            divergences, leaps = divergences + int(divergent.sum()), leaps + taken
-        theta = np.concatenate([self.theta, np.stack([s.theta for s in states], axis=1)], axis=1)
-        heights = np.column_stack([self.heights, *(state.height for state in states)])
-        return Run(theta, heights, chains, divergences, leaps)
+        for first in range(0, length, stint):
+            report("Sampling", (done + first) / (done + length))
+            tasks = [
+                partial(_advance, kernel, team, min(stint, length - first), own)
+                for team, own in zip(teams, rng.spawn(count), strict=True)
+            ]
+            moves = list(in_order(call, tasks))
+            teams = [own[-1].chains for own in moves]
+            theta.append(
+                np.vstack([np.stack([m.chains.theta for m in own], axis=1) for own in moves])
+            )
+            heights.append(
+                np.vstack([np.stack([m.chains.height for m in own], axis=1) for own in moves])
+            )
+            divergences += sum(int(move.divergent.sum()) for own in moves for move in own)
+            leaps += sum(move.leaps for move in moves[0])
+        chains = Chains(*map(np.concatenate, zip(*teams, strict=True)))
+        return Run(np.hstack(theta), np.hstack(heights), chains, divergences, leaps)
 
     @classmethod
     def starting_at(cls, chains: Chains) -> Run:
@@ -120,6 +149,13 @@ def fit(goal: Goal, pilot: Weighted, budget: Budget, rng: np.random.Generator) -
         )
     )
     return Fit("mcmc", run.draws, check, find)
+
+
+def _advance(kernel: Kernel, chains: Chains, length: int, rng: np.random.Generator) -> list[Move]:
+    moves = [kernel.move(chains, rng)]
+    while len(moves) < length:
+        moves.append(kernel.move(moves[-1].chains, rng))
+    return moves
 
 
 def _warm_up(

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesglm.arrays import Array
 from bayesglm.errors import FitError
-from bayesglm.inference.fold import fold
+from bayesglm.inference.fold import Fold, fold
 from bayesglm.inference.log_joint import Likelihood, LogJoint
 from bayesglm.inference.newton import Curvature, Expansion, Mode, Restricted, climb
 from bayesglm.inference.terms import Differentiable, NormalTerm, Term
@@ -23,32 +23,60 @@ _NEGLIGIBLE_NATS = 12.0
 def main_mode(likelihood: Likelihood, prior: tuple[Term, ...]) -> Mode:
     """The mode that is reached from the model's own starting values."""
     problem = likelihood.problem
-    n_rows, start = problem.rows.n_rows, problem.start
+    if problem.rows.n_rows <= problem.rows.block_rows:
+        return climb(LogJoint(likelihood.whole() + prior), problem.start)
     target = LogJoint((likelihood, *prior))
-    if n_rows <= problem.rows.block_rows:
-        return climb(LogJoint(likelihood.whole() + prior), start)
-    sampled = max(n_rows // 32, _ROWS_PER_PARAMETER * len(start))
-    if n_rows < max(_MANY_ROWS, 4 * sampled):
-        return climb(target, start)
-
-    # Random rows, since every 32nd could fall in step with a pattern in the data.
-    rng = np.random.default_rng(0)
-    positions = np.sort(rng.integers(n_rows, size=sampled))
-    sample = LogJoint(likelihood.terms(positions, np.full(sampled, n_rows / sampled)) + prior)
-    rough = climb(sample, start, tolerance=len(start), most_steps=30)
-    here = Expansion.of(target, _coast(target, rough.theta, rough.last.curvature))
-    if not here.finite or not rough.regular:
-        return climb(target, start)
-    if here.decrement > 1e-2 and problem.family.smooth:
-        # What is left is the work of a few rows, such as those of a rare level.
-        folded = LogJoint(fold(likelihood, prior, here, rng).terms + prior)
-        closer = climb(folded, here.origin, 1e-6, 50)
-        there = Expansion.of(target, closer.theta)
-        here = there if there.finite and there.height > here.height else here
+    if (here := _approach(likelihood, prior, 1e-5)) is None:
+        return climb(target, problem.start)
     return climb(target, here, tolerance=1e-4 if here.decrement < 1e-4 else 1e-6)
 
 
-def _coast(target: Differentiable, theta: Array, curvature: Curvature) -> Array:
+def folded_mode(
+    likelihood: Likelihood, prior: tuple[Term, ...], rng: np.random.Generator
+) -> tuple[Mode, Fold] | None:
+    """The mode and a fold around it from one full Hessian; None where that shortcut fails.
+
+    Close to the mode, the last steps are the work of a few rows, such as those of a rare level,
+    so they can be taken on the fold.
+    """
+    target, here = LogJoint((likelihood, *prior)), _approach(likelihood, prior, 0.3)
+    for _ in range(6):
+        if here is None or not here.finite or not here.curvature.definite:
+            return None
+        if here.decrement > max(100, len(here.origin)):
+            here = climb(target, here, tolerance=max(100, len(here.origin)), most_steps=20).last
+        rows = fold(likelihood, prior, here, rng)
+        mode = climb(LogJoint(rows.terms + prior), here, 1e-8, 50)
+        if not mode.regular:
+            return None
+        if here.decrement < 1 or not rows.error_variance:
+            return mode, rows
+        gradient = target.evaluate(mode.theta, 1)[1]
+        if np.abs(gradient @ mode.last.curvature.root).max() < 0.01:
+            return mode, rows
+        here = Expansion.of(target, mode.theta)
+    return None
+
+
+def _approach(
+    likelihood: Likelihood, prior: tuple[Term, ...], tolerance: float
+) -> Expansion | None:
+    """An expansion near the mode, found from a sample; None unless the rows are very many."""
+    problem = likelihood.problem
+    n_rows, start = problem.rows.n_rows, problem.start
+    sampled = max(n_rows // 32, _ROWS_PER_PARAMETER * len(start))
+    if n_rows < max(_MANY_ROWS, 4 * sampled):
+        return None
+    # Random rows, since every 32nd could fall in step with a pattern in the data.
+    positions = np.sort(np.random.default_rng(0).integers(n_rows, size=sampled))
+    sample = LogJoint(likelihood.terms(positions, np.full(sampled, n_rows / sampled)) + prior)
+    rough = climb(sample, start, tolerance=30 * len(start), most_steps=30)
+    target = LogJoint((likelihood, *prior))
+    here = Expansion.of(target, _coast(target, rough.theta, rough.last.curvature, tolerance))
+    return here if here.finite and rough.regular else None
+
+
+def _coast(target: Differentiable, theta: Array, curvature: Curvature, tolerance: float) -> Array:
     """Take steps on a borrowed Hessian, which need gradients only, while they converge fast."""
     best, best_height, previous = theta, -np.inf, np.inf
     for _ in range(8):
@@ -60,7 +88,7 @@ def _coast(target: Differentiable, theta: Array, curvature: Curvature) -> Array:
         if not decrement < previous / 8:
             return theta
         best, best_height, theta = theta, height, theta + step
-        if decrement * (decrement / previous if previous < np.inf else 1) < 1e-4:
+        if decrement * (decrement / previous if previous < np.inf else 1) < tolerance:
             break
         previous = decrement
     return theta
@@ -92,8 +120,6 @@ def other_starts(
     problem = likelihood.problem
     size, n_rows = len(problem.start), problem.rows.n_rows
     heavy = [part for part in problem.prior.parts if part.density.heavy_tailed]
-    if not heavy and not problem.family.heavy_tailed:
-        return
     sd = np.sqrt(np.diag(main.last.curvature.covariance))
     tether = NormalTerm(np.diag(1e-2 / sd), 1e-2 * main.theta / sd, 0.0)
 

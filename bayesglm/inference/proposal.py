@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -14,40 +14,88 @@ from bayesglm.inference.accuracy import effective_size
 from bayesglm.inference.newton import Curvature
 from bayesglm.posterior.rules import even_normals, systematic_picks
 
+# The mean of sqrt(1 + z^2) under a standard Normal.
+_MEAN_HYPOTENUSE = 1.3545
+
 
 @dataclass(frozen=True, eq=False)
 class StudentBell:
-    """A Student-t with scale matrix `root @ root.T`, and its share of a mixture."""
+    """A Student-t with scale matrix `root @ root.T`, and its share of a mixture.
+
+    Along each of the first few axes, a tilt t stretches one tail by e^t and the other by e^-t.
+    """
 
     share: float
     center: Array
     root: Array
     df: float
+    tilts: Array = field(default_factory=lambda: np.empty(0))
+
+    def leaning(self, combinations: Array, skewness: Array) -> StudentBell:
+        """Turn the first axes to the most skewed of some combinations, and tilt them to match."""
+        axes, tilts = np.empty((0, len(self.center))), []
+        for at in np.argsort(-np.abs(skewness))[: np.sum(np.abs(skewness) > 0.25)][:24]:
+            axis = combinations[at] @ self.root
+            axis = axis / np.linalg.norm(axis)
+            axis = axis - (axes @ axis) @ axes
+            if (length := np.linalg.norm(axis)) > 0.7:
+                axes = np.vstack([axes, axis / length])
+                tilts.append(_tilt(skewness[at]) * length)
+        if not tilts:
+            return self
+        rotation = np.linalg.qr(axes.T, mode="complete").Q
+        rotation[:, : len(axes)] = axes.T
+        return replace(self, root=self.root @ rotation, tilts=np.array(tilts))
 
     def log_density(self, theta: Array) -> Array:
         """The log density times the share, for each row of `theta`."""
         inverse, constant = self._inverse
         z = (theta - self.center) @ inverse.T
+        if count := len(self.tilts):
+            shift, unit = self._standard
+            tilted = shift + unit * z[:, :count]
+            hypotenuse = np.sqrt(1 + tilted**2)
+            z[:, :count] = tilted * np.cosh(self.tilts) - hypotenuse * np.sinh(self.tilts)
+            slopes = np.cosh(self.tilts) - tilted / hypotenuse * np.sinh(self.tilts)
+            constant = constant + np.log(slopes * unit).sum(axis=1)
         radii = np.einsum("mp,mp->m", z, z)
         return constant - (self.df + len(self.center)) / 2 * np.log1p(radii / self.df)
 
     def from_normals(self, radial: Array, normals: Array) -> Array:
         """The points that standard Normal values stand for."""
-        stretch = np.exp(np.interp(radial, *_log_stretches(self.df)))
-        return self.center + (normals * stretch[:, None]) @ self.root.T
+        z = normals * np.exp(np.interp(radial, *_log_stretches(self.df)))[:, None]
+        if count := len(self.tilts):
+            (shift, unit), plain = self._standard, z[:, :count]
+            tilted = plain * np.cosh(self.tilts) + np.sqrt(1 + plain**2) * np.sinh(self.tilts)
+            z[:, :count] = (tilted - shift) / unit
+        return self.center + z @ self.root.T
 
     def refitted(self, theta: Array, weights: Array) -> StudentBell:
         """Move towards the moments of weighted points, as far as their number justifies."""
         share = weights.sum()
         weights = weights / share
-        count, size = effective_size(weights), len(self.center)
+        count, size, tilted = effective_size(weights), len(self.center), len(self.tilts)
         z = (theta - self.center) @ self._inverse[0].T
         mean = weights @ z
-        z = (z - mean) * np.sqrt(weights)[:, None]
+        z -= mean
+        moments = (z.T * weights) @ z
         trust = count / (count + 5 + size**2 / 2)
-        spread = trust * z.T @ z + (1 - trust) * np.eye(size)
+        spread = trust * moments + (1 - trust) * np.eye(size)
+        # The tilted axes are few, so the points say enough about each of them.
+        variances, own_trust = np.diag(moments)[:tilted] + 1e-12, count / (count + 20)
+        stretch = np.ones(size)
+        stretch[:tilted] = np.sqrt((1 + own_trust * (variances - 1)) / np.diag(spread)[:tilted])
+        skewness = weights @ (z[:, :tilted] ** 2 * z[:, :tilted]) / variances**1.5
+        tilts = self.tilts + count / (count + 100) * (_tilt(skewness) - self.tilts)
         center = self.center + self.root @ mean * count / (count + 2 + size)
-        return StudentBell(share, center, self.root @ np.linalg.cholesky(spread), self.df)
+        root = self.root @ (stretch[:, None] * np.linalg.cholesky(spread))
+        return StudentBell(share, center, root, self.df, tilts)
+
+    @cached_property
+    def _standard(self) -> tuple[Array, Array]:
+        """Each tilted axis's mean, and a little less than its sd, to leave room in its tail."""
+        sinh = np.sinh(self.tilts)
+        return _MEAN_HYPOTENUSE * sinh, np.sqrt(1 + (3 - _MEAN_HYPOTENUSE**2) * sinh**2) / 1.1
 
     @cached_property
     def _inverse(self) -> tuple[Array, float]:
@@ -132,6 +180,10 @@ class Proposal:
     def _shared(cls, bells: Sequence[StudentBell], sizes: Array) -> Proposal:
         pairs = zip(bells, sizes / sizes.sum(), strict=True)
         return cls(tuple(replace(bell, share=share) for bell, share in pairs))
+
+
+def _tilt(skewness: Array) -> Array:
+    return np.clip(0.6 * skewness, -0.7, 0.7)
 
 
 @lru_cache

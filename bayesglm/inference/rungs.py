@@ -46,7 +46,10 @@ def sample(
 ) -> Fit:
     """The two sampling rungs, starting from a rough picture of the posterior."""
     pilot = importance.adapt(goal.target, proposal, rng)
-    hopeless = pilot.efficiency < 0.03 and pilot.proposal.size > importance.MOST_FOR_MIXTURE
+    hopeless = (
+        pilot.efficiency < importance.LEAST_EFFICIENCY
+        and pilot.proposal.size > importance.MOST_FOR_MIXTURE
+    )
     if method == "importance" or (method == "auto" and not hopeless):
         budget = Budget(_IMPORTANCE_WORK if method == "auto" else _MCMC_WORK, draws)
         fit, pilot = importance.fit(goal, pilot, budget, rng, hasty=method == "auto")
@@ -65,7 +68,8 @@ def _proposal(survey: Survey, correction: Correction | None) -> Proposal:
         with suppress(FitError):
             best = closest_gaussian(survey.target, *gaussians[0], 5, 0.02, 25)
             gaussians[0] = best.mean, best.curvature
-    return Proposal.around(gaussians)
+    first, *others = Proposal.around(gaussians).bells
+    return Proposal((first if correction is None else first.leaning(*correction.skewed), *others))
 
 
 def _sampled_evidence(survey: Survey, correction: Correction | None, seed: int) -> Evidence:

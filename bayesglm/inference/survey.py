@@ -9,7 +9,7 @@ import numpy as np
 from bayesglm.inference.fold import Fold, fold
 from bayesglm.inference.goal import Goal, Reported
 from bayesglm.inference.log_joint import Likelihood, LogJoint, prior_terms
-from bayesglm.inference.modes import all_modes, main_mode, other_starts
+from bayesglm.inference.modes import all_modes, folded_mode, main_mode, other_starts
 from bayesglm.inference.newton import Mode
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.terms import Term
@@ -39,16 +39,25 @@ class Survey(Goal):
         return len(self.modes) > 1
 
 
-def survey(problem: Problem, rng: np.random.Generator) -> Survey:
-    """Find the modes of a model and bring its log joint into memory."""
+def survey(problem: Problem, rng: np.random.Generator, textbook: bool = False) -> Survey:
+    """Find the modes of a model and bring its log joint into memory.
+
+    `textbook` asks for a mode and Hessian from all the rows, never from a stand-in.
+    """
     likelihood, prior = Likelihood(problem), prior_terms(problem.prior)
     unfolded = LogJoint((likelihood, *prior))
-    main = main_mode(likelihood, prior)
-    searched = unfolded if _foldable(problem) else LogJoint(likelihood.whole() + prior)
-    modes = all_modes(main, searched, other_starts(likelihood, searched, main, rng))
-    rows = (
-        Fold((likelihood,), 0.0) if len(modes) > 1 else in_memory(likelihood, prior, modes[0], rng)
-    )
+    heavy = problem.family.heavy_tailed or any(p.density.heavy_tailed for p in problem.prior.parts)
+    quick = folded_mode(likelihood, prior, rng) if _foldable(problem) and not textbook else None
+    main = quick[0] if quick else main_mode(likelihood, prior)
+    rows = quick[1] if quick else in_memory(likelihood, prior, main, rng)
+    modes: tuple[Mode, ...] = (main,)
+    if heavy:
+        searched = unfolded if rows.error_variance else LogJoint(rows.terms + prior)
+        modes = all_modes(main, searched, other_starts(likelihood, searched, main, rng))
+    if rows.error_variance and len(modes) > 1:
+        rows = Fold((likelihood,), 0.0)
+    elif modes[0] is not main:
+        rows = in_memory(likelihood, prior, modes[0], rng)
     return Survey(
         LogJoint(rows.terms + prior),
         Reported.of(problem),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import Any, NamedTuple, TypeAlias
 
@@ -21,11 +21,15 @@ Priors: TypeAlias = Prior | Mapping[Any, Prior] | None
 
 @dataclass(frozen=True, eq=False)
 class Assignment:
-    """A prior and the coefficients that it covers; `default` says that the user did not pick it."""
+    """A prior and the coefficients that it covers.
+
+    `default` says that the user did not pick it; `term` names it, unless it is `prior=` itself.
+    """
 
     prior: CoefficientPrior
     target: Target
     default: bool = False
+    term: str | None = None
 
 
 class Defaults(NamedTuple):
@@ -54,7 +58,7 @@ def assign_mean(among: Coefficients, prior: Priors, prior_intercept: Any) -> lis
         )
     if any(each.target.is_intercept.any() for each in chosen):
         raise PriorError("The intercept has a prior in both prior and prior_intercept; keep one.")
-    return [Assignment(prior_intercept, intercepts), *chosen]
+    return [Assignment(prior_intercept, intercepts, term="Intercept"), *chosen]
 
 
 def assign_dispersion(among: Coefficients, prior: Priors) -> list[Assignment]:
@@ -129,7 +133,10 @@ def _by_name(priors: Mapping[Any, Any], among: Coefficients, argument: str) -> I
                 name = among.names[np.intersect1d(taken, chosen)[0]]
                 raise PriorError(f"{argument} gives {name!r} two priors: {other!r} and {key!r}.")
         owner[chosen[free]] = rank
-        yield from _spread_over(prior, Target(among, chosen[free]))
+        term = ", ".join(map(str, key)) if isinstance(key, tuple) else str(key)
+        yield from (
+            replace(each, term=term) for each in _spread_over(prior, Target(among, chosen[free]))
+        )
 
 
 class _Index:

@@ -3,29 +3,31 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesglm.arrays import Selection
+from bayesglm.arrays import Array, Selection
 from bayesglm.priors.assign import Assignment
 from bayesglm.priors.base import PositivePrior
 from bayesglm.priors.joint import JointPrior, PriorPart
 from bayesglm.priors.target import Noise
+from bayesglm.priors.unknown import Hyper
 
 
 @dataclass(frozen=True, eq=False)
 class ExtraPrior:
     """The prior of a positive parameter whose logarithm is `theta[position]`.
 
-    A `prior` of None is flat in that logarithm.
+    A `prior` of None is flat in that logarithm, unless the value is `learned`.
     """
 
     name: str
     position: int
     prior: PositivePrior | None
     default: bool = False
+    learned: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +37,12 @@ class ModelPrior:
     assignments: tuple[Assignment, ...]
     extras: tuple[ExtraPrior, ...]
     joint: JointPrior
+    hypers: tuple[Hyper, ...] = ()
+
+    @property
+    def start(self) -> Array:
+        """Starting values of the prior's own hyperparameters."""
+        return np.concatenate([np.empty(0), *(hyper.unknown.start for hyper in self.hypers)])
 
 
 def compile_prior(
@@ -42,8 +50,14 @@ def compile_prior(
     designs: Sequence[Sequence[Assignment]],
     extras: Sequence[ExtraPrior],
     noise: Noise | None,
+    typical: Callable[[], float] = lambda: 1.0,
 ) -> ModelPrior:
-    """Join the priors of each design's coefficients and of the extra parameters."""
+    """Join the priors of each design's coefficients and of the extra parameters.
+
+    The priors' own hyperparameters follow the `size` parameters of the likelihood. `typical`
+    gives a plausible effect on the first design's predictor.
+    """
+    hypers: list[Hyper] = []
     parts: list[PriorPart] = []
     log_jacobian = 0.0
     for assignments in designs:
@@ -54,17 +68,32 @@ def compile_prior(
             # Centring is a shear, with determinant one; only the prior's own mixing counts.
             if printed.mixing is not None:
                 log_jacobian += np.linalg.slogdet(printed.mixing).logabsdet
-            centred.extend(_centred(printed, each))
+            own = []
+            if each.prior.hierarchical:
+                for unknown in each.prior.unknowns(
+                    each.target, 1.0 if each.target.among.start else typical()
+                ):
+                    own.append(Hyper.of(unknown, each.term, size, each.default))
+                    size = own[-1].place.stop
+            hypers += own
+            centred.extend(_centred(each.prior.linked(printed, [h.positions for h in own]), each))
         parts.extend(_merged(centred))
     for extra in extras:
         if extra.prior is not None:
             loc, scale, density = extra.prior.on_log_scale()
             position = np.array([extra.position])
             parts.append(PriorPart(position, None, np.array([loc]), np.array([scale]), density))
+    learned = [extra.position for extra in extras if extra.learned]
+    for hyper in hypers:
+        if hyper.unknown.law is None:
+            learned += hyper.positions.tolist()
+        else:
+            (loc, scale, density), ones = hyper.unknown.law, np.ones(len(hyper.positions))
+            parts.append(PriorPart(hyper.positions, None, loc * ones, scale * ones, density))
     everything = tuple(each for assignments in designs for each in assignments)
     has_evidence = all(each.prior.has_evidence for each in everything)
-    joint = JointPrior(size, tuple(parts), float(log_jacobian), has_evidence)
-    return ModelPrior(everything, tuple(extras), joint)
+    joint = JointPrior(size, tuple(parts), float(log_jacobian), has_evidence, tuple(learned))
+    return ModelPrior(everything, tuple(extras), joint, tuple(hypers))
 
 
 def _centred(part: PriorPart, assignment: Assignment) -> Iterator[PriorPart]:
@@ -98,11 +127,11 @@ def _merged(parts: list[PriorPart]) -> Iterator[PriorPart]:
     """The same prior, with the independent columns that share a density in one part."""
     alike = defaultdict(list)
     for part in parts:
-        if part.mixing is None:
+        if part.mixing is None and not part.depends:
             alike[part.density, part.scaled_by].append(part)
     for (density, scaled_by), group in alike.items():
         fields = [(part.columns, part.loc, part.scale) for part in group]
         columns, loc, scale = map(np.concatenate, zip(*fields, strict=True))
         order = np.argsort(columns)
         yield PriorPart(columns[order], None, loc[order], scale[order], density, scaled_by)
-    yield from (part for part in parts if part.mixing is not None)
+    yield from (part for part in parts if part.mixing is not None or part.depends)

@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
+import numpy as np
+
+from bayesglm.arrays import Array
 from bayesglm.errors import PriorError
 from bayesglm.priors.arguments import labels_of, per_coefficient, read_numbers
-from bayesglm.priors.base import Prior, brief, is_unknown
+from bayesglm.priors.base import PositivePrior, Prior, brief, is_unknown
 from bayesglm.priors.densities import (
     LaplaceDensity,
     NormalDensity,
     StandardDensity,
     StudentDensity,
 )
-from bayesglm.priors.joint import PriorPart
+from bayesglm.priors.joint import PriorPart, SharedScale
 from bayesglm.priors.target import CoefficientPrior, Marginal, Noise, Target
+from bayesglm.priors.unknown import Unknown, unknown_scale
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,20 @@ class LocationScale(CoefficientPrior):
         for name in "loc", "scale":
             if not is_unknown(getattr(self, name)):
                 read_numbers(self, name, positive=name == "scale")
+        kind = type(self).__name__
+        if isinstance(self.scale, Prior) and not isinstance(self.scale, PositivePrior):
+            raise PriorError(
+                f"{kind}: scale is positive, so {self.scale} cannot be its prior. Use one such as "
+                "HalfNormal or Exponential."
+            )
+        if isinstance(self.loc, Prior) and not (
+            isinstance(self.loc, LocationScale)
+            and all(isinstance(value, float) for value in (self.loc.loc, self.loc.scale))
+        ):
+            raise PriorError(
+                f"{kind}: {self.loc} cannot be the prior of loc. Use one such as Normal(0, 1), "
+                "with a number for each of its own arguments."
+            )
 
     @property
     @abstractmethod
@@ -63,21 +82,45 @@ class LocationScale(CoefficientPrior):
         """The distribution's name with the given arguments."""
         return f"{type(self).__name__}({loc}, {scale})"
 
-    def marginal(self, target: Target) -> Marginal:
-        if is_unknown(self.loc) or is_unknown(self.scale):
-            raise PriorError(
-                f"{self}: a coefficient's prior takes numbers for loc and scale; "
-                "a prior or 'learn' is not supported there."
+    @property
+    def hierarchical(self) -> bool:
+        return is_unknown(self.loc) or is_unknown(self.scale)
+
+    def marginal(self, target: Target) -> Marginal | None:
+        return None if self.hierarchical else self._numbers(target)
+
+    def part(self, target: Target, noise: Noise | None) -> PriorPart:
+        return PriorPart(target.positions, None, *self._numbers(target))
+
+    def unknowns(self, target: Target, typical: float) -> tuple[Unknown, ...]:
+        found = []
+        if is_unknown(self.loc):
+            prior = self.loc if isinstance(self.loc, LocationScale) else None
+            law = None if prior is None else (prior.loc, prior.scale, prior.density)
+            found.append(
+                Unknown("prior_loc", prior, law, np.array([law[0] if law else 0.0]), False)
             )
+        if is_unknown(self.scale):
+            units = np.ones(1) if self.autoscale else target.among.unit[target.columns]
+            found.append(
+                unknown_scale("prior_scale", self.scale, typical / np.exp(np.log(units).mean()))
+            )
+        return tuple(found)
+
+    def linked(self, part: PriorPart, positions: Sequence[Array]) -> PriorPart:
+        if is_unknown(self.loc):
+            part = replace(part, shifted_by=int(positions[0][0]))
+        return replace(part, scaling=SharedScale(positions[-1])) if is_unknown(self.scale) else part
+
+    def _numbers(self, target: Target) -> Marginal:
+        """Each coefficient's loc and scale, with 0 and 1 in the place of unknown ones."""
         name = type(self).__name__
-        loc = per_coefficient(self.loc, target, f"{name}: loc")
-        scale = per_coefficient(self.scale, target, f"{name}: scale")
+        loc = per_coefficient(0.0 if is_unknown(self.loc) else self.loc, target, f"{name}: loc")
+        scale = 1.0 if is_unknown(self.scale) else self.scale
+        scale = per_coefficient(scale, target, f"{name}: scale")
         if self.autoscale:
             scale = scale / target.among.unit[target.columns]
         return Marginal(loc, scale, self.density)
-
-    def part(self, target: Target, noise: Noise | None) -> PriorPart:
-        return PriorPart(target.positions, None, *self.marginal(target))
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,8 +129,9 @@ class Normal(LocationScale):
 
     Parameters
     ----------
-    loc, scale : float, vector, Series or dict
-        The mean and sd: one for all coefficients, or one each, by position or by name.
+    loc, scale : float, vector, Series, dict, Prior or "learn"
+        The mean and sd: one for all coefficients, or one each, by position or by name. A prior
+        integrates over a shared value, and "learn" sets it by maximising the marginal likelihood.
     autoscale : bool
         Divide `scale` by each column's spread: its sd, or its range if it has two values.
     centered : bool

@@ -9,13 +9,14 @@ import pandas as pd
 
 from bayesglm.arrays import Array
 from bayesglm.priors.assign import Assignment
-from bayesglm.priors.base import brief
-from bayesglm.priors.compiled import ModelPrior
+from bayesglm.priors.base import PositivePrior, brief
+from bayesglm.priors.compiled import ExtraPrior, ModelPrior
 from bayesglm.priors.densities import NormalDensity
 from bayesglm.priors.independent import LocationScale
 from bayesglm.priors.target import Marginal, Target
 
 _FLAT_LOG = "flat in its log"
+_LEARNED = "learned"
 _MOST_LINES = 6
 
 
@@ -32,8 +33,14 @@ def table(prior: ModelPrior, fixed: Mapping[str, float]) -> pd.DataFrame:
             rows[position] = (*row, each.default)
     for extra in prior.extras:
         loc, scale = (getattr(extra.prior, name, np.nan) for name in ("loc", "scale"))
-        text = str(extra.prior or _FLAT_LOG)
+        text = _extra_words(extra)
         rows[extra.position] = (extra.name, text, loc, scale, False, extra.default)
+    for hyper in prior.hypers:
+        loc, scale = (getattr(hyper.unknown.prior, name, np.nan) for name in ("loc", "scale"))
+        for position, name in zip(hyper.positions, hyper.names, strict=False):
+            if not hyper.unknown.hidden:
+                text = str(hyper.unknown.prior or _LEARNED)
+                rows[position] = (name, text, loc, scale, False, hyper.default)
     records = [rows[position] for position in sorted(rows)]
     records += [
         (name, f"fixed at {brief(x)}", x, np.nan, False, False) for name, x in fixed.items()
@@ -42,9 +49,13 @@ def table(prior: ModelPrior, fixed: Mapping[str, float]) -> pd.DataFrame:
     return pd.DataFrame(records, columns=columns).set_index("parameter")
 
 
+def _extra_words(extra: ExtraPrior) -> str:
+    return _LEARNED if extra.learned else str(extra.prior or _FLAT_LOG)
+
+
 def _words(each: Assignment, loc: Array, scale: Array) -> list[str]:
     """Each coefficient's prior, with the numbers that apply to it."""
-    if not isinstance(each.prior, LocationScale):
+    if not isinstance(each.prior, LocationScale) or each.prior.hierarchical:
         return [str(each.prior)] * len(loc)
     return [each.prior.written(brief(a), brief(b)) for a, b in zip(loc, scale, strict=True)]
 
@@ -58,7 +69,10 @@ def lines(prior: ModelPrior, fixed: Mapping[str, float]) -> list[str]:
     if left := prior.assignments[len(shown) :]:
         found.append(f"{sum(len(each.target) for each in left):,} more: see prior_summary()")
     for extra in prior.extras:
-        found.append(f"{extra.name} ~ {extra.prior or _FLAT_LOG}" + " (default)" * extra.default)
+        relation = "is" if extra.learned else "~"
+        found.append(
+            f"{extra.name} {relation} {_extra_words(extra)}" + " (default)" * extra.default
+        )
     return found + [f"{name} fixed at {brief(value)}" for name, value in fixed.items()]
 
 
@@ -99,9 +113,10 @@ def _subject(target: Target) -> str:
 
 def density(prior: ModelPrior, name: str, x: Array) -> Array | None:
     """A reported parameter's marginal prior density; None where it has no closed form."""
-    for extra in prior.extras:
-        if extra.name == name and extra.prior is not None:
-            return np.where(x > 0, np.exp(extra.prior.log_density(np.where(x > 0, x, 1.0))), 0.0)
+    named = {hyper.names[0]: hyper.unknown.prior for hyper in prior.hypers}
+    named |= {extra.name: extra.prior for extra in prior.extras}
+    if isinstance(own := named.get(name), PositivePrior):
+        return np.where(x > 0, np.exp(own.log_density(np.where(x > 0, x, 1.0))), 0.0)
     for each in prior.assignments:
         names = each.target.names
         if name in names and (marginal := _printed_marginal(prior, each, names.index(name))):
@@ -130,7 +145,7 @@ def _printed_marginal(prior: ModelPrior, each: Assignment, at: int) -> Marginal 
             if not isinstance(other.prior, LocationScale):
                 return None
             slopes = other.prior.marginal(other.target)
-            if not (slopes.density.gaussian and marginal.density.gaussian):
+            if not (slopes and slopes.density.gaussian and marginal.density.gaussian):
                 return None
             loc, variance = loc - share @ slopes.loc, variance + share**2 @ slopes.scale**2
     return Marginal(loc, np.sqrt(variance), NormalDensity())

@@ -14,6 +14,11 @@ def sample(prior: JointPrior, draws: int, rng: np.random.Generator) -> Array:
     """Draws of the parameter vector, one per row."""
     from scipy.sparse.linalg import splu
 
+    if prior.learned:
+        raise UndefinedError(
+            "A hyperparameter that is 'learn' has no value before the data are seen, so the prior "
+            "cannot be sampled. Give it a number or a prior."
+        )
     if sum(len(part.loc) for part in prior.parts) < prior.size:
         raise UndefinedError(
             "A flat prior (Flat, or ZellnerG's on the intercept and sigma) cannot be sampled. "
@@ -24,17 +29,17 @@ def sample(prior: JointPrior, draws: int, rng: np.random.Generator) -> Array:
     solve = splu(rows).solve
     noise = [part.density.sample((draws, len(part.loc)), rng) for part in prior.parts]
 
-    def parameters(scales: Array) -> Array:
+    def parameters(hyper: Array) -> Array:
         values = []
         for part, z in zip(prior.parts, noise, strict=True):
-            factor = 1.0 if part.scaled_by is None else np.exp(scales[:, [part.scaled_by]])
-            values.append(part.loc + part.scale * factor * z)
+            loc, log_scale = part.at(hyper)
+            values.append(loc + np.exp(log_scale) * z)
         return solve(np.hstack(values).T).T
 
     theta = parameters(np.zeros((draws, prior.size)))
-    if all(part.scaled_by is None for part in prior.parts):
+    if all(part.scaled_by is None and not part.depends for part in prior.parts):
         return theta
-    # The scales themselves depend on nothing else, so the first round has them right.
+    # The hyperparameters themselves depend on nothing else, so the first round has them right.
     with np.errstate(over="ignore", invalid="ignore"):
         return parameters(theta)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, NamedTuple
@@ -15,6 +15,7 @@ from bayesglm.design.base import Columns, ColumnStatistics
 from bayesglm.priors.base import PositivePrior, Prior
 from bayesglm.priors.densities import StandardDensity
 from bayesglm.priors.joint import PriorPart
+from bayesglm.priors.unknown import Unknown
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,6 +140,19 @@ class CoefficientPrior(Prior, ABC):
     @abstractmethod
     def part(self, target: Target, noise: Noise | None) -> PriorPart | None:
         """The prior on the coefficients as they are printed; None where it is flat."""
+
+    @property
+    def hierarchical(self) -> bool:
+        """Whether it has hyperparameters that are not fixed."""
+        return False
+
+    def unknowns(self, target: Target, typical: float) -> tuple[Unknown, ...]:
+        """Its hyperparameters; `typical` is a plausible effect on the linear predictor."""
+        return ()
+
+    def linked(self, part: PriorPart, positions: Sequence[Array]) -> PriorPart:
+        """`part`, made to depend on its unknowns, which are at the given positions."""
+        return part
 
     def marginal(self, target: Target) -> Marginal | None:
         """Each coefficient's own prior, where it has a closed form."""

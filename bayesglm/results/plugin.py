@@ -19,9 +19,12 @@ def reported_theta(estimates: Estimates) -> Array:
     if estimates.maximum_likelihood:
         return theta
     inverses = {extra.name: extra.unconstrained for extra in estimates.model.family.free_extras}
-    for group, value in zip(estimates.groups, estimates.typical, strict=True):
-        if group.kind in ("extra", "hyper"):
-            theta[group.place] = (inverses[group.label] if group.kind == "extra" else np.log)(value)
+    for group in estimates.model.parameters:
+        if group.transform is not None:
+            values = estimates.typical[[each is group for each in estimates.groups]]
+            theta[group.place] = (inverses[group.label] if group.kind == "extra" else np.log)(
+                values
+            )
     return theta
 
 
@@ -30,7 +33,7 @@ def mode_theta(estimates: Estimates) -> Array:
     start = reported_theta(estimates)
     if estimates.maximum_likelihood:
         return start
-    held = np.zeros(len(start), dtype=bool)
+    held = np.ones(len(start), dtype=bool)
     for group in estimates.model.parameters:
         held[group.place] = group.kind in ("extra", "hyper")
     return conditional_mode(estimates.model.problem, start, np.flatnonzero(held))

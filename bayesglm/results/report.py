@@ -167,6 +167,8 @@ def _evidence(results: Results) -> str:
     if evidence is None:
         return "no marginal likelihood, since a prior is flat"
     words = f"log marginal likelihood {evidence.value:.2f}"
+    if results.model.prior.joint.learned:
+        words += ", maximised over the learned values"
     if evidence.se >= 0.005:
         words += f" (standard error {evidence.se:.2f})"
     return words + (", DOUBTFUL: see the notes" if evidence.doubt else "")

@@ -1,0 +1,1 @@
+"""Hyperparameters: an outer layer around fits that are conditional on them."""

@@ -1,0 +1,117 @@
+"""The smaller problem that is left when some hyperparameters are held at given values."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from bayesglm.arrays import Array, Jet
+from bayesglm.design.predictors import Layout
+from bayesglm.inference.problem import Problem, RowDensity
+from bayesglm.priors.joint import JointPrior, PriorPart, Scaling
+
+
+def given(problem: Problem, positions: Array, theta: Array) -> Problem:
+    """The problem without the parameters at `positions`, which take their values in `theta`.
+
+    They may be the prior's hyperparameters, or a family's extra parameters that all rows share.
+    """
+    layout, family = problem.layout, problem.family
+    held = {k: theta[p.start] for k, p in enumerate(layout.places) if p.start in positions}
+    if held:
+        kept = [k for k in range(len(layout.places)) if k not in held]
+        ends = np.cumsum([0] + [layout.places[k].stop - layout.places[k].start for k in kept])
+        places = tuple(slice(int(a), int(b)) for a, b in pairwise(ends))
+        layout, family = Layout(tuple(layout.designs[k] for k in kept), places), _Held(family, held)
+    prior = prior_given(problem.prior, positions, theta)
+    start = np.delete(problem.start, positions)
+    return replace(problem, layout=layout, family=family, prior=prior, start=start)
+
+
+def prior_given(prior: JointPrior, positions: Array, theta: Array) -> JointPrior:
+    """The prior of the other parameters; the density of those that are held is left out."""
+    moved = np.cumsum(~np.isin(np.arange(prior.size), positions)) - 1
+    moved[positions] = -1
+    parts = tuple(
+        _part_given(part, moved, theta) for part in prior.parts if moved[part.columns[0]] >= 0
+    )
+    learned = tuple(int(moved[at]) for at in prior.learned if moved[at] >= 0)
+    return replace(prior, size=prior.size - len(positions), parts=parts, learned=learned)
+
+
+def _part_given(part: PriorPart, moved: Array, theta: Array) -> PriorPart:
+    changes: dict[str, object] = {"columns": moved[part.columns]}
+    loc, scale = part.loc, part.scale
+    if (at := part.scaled_by) is not None:
+        changes["scaled_by"] = None if moved[at] < 0 else int(moved[at])
+        scale = scale * np.exp(theta[at]) if moved[at] < 0 else scale
+    if (at := part.shifted_by) is not None:
+        changes["shifted_by"] = None if moved[at] < 0 else int(moved[at])
+        loc = loc + theta[at] if moved[at] < 0 else loc
+    if (scaling := part.scaling) is not None:
+        free = moved[scaling.positions] >= 0
+        changes["scaling"] = None
+        if free.any():
+            values = theta[scaling.positions]
+            changes["scaling"] = _PartlyHeld(scaling, values, free, moved[scaling.positions[free]])
+        else:
+            scale = scale * np.exp(scaling.log_factors(theta[scaling.positions]).clip(-80, 80))
+    return replace(part, loc=loc, scale=scale, **changes)  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True, eq=False)
+class _PartlyHeld:
+    scaling: Scaling
+    values: Array
+    free: Array
+    positions: Array
+
+    def log_factors(self, values: Array) -> Array:
+        return self.scaling.log_factors(self._whole(values))
+
+    def pull(self, values: Array, slopes: Array) -> Array:
+        return self.scaling.pull(self._whole(values), slopes)[..., self.free]
+
+    def _whole(self, values: Array) -> Array:
+        whole = np.broadcast_to(self.values, (*values.shape[:-1], len(self.values))).copy()
+        whole[..., self.free] = values
+        return whole
+
+
+@dataclass(frozen=True, eq=False)
+class _Held:
+    """A family with some of its predictors constant."""
+
+    family: RowDensity
+    held: dict[int, float]
+
+    @property
+    def smooth(self) -> bool:
+        return self.family.smooth
+
+    @property
+    def heavy_tailed(self) -> bool:
+        return self.family.heavy_tailed
+
+    @property
+    def linear_gaussian(self) -> bool:
+        return self.family.linear_gaussian
+
+    @property
+    def known_sigma(self) -> float | None:
+        return float(np.exp(self.held[1])) if self.linear_gaussian else None
+
+    def evaluate(self, y: Array, eta: list[Array], size: Array | None, order: int) -> Jet:
+        whole = list(eta)
+        for index, value in self.held.items():
+            whole.insert(index, np.array([value]))
+        jet = self.family.evaluate(y, whole, size, order)
+        free = [index for index in range(len(whole)) if index not in self.held]
+        gradient = [jet.gradient[a] for a in free] if order >= 1 else []
+        hessian = [[jet.hessian[a][b] for b in free] for a in free] if order >= 2 else []
+        return Jet(jet.value, gradient, hessian)
+
+    def constant(self, y: Array, size: Array | None) -> Array:
+        return self.family.constant(y, size)

@@ -1,0 +1,109 @@
+"""A posterior with hyperparameters integrated out: a Gaussian at each of a few of their values."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bayesglm.arrays import Array
+from bayesglm.design.matrix import Matrix
+from bayesglm.posterior.base import Marginals, Posterior
+from bayesglm.posterior.bells import BellMixtures, Bells
+from bayesglm.posterior.draws import Draws
+from bayesglm.posterior.gaussian import Gaussian
+from bayesglm.posterior.rules import mirrored_normals, systematic_picks
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture(Posterior):
+    """The parameters are a Gaussian's, followed by the hyperparameters.
+
+    Attributes
+    ----------
+    nodes : Draws
+        A quadrature rule over the hyperparameters.
+    conditionals : tuple of Gaussian
+        The other parameters at each node.
+    hyper : Draws
+        The hyperparameters' own distribution, in more detail than the nodes give.
+    sigma : ndarray or None
+        The noise sd at each node, for a linear Gaussian model.
+    """
+
+    nodes: Draws
+    conditionals: tuple[Gaussian, ...]
+    hyper: Draws
+    sigma: Array | None = None
+
+    @cached_property
+    def mean(self) -> Array:
+        return np.r_[self.nodes.weights @ self._centers, self.hyper.mean]
+
+    @cached_property
+    def covariance(self) -> Array:
+        total = Draws(np.hstack([self._centers, self.nodes.values]), self.nodes.weights).covariance
+        for weight, conditional in zip(self.nodes.weights, self.conditionals, strict=True):
+            total[: self._size, : self._size] += weight * conditional.covariance
+        return total
+
+    def marginals(self, matrix: Matrix, place: slice) -> Marginals:
+        if place.start >= self._size:
+            return self.hyper.marginals(
+                matrix, slice(place.start - self._size, place.stop - self._size)
+            )
+        return BellMixtures(self.nodes.weights, self._bells(matrix, place))
+
+    def with_noise(self, matrix: Matrix, place: slice, size: Array | None) -> Marginals | None:
+        if self.sigma is None:
+            return None
+        bells, noise = self._bells(matrix, place), self.sigma[:, None] ** 2
+        spread = np.sqrt(bells.spread**2 + (noise if size is None else noise / size))
+        return BellMixtures(self.nodes.weights, Bells(bells.center, spread))
+
+    def sample(self, draws: int, rng: np.random.Generator) -> Array:
+        return self._from_normals(rng.standard_normal((draws, self._size)), rng)
+
+    def points(self, count: int) -> tuple[Array, Array]:
+        theta = self._from_normals(mirrored_normals(count, self._size), np.random.default_rng(0))
+        return theta, np.full(len(theta), 1 / len(theta))
+
+    def _bells(self, matrix: Matrix, place: slice) -> Bells:
+        each = [conditional.marginals(matrix, place) for conditional in self.conditionals]
+        skewness = None if each[0].skewness is None else np.array([b.skewness for b in each])
+        return Bells(
+            np.array([b.center for b in each]), np.array([b.spread for b in each]), skewness
+        )
+
+    def _from_normals(self, normals: Array, rng: np.random.Generator) -> Array:
+        picks = systematic_picks(self.hyper.weights, len(normals), rng)
+        chosen = (self._node_shares[picks] < rng.random((len(picks), 1))).sum(axis=1)
+        theta = np.hstack([normals, self.hyper.values[picks]])
+        for index in np.unique(chosen):
+            own = chosen == index
+            theta[own, : self._size] = self.conditionals[index].from_normals(normals[own])
+        return theta
+
+    @cached_property
+    def _node_shares(self) -> Array:
+        """How each value of the hyperparameters is shared among nearby nodes, cumulatively.
+
+        Sinkhorn's scaling makes the shares add up to each node's weight.
+        """
+        sd = np.sqrt(np.diag(self.hyper.covariance))
+        distances = (((self.hyper.values[:, None] - self.nodes.values) / sd) ** 2).sum(axis=-1)
+        distances -= distances.min(axis=1, keepdims=True)
+        shares = np.exp(-distances / (0.15 * len(sd))) + 1e-30
+        for _ in range(100):
+            shares *= self.nodes.weights / (self.hyper.weights @ shares)
+            shares /= shares.sum(axis=1, keepdims=True)
+        return shares.cumsum(axis=1)[:, :-1]
+
+    @property
+    def _centers(self) -> Array:
+        return np.array([conditional.mean for conditional in self.conditionals])
+
+    @property
+    def _size(self) -> int:
+        return len(self.conditionals[0].mean)
