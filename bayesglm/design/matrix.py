@@ -141,9 +141,21 @@ class Sparse(Matrix):
         return self.entries.toarray()
 
     def gram(self, weights: Array) -> Array:
-        weighted = self.entries.copy()
-        weighted.data = weighted.data * np.repeat(weights, np.diff(weighted.indptr))
-        return (self._transposed @ weighted).toarray()
+        return self.weighted_product(weights).toarray()
+
+    def weighted_product(self, weights: Array) -> sparse.csc_array:
+        """X' diag(weights) X, left sparse."""
+        entries = self.entries
+        data = entries.data * np.repeat(weights, np.diff(entries.indptr))
+        weighted = sparse.csr_array((data, entries.indices, entries.indptr), shape=entries.shape)
+        return self._transposed @ weighted
+
+    def cross(self, weights: Array, other: Matrix) -> Array:
+        if isinstance(other, Sparse):
+            return (self._transposed @ other.entries.multiply(weights[:, None])).toarray()
+        if isinstance(other, Mixed):
+            return other.cross(weights, self).T
+        return self._transposed @ np.multiply(other.to_array(), weights[:, None], order="C")
 
     def paired(self, middle: Array, other: Matrix) -> Array:
         if other is not self:
@@ -186,8 +198,14 @@ class Mixed(Matrix):
         return self.dense.entries_per_row + self.sparse.entries_per_row
 
     def dot(self, coefficients: Array) -> Array:
-        total = self.dense.dot(coefficients[..., self.dense_at])
-        total += self.sparse.dot(coefficients[..., self.sparse_at])
+        dense, thin = coefficients[..., self.dense_at], coefficients[..., self.sparse_at]
+        if coefficients.ndim == 2 and len(coefficients) >= 16:
+            # A sparse product comes with its rows first; adding across layouts would be slow.
+            total = self.sparse.entries @ thin.T
+            total += self.dense.columns.T @ dense.T
+            return total.T
+        total = self.dense.dot(dense)
+        total += self.sparse.dot(thin)
         return total
 
     def pull(self, values: Array) -> Array:
@@ -201,10 +219,16 @@ class Mixed(Matrix):
 
     def gram(self, weights: Array) -> Array:
         between = self.sparse.cross(weights, self.dense)
-        product = np.empty((self.shape[1], self.shape[1]))
-        product[self.dense_at] = self._side_by_side(self.dense.gram(weights), between.T)
-        product[self.sparse_at] = self._side_by_side(between, self.sparse.gram(weights))
+        thin = self.sparse.weighted_product(weights).tocoo()
+        product = np.zeros((self.shape[1], self.shape[1]))
+        product[self.sparse_at[thin.row], self.sparse_at[thin.col]] = thin.data
+        edge = self._side_by_side(self.dense.gram(weights), between.T)
+        product[self.dense_at], product[:, self.dense_at] = edge, edge.T
         return product
+
+    def cross(self, weights: Array, other: Matrix) -> Array:
+        dense = other.cross(weights, self.dense)
+        return self._side_by_side(dense, self.sparse.cross(weights, other).T).T
 
     def paired(self, middle: Array, other: Matrix) -> Array:
         if other is not self:

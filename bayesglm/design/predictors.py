@@ -72,6 +72,9 @@ class Predictors:
 
     def precision(self, hessians: Sequence[Sequence[Array]] | Array, size: int) -> Array:
         """Turn each row's Hessian into minus the total Hessian."""
+        first = self.places[0]
+        if len(self.places) == 1 and isinstance(first, slice) and first == slice(0, size):
+            return self.matrices[0].gram(_filled(-hessians[0][0], (self.n_rows,)))
         total = np.zeros((size, size))
         for a, (matrix, place) in enumerate(self._pairs()):
             total[_square(place, place)] += matrix.gram(_filled(-hessians[a][a], (self.n_rows,)))

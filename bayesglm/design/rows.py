@@ -15,8 +15,8 @@ from bayesglm.progress import report
 
 Outcome = TypeVar("Outcome")
 
-# Blocks per task: enough that handing a task to a thread costs little beside the work.
-_BLOCKS_PER_TASK = 4
+# Enough that handing a task to a thread costs little beside the work.
+_ROWS_PER_TASK = 32_768
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,11 +101,13 @@ class Rows:
             yield gather([work(self._whole)])
             return
 
+        stride = step * max(_ROWS_PER_TASK // step, 1)
+
         def task(first: int) -> Any:
-            starts = range(first, min(first + step * _BLOCKS_PER_TASK, self.n_rows), step)
+            starts = range(first, min(first + stride, self.n_rows), step)
             return gather(work(self.take(slice(start, start + step))) for start in starts)
 
-        firsts = range(0, self.n_rows, step * _BLOCKS_PER_TASK)
+        firsts = range(0, self.n_rows, stride)
         for first, outcome in zip(firsts, in_order(task, firsts), strict=True):
             report("Passing over the rows", first / self.n_rows)
             yield outcome

@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import islice
 
 import numpy as np
+from scipy import sparse
 
 from bayesglm.arrays import Array
 from bayesglm.inference.fit import Check, Evidence
@@ -23,6 +24,8 @@ _MOST_STEPS = 12
 _SETTLED_NATS = 0.002
 _RANDOM_PAIRS = 64
 _PROBED = 6
+# Beyond this many reported quantities, a skewness known to be negligible is not computed.
+_ALWAYS_SKEWED, _NEGLIGIBLE_SKEWNESS = 64, 0.06
 
 # Up to these sizes, simulated problems stay within half of the accuracy targets.
 LIMITS = {"skewness": 0.35, "kurtosis": 0.35, "widening": 0.08}
@@ -56,7 +59,8 @@ class Correction:
             found = cls(target, fit, reported, fit.gain < _SETTLED_NATS * len(mean) ** 0.5)
             if found.settled:
                 break
-            if hasty and fit is first and np.abs(found._skewness).max() > 1.6 * LIMITS["skewness"]:
+            suspect = hasty and fit is first and fit.gain > 0.02 * len(mean) ** 0.5
+            if suspect and np.abs(found.skewed[1]).max() > 1.6 * LIMITS["skewness"]:
                 break
         return found
 
@@ -85,23 +89,17 @@ class Correction:
         """The sizes of the corrections, at their largest over the reported quantities."""
         combinations, skewness = self.skewed[0], np.abs(self.skewed[1])
         widening = ((self._widening @ combinations.T) ** 2).sum(axis=0)
-        # Zero skewness proves nothing, so the tails are probed where any sign is worst.
-        moves = combinations @ self.curvature.covariance
-        if len(moves) > 3 * _PROBED:
-            at_mean = Curvature.of(self.target.evaluate(self.mean, 2)[2]).matrix
-            uneven = np.abs(np.einsum("rp,rp->r", moves @ at_mean, moves) - 1)
-            worst = [np.argsort(-sign)[:_PROBED] for sign in (skewness, widening, uneven)]
-            moves = moves[np.unique(worst)]
-        probes = self.mean + np.multiply.outer([-3.0, -1.5, 1.5, 3.0], moves).reshape(
-            -1, len(self.mean)
-        )
-        heights = self.target.evaluate(np.vstack([self.mean, probes]), 0)[0]
-        fourth = np.array([1, -4, -4, 1]) @ (heights[1:] - heights[0]).reshape(4, -1) / 1.5**4
+        if len(combinations) > 3 * _PROBED:
+            # Zero skewness proves nothing, so the tails are also probed where the curvature at
+            # the mean is least like its average.
+            at_mean = np.diag(self.target.evaluate(self.mean, 2)[2])
+            uneven = np.argsort(-np.abs(at_mean / np.diag(self.curvature.matrix) - 1))[:_PROBED]
+            worst = np.unique([np.argsort(-size)[:_PROBED] for size in (skewness, widening)])
+            axes = np.arange(len(self.mean)) == uneven[:, None]
+            combinations = np.vstack([combinations[worst], self._unit(axes)])
         return {
             "skewness": float(skewness.max()),
-            "kurtosis": float(
-                np.abs(np.nan_to_num(fourth, nan=np.inf, posinf=np.inf, neginf=np.inf)).max()
-            ),
+            "kurtosis": self._kurtosis(combinations @ self.curvature.covariance),
             "widening": float(widening.max()),
         }
 
@@ -112,7 +110,7 @@ class Correction:
             self.settled
             and self.curvature.definite
             and self.curvature.well_conditioned
-            and np.abs(self._skewness).max() <= LIMITS["skewness"]
+            and np.abs(self.skewed[1]).max() <= LIMITS["skewness"]
             and all(self.figures[name] <= limit for name, limit in LIMITS.items())
         )
 
@@ -129,27 +127,37 @@ class Correction:
         return Evidence(float(value), float(np.hypot(sampling, left_out)))
 
     @cached_property
-    def _combinations(self) -> Array:
-        """The reported combinations, scaled to unit variance."""
-        combinations = self.reported.combinations
+    def skewed(self) -> tuple[Array, Array]:
+        """Combinations with unit variance, and their skewness.
+
+        They are the reported ones, and two that power iteration finds to be more skewed still.
+        """
+        covariance, reported = self.curvature.covariance, self.reported.combinations
+        many = len(reported) > 2 * _ALWAYS_SKEWED
+        loadings = (sparse.csr_array(reported) if many else reported) @ covariance
+        variances = np.einsum("rp,rp->r", loadings, reported)
+        # A combination's skewness is at most the root of twice its widening.
+        bounds = np.sqrt(2 * ((self._widening @ reported.T) ** 2).sum(axis=0) / variances)
+        order = np.argsort(-bounds)
+        chosen = order[: max(_ALWAYS_SKEWED, int((bounds > _NEGLIGIBLE_SKEWNESS).sum()))]
+        sd = np.sqrt(variances[chosen, None])
+        combinations = reported[chosen] / sd
+        found = combinations[:2]
+        for _ in range(3):
+            steps = found @ covariance
+            found = self._unit(self._contract(steps, steps) + 1e-6 * found)
+        steps = np.vstack([loadings[chosen] / sd, found @ covariance])
+        return np.vstack([combinations, found]), self._cubes(steps)
+
+    def _unit(self, combinations: Array) -> Array:
         return combinations / np.linalg.norm(combinations @ self.curvature.root, axis=1)[:, None]
 
-    @cached_property
-    def _skewness(self) -> Array:
-        return self._cubes(self._combinations @ self.curvature.covariance)
-
-    @cached_property
-    def skewed(self) -> tuple[Array, Array]:
-        """The reported combinations, two more skewed from power iteration, and their skewness."""
-        covariance = self.curvature.covariance
-        widening = ((self._widening @ self._combinations.T) ** 2).sum(axis=0)
-        combinations = self._combinations[np.argsort(-widening)[:2]]
-        for _ in range(3):
-            steps = combinations @ covariance
-            pulled = self._contract(steps, steps) + 1e-6 * combinations
-            combinations = pulled / np.linalg.norm(pulled @ self.curvature.root, axis=1)[:, None]
-        skewness = np.r_[self._skewness, self._cubes(combinations @ covariance)]
-        return np.vstack([self._combinations, combinations]), skewness
+    def _kurtosis(self, moves: Array) -> float:
+        """The largest fourth difference of the log density, out to three of each move."""
+        probes = np.multiply.outer([-3.0, -1.5, 1.5, 3.0], moves).reshape(-1, len(self.mean))
+        heights = self.target.evaluate(np.vstack([self.mean, self.mean + probes]), 0)[0]
+        fourth = np.array([1, -4, -4, 1]) @ (heights[1:] - heights[0]).reshape(4, -1) / 1.5**4
+        return float(np.abs(fourth).max()) if np.isfinite(fourth).all() else np.inf
 
     @property
     def _widening(self) -> Array:
@@ -160,13 +168,11 @@ class Correction:
     def _pair_steps(self) -> tuple[Array, bool]:
         """S T[a, b, .] over all pairs of whitened axes, or random pairs that stand for them."""
         axes = self.curvature.root.T
-        first, second = np.triu_indices(len(axes))
-        exact = len(first) <= 2 * _RANDOM_PAIRS
+        exact = len(axes) * (len(axes) + 1) <= 4 * _RANDOM_PAIRS
         if exact:
-            left, right = (
-                axes[first] * np.where(first == second, 1, np.sqrt(2))[:, None],
-                axes[second],
-            )
+            first, second = np.triu_indices(len(axes))
+            left = axes[first] * np.where(first == second, 1, np.sqrt(2))[:, None]
+            right = axes[second]
         else:
             signs = np.random.default_rng(0).choice([-1.0, 1.0], (2, _RANDOM_PAIRS, len(axes)))
             left, right = signs[0] @ axes / np.sqrt(_RANDOM_PAIRS), signs[1] @ axes

@@ -42,6 +42,9 @@ class DrawnMarginals(Marginals):
     def _sorted(self) -> tuple[Array, Array]:
         """For each quantity, the probability below the middle of each draw, and the draws."""
         by_quantity = np.ascontiguousarray(self.values.T)
+        if np.ptp(self.weights) == 0:
+            below = self.weights.cumsum() - self.weights / 2
+            return np.broadcast_to(below, by_quantity.shape), np.sort(by_quantity, axis=1)
         order = by_quantity.argsort(axis=1)
         weights = self.weights[order]
         return weights.cumsum(axis=1) - weights / 2, np.take_along_axis(by_quantity, order, axis=1)

@@ -1,0 +1,46 @@
+"""Every kind of block gives the products of its dense array."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from bayesglm.design.matrix import Dense, Mixed, Ones, Sparse
+
+N_ROWS = 23
+KINDS = ["dense", "ones", "sparse", "mixed"]
+
+
+def block(kind, seed):
+    rng = np.random.default_rng(seed)
+    dense = Dense(rng.normal(size=(3, N_ROWS)))
+    thin = Sparse(sparse.csr_array(rng.normal(size=(N_ROWS, 4)) * (rng.random((N_ROWS, 4)) < 0.4)))
+    order = rng.permutation(7)
+    mixed = Mixed(dense, thin, order[:3], order[3:])
+    return {"dense": dense, "ones": Ones(N_ROWS), "sparse": thin, "mixed": mixed}[kind]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("batch", [(), (2,), (20,)])
+def test_products_with_vectors(kind, batch):
+    matrix, rng = block(kind, 0), np.random.default_rng(1)
+    array = matrix.to_array()
+    coefficients, values = (
+        rng.normal(size=(*batch, array.shape[1])),
+        rng.normal(size=(*batch, N_ROWS)),
+    )
+    found = np.broadcast_to(matrix.dot(coefficients), values.shape)
+    np.testing.assert_allclose(found, coefficients @ array.T, atol=1e-12)
+    np.testing.assert_allclose(matrix.pull(values), values @ array)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("other_kind", [*KINDS, "same"])
+def test_products_with_matrices(kind, other_kind):
+    matrix, rng = block(kind, 0), np.random.default_rng(1)
+    other = matrix if other_kind == "same" else block(other_kind, 2)
+    x, z = matrix.to_array(), other.to_array()
+    weights, middle = rng.normal(size=N_ROWS), rng.normal(size=(x.shape[1], z.shape[1]))
+    for signed in weights, np.abs(weights):
+        np.testing.assert_allclose(matrix.gram(signed), x.T * signed @ x, atol=1e-12)
+    np.testing.assert_allclose(matrix.cross(weights, other), x.T * weights @ z, atol=1e-12)
+    np.testing.assert_allclose(matrix.paired(middle, other), np.diag(x @ middle @ z.T), atol=1e-12)
