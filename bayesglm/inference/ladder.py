@@ -36,6 +36,7 @@ METHODS = (
     "mcmc",
     "mle",
 )
+HESSIANS = ("full", "diagonal", "block", "kronecker")
 _FEWEST_DRAWS, _MOST_DRAWS = 100, 10_000_000
 
 
@@ -45,10 +46,11 @@ def fit(
     *,
     seed: int = 0,
     draws: int | None = None,
+    hessian: str = "full",
     progress: bool | None = None,
 ) -> Fit:
     """Fit a model by the named route, or for "auto" by the cheapest that is accurate."""
-    check_options(method, seed, draws)
+    check_options(method, seed, draws, hessian)
     with working(progress):
         if method == "mle":
             return _maximum_likelihood(without_prior(problem))
@@ -98,8 +100,10 @@ def without_prior(problem: Problem) -> Problem:
     )
 
 
-def check_options(method: str, seed: int, draws: int | None) -> None:
-    """Refuse an unknown method, or an unusable seed or number of draws."""
+def check_options(method: str, seed: int, draws: int | None, hessian: str = "full") -> None:
+    """Refuse an unknown method or form of Hessian, or an unusable seed or number of draws."""
+    if not isinstance(hessian, str) or hessian not in HESSIANS:
+        raise InputError(f"Unknown hessian {hessian!r}. Choose one of: {', '.join(HESSIANS)}.")
     if not isinstance(method, str) or method not in METHODS:
         raise InputError(f"Unknown method {method!r}. Choose one of: {', '.join(METHODS)}.")
     if not isinstance(seed, Integral) or seed < 0:
