@@ -30,7 +30,7 @@ from bayesglm.priors.base import Prior
 from bayesglm.priors.compiled import ModelPrior
 from bayesglm.priors.target import Coefficients
 from bayesglm.results import Results
-from bayesglm.results.arguments import check_choice, check_draws, generator
+from bayesglm.results.arguments import check_draws, generator
 from bayesglm.source import Source
 from bayesglm.start import feasible_start
 
@@ -243,7 +243,8 @@ class GLM:
         seed : int
         draws : int, optional
             How many draws a sampling route makes.
-        hessian : {"full"}
+        hessian : str
+            The form of the posterior precision; the others than "full" suit very wide models.
         progress : bool, optional
             Whether long work shows a progress bar; by default it does on a terminal.
 
@@ -256,7 +257,6 @@ class GLM:
         AccuracyWarning
             If the result falls short of the accuracy targets.
         """
-        check_choice("hessian", hessian, ["full"])
         ladder.check_options(method, seed, draws)
         if method == "mle" and self.prior.hypers:
             raise InputError(
@@ -264,7 +264,9 @@ class GLM:
                 f"{self.prior.hypers[0].names[0]}. Use method='auto'."
             )
         notes.require_estimate(self, use_prior=method != "mle")
-        fit = ladder.fit(self.problem, method, seed=seed, draws=draws, progress=progress)
+        fit = ladder.fit(
+            self.problem, method, seed=seed, draws=draws, hessian=hessian, progress=progress
+        )
         if not fit.check.passed:
             warnings.warn(fit.check.verdict, AccuracyWarning, stacklevel=2)
         return Results(self, fit, partial(notes.describe, self, fit))
