@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from bayesglm.priors.assign import (
 from bayesglm.priors.base import PositivePrior, Prior
 from bayesglm.priors.compiled import ExtraPrior, ModelPrior, compile_prior
 from bayesglm.priors.defaults import LogOf, dispersion_defaults, mean_defaults
+from bayesglm.priors.pooled import with_pools
 from bayesglm.priors.target import Coefficients, ConjugatePrior, Noise
 
 
@@ -51,8 +52,9 @@ def build_prior(
     """Every parameter's prior."""
     observed, mean = rows.observed, coefficients[0]
     chosen = assign_mean(mean, choices.prior, choices.prior_intercept)
-    defaults = mean_defaults(mean, partial(family.anchor, observed))
-    designs = [with_defaults(mean, chosen, defaults)]
+    anchor = cache(partial(family.anchor, observed))
+    chosen = with_pools(mean, chosen, lambda: anchor()[1])
+    designs = [with_defaults(mean, chosen, mean_defaults(mean, anchor))]
     if len(coefficients) > 1:
         first = family.extras[0]
         designs.append(_dispersion(coefficients[1], choices.prior_dispersion, first, family, rows))
@@ -105,9 +107,10 @@ def _dispersion(
 ) -> list[Assignment]:
     """The dispersion formula's priors; the parameter's own prior falls on its intercept."""
     defaults = dispersion_defaults(partial(_prior_of, extra, family, rows.observed))
+    chosen = with_pools(among, assign_dispersion(among, prior), lambda: 1.0)
     assignments = [
         replace(each, term=f"{extra.name}:{each.term}" if each.term else extra.name)
-        for each in with_defaults(among, assign_dispersion(among, prior), defaults)
+        for each in with_defaults(among, chosen, defaults)
     ]
     if extra.value is None:
         return assignments
@@ -126,6 +129,11 @@ def _require_conjugacy(
     prior: ConjugatePrior, family: Family, coefficients: Sequence[Coefficients]
 ) -> None:
     name = type(prior).__name__
+    if any(pool.kind != "rbf" for pool in coefficients[0].columns.pools.values()):
+        raise PriorError(
+            f"{name} cannot go with s(), gp() or group terms, which have priors of their own. Use "
+            "Normal or MultivariateNormal here."
+        )
     if not family.linear_gaussian or len(coefficients) > 1:
         raise PriorError(
             f"{name} is for the gaussian family with the identity link and no dispersion_formula. "

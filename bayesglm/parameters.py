@@ -106,9 +106,11 @@ def group_parameters(
 ) -> tuple[ParameterGroup, ...]:
     """One group for each predictor, then one for each of the prior's reported unknowns."""
     matrices = [_uncentring(each) for each in coefficients]
-    classes = len(family.mean_labels)
+    classes, shown = len(family.mean_labels), coefficients[0].columns.n_reported
     groups = [
-        ParameterGroup(coefficients[0].names[place], "coefficient", place, matrices[0], None, label)
+        ParameterGroup(
+            coefficients[0].names[place][:shown], "coefficient", place, matrices[0], None, label
+        )
         for label, place in zip(family.mean_labels, layout.places, strict=False)
     ]
     rest = zip(family.free_extras, layout.designs[classes:], layout.places[classes:], strict=True)
@@ -117,7 +119,7 @@ def group_parameters(
             one = Dense(np.ones((1, 1)))
             group = ParameterGroup((extra.name,), "extra", place, one, extra.natural, extra.name)
         else:
-            names = coefficients[design].names
+            names = coefficients[design].names[: coefficients[design].columns.n_reported]
             group = ParameterGroup(names, "dispersion", place, matrices[design], None, extra.name)
         groups.append(group)
     for hyper in hypers:
@@ -137,15 +139,16 @@ def group_parameters(
 def _uncentring(among: Coefficients) -> Matrix:
     """The map from one predictor's parameters to its printed coefficients."""
     width, intercept = among.width, among.columns.intercept
+    shown = among.columns.n_reported
     if width <= _WIDEST_DENSE:
-        columns = np.eye(width)
+        columns = np.eye(width, shown)
         if intercept is not None:
             columns[:, intercept] = among.intercept_row(centered=False)
         return Dense(columns)
-    entries = sparse.eye_array(width, format="csr")
+    entries = sparse.eye_array(shown, width, format="csr")
     if intercept is not None:
         center = among.statistics.center
         used = np.flatnonzero(center)
         shift = center[used], (np.full(len(used), intercept), used)
-        entries = entries - sparse.csr_array(shift, (width, width))
+        entries = entries - sparse.csr_array(shift, (shown, width))
     return Sparse(entries)

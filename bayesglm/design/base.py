@@ -2,10 +2,48 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
 
 from bayesglm.arrays import Array, Selection
 from bayesglm.design.matrix import Matrix
+
+
+@dataclass(frozen=True, eq=False)
+class Pool:
+    """A curve or group term, whose coefficients share a scale.
+
+    Attributes
+    ----------
+    kind : {"group", "s", "gp", "rbf"}
+    shrunk : ndarray of int
+        The columns that share it: all of the term's but a spline's straight lines.
+    spare : int or None
+        A group term's column for new levels. No training row uses it, and it is not reported.
+    unit : float
+        The spread of what a varying slope multiplies.
+    levels : tuple
+        Of a group term, or of a curve's `by`.
+    basis : object
+        A curve's basis functions.
+    inputs : tuple of str
+        The names of a curve's arguments.
+    """
+
+    kind: str
+    shrunk: Array
+    spare: int | None = None
+    unit: float = 1.0
+    levels: tuple[Any, ...] = ()
+    basis: Any = None
+    inputs: tuple[str, ...] = ()
+
+    @property
+    def members(self) -> Array:
+        """The columns that the term's prior covers."""
+        return self.shrunk if self.spare is None else np.append(self.shrunk, self.spare)
 
 
 @dataclass(frozen=True)
@@ -20,11 +58,26 @@ class Columns:
         The columns of each term, in order.
     intercept : int or None
         The position of the column of ones.
+    pools : mapping of str to Pool
+        The curves and group terms. Their columns follow all others, with the spare ones last.
     """
 
     names: tuple[str, ...]
     terms: Mapping[str, slice]
     intercept: int | None
+    pools: Mapping[str, Pool] = field(default_factory=dict)
+
+    @property
+    def n_reported(self) -> int:
+        """The number of columns before the spare ones."""
+        return len(self.names) - sum(pool.spare is not None for pool in self.pools.values())
+
+    def pooled(self, *kinds: str) -> Array:
+        """Whether each column shares the scale of a term of these kinds, or of any kind."""
+        found = np.zeros(len(self.names), bool)
+        for pool in self.pools.values():
+            found[pool.members] = pool.kind in kinds or not kinds
+        return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +87,7 @@ class ColumnStatistics:
     Attributes
     ----------
     mean : ndarray
+        Zero for a group term's columns, so that the intercept is that of a typical group.
     spread : ndarray
         The sample sd, or the range of a two-valued column; zero for a constant one.
     center : ndarray

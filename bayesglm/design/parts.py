@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -84,7 +84,35 @@ class Contrasts:
         return self.matrix[self.codes[rows]].T
 
 
-Part: TypeAlias = Numbers | Indicators | Contrasts
+class Basis(Protocol):
+    """Some functions of d inputs."""
+
+    @property
+    def width(self) -> int:
+        """The number of functions."""
+
+    def at(self, x: Array) -> Array:
+        """From d x m inputs to width x m values."""
+
+
+@dataclass(frozen=True, eq=False)
+class Expanded:
+    """Basis functions of some numeric columns."""
+
+    inputs: tuple[Numbers, ...]
+    basis: Basis
+
+    @property
+    def width(self) -> int:
+        """The number of columns."""
+        return self.basis.width
+
+    def block(self, rows: Selection) -> Array:
+        """Some rows as a k x m array."""
+        return self.basis.at(np.vstack([each.block(rows) for each in self.inputs]))
+
+
+Part: TypeAlias = Numbers | Indicators | Contrasts | Expanded
 
 
 def side_by_side(columns: Sequence[Numbers]) -> list[Numbers]:

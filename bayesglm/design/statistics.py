@@ -36,7 +36,7 @@ def column_statistics(design: Design, frequency: Array | None) -> ColumnStatisti
         name = design.columns.names[np.isfinite(scatter).argmin()]
         raise DataError(f"The values of {name!r} are too large to square. Change its units.")
     sd = np.sqrt(scatter / (count - 1 if count > 1 else count))
-    mean = shift + excess
+    mean = np.where(design.columns.pooled("group"), 0.0, shift + excess)
     center = np.zeros_like(mean)
     if design.columns.intercept is not None:
         center[dense_at] = mean[dense_at]

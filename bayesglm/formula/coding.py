@@ -23,6 +23,8 @@ from bayesglm.formula.factors import Learned, Values
 from bayesglm.formula.limits import MAX_COLUMNS, MAX_CONTRAST_LEVELS, MAX_FACTORS_IN_TERM
 from bayesglm.formula.messages import brief, listing
 from bayesglm.formula.parser import Term
+from bayesglm.formula.pooled import Pooled
+from bayesglm.formula.pools import Curve, Groups
 
 # Indicators are kept sparse from this many columns, once they would fill this many cells.
 _SPARSE_COLUMNS = 30
@@ -63,6 +65,9 @@ class Coding:
     products: tuple[tuple[Piece, ...], ...]
     sparse: tuple[bool, ...]
     variables: Mapping[str, tuple[Any, ...]]
+    curves: tuple[Curve, ...] = ()
+    groups: tuple[Groups, ...] = ()
+    sparse_groups: bool = False
 
     def design(self, values: Mapping[Expression, Values], n_rows: int) -> ProductDesign:
         """The design of rows whose factors have these values."""
@@ -70,15 +75,27 @@ class Coding:
             Product(tuple(piece.part(values[piece.expression]) for piece in pieces), is_sparse)
             for pieces, is_sparse in zip(self.products, self.sparse, strict=True)
         )
-        return ProductDesign(self.columns, n_rows, tuple(products))
+        curves = (curve.product(values) for curve in self.curves)
+        groups = [each.products(values, self.sparse_groups) for each in self.groups]
+        seen, spare = ([pair[at] for pair in groups] for at in range(2))
+        return ProductDesign(self.columns, n_rows, (*products, *curves, *seen, *spare))
 
 
 def learn_coding(
-    terms: Sequence[Term], learned: Mapping[Expression, Learned], n_rows: int
+    terms: Sequence[Term],
+    pooled: Sequence[Pooled],
+    learned: Mapping[Expression, Learned],
+    n_rows: int,
+    frequency: Array | None,
 ) -> Coding:
     """Choose the columns of each term."""
     plan = _plan(terms, learned)
-    _check_size(plan, learned)
+    curves = tuple(Curve.learn(term, learned) for term in pooled if term.kind != "group")
+    groups = tuple(
+        Groups.learn(term, learned, frequency) for term in pooled if term.kind == "group"
+    )
+    added = {each.name: each.names for each in (*curves, *groups)}
+    _check_size(plan, learned, {name: len(own) for name, own in added.items()})
     names: list[str] = []
     places, variables, products, sparse = {}, {}, [], []
     for term, subterms in plan.items():
@@ -88,14 +105,27 @@ def learn_coding(
             names += _column_names(pieces)
             products.append(pieces)
             width = math.prod(len(piece.suffixes) for piece in pieces if piece.is_indicators)
-            sparse.append(width >= _SPARSE_COLUMNS and width * n_rows >= _SPARSE_CELLS)
+            sparse.append(_is_sparse(width, n_rows))
         places[_name(term)] = slice(start, len(names))
         variables[_name(term)] = tuple(dict.fromkeys(c for part in term for c in part.columns))
+    for name, own in added.items():
+        places[name] = slice(len(names), len(names) + len(own))
+        names += own
+    variables |= {term.name: term.columns for term in pooled}
+    pools = {curve.name: curve.pool(places[curve.name].start) for curve in curves}
+    for each in groups:
+        pools[each.name] = each.pool(places[each.name].start, len(names))
+        names.append(f"{each.name}.new")
     if len(set(names)) < len(names):
         repeated = [name for name, count in Counter(names).items() if count > 1]
         raise DataError(f"Several columns would be named {listing(repeated)}. Rename the levels.")
-    columns = Columns(tuple(names), places, 0 if () in plan else None)
-    return Coding(columns, tuple(products), tuple(sparse), variables)
+    columns = Columns(tuple(names), places, 0 if () in plan else None, pools)
+    thin = _is_sparse(sum(len(each.levels) for each in groups), n_rows)
+    return Coding(columns, tuple(products), tuple(sparse), variables, curves, groups, thin)
+
+
+def _is_sparse(width: int, n_rows: int) -> bool:
+    return width >= _SPARSE_COLUMNS and width * n_rows >= _SPARSE_CELLS
 
 
 def _plan(
@@ -123,21 +153,23 @@ def _plan(
 
 
 def _check_size(
-    plan: Mapping[Term, list[dict[Expression, bool]]], learned: Mapping[Expression, Learned]
+    plan: Mapping[Term, list[dict[Expression, bool]]],
+    learned: Mapping[Expression, Learned],
+    pooled: Mapping[str, int],
 ) -> None:
     def width(expression: Expression, full: bool) -> int:
         factor = learned[expression].factor
         return factor.width if factor.levels is None else len(factor.levels) - (not full)
 
-    widths = {
-        term: sum(math.prod(map(width, subterm, subterm.values())) for subterm in subterms)
+    widths = dict(pooled) | {
+        _name(term): sum(math.prod(map(width, subterm, subterm.values())) for subterm in subterms)
         for term, subterms in plan.items()
     }
     if (total := sum(widths.values())) > MAX_COLUMNS:
         widest = max(widths, key=widths.__getitem__)
         raise FormulaError(
             f"The design would have {total:,} columns, {widths[widest]:,} of them from "
-            f"{brief(_name(widest))!r}; the limit is {MAX_COLUMNS:,}. Drop terms or merge levels."
+            f"{brief(widest)!r}; the limit is {MAX_COLUMNS:,}. Drop terms or merge levels."
         )
 
 

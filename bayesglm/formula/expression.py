@@ -106,6 +106,11 @@ class Expression:
         return f" (first where {', '.join(pairs)})"
 
 
+@dataclass(frozen=True)
+class Grouping(Expression):
+    """What follows the bar of a group term: each value is a level, and new ones may appear."""
+
+
 class Memory:
     """The stateful transforms of an expression, in the order that it calls them.
 
@@ -125,6 +130,12 @@ class Memory:
             self.learned += (learn(*args, **options),)
         self._calls += 1
         return self.learned[self._calls - 1].apply(*args, **options)
+
+
+def evaluate_constant(code: str, captured: Mapping[str, Any]) -> Any:
+    """The value of code that reads no column."""
+    released = {name: release(value) for name, value in captured.items()}
+    return eval(_compiled(code), {**CONSTANTS, **FUNCTIONS, **released})
 
 
 def bare_column(name: str, column: Hashable) -> Expression:

@@ -12,9 +12,9 @@ from bayesglm.arrays import Array
 from bayesglm.design.parts import Numbers
 from bayesglm.errors import DataError, FormulaError, InputError
 from bayesglm.formula.complete import CompleteRows
-from bayesglm.formula.expression import Expression, Memory
+from bayesglm.formula.expression import Expression, Grouping, Memory
 from bayesglm.formula.functions import Coded
-from bayesglm.formula.levels import codes_among, plain_levels, sorted_levels
+from bayesglm.formula.levels import codes_among, open_codes, plain_levels, sorted_levels
 from bayesglm.formula.limits import MAX_LEVELS
 from bayesglm.formula.messages import warn
 from bayesglm.formula.text import refuse_misread, warn_of_lookalikes
@@ -67,7 +67,8 @@ class Factor:
         found = self.expression.evaluate(rows.variables, rows.index, Memory(self.learned))
         variable = found.labels if isinstance(found, Coded) else found
         if self.levels is not None:
-            return codes_among(self.name, as_labels(variable), self.levels)
+            coder = open_codes if isinstance(self.expression, Grouping) else codes_among
+            return coder(self.name, as_labels(variable), self.levels)
         numbers = as_numbers(variable)
         if numbers is None or numbers.width != self.width:
             raise DataError(
@@ -89,6 +90,8 @@ def learn_factor(expression: Expression, rows: CompleteRows, is_response: bool =
     """Evaluate an expression on the training rows."""
     memory = Memory()
     found = expression.evaluate(rows.variables, rows.index, memory)
+    if isinstance(expression, Grouping) and not isinstance(found, Coded):
+        found = Coded(_as_groups(expression, found))
     if is_response and isinstance(found, Labels) and _is_zero_one_text(found):
         found = Coded(found, levels=("0", "1"))
     if isinstance(found, Labels):
@@ -103,6 +106,21 @@ def learn_factor(expression: Expression, rows: CompleteRows, is_response: bool =
     if expression.row_wise or _same_alone(learned, rows):
         return learned
     return learned._replace(factor=replace(learned.factor, portable=False))
+
+
+def _as_groups(expression: Expression, variable: Variable) -> Labels:
+    if isinstance(variable, Numbers) and variable.width > 1:
+        raise FormulaError(f"{expression.name!r} has several columns, so it cannot name groups.")
+    labels = as_labels(variable)
+    if len(labels.used()) < 2:
+        raise DataError(f"{expression.name!r} has only one level. Remove its group term.")
+    if isinstance(variable, Numbers) and (labels.levels.to_numpy() % 1).any():
+        warn(
+            f"{expression.name!r} holds fractions, and each of its {len(labels.levels):,} values "
+            "becomes a group. The groups go after the bar, as in (0 + x | g); if these are "
+            "groups, wrap them in C()."
+        )
+    return labels
 
 
 def _is_zero_one_text(labels: Labels) -> bool:

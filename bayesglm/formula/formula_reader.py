@@ -123,13 +123,14 @@ def read_formula(
     parsed = [mean]
     if dispersion_formula is not None:
         parsed.append(parse_dispersion(dispersion_formula, names, mean.response, sources.values()))
-    in_terms = [factor for side in parsed for term in side.terms for factor in term]
-    expressions = list(dict.fromkeys([*in_terms, *mean.offsets]))
+    expressions = list(dict.fromkeys(each for side in parsed for each in side.expressions))
 
     raw = _read_columns(frame, [*mean.response, *expressions])
     rows = complete_rows(raw | vectors.gather(given, frame), frame.index, str(missing))
     outcomes = [learn_factor(part, rows, is_response=True) for part in mean.response]
     learned = {expression: learn_factor(expression, rows) for expression in expressions}
+    weights = {"freq_weights": freq_weights if any(side.pooled for side in parsed) else None}
+    frequency = vectors.checked(weights, rows).get("freq_weights")
     reader = FormulaReader(
         formula,
         dispersion_formula,
@@ -137,7 +138,10 @@ def read_formula(
         {name: Kind.of(variable) for name, variable in raw.items()},
         tuple(found.factor for found in outcomes),
         tuple(found.factor for found in learned.values()),
-        tuple(learn_coding(side.terms, learned, len(rows.index)) for side in parsed),
+        tuple(
+            learn_coding(side.terms, side.pooled, learned, len(rows.index), frequency)
+            for side in parsed
+        ),
     )
     values = {expression: found.values for expression, found in learned.items()}
     return reader, reader.table(rows, given, values, [found.values for found in outcomes])

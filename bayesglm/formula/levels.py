@@ -9,6 +9,7 @@ from patsy.util import SortAnythingKey
 from bayesglm.arrays import Array
 from bayesglm.errors import DataError
 from bayesglm.formula.kinds import unseen_levels
+from bayesglm.formula.messages import warn
 from bayesglm.formula.variables import Labels
 
 
@@ -28,6 +29,23 @@ def plain_levels(levels: Iterable[Any]) -> tuple[Any, ...]:
     if all(isinstance(level, float) and level.is_integer() for level in plain):
         return tuple(map(int, plain))
     return tuple(plain)
+
+
+def open_codes(name: str, labels: Labels, levels: tuple[Any, ...]) -> Array:
+    """Each row's position in `levels`, which are extended by any that are new."""
+    known, present = set(levels), labels.levels[labels.used()].tolist()
+    unseen = [level for level in present if level not in known]
+    spelled = {_loosely(level): level for level in levels} if unseen else {}
+    if alike := [level for level in unseen if _loosely(level) in spelled]:
+        warn(
+            f"{name!r} has the value {alike[0]!r}, which is predicted as a new group although it "
+            f"looks like the known level {spelled[_loosely(alike[0])]!r}."
+        )
+    return codes_among(name, labels, (*levels, *unseen))
+
+
+def _loosely(level: Any) -> str:
+    return str(level).strip().casefold().removesuffix(".0").lstrip("0")
 
 
 def codes_among(name: str, labels: Labels, levels: tuple[Any, ...]) -> Array:

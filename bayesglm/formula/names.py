@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from bayesglm.errors import FormulaError
-from bayesglm.formula.expression import Expression, bare_column
+from bayesglm.formula.expression import Expression, bare_column, evaluate_constant
 from bayesglm.formula.functions import CONSTANTS, CONTRASTS, FUNCTIONS, ROW_WISE, TRANSFORMS
 from bayesglm.formula.limits import MAX_OPERATORS
 from bayesglm.formula.messages import brief, listing, nearest, no_column
@@ -47,6 +47,20 @@ def resolve(tokens: Sequence[Token], scope: Scope) -> Expression:
     if resolver.offsets > _is_call(tree, "offset"):
         raise FormulaError(f"offset() must be a term of its own, not part of {brief(name)!r}.")
     return Expression(ast.unparse(tree), name, columns, resolver.captured, resolver.row_wise)
+
+
+def constant(tokens: Sequence[Token], scope: Scope) -> tuple[Any, dict[str, Any]]:
+    """The value of an option, and what it takes from the caller's scope."""
+    name = spelling(tokens)
+    columns = {key: count for key, count in scope.columns.items() if key not in scope.outside}
+    resolver = _Resolver(name, Scope(columns, scope.n_rows, scope.outside))
+    code = ast.unparse(resolver.visit_option(_syntax_tree(name, tokens), True))
+    if resolver.columns:
+        raise FormulaError(f"The option {brief(name)!r} must be a constant, not a column.")
+    try:
+        return evaluate_constant(code, resolver.captured), resolver.captured
+    except Exception as error:
+        raise FormulaError(f"{brief(name)!r} cannot be computed: {error}") from error
 
 
 def _syntax_tree(name: str, tokens: Sequence[Token]) -> ast.expr:
@@ -130,12 +144,12 @@ class _Resolver(ast.NodeTransformer):
         method = node.func.attr if isinstance(node.func, ast.Attribute) else ""
         codes = any(_is_call(node, name) and name not in self.captured for name in ("C", "factor"))
         node.args = [
-            self._visit_option(argument, method in ("isin", "map") or (codes and at > 0))
+            self.visit_option(argument, method in ("isin", "map") or (codes and at > 0))
             for at, argument in enumerate(node.args)
         ]
         for option in node.keywords:
             plain = option.arg in ("levels", "knots", "contrast", "bins", "labels", "categories")
-            option.value = self._visit_option(option.value, plain)
+            option.value = self.visit_option(option.value, plain)
         subjects = [getattr(node.func, "value", node), *node.args[:1]]
         if method in _ON_MISSING and any(_is_call(subject, "Q") for subject in subjects):
             raise FormulaError(
@@ -197,7 +211,7 @@ class _Resolver(ast.NodeTransformer):
 
     visit_GeneratorExp = visit_ListComp
 
-    def _visit_option(self, node: ast.expr, is_option: bool) -> ast.expr:
+    def visit_option(self, node: ast.expr, is_option: bool) -> ast.expr:
         outer, self._in_option = self._in_option, self._in_option or is_option
         visited = self.visit(node)
         self._in_option = outer
@@ -213,6 +227,8 @@ class _Resolver(ast.NodeTransformer):
         elif built_in:
             self.row_wise &= name in ROW_WISE
             self.offsets += name == "offset"
+        elif name in ("s", "gp", "rbf"):
+            raise FormulaError(f"{name}() must be a term of its own, not part of {self._term!r}.")
         elif name not in self._bound:
             close = nearest(name, [*FUNCTIONS, *TRANSFORMS])
             hint = f" The nearest names are {listing(close)}." if close else ""

@@ -14,6 +14,7 @@ from bayesglm.formula.expression import Expression
 from bayesglm.formula.limits import MAX_TERMS
 from bayesglm.formula.messages import brief
 from bayesglm.formula.names import resolve
+from bayesglm.formula.pooled import curve_term, group_terms, is_curve
 from bayesglm.formula.scope import Scope
 from bayesglm.formula.tokens import Token, depths, reference, spelling
 
@@ -81,8 +82,8 @@ class _Parser:
     def expect(self, text: str) -> None:
         if self._next in ("|", "||"):
             raise FormulaError(
-                "Group effects such as (1 | g) are not supported. Write C(g) for one coefficient "
-                "per level, or I(a | b) for a logical or."
+                "A group term has one bar, and brackets of its own, as in y ~ x + (1 | g). For a "
+                "logical or, write I(a | b)."
             )
         if self._next != text:
             raise FormulaError(f"The formula has an unexpected {self._next!r}.")
@@ -127,11 +128,13 @@ class _Parser:
         return base
 
     def _atom(self) -> Terms:
+        start = self._at
         if self._accept("("):
             inside = self.sum()
+            if bar := self._accept("|", "||"):
+                return self._group(inside, bar, start)
             self.expect(")")
             return inside
-        start = self._at
         self._at = next(
             at
             for at, depth in depths(self._tokens, start)
@@ -150,7 +153,15 @@ class _Parser:
                     "I(), as in I(2 * x), and a column's name in backticks."
                 )
             return Terms(intercept=tokens[0].text == "1")
-        return Terms().add([(resolve(tokens, self._scope),)])
+        read = curve_term if is_curve(tokens, self._scope) else resolve
+        return Terms().add([(read(tokens, self._scope),)])
+
+    def _group(self, effects: Terms, bar: str, start: int) -> Terms:
+        groupings = self.sum()
+        self.expect(")")
+        varying = [*([] if effects.intercept is False else [()]), *effects]
+        terms = group_terms(self._since(start), varying, groupings, bar == "||")
+        return Terms().add((term,) for term in terms)
 
     @property
     def _next(self) -> str:

@@ -10,6 +10,7 @@ from bayesglm.errors import FormulaError
 from bayesglm.formula.expression import Expression
 from bayesglm.formula.messages import brief
 from bayesglm.formula.parser import Term, parse_terms
+from bayesglm.formula.pooled import Pooled
 from bayesglm.formula.scope import Scope
 from bayesglm.formula.tokens import Token, depths, spelling, split
 
@@ -21,6 +22,13 @@ class Formula:
     response: tuple[Expression, ...]
     terms: tuple[Term, ...]
     offsets: tuple[Expression, ...]
+    pooled: tuple[Pooled, ...] = ()
+
+    @property
+    def expressions(self) -> list[Expression]:
+        """Everything that the right-hand side evaluates."""
+        inner = [each for term in self.pooled for each in (*term.inputs, *term.by)]
+        return [*(factor for term in self.terms for factor in term), *inner, *self.offsets]
 
 
 def parse_formula(formula: Any, scope: Scope, reserved: Collection[Hashable]) -> Formula:
@@ -39,10 +47,10 @@ def parse_dispersion(
     left, right = _sides(formula, scope)
     if left:
         raise FormulaError("dispersion_formula has no left-hand side. Write it as '~ x'.")
-    terms, offsets = _predictors(right, scope, response, reserved)
+    terms, offsets, pooled = _predictors(right, scope, response, reserved)
     if offsets:
         raise FormulaError(f"dispersion_formula cannot hold an offset: remove {offsets[0].name}.")
-    return Formula((), terms, ())
+    return Formula((), terms, (), pooled)
 
 
 def _sides(formula: Any, scope: Scope) -> tuple[list[Token], list[Token]]:
@@ -62,6 +70,7 @@ def _response(tokens: list[Token], scope: Scope) -> tuple[Expression, ...]:
     factors = tuple(term[0] for term in terms)
     outer = {tokens[at].text for at, depth in depths(tokens) if depth == 0}
     plain = all(len(term) == 1 and not term[0].is_offset for term in terms)
+    plain &= not any(isinstance(factor, Pooled) for factor in factors)
     if outer & {"-", "*", "/", ":"} or not plain or terms.intercept is not None or not factors:
         written = brief(spelling(tokens))
         raise FormulaError(
@@ -81,12 +90,12 @@ def _predictors(
     scope: Scope,
     response: tuple[Expression, ...],
     reserved: Collection[Hashable],
-) -> tuple[tuple[Term, ...], tuple[Expression, ...]]:
+) -> tuple[tuple[Term, ...], tuple[Expression, ...], tuple[Pooled, ...]]:
     outcomes = {column for part in response for column in part.columns}
     dot = [name for name in scope.columns if name not in outcomes and name not in reserved]
     parsed = parse_terms(tokens, scope, dot)
     terms: list[Term] = [] if parsed.intercept is False else [()]
-    offsets = []
+    offsets, pooled = [], []
     for term in parsed:
         for factor in term:
             only_outcome = len(outcomes) == 1 and outcomes & set(factor.columns)
@@ -97,13 +106,28 @@ def _predictors(
                 )
             if factor.is_offset and len(term) > 1:
                 raise FormulaError(f"{factor.name} cannot be part of an interaction.")
-        if term[0].is_offset:
+            if isinstance(factor, Pooled) and len(term) > 1:
+                raise FormulaError(
+                    f"{factor.name} cannot be part of an interaction. Write s(x, by=g) for a curve "
+                    "per level, or (0 + x | g) for a slope per group."
+                )
+        if isinstance(term[0], Pooled):
+            pooled.append(term[0])
+        elif term[0].is_offset:
             offsets.append(term[0])
         else:
             terms.append(term)
-    if not terms:
+    if not terms and not pooled:
         raise FormulaError("The formula has no terms. Write '~ 1' for an intercept alone.")
-    return tuple(terms), tuple(offsets)
+    return (*terms, *_heights(terms, pooled)), tuple(offsets), tuple(pooled)
+
+
+def _heights(terms: Sequence[Term], pooled: Sequence[Pooled]) -> list[Term]:
+    """A term for each spline's `by` that has none, since splines average zero in every level."""
+    present = {term[0].columns for term in terms if len(term) == 1}
+    present |= {term.columns for term in pooled if not term.inputs}
+    wanted = [term.by for term in pooled if term.kind == "s" and term.by]
+    return list(dict.fromkeys(by for by in wanted if by[0].columns not in present))
 
 
 def _is_part_of(factor: Expression, response: Expression) -> bool:

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from bayesglm.arrays import Array
 from bayesglm.inference.fit import Fit
 from bayesglm.notes.conflict import conflicting
 from bayesglm.notes.findings import Findings, examine, require_estimate
 from bayesglm.notes.moments import missing_moments
 from bayesglm.priors.arguments import listing
+from bayesglm.priors.target import Coefficients
 
 if TYPE_CHECKING:
     from bayesglm.model import GLM
@@ -20,7 +24,7 @@ def describe(model: GLM, fit: Fit) -> tuple[str, ...]:
     """The notes on a fit. Maximum likelihood has none: it refuses what would call for one."""
     if fit.method == "mle":
         return ()
-    found = examine(model)
+    found = examine(model, [_unpooled(among) for among in model.coefficients])
     notes = [f"{each}, so only the prior identifies {_its(each.names)}." for each in found.aliasing]
     notes += [
         f"{each}. The data give the direction of the effect, and the prior sets its size."
@@ -36,6 +40,11 @@ def describe(model: GLM, fit: Fit) -> tuple[str, ...]:
             "ruled out. Check the units and scales in prior_summary()."
         )
     return tuple(notes)
+
+
+def _unpooled(among: Coefficients) -> Array:
+    """Curves and groups are meant to lean on their priors, so they call for no note."""
+    return among.in_every_vector(np.flatnonzero(~among.columns.pooled()))
 
 
 def _its(names: tuple[str, ...]) -> str:

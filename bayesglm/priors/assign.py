@@ -43,7 +43,7 @@ def assign_mean(among: Coefficients, prior: Priors, prior_intercept: Any) -> lis
     """Read `prior=` and `prior_intercept=`."""
     everything = Target(among, np.arange(len(among.names)))
     intercepts = everything.where(everything.is_intercept)
-    chosen = _assign(prior, everything.where(~everything.is_intercept), "prior")
+    chosen = _assign(prior, _unpooled(everything.where(~everything.is_intercept)), "prior")
     if isinstance(prior, ConjugatePrior) and prior.intercept_prior and len(intercepts):
         if prior_intercept is not None:
             raise PriorError(f"{prior} sets the intercept's prior; leave out prior_intercept.")
@@ -65,7 +65,16 @@ def assign_dispersion(among: Coefficients, prior: Priors) -> list[Assignment]:
     """Read `prior_dispersion=`, which covers the intercept as well."""
     if prior is not None and not isinstance(prior, Mapping):
         _require_kind(prior, "prior_dispersion")
-    return _assign(prior, Target(among, np.arange(len(among.names))), "prior_dispersion")
+    return _assign(prior, _unpooled(Target(among, np.arange(len(among.names)))), "prior_dispersion")
+
+
+def _unpooled(target: Target) -> Target:
+    """Without the terms that keep their own priors unless they are named."""
+    columns = target.among.columns
+    own = columns.pooled("group")
+    for term, pool in columns.pools.items():
+        own[columns.terms[term]] = pool.kind != "rbf"
+    return target.where(~own[target.columns])
 
 
 def with_defaults(
@@ -90,8 +99,12 @@ def _intercept_columns(among: Coefficients) -> Array:
     if among.columns.intercept is not None:
         return np.array([among.columns.intercept])
     mean, spread = among.statistics.mean, among.statistics.spread
-    for place in among.columns.terms.values():
-        if place.stop - place.start > 1 and abs(mean[place].sum() - 1) < 1e-9:
+    for term, place in among.columns.terms.items():
+        if (
+            term not in among.columns.pools
+            and place.stop - place.start > 1
+            and abs(mean[place].sum() - 1) < 1e-9
+        ):
             unused = (spread[place] == 0) & (mean[place] == 0)
             if (unused | (spread[place] == 1) & (mean[place] > 0)).all():
                 return np.arange(place.start, place.stop)
@@ -109,7 +122,7 @@ def _assign(prior: Any, scope: Target, argument: str) -> list[Assignment]:
         everything = Target(among, np.arange(len(among.names)))
         intercepts = everything.where(everything.is_intercept).names
         if {*intercepts, among.columns.names[among.columns.intercept]} & set(prior.labels):
-            scope = everything
+            scope = _unpooled(everything)
     return _spread_over(prior, scope)
 
 
@@ -134,6 +147,7 @@ def _by_name(priors: Mapping[Any, Any], among: Coefficients, argument: str) -> I
                 raise PriorError(f"{argument} gives {name!r} two priors: {other!r} and {key!r}.")
         owner[chosen[free]] = rank
         term = ", ".join(map(str, key)) if isinstance(key, tuple) else str(key)
+        term = next((name for name in among.columns.pools if _bare(name) == _bare(term)), term)
         yield from (
             replace(each, term=term) for each in _spread_over(prior, Target(among, chosen[free]))
         )
@@ -151,6 +165,8 @@ class _Index:
         among = self._among
         if name in self._reported:
             return np.array([self._reported[name]])
+        if name in among.columns.pools:
+            return among.in_every_vector(among.columns.pools[name].members)
         if name in among.columns.terms:
             return among.in_every_vector(np.arange(among.width)[among.columns.terms[name]])
         if name in self._columns:
@@ -183,7 +199,8 @@ def _spread_over(prior: CoefficientPrior, target: Target) -> list[Assignment]:
     if not len(target):
         if not prior.elementwise:
             raise PriorError(
-                f"{prior} has no coefficient to cover: the model has only an intercept."
+                f"{prior} has no coefficient to cover: the model has only an intercept, or "
+                "terms that keep their own priors."
             )
         return []
     vector = target.chosen // among.width

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 
@@ -19,7 +18,6 @@ _WIDTH = 2.5
 
 def mean_defaults(among: Coefficients, anchor: Callable[[], tuple[float, float]]) -> Defaults:
     """Defaults for the mean's coefficients, from the family's centre and unit of eta."""
-    anchor = cache(anchor)
     centered = among.columns.intercept is not None
     return Defaults(
         lambda: Normal(0.0, _WIDTH * anchor()[1], autoscale=True),

@@ -1,0 +1,2 @@
+def group_effects(*args):
+    raise NotImplementedError
