@@ -1,0 +1,1 @@
+"""Leave-one-out prediction, and the comparison and averaging of models."""

@@ -1,0 +1,1 @@
+"""Results in forms that other programs can read."""

@@ -1,0 +1,150 @@
+"""Marginal effects against statsmodels, closed forms and plain loops over predictions."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from scipy import sparse, special
+
+import bayesglm as bg
+from bayesglm.results.effects import averaging
+
+
+@pytest.fixture(scope="module")
+def data():
+    rng, n = np.random.default_rng(0), 20_000
+    frame = pd.DataFrame({"x": rng.normal(size=n), "z": rng.lognormal(size=n)})
+    frame["d"], frame["g"] = rng.integers(0, 2, n), rng.choice(list("abc"), n)
+    frame["t"] = rng.uniform(0.5, 3, n)
+    eta = 0.6 * frame.x - 0.3 * np.log(frame.z) + 0.5 * frame.d - 0.4 * (frame.g == "b")
+    frame["y"], frame["k"] = rng.binomial(1, special.expit(eta)), rng.poisson(frame.t * np.exp(eta))
+    frame["c"] = (np.outer(eta, [0, 1, -1]) + rng.gumbel(size=(n, 3))).argmax(axis=1)
+    frame["v"] = eta + rng.normal(size=n) * np.exp(0.3 * frame.x)
+    return frame
+
+
+def assert_close(found, mean, sd, within=0.01):
+    assert (abs(found["mean"] - mean) / sd).max() < within
+    np.testing.assert_allclose(found["sd"], sd, rtol=within)
+
+
+@pytest.mark.parametrize(("method", "within"), [("auto", 0.05), ("mle", 0.002)])
+@pytest.mark.parametrize(
+    ("peer", "response", "family"),
+    [
+        (smf.logit, "y", "binomial"),
+        (smf.probit, "y", bg.families.Binomial("probit")),
+        (smf.poisson, "k", "poisson"),
+    ],
+)
+def test_matches_statsmodels(data, peer, response, family, method, within):
+    formula = f"{response} ~ x + z + d"
+    expected = peer(formula, data).fit(disp=0).get_margeff(dummy=True)
+    fit = bg.glm(formula, data, family, prior=bg.priors.Normal(0, 100)).fit(method)
+    assert_close(fit.get_margeff().summary_frame(), expected.margeff, expected.margeff_se, within)
+
+
+def test_classes_match_statsmodels(data):
+    expected = smf.mnlogit("c ~ x + z", data).fit(disp=0).get_margeff()
+    found = bg.glm("C(c) ~ x + z", data, "categorical").fit().get_margeff().summary_frame()
+    assert list(found.index[:3]) == ["0:x", "1:x", "2:x"]
+    assert_close(found, expected.margeff.ravel(), expected.margeff_se.ravel(), 0.05)
+
+
+def test_transforms_interactions_and_exposure(data):
+    some = data[:300]
+    fit = bg.glm("k ~ x * d + I(x**2) + np.log(z)", some, "poisson", exposure=some.t).fit()
+    b = {name: each.to_numpy()[:, None] for name, each in fit.sample(20_000).items()}
+    x, z, d, t = (some[name].to_numpy() for name in "xzdt")
+
+    def mean(d):
+        curve = b["x"] * x + b["I(x ** 2)"] * x**2 + b["np.log(z)"] * np.log(z)
+        return t * np.exp(b["Intercept"] + curve + (b["d"] + b["x:d"] * x) * d)
+
+    mu = mean(d)
+    rows = mu * (b["x"] + 2 * b["I(x ** 2)"] * x + b["x:d"] * d), mean(1) - mean(0)
+    draws = np.array([each.mean(axis=1) for each in (*rows, mu * b["np.log(z)"] / z)])
+    found = fit.get_margeff(["x", "d", "z"]).summary_frame()
+    assert_close(found, draws.mean(axis=1), draws.std(axis=1), 0.03)
+
+
+@pytest.mark.parametrize("curve", ["bs(x, df=4)", "s(x)"])
+def test_splines_agree_with_predictions(data, curve):
+    some = data[:150]
+    fit = bg.glm(f"v ~ {curve} + g", some).fit()
+    low, high = (some.x.add(step).clip(some.x.min(), some.x.max()) for step in (-1e-4, 1e-4))
+    slopes = (fit.predict(some.assign(x=high)) - fit.predict(some.assign(x=low))) / (high - low)
+    assert fit.get_margeff().margeff["x"] == pytest.approx(slopes.mean(), abs=0.003)
+
+
+def test_linear_effects_are_the_coefficients(data):
+    fit = bg.glm("v ~ C(g, Treatment('b')) + x", data[:500], dispersion_formula="~ x + z").fit()
+    found, expected = fit.get_margeff().summary_frame(), fit.summary_frame()[1:4].to_numpy()
+    assert list(found.index) == ["g[T.a]", "g[T.c]", "x"]
+    np.testing.assert_allclose(found, expected, atol=0.01)
+
+
+def test_sampling_the_rows_changes_nothing(data, monkeypatch):
+    some = data[:2000].assign(g=lambda frame: frame.g.where(frame.index >= 6, "rare"))
+    fit = bg.glm("k ~ g * x + np.log(z)", some, "poisson", exposure="t").fit()
+    exact = fit.get_margeff().summary_frame()
+    monkeypatch.setattr(averaging, "SAMPLED_ROWS", 400)
+    assert_close(fit.get_margeff().summary_frame(), exact["mean"], exact["sd"], 0.02)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_arrays_agree_with_formulas(data, form):
+    some = data[:400].assign(one=1, d=lambda frame: frame.d * (frame.g == "a"))
+    expected = bg.glm("y ~ x + d", some, "binomial").fit().get_margeff().summary_frame()
+    fit = bg.GLM(some.y, form(some[["one", "x", "d"]].to_numpy()), "binomial").fit()
+    assert_close(fit.get_margeff().summary_frame(), *expected[["mean", "sd"]].T.to_numpy())
+
+
+def test_frequencies_and_trials_count_as_rows(data):
+    rows = data[:600]
+    expected = bg.glm("y ~ g * d", rows, "binomial").fit("mle").get_margeff().summary_frame()
+    counted = rows.groupby(["g", "d", "y"]).size().rename("n").reset_index()
+    grouped = rows.groupby(["g", "d"]).y.agg(s="sum", n="size").reset_index()
+    for model in (
+        bg.glm("y ~ g * d", counted, "binomial", freq_weights="n"),
+        bg.glm("cbind(s, n - s) ~ g * d", grouped, "binomial"),
+    ):
+        found = model.fit("mle").get_margeff().summary_frame()
+        assert_close(found, expected["mean"], expected["sd"], 0.001)
+
+
+def test_missing_rows_booleans_and_held_values(data):
+    some = data[:200].assign(d=lambda frame: frame.d == 1, x=lambda frame: frame.x.shift(3))
+    fit = bg.glm("v ~ x * d", some).fit()
+    found = fit.get_margeff(at={"d": True, "x": 2}).margeff
+    b = fit.params
+    assert found["x"] == pytest.approx(b["x"] + b["x:d[T.True]"], abs=1e-3)
+    assert found["d[T.True]"] == pytest.approx(b["d[T.True]"] + 2 * b["x:d[T.True]"], abs=1e-3)
+
+
+@pytest.mark.parametrize("term", ["I(k > 1)", "np.sqrt(k)", "np.floor(k / 2)"])
+def test_steps_and_vertical_tangents_have_no_slope(data, term):
+    fit = bg.glm(f"v ~ x + {term}", data[:100]).fit()
+    assert "k has no slope" in fit.get_margeff().notes[0]
+    with pytest.raises(bg.UndefinedError, match=r"contrast\('k'"):
+        fit.get_margeff("k")
+
+
+def test_groups_are_left_out_unless_named(data):
+    fit = bg.glm("v ~ x + (1 | g)", data[:100]).fit()
+    assert list(fit.get_margeff().margeff.index) == ["x"]
+    gap = (fit.predict(data[:1].assign(g="b")) - fit.predict(data[:1].assign(g="a"))).item()
+    assert fit.get_margeff("g").margeff["g[T.b]"] == pytest.approx(gap, abs=0.01)
+
+
+def test_refusals(data):
+    fit = bg.glm("v ~ np.log(z) + x", data[:50]).fit()
+    for arguments, message in [
+        ({"variables": "w"}, "no variable 'w'"),
+        ({"variables": "np.log(z)"}, "is a term"),
+        ({"at": "mean"}, "at must be a dict"),
+        ({"at": {"x": [1, 2]}}, "single value"),
+        ({"at": {"x": "high"}}, "holds numbers"),
+    ]:
+        with pytest.raises(bg.InputError, match=message):
+            fit.get_margeff(**arguments)
