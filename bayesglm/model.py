@@ -24,13 +24,13 @@ from bayesglm.inference.fit import Fit
 from bayesglm.inference.problem import Problem
 from bayesglm.model_prior import PriorChoices, build_prior
 from bayesglm.parameters import ParameterGroup, group_parameters, lay_out, name_coefficients
-from bayesglm.priors import report, sampling
+from bayesglm.prior_draws import sample_prior, simulate
+from bayesglm.priors import report
 from bayesglm.priors.assign import Priors
 from bayesglm.priors.base import Prior
 from bayesglm.priors.compiled import ModelPrior
 from bayesglm.priors.target import Coefficients
 from bayesglm.results import Results
-from bayesglm.results.arguments import check_draws, generator
 from bayesglm.source import Source
 from bayesglm.start import feasible_start
 
@@ -52,6 +52,8 @@ class GLM:
     family : Family
     nobs : int or float
         The number of rows in use, each counted `freq_weights` times.
+    updated : bool
+        Whether rows were added after the centring and the priors were worked out.
     parameters : tuple of ParameterGroup
         Everything that a fit reports, in order.
     """
@@ -66,6 +68,7 @@ class GLM:
     layout: Layout
     coefficients: tuple[Coefficients, ...]
     prior: ModelPrior
+    updated: bool
     _source: Source
     _given_family: Family
     _choices: PriorChoices
@@ -152,15 +155,16 @@ class GLM:
         response = given.read(table.response, table.var_weights)
         family, frequency = given.bound_to(response), table.freq_weights
         layout = lay_out(family, reader.columns)
-        statistics = (
-            like.statistics if like else tuple(each.statistics(frequency) for each in table.designs)
-        )
+        if like and not like.updated:
+            statistics = like.statistics
+        else:
+            statistics = tuple(each.statistics(frequency) for each in table.designs)
         rows = _rows(table, response, statistics)
-        total = float(rows.n_rows if frequency is None else frequency.sum())
+        nobs = _count(rows)
         coefficients = name_coefficients(family, layout, reader.columns, statistics)
         vars(self).update(
             family=family,
-            nobs=int(total) if total.is_integer() else total,
+            nobs=nobs,
             reader=reader,
             table=table,
             response=response,
@@ -168,7 +172,8 @@ class GLM:
             rows=rows,
             layout=layout,
             coefficients=coefficients,
-            prior=build_prior(choices, family, rows, layout, coefficients, total),
+            prior=build_prior(choices, family, rows, layout, coefficients, float(nobs)),
+            updated=False,
             _source=source,
             _given_family=given,
             _choices=choices,
@@ -198,6 +203,25 @@ class GLM:
         if not changes:
             return new._build(self._source, family, choices, like=self)
         return new._build(self._source.with_changes(changes, caller_scope(1)), family, choices)
+
+    def continued(self, table: Table, rows: Rows) -> Self:
+        """The model with more rows, and with its coding, centring and priors as they are."""
+        new = type(self).__new__(type(self))
+        vars(new).update(
+            {name: getattr(self, name) for name in GLM.__annotations__},
+            table=table,
+            response=self._response_of(table),
+            rows=rows,
+            nobs=_count(rows),
+            updated=True,
+            _source=self._source.without_rows(),
+        )
+        return new
+
+    @property
+    def missing(self) -> str:
+        """What is done with rows that have missing values: "drop" or "raise"."""
+        return str(self._source.arguments["missing"])
 
     @cached_property
     def parameters(self) -> tuple[ParameterGroup, ...]:
@@ -243,8 +267,9 @@ class GLM:
         seed : int
         draws : int, optional
             How many draws a sampling route makes.
-        hessian : str
-            The form of the posterior precision; the others than "full" suit very wide models.
+        hessian : {"full", "diagonal", "block", "kronecker"}
+            Which posterior correlations to keep. Any form but "full" gives an unchecked Laplace
+            approximation, for models too large for a full Hessian.
         progress : bool, optional
             Whether long work shows a progress bar; by default it does on a terminal.
 
@@ -257,18 +282,24 @@ class GLM:
         AccuracyWarning
             If the result falls short of the accuracy targets.
         """
-        ladder.check_options(method, seed, draws)
+        ladder.check_options(method, seed, draws, hessian)
+        fit = self.run(method, seed=seed, draws=draws, hessian=hessian, progress=progress)
+        return self.results(fit)
+
+    def run(self, method: str, **options: Any) -> Fit:
+        """The outcome of a route, once the model is known to have an estimate."""
         if method == "mle" and self.prior.hypers:
             raise InputError(
                 "method='mle' uses no prior, so it cannot estimate "
                 f"{self.prior.hypers[0].names[0]}. Use method='auto'."
             )
         notes.require_estimate(self, use_prior=method != "mle")
-        fit = ladder.fit(
-            self.problem, method, seed=seed, draws=draws, hessian=hessian, progress=progress
-        )
+        return ladder.fit(self.problem, method, **options)
+
+    def results(self, fit: Fit) -> Results:
+        """A fit of this model as users see it, with a warning if it failed its check."""
         if not fit.check.passed:
-            warnings.warn(fit.check.verdict, AccuracyWarning, stacklevel=2)
+            warnings.warn(fit.check.verdict, AccuracyWarning, stacklevel=3)
         return Results(self, fit, partial(notes.describe, self, fit))
 
     def undefined_moments(self, fit: Fit) -> Mapping[str, int]:
@@ -292,10 +323,16 @@ class GLM:
         table = self.reader.read(
             new, response=response, weights=weights, offset=offset, exposure=exposure
         )
-        read = None
-        if table.response is not None:
-            read = self.family.read_new(table.response, table.var_weights, self.response)
-        return _rows(table, read, self.statistics), table
+        return self.rows_of(table), table
+
+    def rows_of(self, table: Table) -> Rows:
+        """The rows of a table that this model's reader read."""
+        return _rows(table, self._response_of(table), self.statistics)
+
+    def _response_of(self, table: Table) -> Response | None:
+        if table.response is None:
+            return None
+        return self.family.read_new(table.response, table.var_weights, self.response)
 
     def prior_summary(self) -> pd.DataFrame:
         """Each parameter's prior, with the numbers that defaults and `autoscale` came to."""
@@ -311,32 +348,17 @@ class GLM:
         """A reported parameter's marginal prior density; None where it has no closed form."""
         return report.density(self.prior, name, np.asarray(x, float))
 
-    def sample_prior(self, draws: int = 1000, seed: int | np.random.Generator = 0) -> pd.DataFrame:
-        """Draws of every parameter from its prior: a row per draw, a column per parameter."""
-        check_draws(draws, self.prior.joint.size)
-        theta = sampling.sample(self.prior.joint, draws, generator(seed))
-        values = np.hstack([group.at(theta) for group in self.parameters])
-        names = [name for group in self.parameters for name in group.names]
-        return pd.DataFrame(values, pd.RangeIndex(draws, name="draw"), names)
-
-    def simulate(self, draws: int = 1000, seed: int | np.random.Generator = 0) -> pd.DataFrame:
-        """Responses from the prior predictive distribution: a row per data row, a column per draw.
-
-        A response is NaN where the drawn coefficients put its mean outside the family's range.
-        """
-        check_draws(draws, max(self.rows.n_rows, self.prior.joint.size))
-        rng = generator(seed)
-        theta = sampling.sample(self.prior.joint, draws, rng)
-        values = np.empty((self.rows.n_rows, draws))
-        step = self.rows.designs[0].block_rows
-        for first in range(0, len(values), step):
-            block = self.rows.take(slice(first, first + step))
-            eta = self.layout.predictors(block).at(theta)
-            values[first : first + step] = self.family.sample(eta, block.observed.size, rng).T
-        return pd.DataFrame(values, self.table.index, pd.RangeIndex(draws, name="draw"), copy=False)
+    sample_prior = sample_prior
+    simulate = simulate
 
 
 glm = GLM.from_formula
+
+
+def _count(rows: Rows) -> float:
+    frequency = rows.observed.frequency
+    total = float(rows.n_rows if frequency is None else frequency.sum())
+    return int(total) if total.is_integer() else total
 
 
 def _rows(table: Table, response: Response | None, stats: tuple[ColumnStatistics, ...]) -> Rows:

@@ -45,8 +45,8 @@ class Source:
         """Read the data."""
         if absent := [name for name in self.accepts if name not in self.arguments]:
             raise InputError(
-                "A model that was pickled or saved keeps only the rows and columns that it uses. "
-                f"To change those, pass {' and '.join(f'{name}=' for name in absent)} as well."
+                "A model that was updated, pickled or saved keeps only the rows and columns that "
+                f"it uses. To change those, pass {' and '.join(f'{n}=' for n in absent)} as well."
             )
         if "formula" in self.arguments:
             return read_formula(**self.arguments, scope=self.scope)
@@ -56,7 +56,11 @@ class Source:
         """The source with some arguments replaced."""
         return Source.of({**self.arguments, **changes}, {**self.scope, **scope})
 
+    def without_rows(self) -> Source:
+        """The source less the user's data, for a model whose rows are no longer just those."""
+        kept = {name: value for name, value in self.arguments.items() if name not in _BULK}
+        return Source(kept, self.scope)
+
     def __reduce__(self) -> tuple[Any, ...]:
         # The user's whole table, and whatever else was in scope, do not belong in a pickle.
-        kept = {name: value for name, value in self.arguments.items() if name not in _BULK}
-        return Source, (kept,)
+        return Source, (self.without_rows().arguments,)

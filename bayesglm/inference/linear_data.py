@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -36,9 +37,40 @@ class LinearData:
     constant: float
     rounding: float
 
+    def about(self, origin: Array) -> LinearData:
+        """The same data, with the coefficients measured from another origin."""
+        response = self.response - self.design @ (origin - self.origin)
+        return replace(self, origin=origin, response=response)
+
+
+@dataclass(frozen=True, eq=False)
+class ReducedRows(Rows):
+    """Rows that come with their reduction, so that `reduce_rows` need not read them."""
+
+    # Not an argument, so that a copy with other observations starts without it.
+    reduced: LinearData | None = field(default=None, init=False)
+
+    @classmethod
+    def of(cls, rows: Rows, batches: Sequence[Rows], origin: Array) -> ReducedRows:
+        """`rows`, which are those of the `batches` one after another."""
+        new = cls(rows.designs, rows.centers, rows.observed)
+        object.__setattr__(new, "reduced", pooled([reduce_rows(each, origin) for each in batches]))
+        return new
+
+
+def pooled(batches: Sequence[LinearData]) -> LinearData:
+    """The reduction of all the rows of batches that share an origin."""
+    factor = _triangle(np.vstack([np.c_[each.design, each.response] for each in batches]))
+    count = sum(each.count for each in batches)
+    constant = sum(each.constant for each in batches)
+    rounding = np.sqrt(sum(each.count * each.rounding**2 for each in batches) / count)
+    return LinearData(batches[0].origin, factor[:, :-1], factor[:, -1], count, constant, rounding)
+
 
 def reduce_rows(rows: Rows, origin: Array) -> LinearData:
     """One pass over the rows, or two where the columns are almost collinear."""
+    if isinstance(rows, ReducedRows) and rows.reduced is not None:
+        return rows.reduced.about(origin)
 
     def weighted(block: Block) -> tuple[Array, Array]:
         observed = block.observed

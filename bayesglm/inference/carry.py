@@ -1,0 +1,90 @@
+"""Carry a posterior forward as a Gaussian prior, in place of the rows that it came from."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.special import ndtr
+
+from bayesglm.arrays import Array
+from bayesglm.design.matrix import Dense
+from bayesglm.design.predictors import Layout
+from bayesglm.design.rows import Rows
+from bayesglm.errors import FitError
+from bayesglm.inference.fit import Check, Evidence, Fit
+from bayesglm.inference.problem import Problem
+from bayesglm.posterior.base import Posterior
+from bayesglm.priors.densities import NormalDensity
+from bayesglm.priors.joint import JointPrior, PriorPart
+
+# In posterior sds, and in nats.
+_LARGEST_ERROR = 0.1
+_LARGEST_EVIDENCE_ERROR = 0.1
+_SCORES = np.array([-2.0, 2.0])
+
+
+def next_problem(problem: Problem, posterior: Posterior, rows: Rows) -> Problem:
+    """The problem of the new `rows` alone, under a prior with the posterior's moments."""
+    whitening = _whitening(posterior)
+    size = len(whitening)
+    part = PriorPart(
+        np.arange(size), whitening, whitening @ posterior.mean, np.ones(size), NormalDensity()
+    )
+    prior = JointPrior(size, (part,), float(np.log(np.diag(whitening)).sum()))
+    return replace(problem, rows=rows, prior=prior, momentless=())
+
+
+def accumulated(before: Fit, step: Fit, layout: Layout) -> Fit:
+    """The fit of `next_problem`, with the evidence and the errors of all steps so far.
+
+    A skewness g that the Gaussian leaves out moves the 95% limits by about g / 2 sds. Once the
+    mean has moved d sds, it also moves the mean by g d^2 / 2 sds, and the evidence by g d^3 / 6.
+    """
+    earlier = before.check.figures
+    moved = _whitening(before.posterior) @ (step.posterior.mean - before.posterior.mean)
+    step_length = float(np.linalg.norm(moved))
+    fresh = _skewness(before.posterior, layout)
+    skewness = max(fresh, earlier.get("carried_skewness", 0.0))
+    # Independent batches move the mean as a random walk does.
+    distance = float(np.hypot(step_length, earlier.get("carried_distance", 0.0)))
+    error = skewness * (1 + distance**2) / 2
+    passed = before.check.passed and step.check.passed and error <= _LARGEST_ERROR
+    verdict = "Approximate: a Gaussian stands in for the earlier rows, "
+    if error > _LARGEST_ERROR:
+        verdict += f"and may be off by {error:.2g} posterior sds. Update with refit=True."
+    elif not before.check.passed:
+        verdict += "whose own fit was not reliable. Update with refit=True."
+    else:
+        verdict += f"with an estimated error of {error:.1g} posterior sds. {step.check.verdict}"
+    figures = {"carried_skewness": skewness, "carried_distance": distance, "carried_error": error}
+    check = Check(passed, verdict, {**step.check.figures, **figures})
+    drift = skewness * (distance / 2 + distance**3 / 6)
+    return Fit(step.method, step.posterior, check, _total(before.evidence, step.evidence, drift))
+
+
+def _total(first: Evidence | None, second: Evidence | None, drift: float) -> Evidence | None:
+    if first is None or second is None:
+        return None
+    doubt = first.doubt or second.doubt
+    if drift > _LARGEST_EVIDENCE_ERROR:
+        doubt = (
+            f"The log marginal likelihood may be off by {drift:.2g}, since a Gaussian stands in "
+            "for the earlier rows. Update with refit=True."
+        )
+    return Evidence(first.value + second.value, float(np.hypot(first.se, second.se)), doubt)
+
+
+def _whitening(posterior: Posterior) -> Array:
+    covariance = posterior.covariance
+    if not np.isfinite(covariance).all():
+        raise FitError("The posterior has no covariance to carry forward. Leave out refit=.")
+    return solve_triangular(np.linalg.cholesky(covariance), np.eye(len(covariance)), lower=True)
+
+
+def _skewness(posterior: Posterior, layout: Layout) -> float:
+    """The largest skewness that would explain how far a parameter's tails are from a Gaussian's."""
+    found = [posterior.marginals(Dense(np.eye(at.stop - at.start)), at) for at in layout.places]
+    scores = np.hstack([(each.quantile(ndtr(_SCORES)) - each.mean) / each.sd for each in found])
+    return float(2 * np.abs(scores - _SCORES[:, None]).max())

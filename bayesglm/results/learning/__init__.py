@@ -1,0 +1,1 @@
+"""Learning on from a fit: more data, and which data to get."""
