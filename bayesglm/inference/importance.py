@@ -147,6 +147,8 @@ def fit(
         count = len(sample.weights)
         values = goal.reported.values(sample.theta)
         share, error = monte_carlo_error(values, sample.weights, sample.groups)
+        # Standard errors come out too small when the weights have a heavy tail.
+        share *= 1 + 1.5 * np.clip(sample.tail_shape - 0.3, 0, 0.4)
         share = max(
             share / goal.reported.slack, (_FEWEST_EFFECTIVE / count / sample.efficiency) ** 0.5
         )

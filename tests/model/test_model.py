@@ -111,7 +111,7 @@ def test_unknown_or_unsuitable_arguments_are_refused(data):
         model.fit(chains=4)
     for call, message in [
         (lambda: model.replace(famly="poisson"), "no argument 'famly'"),
-        (lambda: model.fit(hessian="sparse"), "hessian must be"),
+        (lambda: model.fit(hessian="sparse"), "Unknown hessian"),
         (lambda: model.fit("nuts"), "Unknown method"),
         (lambda: model.sample_prior(0), "draws must be"),
         (lambda: bg.GLM("y ~ x", data), r"use bg\.glm"),
