@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import fields, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NoReturn, Self
 
 import numpy as np
 import pandas as pd
 
-from bayesglm import families, notes
+from bayesglm import families, model_fit, notes
 from bayesglm.arrays import Array
 from bayesglm.design.base import ColumnStatistics
 from bayesglm.design.predictors import Layout
 from bayesglm.design.rows import Observations, Rows
-from bayesglm.errors import AccuracyWarning, InputError
+from bayesglm.errors import InputError
 from bayesglm.families import Family, Response
 from bayesglm.formula import Reader, Table, caller_scope
-from bayesglm.inference import ladder
 from bayesglm.inference.fit import Fit
 from bayesglm.inference.problem import Problem
 from bayesglm.model_prior import PriorChoices, build_prior
@@ -30,7 +28,6 @@ from bayesglm.priors.assign import Priors
 from bayesglm.priors.base import Prior
 from bayesglm.priors.compiled import ModelPrior
 from bayesglm.priors.target import Coefficients
-from bayesglm.results import Results
 from bayesglm.source import Source
 from bayesglm.start import feasible_start
 
@@ -247,60 +244,9 @@ class GLM:
         """The family's extra parameters that are fixed to a number."""
         return {each.name: each.fixed for each in self.family.extras if each.fixed is not None}
 
-    def fit(
-        self,
-        method: str = "auto",
-        *,
-        seed: int = 0,
-        draws: int | None = None,
-        hessian: str = "full",
-        progress: bool | None = None,
-    ) -> Results:
-        """Compute the posterior. The same call gives the same numbers.
-
-        Parameters
-        ----------
-        method : str
-            "auto" takes the cheapest route that is accurate. The others are "conjugate",
-            "laplace", "corrected_laplace", "variational", "importance", "mcmc", and "mle",
-            which ignores the priors.
-        seed : int
-        draws : int, optional
-            How many draws a sampling route makes.
-        hessian : {"full", "diagonal", "block", "kronecker"}
-            Which posterior correlations to keep. Any form but "full" gives an unchecked Laplace
-            approximation, for models too large for a full Hessian.
-        progress : bool, optional
-            Whether long work shows a progress bar; by default it does on a terminal.
-
-        Returns
-        -------
-        Results
-
-        Warns
-        -----
-        AccuracyWarning
-            If the result falls short of the accuracy targets.
-        """
-        ladder.check_options(method, seed, draws, hessian)
-        fit = self.run(method, seed=seed, draws=draws, hessian=hessian, progress=progress)
-        return self.results(fit)
-
-    def run(self, method: str, **options: Any) -> Fit:
-        """The outcome of a route, once the model is known to have an estimate."""
-        if method == "mle" and self.prior.hypers:
-            raise InputError(
-                "method='mle' uses no prior, so it cannot estimate "
-                f"{self.prior.hypers[0].names[0]}. Use method='auto'."
-            )
-        notes.require_estimate(self, use_prior=method != "mle")
-        return ladder.fit(self.problem, method, **options)
-
-    def results(self, fit: Fit) -> Results:
-        """A fit of this model as users see it, with a warning if it failed its check."""
-        if not fit.check.passed:
-            warnings.warn(fit.check.verdict, AccuracyWarning, stacklevel=3)
-        return Results(self, fit, partial(notes.describe, self, fit))
+    fit = model_fit.fit
+    run = model_fit.run
+    results = model_fit.results
 
     def undefined_moments(self, fit: Fit) -> Mapping[str, int]:
         """The parameters known to have no posterior mean (1), or a mean but no sd (2)."""

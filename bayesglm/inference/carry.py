@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -36,19 +36,33 @@ def next_problem(problem: Problem, posterior: Posterior, rows: Rows) -> Problem:
     return replace(problem, rows=rows, prior=prior, momentless=())
 
 
-def accumulated(before: Fit, step: Fit, layout: Layout) -> Fit:
+@dataclass(frozen=True, kw_only=True)
+class CarriedCheck(Check):
+    """A check that remembers the last posterior that came from all its rows."""
+
+    center: Array
+    whitening: Array
+    n_rows: int
+
+
+def accumulated(before: Fit, problem: Problem, step: Fit) -> Fit:
     """The fit of `next_problem`, with the evidence and the errors of all steps so far.
 
     A skewness g that the Gaussian leaves out moves the 95% limits by about g / 2 sds. Once the
     mean has moved d sds, it also moves the mean by g d^2 / 2 sds, and the evidence by g d^3 / 6.
+    Without any skewness, n rows still leave a fourth derivative of the order of 1 / n.
     """
-    earlier = before.check.figures
-    moved = _whitening(before.posterior) @ (step.posterior.mean - before.posterior.mean)
-    step_length = float(np.linalg.norm(moved))
-    fresh = _skewness(before.posterior, layout)
-    skewness = max(fresh, earlier.get("carried_skewness", 0.0))
-    # Independent batches move the mean as a random walk does.
-    distance = float(np.hypot(step_length, earlier.get("carried_distance", 0.0)))
+    if isinstance(last := before.check, CarriedCheck):
+        center, whitening, n_rows = last.center, last.whitening, last.n_rows
+    else:
+        center, whitening = before.posterior.mean, _whitening(before.posterior)
+        n_rows = problem.rows.n_rows
+    distance = float(np.linalg.norm(whitening @ (step.posterior.mean - center)))
+    skewness = max(
+        _skewness(before.posterior, problem.layout),
+        last.figures.get("carried_skewness", 0.0),
+        2 * distance / n_rows,
+    )
     error = skewness * (1 + distance**2) / 2
     passed = before.check.passed and step.check.passed and error <= _LARGEST_ERROR
     verdict = "Approximate: a Gaussian stands in for the earlier rows, "
@@ -59,7 +73,10 @@ def accumulated(before: Fit, step: Fit, layout: Layout) -> Fit:
     else:
         verdict += f"with an estimated error of {error:.1g} posterior sds. {step.check.verdict}"
     figures = {"carried_skewness": skewness, "carried_distance": distance, "carried_error": error}
-    check = Check(passed, verdict, {**step.check.figures, **figures})
+    figures |= step.check.figures
+    check = CarriedCheck(
+        passed, verdict, figures, center=center, whitening=whitening, n_rows=n_rows
+    )
     drift = skewness * (distance / 2 + distance**3 / 6)
     return Fit(step.method, step.posterior, check, _total(before.evidence, step.evidence, drift))
 

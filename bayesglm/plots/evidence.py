@@ -71,6 +71,6 @@ def plot_evidence(
     ax.set_xlabel(style.shortened(dial.label, 70), **style.PLAIN)
     ax.set_ylabel("log marginal likelihood")
     ax.ticklabel_format(axis="y", useOffset=False)
-    ax.legend(frameon=False)
+    ax.legend(framealpha=1)
     style.tidy(ax)
     return figure

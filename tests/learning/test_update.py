@@ -1,6 +1,7 @@
 """Updates against one fit of all the rows, and against closed forms."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -181,6 +182,16 @@ def test_carrying_a_nearly_gaussian_posterior_is_close_to_refitting():
     assert ((res.conf_int() - exact.conf_int()).abs().max(axis=1) < 0.1 * exact.bse).all()
     assert abs(res.log_marginal_likelihood - exact.log_marginal_likelihood) < 0.05
     assert res.nobs == 6000
+
+
+def test_carrying_notices_a_slow_drift():
+    data = table(3000)
+    data.loc[2000:, "b"] = np.random.default_rng(1).random(1000) < 0.9
+    res = bg.glm("b ~ x", data[:2000], "binomial").fit()
+    with warnings.catch_warnings(action="ignore", category=bg.BayesGLMWarning):
+        for start in range(2000, 3000, 50):
+            res = res.update(data[start : start + 50], refit=False)
+    assert not res.diagnostics.reliable
 
 
 def test_carrying_a_skewed_posterior_warns_until_a_refit():

@@ -44,7 +44,9 @@ def read_batch(model: GLM, data: Any, given: Mapping[str, Any]) -> Table:
             "Fill in the values, or drop those rows."
         )
     # A vector that stands in for a named column continues that column.
-    names = {Argument(role): column for role, column in reader.sources.items() if column}
+    names: dict[Any, Any] = {
+        Argument(role): column for role, column in reader.sources.items() if column
+    }
     found = table.complete.variables
     rows = replace(table.complete, variables={names.get(k, k): v for k, v in found.items()})
     parts = data if isinstance(data, tuple) else (data,)

@@ -82,8 +82,8 @@ class Dial:
             middle = known[widest : widest + 2].mean()
             found[middle] = self.evidence(middle)
         known = np.sort(list(found))
-        heights, sound = zip(*(found[t] for t in known), strict=True)
-        return known, np.array(heights), np.array(sound)
+        heights, sound = np.array([found[t] for t in known]).T
+        return known, heights, sound.astype(bool)
 
 
 def choose_dial(results: Results, name: str | None) -> Dial:

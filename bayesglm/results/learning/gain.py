@@ -100,7 +100,7 @@ def _alike(values: Array) -> tuple[Array, Array]:
     """An example from each group of rows, and each row's group. Many rows are put on a grid."""
     if len(values) > _MOST_CELLS:
         spans = np.ptp(values, axis=0)
-        cells = _MOST_CELLS ** (1 / max(np.count_nonzero(spans), 1))
+        cells = _MOST_CELLS ** (1 / max(int(np.count_nonzero(spans)), 1))
         values = np.rint((values - values.min(axis=0)) / np.where(spans > 0, spans, 1) * cells)
     _, examples, groups = np.unique(values, axis=0, return_index=True, return_inverse=True)
     return examples, groups.ravel()

@@ -83,4 +83,4 @@ def update(
         )
     problem = carry.next_problem(model.problem, results.fit.posterior, added)
     step = ladder.fit(problem, method, **options)
-    return model.results(carry.accumulated(results.fit, step, model.layout))
+    return model.results(carry.accumulated(results.fit, before.problem, step))
