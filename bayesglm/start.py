@@ -32,7 +32,7 @@ def feasible_start(
         elif constant != 0:
             theta[place] = constant * _closest_to_one(rows, design, coefficients[design])
     low, high = _domain(family)
-    if len(family.mean_labels) == 1 and (np.isfinite(low) or np.isfinite(high)):
+    if np.isfinite(low) or np.isfinite(high):
         mean = layout.places[0]
         room = min(constants[0] - low, high - constants[0])
         room = room if room > 0 else 1.0
@@ -62,6 +62,8 @@ def _closest_to_one(rows: Rows, design: int, among: Coefficients) -> Array:
 
 def _domain(family: Family) -> tuple[float, float]:
     """The values of eta that keep the mean inside the support."""
+    if family.mean_labels != ("",):
+        return -np.inf, np.inf
     with np.errstate(all="ignore"):
         low, high = np.sort(family.link(np.array(family.support, float)))
     return (low, high) if low < high else (-np.inf, np.inf)

@@ -2,26 +2,55 @@
 
 from bayesglm.errors import InputError
 from bayesglm.families.base import Family
+from bayesglm.families.beta import Beta
 from bayesglm.families.binomial import Binomial
+from bayesglm.families.categorical import Categorical
+from bayesglm.families.exponential import Exponential
 from bayesglm.families.extra import Extra, Hyperparameter
 from bayesglm.families.gamma import Gamma
 from bayesglm.families.gaussian import Gaussian
+from bayesglm.families.inverse_gaussian import InverseGaussian
+from bayesglm.families.laplace import Laplace
+from bayesglm.families.negative_binomial import NegativeBinomial
 from bayesglm.families.poisson import Poisson
 from bayesglm.families.response import Response
+from bayesglm.families.student_t import StudentT
+from bayesglm.families.tweedie import Tweedie
 
 __all__ = [
+    "Beta",
     "Binomial",
+    "Categorical",
+    "Exponential",
     "Extra",
     "Family",
     "Gamma",
     "Gaussian",
     "Hyperparameter",
+    "InverseGaussian",
+    "Laplace",
+    "NegativeBinomial",
     "Poisson",
     "Response",
+    "StudentT",
+    "Tweedie",
     "resolve",
 ]
 
-_BUILT_IN: tuple[type[Family], ...] = (Gaussian, Binomial, Poisson, Gamma)
+_BUILT_IN: tuple[type[Family], ...] = (
+    Gaussian,
+    StudentT,
+    Laplace,
+    Binomial,
+    Categorical,
+    Poisson,
+    NegativeBinomial,
+    Gamma,
+    Exponential,
+    InverseGaussian,
+    Tweedie,
+    Beta,
+)
 
 
 def resolve(family: str | Family) -> Family:

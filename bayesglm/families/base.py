@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -108,20 +108,13 @@ class Family(ABC):
         """The part of each row's log density that `density` leaves out."""
         return np.zeros(np.shape(y))
 
-    @quiet
     def evaluate(self, y: Array, eta: list[Array], size: Array | None, order: int) -> Jet:
         """Each row's log density less `constant`, and its derivatives in `eta` up to `order`."""
-        at = self._with_fixed(eta)
-        if self._needs_chain_rule:
-            curve = (self.link.mean if self.written_in == "mean" else self.link.log_mean)(at[0])
-            terms = _chain(iter(self.density(y, [next(curve), *at[1:]], size)), curve)
-        else:
-            terms = iter(self.density(y, at, size))
-        value, *derivatives = islice(terms, order + 1)
-        if math.isnan(np.asarray(value).max(initial=0)):
-            value = np.fmax(value, -np.inf)
-        jet = Jet(value, *derivatives)
-        return jet if len(at) == len(eta) or order == 0 else _restricted(jet, self._free_places)
+        return self._jet(self.density, y, eta, size, order)
+
+    def rounded(self, y: Array, eta: list[Array], size: Array | None, width: float) -> Jet:
+        """`evaluate` to second order, with any kink rounded off over `width` units of noise."""
+        return self.evaluate(y, eta, size, 2)
 
     def log_density(self, y: Array, eta: list[Array], size: Array | None = None) -> Array:
         """Each row's log density, with all constants."""
@@ -137,6 +130,10 @@ class Family(ABC):
     def variance(self, eta: list[Array], size: Array | None = None) -> Array:
         """The variance of the response, on the scale of the mean."""
         raise self._lacks("variance")
+
+    def spread(self, eta: list[Array], size: Array | None = None) -> Array:
+        """The sd of the response or, where that may be infinite, a width that stands for it."""
+        return np.sqrt(self.variance(eta, size))
 
     def cdf(self, y: Array, eta: list[Array], size: Array | None = None) -> Array:
         """The probability of a response of at most `y`."""
@@ -309,6 +306,27 @@ class Family(ABC):
     def guess_extras(self, moments: Moments) -> list[float]:
         """A rough value for every extra parameter, for a fit to start from."""
         return [float(extra.natural(0.0)) for extra in self.extras]
+
+    def remark(self, extra_name: str, median: float, observed: Observations) -> str | None:
+        """A note for the user on an extra parameter's posterior median, if it calls for one."""
+        return None
+
+    @quiet
+    def _jet(
+        self, density: Callable[..., Any], y: Array, eta: list[Array], size: Any, order: int
+    ) -> Jet:
+        """Carry a function with the form of `density` through the link and the fixed extras."""
+        at = self._with_fixed(eta)
+        if self._needs_chain_rule:
+            curve = (self.link.mean if self.written_in == "mean" else self.link.log_mean)(at[0])
+            terms = _chain(iter(density(y, [next(curve), *at[1:]], size)), curve)
+        else:
+            terms = iter(density(y, at, size))
+        value, *derivatives = islice(terms, order + 1)
+        if math.isnan(np.asarray(value).max(initial=0)):
+            value = np.fmax(value, -np.inf)
+        jet = Jet(value, *derivatives)
+        return jet if len(at) == len(eta) or order == 0 else _restricted(jet, self._free_places)
 
     @cached_property
     def _needs_chain_rule(self) -> bool:

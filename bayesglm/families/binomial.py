@@ -14,7 +14,7 @@ from bayesglm.design.rows import Observations
 from bayesglm.errors import DataError
 from bayesglm.families.base import Family
 from bayesglm.families.moments import Moments
-from bayesglm.families.response import Response, counts, listed, require
+from bayesglm.families.response import Response, coded, counts, listed, require
 from bayesglm.links.curves import quiet
 
 
@@ -124,26 +124,14 @@ def _two_levels(raw: RawResponse) -> tuple[Any, ...]:
         raise DataError(
             f"The binomial family needs a response of two levels, but {raw.name!r} has "
             f"{len(levels):,} ({listed(levels)}). Say which is the event, as in "
-            f"I({raw.name} == {str(levels[-1])!r})."
+            f"I({raw.name} == {str(levels[-1])!r}), or use family='categorical'."
         )
     return levels
 
 
 def _coded(raw: RawResponse, levels: tuple[Any, ...]) -> Response:
     """The response as 0 for the first of `levels` and 1 for the second, matched by label."""
-    if raw.levels is None:
-        found, codes = np.unique(raw.values, return_inverse=True)
-        labels = tuple(found.tolist())
-    else:
-        labels, codes = raw.levels, raw.values.astype(np.intp)
-    y = np.array([levels.index(label) if label in levels else -1 for label in labels], float)[codes]
-    if (y < 0).any():
-        first = int(np.argmin(y))
-        raise DataError(
-            f"The response {raw.name!r} is {str(labels[codes[first]])!r} in row "
-            f"{raw.index[first]}, but the model was fitted to {listed(levels)}. Recode it to match."
-        )
-    return Response(y, event=str(levels[1]), levels=levels, name=raw.name)
+    return Response(coded(raw, levels), event=str(levels[1]), levels=levels, name=raw.name)
 
 
 def _fix_for_numbers(raw: RawResponse) -> str:

@@ -7,11 +7,13 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import special
 
 from bayesglm.arrays import Array
 from bayesglm.errors import InputError, PriorError
 from bayesglm.links.curves import quiet
 from bayesglm.priors.base import PositivePrior, Prior
+from bayesglm.priors.bounded import Truncated
 
 Hyperparameter: TypeAlias = float | Prior | Literal["learn"] | None
 
@@ -61,3 +63,31 @@ class Extra:
     def unconstrained(self, x: ArrayLike) -> Array:
         """The predictor, from the parameter."""
         return np.log(x)
+
+
+@dataclass(frozen=True)
+class BoundedExtra(Extra):
+    """A parameter between two positive numbers, whose predictor is the logit of its place there."""
+
+    low: float = 1.0
+    high: float = 2.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        within = f"strictly between {self.low:g} and {self.high:g}"
+        if self.fixed is not None and not self.low < self.fixed < self.high:
+            raise InputError(f"{self.name} must be {within}, not {self.fixed:g}.")
+        if isinstance(self.value, PositivePrior) and not isinstance(self.value, Truncated):
+            cut = Truncated(self.value, self.low, self.high)
+            if not cut.mass > 1e-6:
+                raise PriorError(
+                    f"{self.name} lies {within}, which its prior {self.value} all but rules out. "
+                    "Choose one with weight there."
+                )
+            object.__setattr__(self, "value", cut)
+
+    def natural(self, t: ArrayLike) -> Array:
+        return self.low + (self.high - self.low) * special.expit(t)
+
+    def unconstrained(self, x: ArrayLike) -> Array:
+        return special.logit(np.subtract(x, self.low) / (self.high - self.low))

@@ -14,7 +14,7 @@ from bayesglm.design.rows import Observations
 from bayesglm.families.base import Family
 from bayesglm.families.extra import Hyperparameter
 from bayesglm.families.moments import Moments
-from bayesglm.families.response import require
+from bayesglm.families.response import positive
 from bayesglm.families.special import gamma_normalizer
 from bayesglm.links.curves import quiet
 from bayesglm.priors.base import Prior
@@ -77,9 +77,7 @@ class Gamma(Family):
         return 2 * (1 if size is None else size) * (np.expm1(log_ratio) - log_ratio)
 
     def check_support(self, raw: RawResponse) -> Array:
-        fix = "Correct those rows, or use a family that allows them: Gaussian(link='log'), say."
-        require(raw.values > 0, raw, f"be positive for the {self.name} family", fix)
-        return np.asarray(raw.values, float)
+        return positive(raw, self.name)
 
     def default_prior(self, extra_name: str, observed: Observations) -> Prior:
         moments = self.varying_moments(extra_name, observed)

@@ -17,7 +17,7 @@ from bayesglm.links import Log
 from bayesglm.links.curves import quiet
 
 # Above this count, y log(mu) - mu and log(y!) cancel too much, so both are measured from mu = y.
-_LARGE_COUNT = 1e4
+LARGE_COUNT = 1e4
 # Above this mean, the Normal limit is more exact than the generator's floating-point arithmetic.
 _NORMAL_LIMIT = 1e12
 
@@ -41,7 +41,7 @@ class Poisson(Family):
         mu = np.exp(log_mu)
         value = y * log_mu
         value -= mu
-        if np.any(large := y > _LARGE_COUNT):
+        if np.any(large := y > LARGE_COUNT):
             value = np.where(large, -_half_deviance(y, log_mu), value)
         yield value
         yield [y - mu]
@@ -50,7 +50,7 @@ class Poisson(Family):
     @quiet
     def constant(self, y: Array, size: Array | None) -> Array:
         value = -special.gammaln(y + 1)
-        if np.any(large := y > _LARGE_COUNT):
+        if np.any(large := y > LARGE_COUNT):
             value = np.where(large, next(gamma_normalizer(y)) - np.log(y), value)
         return value
 
@@ -61,15 +61,8 @@ class Poisson(Family):
         below = special.gammaincc(np.floor(np.maximum(y, 0)) + 1, self.mean(eta))
         return below * np.greater_equal(y, 0)
 
-    @quiet
     def sample(self, eta: list[Array], size: Array | None, rng: np.random.Generator) -> Array:
-        mu = self.mean(eta)
-        ordinary = mu < _NORMAL_LIMIT
-        drawn = np.asarray(rng.poisson(np.where(ordinary, mu, 0)), float)
-        if ordinary.all():
-            return drawn
-        normal = np.rint(mu * (1 + rng.standard_normal(mu.shape) / np.sqrt(mu)))
-        return np.where(ordinary, drawn, normal)
+        return poisson_draws(self.mean(eta), rng)
 
     @quiet
     def unit_deviance(self, y: Array, eta: list[Array], size: Array | None = None) -> Array:
@@ -86,6 +79,17 @@ class Poisson(Family):
             "For a rate, model the count and pass its denominator as exposure=. For amounts, use "
             "family='gamma' or 'gaussian'.",
         )
+
+
+@quiet
+def poisson_draws(mu: Array, rng: np.random.Generator) -> Array:
+    """A Poisson count for each mean, however large; NaN where the mean is."""
+    ordinary = np.asarray(mu < _NORMAL_LIMIT)
+    drawn = np.asarray(rng.poisson(np.where(ordinary, mu, 0)), float)
+    if ordinary.all():
+        return drawn
+    normal = np.rint(mu * (1 + rng.standard_normal(ordinary.shape) / np.sqrt(mu)))
+    return np.where(ordinary, drawn, normal)
 
 
 def _half_deviance(y: Array, log_mu: Array) -> Array:

@@ -10,6 +10,7 @@ from bayesglm.design.response import RawResponse
 from bayesglm.errors import DataError
 
 _SHOWN = 5
+_FOR_CLASSES = "Convert it to numbers, or use family='categorical'"
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +56,7 @@ def require_numbers(raw: RawResponse, family: str) -> None:
             "successes and failures use family='binomial'; to model a sum write I(a + b)."
         )
     if raw.levels is not None and raw.levels != (False, True):
-        fix = "Use family='binomial'" if len(raw.levels) == 2 else "Convert it to numbers"
+        fix = "Use family='binomial'" if len(raw.levels) == 2 else _FOR_CLASSES
         raise DataError(
             f"The response {raw.name!r} holds categories ({listed(raw.levels)}), but the {family} "
             f"family needs numbers. {fix}."
@@ -68,6 +69,33 @@ def counts(raw: RawResponse, fix: str) -> Array:
     good = (whole >= 0) & (np.abs(raw.values - whole) <= 1e-9 + 1e-14 * whole)
     require(good if good.ndim == 1 else good.all(axis=1), raw, "be counts (0, 1, 2, ...)", fix)
     return whole
+
+
+def positive(raw: RawResponse, family: str) -> Array:
+    """The response, refused unless it is above zero."""
+    fix = (
+        "Correct those rows, or use a family that allows them: Tweedie for zeros, or "
+        "Gaussian(link='log')."
+    )
+    require(raw.values > 0, raw, f"be positive for the {family} family", fix)
+    return np.asarray(raw.values, float)
+
+
+def coded(raw: RawResponse, levels: tuple[Any, ...]) -> Array:
+    """Each row's place among `levels`, matched by label."""
+    if raw.levels is None:
+        found, codes = np.unique(raw.values, return_inverse=True)
+        labels = tuple(found.tolist())
+    else:
+        labels, codes = raw.levels, raw.values.astype(np.intp)
+    y = np.array([levels.index(label) if label in levels else -1 for label in labels], float)[codes]
+    if (y < 0).any():
+        first = int(np.argmin(y))
+        raise DataError(
+            f"The response {raw.name!r} is {str(labels[codes[first]])!r} in row "
+            f"{raw.index[first]}, but the model was fitted to {listed(levels)}. Recode it to match."
+        )
+    return y
 
 
 def listed(labels: tuple[Any, ...]) -> str:

@@ -12,29 +12,61 @@ _POWERS = np.arange(1, 10, 2)
 _SERIES_FROM = 20.0
 
 
-def gamma_normalizer(a: Array) -> Curve:
-    """a log(a) - a - log gamma(a), and its derivatives in log(a)."""
-    large = np.asarray(a > _SERIES_FROM)
+def gamma_normalizer(a: Array, log_a: Array | None = None) -> Curve:
+    """a log(a) - a - log gamma(a), and its derivatives in log(a).
+
+    Given `log_a`, the result holds where a itself underflows.
+    """
+    log_a, large = np.log(a) if log_a is None else log_a, np.asarray(a > _SERIES_FROM)
     if large.all():
-        return _by_series(a)
+        return _by_series(a, log_a)
     if not large.any():
-        return _directly(a)
-    return (np.where(large, *pair) for pair in zip(_by_series(a), _directly(a), strict=True))
+        return _directly(a, log_a)
+    return _piecewise(a, log_a, large)
 
 
-def _directly(a: Array) -> Curve:
+def normalizer_drop(a: Array, step: Array | float) -> Curve:
+    """`gamma_normalizer` at a, less that at a + step, and its derivatives in log(a)."""
+    total = a + step
+    here, there = gamma_normalizer(a), gamma_normalizer(total)
+    yield next(here) - next(there)
+    share, slope = a / total, next(there)
+    yield next(here) - share * slope
+    yield next(here) - share * (share * next(there) + step / total * slope)
+
+
+def _piecewise(a: Array, log_a: Array, large: Array) -> Curve:
+    small = ~large
+    curves = _by_series(a[large], log_a[large]), _directly(a[small], log_a[small])
+    for pair in zip(*curves, strict=True):
+        found = np.empty(a.shape)
+        found[large], found[small] = pair
+        yield found
+
+
+def _directly(a: Array, log_a: Array) -> Curve:
     """Written in a + 1, so that nothing overflows as a falls to zero."""
-    log_a, above = np.log(a), a + 1
+    above = a + 1
     yield above * log_a - a - special.gammaln(above)
     gap = a * (log_a - special.digamma(above))
     yield gap + 1
-    yield gap + a * (1 - a * special.zeta(2, above))
+    yield gap + a * (1 - a * _trigamma(above))
 
 
-def _by_series(a: Array) -> Curve:
+def _by_series(a: Array, log_a: Array) -> Curve:
     square = 1 / (a * a)
-    for order, leading in enumerate([0.5 * np.log(a / (2 * np.pi)), 0.5, 0.0]):
+    for order, leading in enumerate([0.5 * (log_a - np.log(2 * np.pi)), 0.5, 0.0]):
         *lower, total = _COEFFICIENTS * (-_POWERS) ** order
         for coefficient in reversed(lower):
             total = total * square + coefficient
         yield leading - total / a
+
+
+def _trigamma(x: Array) -> Array:
+    """For x of at least one: a recurrence up to Stirling's series, several times SciPy's speed."""
+    total = sum(1 / (x + step) ** 2 for step in range(12))
+    inverse = 1 / (x + 12)
+    square, series = inverse * inverse, 0.0
+    for coefficient in (_COEFFICIENTS * _POWERS * (_POWERS + 1))[::-1]:
+        series = (series + coefficient) * square
+    return total + inverse * (1 + inverse / 2 + series)

@@ -4,31 +4,55 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
 from bayesglm.arrays import Array
 from bayesglm.errors import FitError
 from bayesglm.inference.fold import Fold, fold
-from bayesglm.inference.log_joint import Likelihood, LogJoint
-from bayesglm.inference.newton import Curvature, Expansion, Mode, Restricted, climb
+from bayesglm.inference.kinks import kinked_mode
+from bayesglm.inference.log_joint import Likelihood, LogJoint, prior_terms
+from bayesglm.inference.newton import Curvature, Expansion, Mode, climb
+from bayesglm.inference.starts import subset_fits
 from bayesglm.inference.terms import Differentiable, NormalTerm, Term
 
 _MANY_ROWS = 100_000
 _ROWS_PER_PARAMETER = 50
-_OTHER_STARTS = 24
+_SEARCHED_ROWS = 2000
+_MOST_RIVALS = 4
 _NEGLIGIBLE_NATS = 12.0
 
 
-def main_mode(likelihood: Likelihood, prior: tuple[Term, ...]) -> Mode:
-    """The mode that is reached from the model's own starting values."""
+def main_mode(likelihood: Likelihood, prior: tuple[Term, ...], exact: bool = True) -> Mode:
+    """The mode that is reached from the model's own starting values.
+
+    Where the family has a kink, a point well inside the posterior will do unless `exact`.
+    """
     problem = likelihood.problem
+    if not problem.family.smooth:
+        return _at_kink(likelihood, prior, exact)
     if problem.rows.n_rows <= problem.rows.block_rows:
         return climb(LogJoint(likelihood.whole() + prior), problem.start)
     target = LogJoint((likelihood, *prior))
     if (here := _approach(likelihood, prior, 1e-5)) is None:
         return climb(target, problem.start)
     return climb(target, here, tolerance=1e-4 if here.decrement < 1e-4 else 1e-6)
+
+
+def _at_kink(likelihood: Likelihood, prior: tuple[Term, ...], exact: bool) -> Mode:
+    """Newton's steps on the family's average curvature come close, but never settle."""
+    problem, target = likelihood.problem, LogJoint((likelihood, *prior))
+    near = climb(target, problem.start, 0.05 * len(problem.start), 30)
+    if not (
+        exact and all(part.density.smooth and not part.depends for part in problem.prior.parts)
+    ):
+        return near
+    if (theta := kinked_mode(problem, near.last.origin, np.array([], int))) is None:
+        return near
+    # At the peak, some slope between those on either side of each kink makes the gradient zero.
+    peak = replace(Expansion.of(target, theta), gradient=np.zeros(len(theta)))
+    return Mode(peak, peak.curvature.definite)
 
 
 def folded_mode(
@@ -95,17 +119,23 @@ def _coast(target: Differentiable, theta: Array, curvature: Curvature, tolerance
 
 
 def all_modes(
-    main: Mode, target: Differentiable, starts: Iterator[Array] | list[Array]
+    main: Mode,
+    target: Differentiable,
+    starts: Iterator[Array] | list[Array],
+    negligible: float = _NEGLIGIBLE_NATS,
 ) -> tuple[Mode, ...]:
     """`main` and the other modes reached from `starts` that hold any mass, heaviest first."""
     found = [main]
     for start in starts:
         with suppress(FitError):
-            mode = climb(target, start, tolerance=1e-6, most_steps=60)
+            mode = climb(target, start, tolerance=1e-2, most_steps=60)
+            if any(_same(mode, known) for known in found):
+                continue
+            mode = climb(target, mode.last, tolerance=1e-6, most_steps=30)
             if mode.regular and not any(_same(mode, known) for known in found):
                 found.append(mode)
     found.sort(key=lambda mode: -mode.log_mass)
-    return tuple(mode for mode in found if mode.log_mass > found[0].log_mass - _NEGLIGIBLE_NATS)
+    return tuple(mode for mode in found if mode.log_mass > found[0].log_mass - negligible)
 
 
 def _same(one: Mode, other: Mode) -> bool:
@@ -118,7 +148,6 @@ def other_starts(
 ) -> Iterator[Array]:
     """Starts on either side of each conflict that heavy tails can leave unresolved."""
     problem = likelihood.problem
-    size, n_rows = len(problem.start), problem.rows.n_rows
     heavy = [part for part in problem.prior.parts if part.density.heavy_tailed]
     sd = np.sqrt(np.diag(main.last.curvature.covariance))
     tether = NormalTerm(np.diag(1e-2 / sd), 1e-2 * main.theta / sd, 0.0)
@@ -134,17 +163,23 @@ def other_starts(
                 yield main.theta + towards * gaps[row] / (combinations[row] @ towards[part.columns])
 
     if problem.family.heavy_tailed:
-        # A fit through a few random rows is free of outliers now and then.
-        means = np.arange(problem.layout.places[0].stop)
-        others = np.arange(len(means), size)
-        for _ in range(_OTHER_STARTS):
-            positions = np.sort(rng.choice(n_rows, min(len(means) + 1, n_rows), replace=False))
-            few = likelihood.terms(positions, np.full(len(positions), n_rows / len(positions)))
-            wide = problem.start + 3 * (np.arange(size) >= len(means))
-            through = Restricted(LogJoint((*few, tether)), wide, means)
-            with suppress(FitError):
-                theta = through.whole(climb(through, wide[means], 1e-2, 5).theta)
-                if len(others):
-                    spread = Restricted(target, theta, others)
-                    theta = spread.whole(climb(spread, main.theta[others], 1e-2, 10).theta)
-                yield theta
+        yield from _around_outliers(likelihood, target, main, rng)
+
+
+def _around_outliers(
+    likelihood: Likelihood, target: Differentiable, main: Mode, rng: np.random.Generator
+) -> Iterator[Array]:
+    """Fits to subsets of the rows; of many rows, only the rival modes that a sample shows."""
+    problem = likelihood.problem
+    n_rows, count = problem.rows.n_rows, max(_SEARCHED_ROWS, 10 * len(problem.start))
+    if n_rows <= 2 * count:
+        yield from subset_fits(likelihood, np.arange(n_rows), target, main, rng)
+        return
+    rows = np.sort(rng.choice(n_rows, count, replace=False))
+    weighted = likelihood.terms(rows, np.full(count, n_rows / count))
+    sample = LogJoint(weighted + prior_terms(problem.prior))
+    own = climb(sample, main.theta, 1e-6, 60)
+    # A difference in height is known from the sample to within a few nats times n / sqrt(count).
+    slack = _NEGLIGIBLE_NATS + 10 * n_rows / np.sqrt(count)
+    rivals = all_modes(own, sample, subset_fits(likelihood, rows, sample, own, rng), slack)
+    yield from [mode.theta for mode in rivals if mode is not own][:_MOST_RIVALS]

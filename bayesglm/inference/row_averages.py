@@ -113,10 +113,16 @@ def _roots(covariances: Array) -> tuple[Array, Array]:
     sd = np.sqrt(np.maximum(np.einsum("naa->an", covariances), 1e-200))
     if len(sd) == 1:
         return sd[None], 1 / sd[None]
-    correlation = covariances / sd.T[:, :, None] / sd.T[:, None, :]
-    np.einsum("naa->na", correlation)[:] = 1 + 1e-6
-    lower = np.linalg.cholesky(correlation)
-    return lower.transpose(1, 2, 0) * sd[:, None], np.linalg.inv(lower).transpose(1, 2, 0) / sd
+    correlation = covariances.transpose(1, 2, 0) / sd / sd[:, None]
+    lower, inverse = np.zeros((2, *correlation.shape))
+    for a in range(len(sd)):
+        column = correlation[a:, a] - np.einsum("bkn,kn->bn", lower[a:, :a], lower[a, :a])
+        # Predictors may be perfectly correlated, or by rounding even more than that.
+        pivot = np.sqrt(np.maximum(column[0], 1e-6))
+        lower[a, a], lower[a + 1 :, a] = pivot, (column[1:] / pivot).clip(-1, 1)
+        inverse[a, :a] = np.einsum("kn,kbn->bn", lower[a, :a], inverse[:a, :a]) / -pivot
+        inverse[a, a] = 1 / pivot
+    return lower * sd[:, None], inverse / sd
 
 
 def _stacked(arrays: Sequence[Any], shape: tuple[int, ...]) -> Array:

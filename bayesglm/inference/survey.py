@@ -47,8 +47,9 @@ def survey(problem: Problem, rng: np.random.Generator, textbook: bool = False) -
     likelihood, prior = Likelihood(problem), prior_terms(problem.prior)
     unfolded = LogJoint((likelihood, *prior))
     heavy = problem.family.heavy_tailed or any(p.density.heavy_tailed for p in problem.prior.parts)
-    quick = folded_mode(likelihood, prior, rng) if _foldable(problem) and not textbook else None
-    main = quick[0] if quick else main_mode(likelihood, prior)
+    shortcut = _foldable(problem) and problem.family.smooth and not textbook
+    quick = folded_mode(likelihood, prior, rng) if shortcut else None
+    main = quick[0] if quick else main_mode(likelihood, prior, exact=textbook)
     rows = quick[1] if quick else in_memory(likelihood, prior, main, rng)
     modes: tuple[Mode, ...] = (main,)
     if heavy:
@@ -79,4 +80,4 @@ def in_memory(
 
 
 def _foldable(problem: Problem) -> bool:
-    return problem.rows.n_rows > _WORTH_FOLDING and problem.family.smooth
+    return problem.rows.n_rows > _WORTH_FOLDING

@@ -4,6 +4,7 @@ from bayesglm.errors import InputError
 from bayesglm.links.base import Link
 from bayesglm.links.power import Identity, Inverse, InverseSquared, Log, NegativeInverse, Sqrt
 from bayesglm.links.probability import Cauchit, CLogLog, Logit, LogLog, ProbabilityLink, Probit
+from bayesglm.links.softmax import Softmax
 
 __all__ = [
     "CLogLog",
@@ -18,13 +19,13 @@ __all__ = [
     "NegativeInverse",
     "ProbabilityLink",
     "Probit",
+    "Softmax",
     "Sqrt",
 ]
 
 _POWERS = Identity(), Inverse(), NegativeInverse(), InverseSquared(), Sqrt()
-_BUILT_IN = {
-    link.name: link for link in (*_POWERS, Log(), Logit(), Probit(), Cauchit(), CLogLog(), LogLog())
-}
+_PROBABILITIES = Logit(), Probit(), Cauchit(), CLogLog(), LogLog()
+_BUILT_IN = {link.name: link for link in (*_POWERS, Log(), *_PROBABILITIES, Softmax())}
 
 
 def resolve(link: Link | str, allowed: tuple[str, ...], family: str) -> Link:

@@ -18,6 +18,7 @@ from bayesglm.notes.separation import (
     clearly_overlapping,
     find_separation,
 )
+from bayesglm.posterior.base import Posterior
 from bayesglm.priors.arguments import listing
 from bayesglm.priors.independent import Flat
 from bayesglm.priors.target import Coefficients
@@ -51,6 +52,17 @@ def examine(model: GLM, chosen: list[Array] | None = None) -> Findings:
     levels = pure_levels(model) if len(free) == len(mean.names) else []
     explained = np.logical_or.reduce([each.rows for each in levels]) if levels else None
     return Findings(aliasing, levels, find_separation(model, free, explained))
+
+
+def remarks(model: GLM, posterior: Posterior) -> list[str]:
+    """What the family has to say about the extra parameters that all rows share."""
+    found = []
+    for group in model.parameters:
+        if group.kind == "extra" and group.transform is not None:
+            median = posterior.marginals(group.matrix, group.place).quantile(np.array([0.5]))
+            value = group.transform(median).item()
+            found.append(model.family.remark(group.label, value, model.rows.observed))
+    return [each for each in found if each]
 
 
 def _distinct_vectors(chosen: Array, width: int) -> list[Array]:

@@ -65,7 +65,7 @@ def pure_levels(model: GLM) -> list[PureLevels]:
     found: list[PureLevels] = []
     unexplained = counts.copy()
     for term, variables, capacity in _terms(model):
-        if (cells := _cells(model.table.data[list(variables)], capacity)) is None:
+        if (cells := _cells(data := model.table.select(variables), capacity)) is None:
             continue
         for sign, outcome in outcomes.items():
             others = np.bincount(cells, counts & (side != sign))
@@ -74,7 +74,7 @@ def pure_levels(model: GLM) -> list[PureLevels]:
                 rows = np.isin(cells, pure) & counts
                 members = np.flatnonzero(rows)
                 first = members[np.unique(cells[members], return_index=True)[1]]
-                values = model.table.data[list(variables)].iloc[first].itertuples(index=False)
+                values = data.iloc[first].itertuples(index=False)
                 found.append(PureLevels(term, tuple(sorted(map(_label, values))), outcome, rows))
                 unexplained &= ~rows
     return found

@@ -45,7 +45,7 @@ class Source:
     @property
     def several_means(self) -> bool:
         """Whether the mean has a leading class axis."""
-        return len(self.family.mean_labels) > 1
+        return self.family.mean_labels != ("",)
 
     @cached_property
     def cloud(self) -> tuple[Array, Array]:
@@ -124,7 +124,7 @@ class Forecast:
 
     def sigma_points(self) -> list[Array]:
         """2K equally weighted values of the K predictors, with their mean and covariance."""
-        covariances = self.predictors.covariances(self.source.posterior.covariance)
+        covariances = self.source.posterior.row_covariances(self.predictors)
         count = covariances.shape[-1]
         root = _cholesky(np.moveaxis(covariances, 0, -1)) * np.sqrt(count)
         return [at + np.concatenate([row, -row]) for at, row in zip(self.center, root, strict=True)]

@@ -18,7 +18,9 @@ _FOR_UNBOUNDED = ((3, 0.15), (12, 0.9), (40, np.inf))
 def linear_means(forecast: Forecast) -> Array:
     """The posterior mean of each of the mean's linear predictors."""
     count = len(forecast.family.mean_labels)
-    return np.stack(forecast.center[:count]) if count > 1 else forecast.center[0]
+    return (
+        np.stack(forecast.center[:count]) if forecast.source.several_means else forecast.center[0]
+    )
 
 
 def expected_means(forecast: Forecast) -> Array:

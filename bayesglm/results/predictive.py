@@ -104,9 +104,9 @@ def _single_trials(forecast: Forecast) -> bool:
 def _uncertainty(forecast: Forecast) -> tuple[Array, Array]:
     """The sd of each row's mean over that of the noise, and the sd of the log of the latter."""
     eta = forecast.sigma_points()
-    variance = np.broadcast_to(forecast.family.variance(eta, forecast.size), eta[0].shape)
-    noise = np.sqrt(forecast.family.variance(forecast.center, forecast.size))
-    return forecast.family.mean(eta).std(axis=0) / noise, np.log(variance).std(axis=0) / 2
+    spread = np.broadcast_to(forecast.family.spread(eta, forecast.size), eta[0].shape)
+    noise = forecast.family.spread(forecast.center, forecast.size)
+    return forecast.family.mean(eta).std(axis=0) / noise, np.log(spread).std(axis=0)
 
 
 def _narrow_limits(forecast: Forecast, tails: Array) -> Array:
@@ -158,7 +158,7 @@ def _solve(forecast: Forecast, eta: list[Array], weights: Array, tail: float, ne
         eta = [np.where(valid, eta[0], forecast.center[0]), *eta[1:]]
     per_count = family.on_mean_scale(np.ones(forecast.n_rows), size)
     center = family.mean(forecast.center)
-    noise = np.sqrt(family.variance(forecast.center, size))
+    noise = family.spread(forecast.center, size)
     mixture = Mixture(family, eta, shares, size)
     return mixture.quantile(tail, center / per_count, near / per_count, noise / per_count)
 

@@ -34,12 +34,17 @@ class Residuals:
 
     def pearson(self) -> Array:
         """The response less its mean, in sds of the response."""
-        family = self.model.family
-        return self._each(
-            lambda y, eta, size: _ratio(
-                self._gap(y, eta, size), np.sqrt(family.variance(eta, size))
-            )
-        )
+
+        def standardised(y: Array, eta: list[Array], size: Array | None) -> Array:
+            gap, variance = self._gap(y, eta, size), self.model.family.variance(eta, size)
+            if np.isposinf(variance).all():
+                raise UndefinedError(
+                    "The noise has no finite variance, so there are no Pearson residuals. Use "
+                    "resid_quantile."
+                )
+            return _ratio(gap, np.sqrt(variance))
+
+        return self._each(standardised)
 
     def signed_deviance(self) -> Array:
         """The square root of each row's deviance, with the sign of its error."""
@@ -70,7 +75,7 @@ class Residuals:
         return self.model.family.on_mean_scale(y, size) - self.model.family.mean(eta)
 
     def _need_one_mean(self, what: str) -> None:
-        if len(self.model.family.mean_labels) > 1:
+        if self.model.family.mean_labels != ("",):
             raise UndefinedError(f"{what} need ordered responses. Use resid_response for classes.")
 
     def _each(self, work: Callable[..., Array]) -> Array:

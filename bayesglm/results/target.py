@@ -101,4 +101,4 @@ def response_target(model: GLM, new: Any, **options: Any) -> Target:
 def _holds_trials(model: GLM, names: set[Any]) -> bool:
     """Whether one of these columns was the number of trials in the training data."""
     trials: Any = model.rows.observed.size
-    return any(np.array_equal(model.table.data.get(name), trials) for name in names)
+    return any(np.array_equal(column, trials) for _, column in model.table.select(names).items())

@@ -1,0 +1,170 @@
+"""One of several unordered classes."""
+
+import dataclasses
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayesglm.arrays import Array
+from bayesglm.design.response import RawResponse
+from bayesglm.design.rows import Observations
+from bayesglm.errors import DataError, InputError, UndefinedError
+from bayesglm.families.base import Family
+from bayesglm.families.extra import Extra
+from bayesglm.families.response import Response, coded, listed, require
+from bayesglm.links import Softmax
+from bayesglm.links.curves import quiet
+
+MOST_CLASSES = 100
+
+
+@dataclass(frozen=True, kw_only=True)
+class Categorical(Family):
+    """Softmax regression; the mean is the vector of class probabilities.
+
+    The response is a factor, text, Boolean or whole numbers, with at most 100 classes.
+
+    Parameters
+    ----------
+    link : {"softmax"}
+    symmetric : bool
+        Whether every class has its own coefficients. Otherwise the first class is the reference,
+        and its coefficients are zero.
+
+    Attributes
+    ----------
+    levels : tuple
+        The classes, which a model takes from its response.
+    """
+
+    symmetric: bool = False
+    levels: tuple[Any, ...] = dataclasses.field(default=(), repr=False)
+
+    links = ("softmax",)
+    support = (0.0, 1.0)
+    discrete = True
+    written_in = "eta"
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.link, Softmax):
+            raise InputError("The categorical family takes only the 'softmax' link.")
+        if not isinstance(self.symmetric, bool | np.bool_):
+            raise InputError(f"symmetric must be True or False, not {self.symmetric!r}.")
+
+    def density(self, y: Array, at: list[Array], size: Array | None) -> Iterator[Any]:
+        odds = self._all_classes(at, y)
+        odds -= odds.max(axis=0)
+        own = np.broadcast_to(np.asarray(y).astype(np.intp), odds.shape[1:])
+        value = np.take_along_axis(odds, own[None], axis=0)[0]
+        total = np.exp(odds, out=odds).sum(axis=0)
+        value -= np.log(total)
+        yield value
+        mu = odds[self._first :]
+        mu /= total
+        yield [(y == code) - each for code, each in enumerate(mu, self._first)]
+        hessian = mu[:, None] * mu
+        np.einsum("aa...->a...", hessian)[...] -= mu
+        yield list(hessian)
+
+    def mean(self, eta: list[Array]) -> Array:
+        return self.link.inverse(self._all_classes(eta))
+
+    def variance(self, eta: list[Array], size: Array | None = None) -> Array:
+        return self.link.inverse_deriv(self._all_classes(eta))
+
+    def cdf(self, y: Array, eta: list[Array], size: Array | None = None) -> Array:
+        raise UndefinedError("Classes have no order, and so no distribution function.")
+
+    def sample(self, eta: list[Array], size: Array | None, rng: np.random.Generator) -> Array:
+        below = self.mean(eta)[:-1].cumsum(axis=0)
+        codes = (rng.random(below.shape[1:]) >= below).sum(axis=0)
+        return np.where(np.isnan(below[0]), np.nan, codes)
+
+    @quiet
+    def unit_deviance(self, y: Array, eta: list[Array], size: Array | None = None) -> Array:
+        return -2 * self.evaluate(y, eta, size, 0).value
+
+    def boundary(self, y: Array, size: Array | None) -> Array:
+        return np.zeros(np.shape(y))
+
+    @property
+    def ratio_name(self) -> str | None:
+        return None if self.symmetric else "odds ratio"
+
+    @cached_property
+    def mean_labels(self) -> tuple[str, ...]:
+        return tuple(map(str, self.levels[self._first :]))
+
+    @cached_property
+    def extras(self) -> tuple[Extra, ...]:
+        return ()
+
+    def bound_to(self, response: Response) -> Family:
+        return self.replace(levels=response.levels)
+
+    def read(self, raw: RawResponse, var_weights: Array | None) -> Response:
+        levels = raw.levels
+        if levels is None:
+            fix = "For measurements, choose another family."
+            whole = self._one_column(raw).values == np.rint(raw.values)
+            require(whole, raw, "hold classes: labels or whole numbers", fix)
+            levels = tuple(map(int, np.unique(raw.values)))
+        if not 2 <= len(levels) <= MOST_CLASSES:
+            raise DataError(
+                f"The categorical family needs from 2 to {MOST_CLASSES} classes, but "
+                f"{raw.name!r} has {len(levels):,} ({listed(levels)}). Check the column, or merge "
+                "rare classes."
+            )
+        if len(set(map(str, levels)) - {""}) < len(levels):
+            raise DataError(
+                f"Some classes of {raw.name!r} ({listed(levels)}) are blank or print alike. "
+                "Rename them."
+            )
+        return self.read_new(raw, var_weights, Response(np.empty(0), levels=levels))
+
+    def read_new(self, raw: RawResponse, var_weights: Array | None, like: Response) -> Response:
+        self.check_var_weights(var_weights)
+        y = coded(self._one_column(raw), like.levels or ())
+        return Response(y, levels=like.levels, name=raw.name)
+
+    def anchor(self, observed: Observations) -> tuple[float, float]:
+        self._refuse_offset(observed)
+        return 0.0, 1.0
+
+    def start(self, observed: Observations) -> list[float]:
+        self._refuse_offset(observed)
+        assert observed.y is not None
+        counts = np.bincount(observed.y.astype(np.intp), observed.frequency, len(self.levels))
+        eta = self.link(counts + 0.5)
+        return (eta if self.symmetric else eta[1:] - eta[0]).tolist()
+
+    @property
+    def _first(self) -> int:
+        """The first class that has coefficients."""
+        return 0 if self.symmetric else 1
+
+    def _all_classes(self, eta: list[Array], like: Array | float = 0.0) -> Array:
+        """A fresh stack of every class's predictor, the reference's included."""
+        shape = np.broadcast_shapes(np.shape(like), *{np.shape(each) for each in eta})
+        stack = np.empty((self._first + len(eta), *shape))
+        for code, values in enumerate([0.0] * self._first + list(eta)):
+            stack[code] = values
+        return stack
+
+    def _one_column(self, raw: RawResponse) -> RawResponse:
+        if raw.values.ndim == 2:
+            raise DataError(
+                f"The response {raw.name!r} has two columns, but the categorical family takes one "
+                "column of classes. For counts, give each class a row and pass freq_weights=."
+            )
+        return raw
+
+    def _refuse_offset(self, observed: Observations) -> None:
+        if observed.offset is not None:
+            raise InputError(
+                "The categorical family takes no offset or exposure: one that all classes share "
+                "cancels. Leave it out, or make it a term of the formula."
+            )

@@ -1,0 +1,56 @@
+"""The mode of a likelihood with kinks, as the limit of smooth ones."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+
+from bayesglm.arrays import Array, Jet
+from bayesglm.errors import FitError
+from bayesglm.inference.hyper.conditioning import given
+from bayesglm.inference.log_joint import Likelihood, LogJoint, prior_terms
+from bayesglm.inference.newton import climb
+from bayesglm.inference.problem import Problem
+
+_WIDTHS = 10.0 ** -np.arange(1, 9)
+
+
+@runtime_checkable
+class Roundable(Protocol):
+    """A family that can round off its kink."""
+
+    def rounded(self, y: Array, eta: list[Array], size: Array | None, width: float) -> Jet:
+        """Each row's smoothed log density, with two derivatives."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Rounded:
+    family: Roundable
+    width: float
+
+    smooth = True
+
+    def evaluate(self, y: Array, eta: list[Array], size: Array | None, order: int) -> Jet:
+        return Jet(*self.family.rounded(y, eta, size, self.width)[: order + 1])
+
+
+def kinked_mode(problem: Problem, start: Array, fixed: Array) -> Array | None:
+    """The mode with `theta[fixed]` held as in `start`; None unless the family has a kink."""
+    family = problem.family
+    if family.smooth or not isinstance(family, Roundable):
+        return None
+    theta, free = start.copy(), np.delete(np.arange(len(start)), fixed)
+    for width in _WIDTHS:
+        smoothed = replace(problem, family=_Rounded(family, width))  # type: ignore[arg-type]
+        inner = given(smoothed, fixed, start)
+        target = LogJoint((Likelihood(inner), *prior_terms(inner.prior)))
+        mode = climb(target, theta[free], width / 10, 100)
+        theta[free] = mode.last.origin
+        if not mode.last.decrement < 1e-2:
+            raise FitError(
+                "The search for the mode did not settle, as when the terms fit the response "
+                "exactly. Use the posterior means or medians from method='auto'."
+            )
+    return theta
