@@ -14,7 +14,8 @@ with warnings.catch_warnings():
     warnings.simplefilter("ignore")  # some versions announce the next one on import
     az = pytest.importorskip("arviz")
 
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
+# ArviZ's own use of xarray and matplotlib is not under test.
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 
 
 @pytest.fixture(scope="module")

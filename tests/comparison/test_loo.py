@@ -101,7 +101,8 @@ def test_rows_beyond_the_budget_are_named():
 
 def test_a_row_that_nothing_else_can_predict_is_named():
     data = load("stackloss").assign(alone=np.arange(21) == 4)
-    fit = bg.glm("STACKLOSS ~ AIRFLOW + alone", data, prior=bg.priors.Flat()).fit()
+    flat = bg.priors.Flat()
+    fit = bg.glm("STACKLOSS ~ AIRFLOW + alone", data, prior=flat, prior_intercept=flat).fit()
     with pytest.warns(bg.AccuracyWarning, match="row 4, where refitting"):
         fit.loo()
 
@@ -110,7 +111,7 @@ def test_an_unreliable_fit_passes_on_its_warning():
     with pytest.warns(bg.AccuracyWarning):
         fit = bg.glm("GRADE ~ GPA + PSI", load("spector"), "binomial").fit("laplace")
     with pytest.warns(bg.AccuracyWarning, match="laplace fit failed"):
-        fit.loo(max_refits=0)
+        fit.loo()
 
 
 def test_frequencies_leave_out_one_repeat():

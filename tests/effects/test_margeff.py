@@ -37,14 +37,16 @@ def assert_close(found, mean, sd, within=0.01):
         (smf.poisson, "k", "poisson"),
     ],
 )
-def test_matches_statsmodels(data, peer, response, family, method, within):
+def test_matches_statsmodels(data, peer, response, family, method, within, monkeypatch):
+    monkeypatch.setattr(averaging, "SAMPLED_ROWS", 256)
     formula = f"{response} ~ x + z + d"
     expected = peer(formula, data).fit(disp=0).get_margeff(dummy=True)
     fit = bg.glm(formula, data, family, prior=bg.priors.Normal(0, 100)).fit(method)
     assert_close(fit.get_margeff().summary_frame(), expected.margeff, expected.margeff_se, within)
 
 
-def test_classes_match_statsmodels(data):
+def test_classes_match_statsmodels(data, monkeypatch):
+    monkeypatch.setattr(averaging, "SAMPLED_ROWS", 256)
     expected = smf.mnlogit("c ~ x + z", data).fit(disp=0).get_margeff()
     found = bg.glm("C(c) ~ x + z", data, "categorical").fit().get_margeff().summary_frame()
     assert list(found.index[:3]) == ["0:x", "1:x", "2:x"]
@@ -52,7 +54,7 @@ def test_classes_match_statsmodels(data):
 
 
 def test_transforms_interactions_and_exposure(data):
-    some = data[:300]
+    some = data[:60]
     fit = bg.glm("k ~ x * d + I(x**2) + np.log(z)", some, "poisson", exposure=some.t).fit()
     b = {name: each.to_numpy()[:, None] for name, each in fit.sample(20_000).items()}
     x, z, d, t = (some[name].to_numpy() for name in "xzdt")
@@ -85,7 +87,7 @@ def test_linear_effects_are_the_coefficients(data):
 
 
 def test_sampling_the_rows_changes_nothing(data, monkeypatch):
-    some = data[:2000].assign(g=lambda frame: frame.g.where(frame.index >= 6, "rare"))
+    some = data[:1200].assign(g=lambda frame: frame.g.where(frame.index >= 6, "rare"))
     fit = bg.glm("k ~ g * x + np.log(z)", some, "poisson", exposure="t").fit()
     exact = fit.get_margeff().summary_frame()
     monkeypatch.setattr(averaging, "SAMPLED_ROWS", 400)

@@ -13,6 +13,7 @@ import pandas as pd
 
 from bayesglm.arrays import Array
 from bayesglm.errors import AccuracyWarning, InputError, UndefinedError
+from bayesglm.progress import report, showing
 from bayesglm.results.comparison.refit import refitted_density
 from bayesglm.results.comparison.reweighting import leave_out
 from bayesglm.results.forecast import Source
@@ -111,11 +112,15 @@ def cross_validate(results: Results, max_refits: int) -> Loo:
     shaky = ((heavy > _UNRELIABLE_K) | (size < _FEWEST_POINTS) | ~np.isfinite(elpd)) & (counts > 0)
     sampled = results.method in ("importance", "mcmc")
     wanted = np.flatnonzero(shaky if sampled else shaky | (heavy > _DOUBTFUL_K))
-    tried = wanted[np.lexsort([np.nan_to_num(size[wanted]), ~shaky[wanted]])][:max_refits]
+    worst_first = wanted[np.lexsort([np.nan_to_num(size[wanted]), ~shaky[wanted]])]
+    # Refits cannot mend the other rows of a fit that failed, and would be slow to fail in turn.
+    tried = worst_first[: max_refits if results.fit.check.passed else 0]
     refitted = np.zeros(len(elpd), dtype=bool)
-    for row in tried:
-        if (value := refitted_density(results, row)) is not None:
-            elpd[row], refitted[row], shaky[row] = value, True, False
+    with showing(None):
+        for done, row in enumerate(tried):
+            report("Refitting without each doubtful row", done / len(tried))
+            if (value := refitted_density(results, row)) is not None:
+                elpd[row], refitted[row], shaky[row] = value, True, False
     with np.errstate(invalid="ignore"):
         columns = {"elpd": elpd, "p_loo": lpd - elpd, "pareto_k": k}
     columns |= {"refitted": refitted, "reliable": ~shaky}
@@ -147,9 +152,9 @@ def total(values: Array, counts: Array) -> tuple[float, float]:
 def _notes(results: Results, shaky: Array, tried: Array, wanted: int) -> tuple[str, ...]:
     model, notes = results.model, []
     if not results.fit.check.passed:
-        notes.append(
+        return (
             f"The {results.method} fit failed its accuracy check, and leave-one-out shares its "
-            "error. See the fit's diagnostics."
+            "error, so no row was refitted. See the fit's diagnostics.",
         )
     name = Target(model.rows, model.table.index).name
     if len(waiting := np.setdiff1d(shaky, tried)):

@@ -31,7 +31,7 @@ def refitted_density(results: Results, row: int) -> float | None:
         return None
     fewer = replace(rows, observed=replace(observed, frequency=frequency))
     try:
-        fit = ladder.fit(replace(model.problem, rows=fewer))
+        fit = ladder.fit(replace(model.problem, rows=fewer), progress=False)
     except FitError:
         return None
     if not fit.check.passed:
