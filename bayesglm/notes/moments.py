@@ -23,6 +23,7 @@ from bayesglm.notes.separation import (
 )
 from bayesglm.notes.subspace import basis, thinned
 from bayesglm.priors.independent import Flat, LocationScale
+from bayesglm.priors.sparse import SparsePrior
 
 if TYPE_CHECKING:
     from bayesglm.model import GLM
@@ -57,6 +58,8 @@ def _tail_indices(model: GLM) -> Array:
     for each in model.prior.assignments:
         if each.target.among is among and isinstance(each.prior, LocationScale):
             tails[each.target.chosen] = each.prior.density.tail_index
+        elif each.target.among is among and isinstance(each.prior, SparsePrior):
+            tails[each.target.chosen] = each.prior.tail_index
         elif each.target.among is among and isinstance(each.prior, Flat):
             tails[each.target.chosen] = -1
     return tails

@@ -11,14 +11,17 @@ from bayesglm.priors.positive import (
     InverseGamma,
     LogNormal,
 )
+from bayesglm.priors.sparse import ARD, Horseshoe, SpikeSlab
 
 __all__ = [
+    "ARD",
     "Cauchy",
     "Exponential",
     "Flat",
     "Gamma",
     "HalfCauchy",
     "HalfNormal",
+    "Horseshoe",
     "InverseGamma",
     "Laplace",
     "LogNormal",
@@ -27,6 +30,7 @@ __all__ = [
     "NormalInverseGamma",
     "PositivePrior",
     "Prior",
+    "SpikeSlab",
     "StudentT",
     "ZellnerG",
 ]

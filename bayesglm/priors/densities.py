@@ -23,6 +23,7 @@ class StandardDensity(ABC):
     proper: ClassVar[bool] = True
     smooth: ClassVar[bool] = True
     heavy_tailed: ClassVar[bool] = False
+    discrete: ClassVar[bool] = False
 
     @abstractmethod
     def _value(self, z: Array) -> Array: ...
@@ -154,3 +155,23 @@ class LogCauchyDensity(StandardDensity):
 
     def sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
         return np.log(np.abs(rng.standard_cauchy(shape)))
+
+
+@dataclass(frozen=True, eq=False)
+class SwitchDensity(StandardDensity):
+    """The value 1 with a given `probability`, one for each element, and otherwise 0."""
+
+    probability: Array
+    discrete = True
+
+    def _value(self, z: Array) -> Array:
+        return np.where(z > 0.5, np.log(self.probability), np.log1p(-self.probability))
+
+    def _slope(self, z: Array) -> Array:
+        return np.zeros_like(z)
+
+    def _curvature(self, z: Array) -> Array:
+        return np.zeros_like(z)
+
+    def sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
+        return (rng.random(shape) < self.probability).astype(float)

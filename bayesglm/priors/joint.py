@@ -12,6 +12,9 @@ import numpy as np
 
 from bayesglm.arrays import Array, Jet
 
+# The log of a factor on a scale stays within this of zero; the lower end stands for a scale of 0.
+LOG_FACTOR_LIMIT = 80.0
+
 
 class Density(Protocol):
     """A density on the real line, applied element by element."""
@@ -31,6 +34,10 @@ class Density(Protocol):
     @property
     def heavy_tailed(self) -> bool:
         """Whether its tails are heavy enough to give the posterior a second mode."""
+
+    @property
+    def discrete(self) -> bool:
+        """Whether it is a probability for each of the values 0 and 1, and not a density."""
 
     def evaluate(self, z: Array, order: int) -> Jet:
         """The log density with all constants, and its derivatives up to `order`."""
@@ -67,6 +74,28 @@ class SharedScale:
 
 
 @dataclass(frozen=True, eq=False)
+class LocalScales:
+    """A hyperparameter for each scale, after `shared` (0 or 1) logs of a factor on all of them.
+
+    Each is the log of a factor or, if `switches`, the factor itself: 0 or 1.
+    """
+
+    positions: Array
+    shared: int = 0
+    switches: bool = False
+
+    def log_factors(self, values: Array) -> Array:
+        own = values[..., self.shared :]
+        if self.switches:
+            own = np.where(own > 0.5, 0.0, -np.inf)
+        return own + values[..., :1] if self.shared else own
+
+    def pull(self, values: Array, slopes: Array) -> Array:
+        total = slopes.sum(axis=-1, keepdims=True)[..., : self.shared]
+        return np.concatenate([total, slopes * (not self.switches)], axis=-1)
+
+
+@dataclass(frozen=True, eq=False)
 class PriorPart:
     """k independent quantities `(mixing @ theta[columns] - loc) / scale` with one density.
 
@@ -85,6 +114,8 @@ class PriorPart:
         Hyperparameters that multiply `scale`.
     shifted_by : int or None
         A hyperparameter that is added to `loc`.
+    local : ndarray of int or None
+        Under a sparse prior, the hyperparameter of `scaling` that each quantity has to itself.
     """
 
     columns: Array
@@ -95,6 +126,7 @@ class PriorPart:
     scaled_by: int | None = None
     scaling: Scaling | None = None
     shifted_by: int | None = None
+    local: Array | None = None
 
     @property
     def depends(self) -> bool:
@@ -109,8 +141,16 @@ class PriorPart:
         if self.scaled_by is not None:
             log_scale += theta[..., [self.scaled_by]]
         if self.scaling is not None:
-            log_scale += self.scaling.log_factors(theta[..., self.scaling.positions]).clip(-80, 80)
+            factors = self.scaling.log_factors(theta[..., self.scaling.positions])
+            log_scale += factors.clip(-LOG_FACTOR_LIMIT, LOG_FACTOR_LIMIT)
         return loc, log_scale
+
+    def scales(self, theta: Array) -> Array:
+        """The k scales, with exact zeros for coefficients that are switched off or pruned."""
+        log_scale = self.at(theta)[1]
+        if self.local is None:
+            return np.exp(log_scale)
+        return np.exp(log_scale) * (log_scale > np.log(self.scale) - LOG_FACTOR_LIMIT + 1e-6)
 
     def pull(self, theta: Array, by_loc: Array, by_log_scale: Array, gradient: Array) -> None:
         """Add to `gradient` what derivatives in the results of `at` mean for hyperparameters."""
@@ -147,3 +187,15 @@ class JointPrior:
     log_jacobian: float = 0.0
     has_evidence: bool = True
     learned: tuple[int, ...] = ()
+
+    @property
+    def local(self) -> Array:
+        """The hyperparameters that each belong to one coefficient."""
+        found = [part.local for part in self.parts if part.local is not None]
+        return np.concatenate([np.empty(0, int), *found])
+
+    @property
+    def switches(self) -> Array:
+        """Those of them that are 0 or 1."""
+        found = [part.columns for part in self.parts if part.density.discrete]
+        return np.concatenate([np.empty(0, int), *found])

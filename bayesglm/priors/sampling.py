@@ -16,8 +16,8 @@ def sample(prior: JointPrior, draws: int, rng: np.random.Generator) -> Array:
 
     if prior.learned:
         raise UndefinedError(
-            "A hyperparameter that is 'learn' has no value before the data are seen, so the prior "
-            "cannot be sampled. Give it a number or a prior."
+            "A hyperparameter that is learned (by 'learn' or ARD) has no value before the data "
+            "are seen, so the prior cannot be sampled. Give it a number or a prior."
         )
     if sum(len(part.loc) for part in prior.parts) < prior.size:
         raise UndefinedError(
@@ -32,9 +32,13 @@ def sample(prior: JointPrior, draws: int, rng: np.random.Generator) -> Array:
     def parameters(hyper: Array) -> Array:
         values = []
         for part, z in zip(prior.parts, noise, strict=True):
-            loc, log_scale = part.at(hyper)
-            values.append(loc + np.exp(log_scale) * z)
-        return solve(np.hstack(values).T).T
+            values.append(part.at(hyper)[0] + part.scales(hyper) * z)
+        theta = solve(np.hstack(values).T).T
+        # Rounding in the solve would blur a coefficient that is exactly zero.
+        for part, own in zip(prior.parts, values, strict=True):
+            if part.mixing is None:
+                theta[:, part.columns] = own
+        return theta
 
     theta = parameters(np.zeros((draws, prior.size)))
     if all(part.scaled_by is None and not part.depends for part in prior.parts):

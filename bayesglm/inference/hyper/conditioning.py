@@ -10,7 +10,7 @@ import numpy as np
 from bayesglm.arrays import Array, Jet
 from bayesglm.design.predictors import Layout
 from bayesglm.inference.problem import Problem, RowDensity
-from bayesglm.priors.joint import JointPrior, PriorPart, Scaling
+from bayesglm.priors.joint import LOG_FACTOR_LIMIT, JointPrior, PriorPart, Scaling
 
 
 def given(problem: Problem, positions: Array, theta: Array) -> Problem:
@@ -26,7 +26,13 @@ def given(problem: Problem, positions: Array, theta: Array) -> Problem:
         places = tuple(slice(int(a), int(b)) for a, b in pairwise(ends))
         layout, family = Layout(tuple(layout.designs[k] for k in kept), places), _Held(family, held)
     prior = prior_given(problem.prior, positions, theta)
-    start = np.delete(problem.start, positions)
+    start = problem.start
+    for part in problem.prior.parts:
+        if part.local is not None and part.local[0] in positions:
+            # A pruned coefficient's prior is so narrow that no other start would do.
+            start = theta.copy() if start is problem.start else start
+            start[part.columns[part.scales(theta) == 0]] = 0.0
+    start = np.delete(start, positions)
     return replace(problem, layout=layout, family=family, prior=prior, start=start)
 
 
@@ -57,7 +63,10 @@ def _part_given(part: PriorPart, moved: Array, theta: Array) -> PriorPart:
             values = theta[scaling.positions]
             changes["scaling"] = _PartlyHeld(scaling, values, free, moved[scaling.positions[free]])
         else:
-            scale = scale * np.exp(scaling.log_factors(theta[scaling.positions]).clip(-80, 80))
+            factors = scaling.log_factors(theta[scaling.positions])
+            scale = scale * np.exp(factors.clip(-LOG_FACTOR_LIMIT, LOG_FACTOR_LIMIT))
+    if part.local is not None:
+        changes["local"] = moved[part.local] if (moved[part.local] >= 0).all() else None
     return replace(part, loc=loc, scale=scale, **changes)  # type: ignore[arg-type]
 
 

@@ -19,6 +19,7 @@ from bayesglm.inference.modes import main_mode
 from bayesglm.inference.newton import Curvature, climb
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.proposal import Proposal
+from bayesglm.inference.sparse import routes as sparse
 from bayesglm.inference.variational import closest_gaussian
 
 
@@ -27,6 +28,8 @@ def learn(problem: Problem, rng: np.random.Generator) -> Array:
 
     The evidence is exact for a linear Gaussian model, and Laplace's otherwise.
     """
+    if len(problem.prior.local):
+        return sparse.learn(problem, rng)
     learned = np.array(problem.prior.learned)
     integrated = np.setdiff1d(np.arange(problem.layout.size, problem.prior.size), learned)
     linear = is_linear(problem)

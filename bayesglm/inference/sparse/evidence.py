@@ -1,0 +1,99 @@
+"""The evidence under a sparse prior, by a bridge from the chains to a law for the scales."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, log_expit
+
+from bayesglm.arrays import Array
+from bayesglm.inference.bridge import _bridge
+from bayesglm.inference.fit import Evidence
+from bayesglm.inference.sparse.conditional import completed
+from bayesglm.inference.sparse.quadratic import Quadratic
+
+_LEVELS = np.linspace(-4.5, 4.5, 13)
+_FAR = 1e3
+_MOST_OFFERED = 2**15
+
+
+def bridged_evidence(
+    model: Quadratic, theta: Array, heights: Array, rng: np.random.Generator
+) -> Evidence:
+    """From chains x draws x parameters, and each draw's height plus remainder.
+
+    Offers take their coefficients from the quadratic's own Gaussian, which then cancels. Each
+    half of the chains is bridged to a law that is fitted to the other half.
+    """
+    halves, estimates = (slice(0, None, 2), slice(1, None, 2)), []
+    for fitted, bridged in (halves, halves[::-1]):
+        law = _Law.fitted_to(model, theta[fitted].reshape(-1, theta.shape[-1]))
+        at_draws = heights[bridged] - np.array([law.log_density(own) for own in theta[bridged]])
+        at_offers = np.empty(0)
+        while True:
+            offered, height = completed(model, law.draw(max(len(at_offers), 2048), rng), rng)
+            ratios = height + model.remainder(offered)[0] - law.log_density(offered)
+            at_offers = np.concatenate([at_offers, np.where(ratios < np.inf, ratios, -np.inf)])
+            value, variance = _bridge(at_draws, at_offers)
+            if variance < 2 * 0.015**2 or len(at_offers) >= _MOST_OFFERED:
+                break
+        estimates.append((value, variance))
+    values, variances = np.transpose(estimates)
+    return Evidence(float(values.mean()), float(np.sqrt(variances.sum()) / 2))
+
+
+@dataclass(frozen=True, eq=False)
+class _Law:
+    """Independent switches, and other hyperparameters that are independent after a shear.
+
+    The shear takes from each what the shared ones explain. What is left of it is a logistic
+    variable, bent to pass through its observed quantiles.
+    """
+
+    switches: Array
+    chances: Array
+    others: Array
+    shear: Array
+    knots: Array
+    width: int
+
+    @classmethod
+    def fitted_to(cls, model: Quadratic, theta: Array) -> _Law:
+        switches = model.problem.prior.switches
+        chances = (theta[:, switches].sum(axis=0) + 1) / (len(theta) + 2)
+        others = np.r_[model.shared, np.setdiff1d(model.local, switches)]
+        apart, shear = theta[:, others] - theta[:, others].mean(axis=0), np.eye(len(others))
+        for at in range(len(model.shared)):
+            own = apart @ shear[:, at]
+            slopes = own @ apart[:, at + 1 :] / (own @ own + 1e-300)
+            shear[:, at + 1 :] -= np.outer(shear[:, at], slopes)
+        knots = np.quantile(theta[:, others] @ shear, expit(_LEVELS), axis=0)
+        knots += 1e-9 * np.arange(len(_LEVELS))[:, None]
+        # One more knot at each end carries the outer slopes on.
+        low, high = (knots[a] + _FAR * (knots[a] - knots[b]) for a, b in ((0, 1), (-1, -2)))
+        return cls(
+            switches, chances, others, shear, np.vstack([low, knots, high]).T, theta.shape[1]
+        )
+
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        theta, bent = np.zeros((count, self.width)), rng.logistic(size=(count, len(self.others)))
+        theta[:, self.switches] = rng.random((count, len(self.switches))) < self.chances
+        for column, knots in zip(bent.T, self.knots, strict=True):
+            column[:] = np.interp(column, self._levels, knots)
+        theta[:, self.others] = bent @ np.linalg.inv(self.shear)
+        return theta
+
+    def log_density(self, theta: Array) -> Array:
+        on = theta[:, self.switches] > 0.5
+        total = np.log(np.where(on, self.chances, 1 - self.chances)).sum(axis=1)
+        levels = self._levels
+        for column, knots in zip((theta[:, self.others] @ self.shear).T, self.knots, strict=True):
+            z, slopes = np.interp(column, knots, levels), np.diff(levels) / np.diff(knots)
+            total += 2 * log_expit(z) - z + np.log(slopes)[np.searchsorted(knots[1:-1], column)]
+        return total
+
+    @property
+    def _levels(self) -> Array:
+        reach = _FAR * (_LEVELS[1] - _LEVELS[0])
+        return np.r_[_LEVELS[0] - reach, _LEVELS, _LEVELS[-1] + reach]
