@@ -163,7 +163,7 @@ class Curve:
         if len(outside) and isinstance(basis, Waves):
             raise DataError(
                 f"{name} = {outside[0]:g} is outside the domain of {self.name!r}, {low:g} to "
-                f"{high:g}. To predict there, fit with a wider one, as in gp(x, domain=(low, high))."
+                f"{high:g}. To predict there, widen it, as in gp(x, domain=(low, high))."
             )
         if len(outside):
             warn(

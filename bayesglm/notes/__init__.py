@@ -11,6 +11,7 @@ from bayesglm.inference.fit import Fit
 from bayesglm.notes.conflict import conflicting
 from bayesglm.notes.findings import Findings, examine, require_estimate
 from bayesglm.notes.moments import missing_moments
+from bayesglm.notes.resolution import coarse_curves
 from bayesglm.priors.arguments import listing
 from bayesglm.priors.target import Coefficients
 
@@ -39,7 +40,7 @@ def describe(model: GLM, fit: Fit) -> tuple[str, ...]:
             f"The {subject} in conflict with the data, which point to values that were all but "
             "ruled out. Check the units and scales in prior_summary()."
         )
-    return tuple(notes)
+    return (*notes, *coarse_curves(model, fit.posterior))
 
 
 def _unpooled(among: Coefficients) -> Array:

@@ -13,6 +13,7 @@ from bayesglm.errors import InputError
 from bayesglm.plots import style
 from bayesglm.results.arguments import check_alpha, display_names, positions_of
 from bayesglm.results.digits import percent
+from bayesglm.results.groups import is_pooled, pooled_terms
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -39,7 +40,8 @@ def plot_coefficients(
     Parameters
     ----------
     names : str or list of str, optional
-        The parameters to show, at most 300. By default, all coefficients but the intercept.
+        The parameters to show, at most 300. By default, all coefficients but the intercept
+        and those of curves and group terms; if that leaves none, the group effects.
     alpha : float
         The probability outside the wider interval.
     exp : bool
@@ -92,7 +94,10 @@ def _chosen(results: Results, names: str | Iterable[str] | None, exp: bool) -> l
     else:
         kinds = ("coefficient",) if exp else ("coefficient", "dispersion")
         every = [at for at, group in enumerate(estimates.groups) if group.kind in kinds]
-        chosen = [at for at in every if not _is_intercept(results, at)] or every
+        slopes = [at for at in every if not _is_intercept(results, at)]
+        pooled = is_pooled(results.model)
+        chosen = [at for at in slopes if not pooled[at]] or _levels(results, every)
+        chosen = chosen or [at for at in every if not pooled[at]] or every
     for at in chosen:
         if exp and estimates.groups[at].kind != "coefficient":
             raise InputError(
@@ -105,6 +110,13 @@ def _chosen(results: Results, names: str | Iterable[str] | None, exp: bool) -> l
             f"label. Choose some, as in names=results.params.index[:{_MOST_ROWS}]."
         )
     return chosen
+
+
+def _levels(results: Results, among: list[int]) -> list[int]:
+    """The group effects, if one figure holds them."""
+    groups = (term for term in pooled_terms(results.model) if term.pool.kind == "group")
+    found = sorted(set(among) & {at for term in groups for at in term.reported.flat})
+    return found if len(found) <= _MOST_ROWS else []
 
 
 def _is_intercept(results: Results, position: int) -> bool:

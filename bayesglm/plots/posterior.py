@@ -14,6 +14,7 @@ from bayesglm.errors import InputError
 from bayesglm.plots import style
 from bayesglm.results.arguments import check_alpha, display_names, positions_of
 from bayesglm.results.digits import percent
+from bayesglm.results.groups import is_pooled
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -40,7 +41,8 @@ def plot_posterior(
     Parameters
     ----------
     names : str or list of str, optional
-        The parameters to show, at most 60. By default, the first 24.
+        The parameters to show, at most 60. By default, the first 24, without learned values
+        and the coefficients of curves and group terms.
     alpha : float
         The probability outside the shaded, equal-tailed interval.
     labels : dict, optional
@@ -56,8 +58,10 @@ def plot_posterior(
     """
     check_alpha(alpha)
     estimates = results.estimates
-    total = len(estimates.names)
-    first = list(range(min(total, _DEFAULT_PANELS)))
+    varying = ~estimates.learned & ~estimates.local & (estimates.sd != 0)
+    plain = np.flatnonzero(varying & ~is_pooled(results.model)).tolist()
+    usual = plain or list(range(len(estimates.names)))
+    total, first = len(usual), usual[:_DEFAULT_PANELS]
     chosen = first if names is None else positions_of(names, estimates.names)
     if len(chosen) > _MOST_PANELS:
         raise InputError(

@@ -147,7 +147,9 @@ def _by_name(priors: Mapping[Any, Any], among: Coefficients, argument: str) -> I
                 raise PriorError(f"{argument} gives {name!r} two priors: {other!r} and {key!r}.")
         owner[chosen[free]] = rank
         term = ", ".join(map(str, key)) if isinstance(key, tuple) else str(key)
-        term = next((name for name in among.columns.pools if _bare(name) == _bare(term)), term)
+        term = next(
+            (name for name in among.columns.pools if bare_name(name) == bare_name(term)), term
+        )
         yield from (
             replace(each, term=term) for each in _spread_over(prior, Target(among, chosen[free]))
         )
@@ -172,7 +174,7 @@ class _Index:
         if name in self._columns:
             return among.in_every_vector(np.array([self._columns[name]]))
         known = list(dict.fromkeys([*among.columns.terms, *among.columns.names]))
-        alike = [each for each in known if _bare(each) == _bare(name)]
+        alike = [each for each in known if bare_name(each) == bare_name(name)]
         if len(alike) == 1:
             return self.find(alike[0])
         close = get_close_matches(name, known[:5000], n=1)
@@ -183,7 +185,7 @@ class _Index:
         )
 
 
-def _bare(name: str) -> str:
+def bare_name(name: str) -> str:
     """A name without the spacing and quoting in which it may differ from what the user typed."""
     return re.sub(r"""[\s`'"]""", "", re.sub(r"\bQ\((.*?['\"])\)", r"\1", name))
 

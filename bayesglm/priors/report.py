@@ -31,6 +31,10 @@ def table(prior: ModelPrior, fixed: Mapping[str, float]) -> pd.DataFrame:
         fields = zip(each.target.names, words, loc, scale, at_means, strict=True)
         for position, row in zip(each.target.positions, fields, strict=True):
             rows[position] = (*row, each.default)
+        for position in each.target.positions[
+            each.target.columns >= each.target.among.columns.n_reported
+        ]:
+            del rows[position]
     for extra in prior.extras:
         loc, scale = (getattr(extra.prior, name, np.nan) for name in ("loc", "scale"))
         text = _extra_words(extra)
@@ -96,10 +100,15 @@ def _subject(target: Target) -> str:
         return "intercepts"
     prefix = among.names[0].removesuffix(among.columns.names[0])
     prefix = prefix if among.start else ""
+    for name, pool in among.columns.pools.items():
+        if np.array_equal(np.unique(target.columns), pool.members):
+            return prefix + name
     if count == len(among.names):
         return f"{prefix}coefficients"
     vectors = len(among.names) // among.width
-    if count == len(among.names) - vectors and among.columns.intercept not in (
+    if count == len(among.names) - vectors * (
+        1 + among.columns.pooled().sum()
+    ) and among.columns.intercept not in (
         None,
         *target.columns,
     ):

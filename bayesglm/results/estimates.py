@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayesglm.arrays import Array
+from bayesglm.errors import InputError
 from bayesglm.inference.fit import Fit
 from bayesglm.posterior.base import Marginals
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from bayesglm.parameters import ParameterGroup
 
 _HDI_CANDIDATES = 101
+_MOST_COVARIANCES = 110_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +48,24 @@ class Estimates:
     def coefficients(self) -> Array:
         """The positions of the coefficients, a dispersion formula's included."""
         return np.flatnonzero([g.kind in ("coefficient", "dispersion") for g in self.groups])
+
+    @cached_property
+    def learned(self) -> Array:
+        """Whether each parameter is set by maximising the marginal likelihood."""
+        return self._hyperparameters_at(
+            () if self.maximum_likelihood else self.model.prior.joint.learned
+        )
+
+    @cached_property
+    def local(self) -> Array:
+        """Whether each parameter is a hyperparameter of a single coefficient."""
+        return self._hyperparameters_at(self.model.prior.joint.local)
+
+    def _hyperparameters_at(self, positions: Sequence[int] | Array) -> Array:
+        places = [
+            group.place.start + np.arange(len(group.names)) for group in self.model.parameters
+        ]
+        return np.isin(np.concatenate(places), positions)
 
     @property
     def mean(self) -> Array:
@@ -93,8 +113,13 @@ class Estimates:
     def covariance(self, positions: Sequence[int] | Array) -> Array:
         """The covariance matrix of the coefficients at the given positions."""
         chosen = np.asarray(positions)
-        whole = self.fit.posterior.covariance
-        combinations = np.zeros((len(chosen), len(whole)))
+        size = len(self.fit.posterior.mean)
+        if len(chosen) * size > _MOST_COVARIANCES:
+            raise InputError(
+                f"The covariance of {len(chosen):,} coefficients is too large to hold. Name fewer, "
+                "as in cov_params(columns=[...])."
+            )
+        combinations = np.zeros((len(chosen), size))
         first = 0
         for group in self.model.parameters:
             inside = (chosen >= first) & (chosen < first + len(group.names))
@@ -102,8 +127,7 @@ class Estimates:
                 rows = group.matrix.take(chosen[inside] - first)
                 combinations[inside, group.place] = rows.to_array()
             first += len(group.names)
-        used = combinations.any(axis=0)
-        found = combinations[:, used] @ whole[np.ix_(used, used)] @ combinations[:, used].T
+        found = self.fit.posterior.covariance_of(combinations)
         undefined = np.isnan(self.sd[chosen])
         return np.where(undefined | undefined[:, None], np.nan, (found + found.T) / 2)
 

@@ -150,7 +150,7 @@ def _latex(text: str) -> str:
 
 
 def _latex_number(cell: str) -> str:
-    if cell in ("", "NaN"):
+    if cell in ("", "NaN", "learned", "pruned"):
         return cell
     power = re.sub(r"e([+-]\d+)", lambda found: rf" \times 10^{{{int(found[1])}}}", cell)
     return "$" + power.replace("inf", r"\infty") + "$"

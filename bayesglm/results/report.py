@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from itertools import groupby
 from typing import TYPE_CHECKING
 
-import numpy as np
 import pandas as pd
 
-from bayesglm.arrays import Array
-from bayesglm.results.arguments import check_alpha, display_names
-from bayesglm.results.digits import percent, probability, to_spread
+from bayesglm.results.arguments import check_alpha
+from bayesglm.results.digits import percent
 from bayesglm.results.formats import Section
+from bayesglm.results.groups import pooled_terms
 from bayesglm.results.summary import Summary
+from bayesglm.results.table import tabulate
 
 if TYPE_CHECKING:
     from bayesglm.model import GLM
-    from bayesglm.parameters import ParameterGroup
     from bayesglm.results.results import Results
 
 _LONGEST_FORMULA = 400
@@ -30,75 +28,17 @@ def summarize(
     """The summary of a fit."""
     check_alpha(alpha)
     model, estimates = results.model, results.estimates
-    names = display_names(labels, estimates.names)
-    frame = results.summary_frame(alpha).set_axis(names)
-    kinds = np.array([group.kind for group in estimates.groups])
-    ratios = (kinds == "coefficient") & exp
-    spreads = np.fmin(estimates.sd, np.diff(estimates.quantile(np.array([0.25, 0.75])), axis=0)[0])
-    frame["prob_positive"] = frame["prob_positive"].where(
-        ratios if exp else np.isin(kinds, ("coefficient", "dispersion"))
-    )
-    columns = _columns(alpha, exp, estimates.maximum_likelihood)
-    values = frame[list(columns)].to_numpy(copy=True)
-    numbers = len(columns) - ("prob_positive" in columns)
-    with np.errstate(over="ignore"):
-        values[ratios, :numbers] = np.exp(values[ratios, :numbers])
-    rows = [
-        (name, *_cells(row[:numbers], spread, ratio), *map(probability, row[numbers:]))
-        for name, row, spread, ratio in zip(names, values, spreads, ratios, strict=True)
-    ]
-    titles = [_title(group, model, exp) for group in estimates.groups]
-    sections = tuple(
-        Section(title, tuple(row for _, row in members))
-        for title, members in groupby(zip(titles, rows, strict=True), key=lambda pair: pair[0])
-    )
+    table, headings, sections = tabulate(results, alpha, exp, labels)
     kind = "Maximum-likelihood GLM" if estimates.maximum_likelihood else "Bayesian GLM"
     return Summary(
         title=f"{kind}: {model.family.name.replace('_', ' ')} family, "
         f"{model.family.link.name.replace('_', ' ')} link",
         facts=_facts(results),
-        table=pd.DataFrame(values, names, [name for name, _ in columns.values()]),
-        headings=tuple(heading for _, heading in columns.values()),
+        table=table,
+        headings=headings,
         sections=sections,
-        notes=_notes(results, alpha, exp),
+        notes=_notes(results, alpha, exp) + _legend(table, sections, model),
     )
-
-
-def _columns(alpha: float, exp: bool, maximum_likelihood: bool) -> dict[str, tuple[str, str]]:
-    """The columns of `summary_frame` that are shown, each with its name and printed heading."""
-    limits = {"lower": ("lower", percent(alpha / 2)), "upper": ("upper", percent(1 - alpha / 2))}
-    if maximum_likelihood:
-        error = {} if exp else {"sd": ("se", "std err")}
-        return {"mean": ("estimate", "estimate"), **error, **limits}
-    median = {"median": ("median", "median")}
-    if exp:
-        return {**median, **limits, "prob_positive": ("prob_above_one", "P(>1)")}
-    moments = {"mean": ("mean", "mean"), "sd": ("sd", "sd")}
-    return {**moments, **median, **limits, "prob_positive": ("prob_positive", "P(>0)")}
-
-
-def _cells(values: Array, spread: float, ratio: bool) -> list[str]:
-    if not ratio:
-        return to_spread(values.tolist(), spread)
-    # A ratio's uncertainty is relative, so each of its limits has its own last digit.
-    return [to_spread([value], value * min(3 * spread, 0.2))[0] for value in values.tolist()]
-
-
-def _title(group: ParameterGroup, model: GLM, exp: bool) -> str:
-    if group.kind == "dispersion":
-        return f"Coefficients of log {group.label}" + (" (not exponentiated)" if exp else "")
-    classes = len(model.family.mean_labels) > 1
-    if group.kind != "coefficient":
-        if exp:
-            return "Other parameters (not exponentiated)"
-        return "Other parameters" if classes or model.reader.dispersion_formula else ""
-    if exp:
-        name = model.family.ratio_name
-        what = f"{name.capitalize()}s" if name else "exp(coefficient)"
-        return f"{what} for class {group.label}" if classes else what
-    if classes:
-        return f"Class {group.label}"
-    return "Coefficients of the mean" if model.reader.dispersion_formula else ""
 
 
 def _facts(results: Results) -> tuple[tuple[str, tuple[str, ...]], ...]:
@@ -115,6 +55,7 @@ def _facts(results: Results) -> tuple[tuple[str, tuple[str, ...]], ...]:
         "Formula": [_shortened(formula) for formula in formulas],
         "Modelled": [_modelled(model)],
         "Rows": _rows(model),
+        "Groups": _groups(model),
         "Priors": [] if results.estimates.maximum_likelihood else model.prior_lines(),
         "Fixed": fixed if results.estimates.maximum_likelihood else [],
         "Method": [f"{results.method}, {trust}. {check.verdict}"],
@@ -160,6 +101,26 @@ def _rows(model: GLM) -> list[str]:
     if len(counts) > _MOST_LISTED:
         causes.append(f"{len(counts) - _MOST_LISTED:,} more columns")
     return [f"{used}, {dropped:,} dropped" + (f" (missing: {', '.join(causes)})" if causes else "")]
+
+
+def _groups(model: GLM) -> list[str]:
+    terms = [term for term in pooled_terms(model) if term.pool.kind == "group"]
+    return [f"{term.name} has {len(term.pool.levels):,} levels" for term in terms]
+
+
+def _legend(table: pd.DataFrame, sections: tuple[Section, ...], model: GLM) -> tuple[str, ...]:
+    """What the rows, columns and marks of special terms and priors mean."""
+    marks = {cell for section in sections for row in section.rows for cell in row[1:3]}
+    notes = {
+        "A group term's prior_scale is the sd between levels; see group_effects().": _groups(model),
+        "A curve's prior_scale is the size of its bends (for gp, its amplitude), and edf is "
+        "its effective degrees of freedom.": "edf" in table,
+        "P(in) is the posterior probability that the coefficient is not zero.": "inclusion"
+        in table,
+        "A learned value maximises the evidence, and is then taken as known.": "learned" in marks,
+        "A pruned coefficient has a learned prior scale of zero; see relevance.": "pruned" in marks,
+    }
+    return tuple(note for note, applies in notes.items() if applies)
 
 
 def _evidence(results: Results) -> str:

@@ -20,7 +20,7 @@ class Summary:
     facts : tuple of (str, tuple of str)
         The header: each topic with its lines.
     table : DataFrame
-        The numbers at full precision, one row per parameter.
+        The numbers at full precision, one row per parameter, curve or group term.
     headings : tuple of str
         The printed name of each of the table's columns.
     sections : tuple of Section

@@ -15,6 +15,7 @@ from bayesglm.inference.corrected import Correction
 from bayesglm.inference.fit import Check, Evidence, Fit
 from bayesglm.inference.goal import Goal, Reported
 from bayesglm.inference.hyper.conditioning import given
+from bayesglm.inference.hyper.interpolant import interpolate
 from bayesglm.inference.hyper.outline import Outline
 from bayesglm.inference.log_joint import Likelihood
 from bayesglm.inference.newton import Curvature, climb
@@ -38,9 +39,9 @@ def hyper_sample(outline: Outline, rng: np.random.Generator) -> Fit:
     """The hyperparameters under the surrogate, as an importance sample."""
     surrogate, count = outline.surrogate, len(outline.positions)
     logged = Reported.of(outline.problem).logged[outline.positions]
-    goal = Goal(surrogate, Reported(np.eye(count), logged, 0.6), lambda: 0.0)
     curvature = Curvature.of(outline.precision)
     pilot = importance.adapt(surrogate, Proposal.around([(outline.peak.theta, curvature)]), rng)
+    goal = Goal(interpolate(surrogate, pilot), Reported(np.eye(count), logged, 0.6), lambda: 0.0)
     return importance.fit(goal, pilot, Budget(_WORK), rng)[0]
 
 

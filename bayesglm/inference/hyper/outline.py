@@ -160,6 +160,10 @@ def _expanded(
     part = dependent.average(fit.mean, covariance, _RESOLUTION)
     value, gradient = fit.averages.value - part.value, fit.averages.gradient - part.gradient
     precision = fit.averages.precision - part.precision
+    # A repair would fill in the zeros between levels, so a merely singular matrix is left alone.
+    trace = 1e-6 * part.precision
+    if not (curvature := Curvature.of(precision + trace)).definite:
+        precision = curvature.matrix
     return Surrogate.expanded(
         prior, origin, fit.mean, value + np.vdot(precision, covariance) / 2, gradient, precision
     )

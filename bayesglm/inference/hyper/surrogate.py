@@ -70,7 +70,7 @@ class Surrogate:
         precision: Array,
     ) -> Surrogate:
         """From a second-order expansion of all but the priors that depend on hyperparameters."""
-        precision, gap = Curvature.of(precision).matrix, origin - about
+        gap = origin - about
         pulled = gradient - precision @ gap
         fixed = np.block([[precision, -pulled[:, None]], [-pulled, 0.0]])
         return cls(prior, origin, fixed, value + gap @ (gradient + pulled) / 2)
