@@ -14,7 +14,8 @@ import bayesglm as bg
 class Recipe:
     """How to simulate one family, written without the library's own densities.
 
-    `extra` maps each extra parameter to the mean and sd of its logarithm.
+    `extra` maps each extra parameter to the mean and sd of its logarithm. With `varying`, the
+    first of them depends on the first column too.
     """
 
     family: Callable[..., bg.families.Family]
@@ -22,12 +23,25 @@ class Recipe:
     intercept: tuple[float, float] = (0.0, 1.5)
     signal: tuple[float, float] = (0.5, 3.0)
     extra: dict[str, tuple[float, float]] = field(default_factory=dict)
+    classes: int = 0
+    varying: bool = False
 
 
 def _binary(link, curve):
     return Recipe(
         lambda: bg.families.Binomial(link=link), lambda rng, eta: rng.binomial(1, curve(eta))
     )
+
+
+def _tweedie(rng, eta, dispersion):
+    root = np.exp(eta / 2)
+    return rng.gamma(rng.poisson(2 * root / dispersion), dispersion * root / 2)
+
+
+def _softmax(rng, eta):
+    """The class with the greatest utility under Gumbel noise."""
+    utility = np.c_[np.zeros(len(eta)), eta]
+    return (utility + rng.gumbel(size=utility.shape)).argmax(axis=1)
 
 
 RECIPES = {
@@ -56,6 +70,51 @@ RECIPES = {
         signal=(0.3, 1.5),
         extra={"shape": (1.0, 0.8)},
     ),
+    "student_t": Recipe(
+        bg.families.StudentT,
+        lambda rng, eta, sigma: eta + sigma * rng.standard_t(4, len(eta)),
+        extra={"sigma": (0, 0.7)},
+    ),
+    "laplace": Recipe(
+        bg.families.Laplace,
+        lambda rng, eta, scale: rng.laplace(eta, scale),
+        extra={"scale": (0, 0.7)},
+    ),
+    "softmax": Recipe(bg.families.Categorical, _softmax, (0.0, 0.5), (0.5, 1.5), classes=3),
+    "negative_binomial": Recipe(
+        bg.families.NegativeBinomial,
+        lambda rng, eta, alpha: rng.poisson(rng.gamma(1 / alpha, alpha * np.exp(eta))),
+        signal=(0.3, 1.5),
+        extra={"alpha": (-1.0, 0.8)},
+    ),
+    "exponential": Recipe(
+        bg.families.Exponential, lambda rng, eta: rng.exponential(np.exp(eta)), signal=(0.3, 1.5)
+    ),
+    "inverse_gaussian": Recipe(
+        bg.families.InverseGaussian,
+        lambda rng, eta, dispersion: rng.wald(np.exp(eta), 1 / dispersion),
+        intercept=(0.0, 0.7),
+        signal=(0.2, 0.7),
+        extra={"dispersion": (-1.5, 0.7)},
+    ),
+    "tweedie": Recipe(
+        bg.families.Tweedie, _tweedie, signal=(0.3, 1.5), extra={"dispersion": (0, 0.5)}
+    ),
+    "beta": Recipe(
+        bg.families.Beta,
+        lambda rng, eta, precision: rng.beta(*precision * special.expit([eta, -eta])).clip(
+            1e-300, 1 - 1e-16
+        ),
+        intercept=(0.0, 0.5),
+        signal=(0.2, 0.6),
+        extra={"precision": (3.5, 0.5)},
+    ),
+    "varying_noise": Recipe(
+        bg.families.Gaussian,
+        lambda rng, eta, sigma: rng.normal(eta, sigma),
+        extra={"sigma": (0, 0.5)},
+        varying=True,
+    ),
 }
 
 
@@ -82,16 +141,33 @@ def problem(name, rng, rows=(10, 5000), columns=(2, 50)):
     names = [f"x{index}" for index in range(1, n_columns)]
     x = _columns(rng, n_rows, len(names))
     scale = rng.uniform(*recipe.signal) / np.sqrt(len(names))
-    truth = {"Intercept": rng.normal(*recipe.intercept)}
-    truth |= dict(zip(names, slopes := rng.normal(0, scale, len(names)), strict=True))
-    extras = {key: rng.lognormal(*law) for key, law in recipe.extra.items()}
-    data = pd.DataFrame(x, columns=names)
-    data["y"] = recipe.simulate(rng, truth["Intercept"] + x @ slopes, **extras)
+    data, truth, eta = pd.DataFrame(x, columns=names), {}, []
+    for prefix in [f"{label}:" for label in range(1, recipe.classes)] or [""]:
+        weights = np.r_[rng.normal(*recipe.intercept), rng.normal(0, scale, len(names))]
+        truth |= zip([prefix + each for each in ["Intercept", *names]], weights, strict=True)
+        eta.append(weights[0] + x @ weights[1:])
+    if recipe.varying:
+        ((key, law),) = recipe.extra.items()
+        level, slope = rng.normal(*law, 2)
+        truth |= {f"{key}:Intercept": level, f"{key}:x1": slope}
+        extras, family = {key: np.exp(level + slope * x[:, 0])}, recipe.family()
+        options = {"dispersion_formula": "~ x1", "prior_dispersion": bg.priors.Normal(*law)}
+    else:
+        extras, options = {key: rng.lognormal(*law) for key, law in recipe.extra.items()}, {}
+        family = recipe.family(
+            **{key: bg.priors.LogNormal(*law) for key, law in recipe.extra.items()}
+        )
+        truth |= extras
+    data["y"] = recipe.simulate(rng, np.transpose(eta) if recipe.classes else eta[0], **extras)
+    if recipe.classes and data["y"].nunique() < recipe.classes:
+        # Choosing data sets by their response alone leaves every posterior as it is.
+        return problem(name, rng, rows, columns)
     model = bg.glm(
         "y ~ " + " + ".join(names),
         data,
-        recipe.family(**{key: bg.priors.LogNormal(*law) for key, law in recipe.extra.items()}),
+        family,
         prior=bg.priors.Normal(0, scale),
         prior_intercept=bg.priors.Normal(*recipe.intercept),
+        **options,
     )
-    return model, pd.Series(truth | extras)
+    return model, pd.Series(truth)

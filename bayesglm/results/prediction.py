@@ -124,6 +124,10 @@ def simulate(
     found = target.spread(found)
     target.warn_of_gaps(source, found, stacklevel=3)
     columns = pd.RangeIndex(draws, name="draw")
+    if source.several_means:
+        # Code -1, for a row without an answer, picks the missing value at the end.
+        labels = pd.Index([*_classes(model), np.nan] if np.isnan(found).any() else _classes(model))
+        found = labels.to_numpy()[np.nan_to_num(found, nan=-1).astype(np.intp)]
     return pd.DataFrame(found.T, target.index, columns, copy=False)
 
 

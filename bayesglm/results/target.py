@@ -12,7 +12,7 @@ import pandas as pd
 
 from bayesglm.arrays import Array
 from bayesglm.design.rows import Rows
-from bayesglm.errors import AccuracyWarning
+from bayesglm.errors import AccuracyWarning, InputError
 from bayesglm.formula.frames import as_frame, is_frame
 from bayesglm.results.forecast import Forecast, Source
 
@@ -32,6 +32,8 @@ class Target:
     def of(cls, model: GLM, new: Any, **options: Any) -> Target:
         """The rows of `new`, or the fitted rows when it is None."""
         given = [name for name in ("offset", "exposure") if options.get(name) is not None]
+        if given and model.family.mean_labels != ("",):
+            raise InputError(f"The {model.family.name} family takes no {given[0]}. Leave it out.")
         if new is None and not given:
             return cls(model.rows, model.table.index)
         rows, table = model.new_rows(model.table.data if new is None else new, **options)

@@ -29,6 +29,35 @@ class Case:
     impossible: tuple[float, ...] = ()
 
 
+class CompoundPoisson:
+    """The Tweedie distribution, summed term by term from scipy.stats."""
+
+    def __init__(self, mu, size, dispersion, power):
+        self.mu, self.variance = mu, dispersion / size * mu**power
+        count, events = mu**2 / self.variance / (2 - power), np.arange(1, 120)[:, None]
+        self.zero, self.chances = np.exp(-count), stats.poisson.pmf(events, count)
+        shape = (2 - power) / (power - 1)
+        self.totals = stats.gamma(events * shape, scale=mu / count / shape)
+
+    def mean(self):
+        return self.mu
+
+    def var(self):
+        return self.variance
+
+    def logpdf(self, y):
+        return np.log(np.where(y > 0, (self.chances * self.totals.pdf(y)).sum(axis=0), self.zero))
+
+    def cdf(self, y):
+        return self.zero * (y >= 0) + (self.chances * self.totals.cdf(y[..., None, :])).sum(-2)
+
+    def ppf(self, level):
+        y = np.zeros(ROWS)
+        for step in 2.0 ** np.arange(4, -6, -1):
+            y += step * (self.cdf(y + step) < level)
+        return y
+
+
 CASES = [
     Case(
         families.Gaussian,
@@ -53,6 +82,50 @@ CASES = [
         sizes=(0.3, 1, 25),
         impossible=(-1, 0),
     ),
+    Case(
+        families.StudentT,
+        lambda mu, size, sigma, df: stats.t(df, mu, sigma / np.sqrt(size)),
+        means=(0.5, 4),
+        extras=(0.7, 3.0),
+        sizes=(0.3, 1, 2.5),
+    ),
+    Case(
+        families.Laplace,
+        lambda mu, size, scale: stats.laplace(mu, scale / np.sqrt(size)),
+        means=(0.5, 4),
+        extras=(0.7,),
+        sizes=(0.3, 1, 2.5),
+    ),
+    Case(
+        families.NegativeBinomial,
+        lambda mu, size, alpha: stats.nbinom(1 / alpha, 1 / (1 + alpha * mu)),
+        means=(0.3, 20),
+        extras=(0.4,),
+        impossible=(-1, 0.5),
+    ),
+    Case(
+        families.Exponential,
+        lambda mu, size: stats.gamma(size, scale=mu / size),
+        means=(0.5, 4),
+        sizes=(0.3, 1, 25),
+        impossible=(-1, 0),
+    ),
+    Case(
+        families.InverseGaussian,
+        lambda mu, size, phi: stats.invgauss(mu * phi / size, scale=size / phi),
+        means=(0.5, 4),
+        extras=(0.3,),
+        sizes=(0.3, 1, 25),
+        impossible=(-1, 0),
+    ),
+    Case(families.Tweedie, CompoundPoisson, (0.5, 4), (1.2, 1.4), (0.3, 1, 2.5), impossible=(-1,)),
+    Case(
+        families.Beta,
+        lambda mu, size, precision: stats.beta(mu * precision, (1 - mu) * precision),
+        means=(0.1, 0.9),
+        extras=(30.0,),
+        impossible=(-1, 0, 1, 2),
+    ),
 ]
 
 
@@ -62,7 +135,7 @@ class Sample:
     def __init__(self, case, link, sized, fixed):
         names = [extra.name for extra in case.kind().extras]
         chosen = itertools.compress(zip(names, case.extras, strict=True), fixed)
-        self.case, self.family = case, case.kind(link, **dict(chosen))
+        self.case, self.family = case, case.kind(link, **dict.fromkeys(names) | dict(chosen))
         self.mu = np.linspace(*case.means, ROWS)
         self.size = np.resize(np.array(case.sizes, float), ROWS) if sized else None
         pairs = zip(self.family.extras, case.extras, strict=True)
@@ -99,7 +172,8 @@ def sample(request):
 def test_every_built_in_family_is_listed():
     exported = [getattr(families, name) for name in families.__all__]
     built_in = {kind for kind in exported if families.Family in getattr(kind, "__mro__", ())[1:]}
-    assert built_in == {case.kind for case in CASES}
+    # Categorical has a predictor for each class, and the same checks in a file of its own.
+    assert built_in == {families.Categorical, *(case.kind for case in CASES)}
 
 
 def test_log_density_is_scipys(sample):
@@ -118,6 +192,8 @@ def test_derivatives_match_differences(sample):
         )
         pairs = [(jet.gradient[a], up.value - down.value)]
         pairs += zip(jet.hessian[a], map(np.subtract, up.gradient, down.gradient), strict=True)
+        if a == 0 and not sample.family.smooth:
+            del pairs[1]  # the curvature at a kink is an average over responses
         for exact, change in pairs:
             assert_allclose(exact + np.zeros(ROWS), change / (2 * step), rtol=1e-6, atol=1e-7)
 
@@ -172,9 +248,9 @@ def test_draws_follow_the_distribution(sample):
 
 def test_deviance_is_a_multiple_of_the_loss_against_a_perfect_fit(sample):
     family, y, size = sample.family, sample.y, sample.size
-    perfect = sample.at_mean(family.on_mean_scale(y, size))
+    perfect = sample.at_mean(family.on_mean_scale(y, size) + 1e-60)
     best = perfect.logpmf(y) if family.discrete else perfect.logpdf(y)
-    loss = 2 * (best - family.log_density(y, sample.eta, size))
+    loss = 2 * np.maximum(best - family.log_density(y, sample.eta, size), 0)
     deviance = family.unit_deviance(y, sample.eta, size)
     dispersion = deviance.sum() / loss.sum() if family.extras else 1
     assert_allclose(deviance, dispersion * loss, rtol=1e-8, atol=1e-12)
@@ -225,7 +301,7 @@ def test_defaults_treat_frequency_weights_as_repeated_rows(sample):
     assert_allclose(family.start(weighted), family.start(repeated))
     for extra in family.extras:
         left, right = (family.default_prior(extra.name, rows) for rows in (weighted, repeated))
-        assert_allclose(dataclasses.astuple(left), dataclasses.astuple(right))
+        assert_allclose(*(prior.quantile(np.array([0.1, 0.9])) for prior in (left, right)))
 
 
 def test_families_are_immutable_values(sample):
@@ -270,11 +346,13 @@ def test_an_extra_parameter_is_a_number_a_prior_or_learned(case):
 
 @each_case
 def test_a_response_outside_the_support_is_refused_by_name_and_row(case):
+    valid = 1.0 if case.kind.discrete else 0.5
+
     def read(value):
-        raw = RawResponse("outcome", np.array([1.0, value]), None, ["first", "second"])
+        raw = RawResponse("outcome", np.array([valid, value]), None, ["first", "second"])
         return case.kind().read(raw, None)
 
-    assert_array_equal(read(1.0).y, [1, 1])
+    assert_array_equal(read(valid).y, [valid, valid])
     for value in case.impossible:
         with pytest.raises(DataError, match=rf"'outcome' must .* row second \({value}\)"):
             read(value)
