@@ -251,7 +251,8 @@ def _find_constant(exog: Exog, rows: CompleteRows, names: list[str]) -> tuple[in
         columns: list[Any] = [rows.variables[name] for name in names]
         head = np.array([column.stored(slice(0, 64)) for column in columns], dtype=np.float64).T
     else:
-        head = _kept(exog.entries, rows)[:64].toarray()
+        # Few enough rows that a million columns of them stay small.
+        head = _kept(exog.entries, rows)[: max(min(2**21 // len(names), 64), 4)].toarray()
     candidates = np.flatnonzero((head == head[0]).all(axis=0) & (head[0] != 0)).tolist()
     for at in sorted(candidates, key=lambda at: head[0, at] != 1):
         if (_column(exog, rows, at, names[at]) == head[0, at]).all():

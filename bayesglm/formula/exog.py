@@ -14,7 +14,7 @@ from bayesglm.design.parts import Numbers
 from bayesglm.errors import DataError
 from bayesglm.formula.complete import Argument
 from bayesglm.formula.frames import Frame, as_frame, as_vector, is_frame, library_of
-from bayesglm.formula.limits import MAX_COLUMNS
+from bayesglm.formula.limits import MAX_EXOG_COLUMNS
 from bayesglm.formula.messages import listing
 from bayesglm.formula.text import refuse_misread
 from bayesglm.formula.variables import Variable, as_numbers, read_variable, take
@@ -88,8 +88,8 @@ def as_array(name: str, values: Any) -> Any:
 def _check_width(width: int) -> None:
     if not width:
         raise DataError("exog has no columns.")
-    if width > MAX_COLUMNS:
-        raise DataError(f"exog has {width:,} columns; the limit is {MAX_COLUMNS:,}.")
+    if width > MAX_EXOG_COLUMNS:
+        raise DataError(f"exog has {width:,} columns; the limit is {MAX_EXOG_COLUMNS:,}.")
 
 
 def _numbers(name: str, column: Any) -> Numbers:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from numbers import Integral
@@ -17,11 +17,16 @@ from bayesglm.inference.fit import Fit
 from bayesglm.inference.hyper import routes
 from bayesglm.inference.hyper.conditioning import given
 from bayesglm.inference.hyper.learn import learn
+from bayesglm.inference.large import structured
+from bayesglm.inference.large.bend import Rowwise, ascend
+from bayesglm.inference.large.row_space import narrowed
 from bayesglm.inference.log_joint import Likelihood, LogJoint, prior_terms
 from bayesglm.inference.modes import main_mode
 from bayesglm.inference.newton import climb
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.survey import survey
+from bayesglm.posterior.gaussian import Gaussian
+from bayesglm.posterior.large import MOST_FOR_FULL_MATRIX
 from bayesglm.posterior.pinned import Pinned
 from bayesglm.priors.joint import JointPrior
 from bayesglm.progress import showing
@@ -38,6 +43,11 @@ METHODS = (
 )
 HESSIANS = ("full", "diagonal", "block", "kronecker")
 _FEWEST_DRAWS, _MOST_DRAWS = 100, 10_000_000
+_MOST_FOR_NEWTON = 2_000
+_UNCHECKED = (
+    "Unchecked: with more coefficients than rows, Laplace's approximation may be far off. "
+    "Use method='auto' to check and correct it."
+)
 
 
 def fit(
@@ -52,14 +62,58 @@ def fit(
     """Fit a model by the named route, or for "auto" by the cheapest that is accurate."""
     check_options(method, seed, draws, hessian)
     with working(progress):
+        if hessian != "full":
+            return structured.fit(problem, hessian)
+        rng = np.random.default_rng(seed)
+        if method != "mle" and (narrow := narrowed(problem)) is not None:
+            return narrow.lifted(_learning(narrow.problem, _narrow_posterior, method, draws, rng))
+        require_room(problem)
         if method == "mle":
             return _maximum_likelihood(without_prior(problem))
-        rng = np.random.default_rng(seed)
-        if not problem.prior.learned:
-            return _posterior(problem, method, draws, rng)
-        positions, theta = np.array(problem.prior.learned), learn(problem, rng)
-        found = _posterior(given(problem, positions, theta), method, draws, rng)
-        return replace(found, posterior=Pinned(found.posterior, positions, theta[positions]))
+        return _learning(problem, _posterior, method, draws, rng)
+
+
+def require_room(problem: Problem) -> None:
+    """Refuse a full Hessian that is too large to hold."""
+    size = problem.layout.size
+    if size - problem.layout.designs.count(None) > MOST_FOR_FULL_MATRIX:
+        raise InputError(
+            f"A full Hessian of {size:,} parameters takes {size**2 * 8e-9:,.1f} GB, and a fit holds "
+            f"several; the limit is {MOST_FOR_FULL_MATRIX:,} coefficients. Use "
+            "fit(hessian='diagonal'), 'block' (by term or class) or 'kronecker' (for softmax). "
+            "With a few thousand rows at most, Normal priors allow the exact n x n form."
+        )
+
+
+def _learning(
+    problem: Problem,
+    route: Callable[[Problem, str, int | None, np.random.Generator], Fit],
+    method: str,
+    draws: int | None,
+    rng: np.random.Generator,
+) -> Fit:
+    """Take a route, with any learned hyperparameters at their best values."""
+    if not problem.prior.learned:
+        return route(problem, method, draws, rng)
+    positions, theta = np.array(problem.prior.learned), learn(problem, rng)
+    found = route(given(problem, positions, theta), method, draws, rng)
+    return replace(found, posterior=Pinned(found.posterior, positions, theta[positions]))
+
+
+def _narrow_posterior(
+    problem: Problem, method: str, draws: int | None, rng: np.random.Generator
+) -> Fit:
+    """With a parameter for every row, checking Laplace's approximation costs many fits."""
+    if method != "laplace" or problem.prior.size > problem.layout.size:
+        return _posterior(problem, method, draws, rng)
+    mode = main_mode(Likelihood(problem), prior_terms(problem.prior))
+    if not mode.regular:
+        raise FitError(
+            "With more coefficients than rows, this posterior has no regular mode. Fix the "
+            "family's extra parameter, as in Gaussian(sigma=1.0), or use method='auto'."
+        )
+    posterior = Gaussian(mode.theta, mode.last.curvature.covariance)
+    return structured.unchecked(problem, posterior, mode.log_mass, _UNCHECKED)
 
 
 def _posterior(problem: Problem, method: str, draws: int | None, rng: np.random.Generator) -> Fit:
@@ -78,18 +132,31 @@ def _posterior(problem: Problem, method: str, draws: int | None, rng: np.random.
 def conditional_mode(problem: Problem, start: Array, fixed: Array) -> Array:
     """The mode of the other parameters, with `theta[fixed]` held at the values in `start`."""
     inner, guess = given(problem, fixed, start), np.delete(start, fixed)
-    target = LogJoint((Likelihood(inner), *prior_terms(inner.prior)))
     with working(progress=False):
-        inside = np.isfinite(target.evaluate(guess, 0)[0])
-        mode = climb(target, guess if inside else inner.start, tolerance=1e-14)
-    if not mode.regular:
+        found, regular = _mode_near(inner, guess)
+    if not regular:
         raise FitError(
             "The posterior has no regular mode: it rises to the edge of the link's domain, or "
             "without end. Use the posterior means or medians."
         )
     theta = start.copy()
-    theta[np.delete(np.arange(len(start)), fixed)] = mode.theta
+    theta[np.delete(np.arange(len(start)), fixed)] = found
     return theta
+
+
+def _mode_near(problem: Problem, guess: Array) -> tuple[Array, bool]:
+    """The mode, by whichever means suits the model's size, and whether it is regular."""
+    if (narrow := narrowed(problem)) is not None:
+        short, regular = _mode_near(narrow.problem, narrow.space.shorten(guess))
+        return narrow.space.lengthen(short), regular
+    if not np.isfinite(Likelihood(problem).evaluate(guess, 0)[0]):
+        guess = problem.start
+    if len(guess) > _MOST_FOR_NEWTON:
+        theta, _, regular = ascend(Rowwise.of(problem), guess, 1e-4)
+        return theta, regular
+    target = LogJoint((Likelihood(problem), *prior_terms(problem.prior)))
+    mode = climb(target, guess, tolerance=1e-14)
+    return mode.theta, mode.regular
 
 
 def without_prior(problem: Problem) -> Problem:
@@ -106,6 +173,11 @@ def check_options(method: str, seed: int, draws: int | None, hessian: str = "ful
         raise InputError(f"Unknown hessian {hessian!r}. Choose one of: {', '.join(HESSIANS)}.")
     if not isinstance(method, str) or method not in METHODS:
         raise InputError(f"Unknown method {method!r}. Choose one of: {', '.join(METHODS)}.")
+    if hessian != "full" and method not in ("auto", "laplace"):
+        raise InputError(
+            f"hessian={hessian!r} is a form of Laplace's approximation, so it cannot go with "
+            f"method={method!r}. Leave out one of the two."
+        )
     if not isinstance(seed, Integral) or seed < 0:
         raise InputError(f"seed must be a whole number of at least 0, not {seed!r}.")
     if draws is not None and not (

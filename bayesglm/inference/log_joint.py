@@ -7,9 +7,10 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from bayesglm.arrays import Array, Jet
-from bayesglm.design.matrix import Dense, Ones
+from bayesglm.design.matrix import Dense, Matrix, Ones, Sparse
 from bayesglm.design.predictors import Predictors
 from bayesglm.design.rows import Block, add_up
 from bayesglm.design.threads import in_order
@@ -19,6 +20,7 @@ from bayesglm.priors.joint import JointPrior, PriorPart
 
 # Below this much work, starting threads costs more than it saves.
 _WORTH_THREADS = 400_000
+_WIDEST_DENSE_IDENTITY = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,12 +108,17 @@ def prior_terms(prior: JointPrior) -> tuple[Term, ...]:
     """The log prior, less `prior.log_jacobian` and any parts that depend on hyperparameters."""
     parts = [part for part in prior.parts if part.density.proper and not part.depends]
     normal = [part for part in parts if part.density.gaussian and part.scaled_by is None]
-    others = [_part_term(part) for part in parts if part not in normal]
+    others = [part_term(part) for part in parts if part not in normal]
     return NormalTerm.of(normal, prior.size), *others
 
 
-def _part_term(part: PriorPart) -> RowTerm:
-    standardised = Dense(part.combinations().T / part.scale)
+def part_term(part: PriorPart) -> RowTerm:
+    """The log density of one part of a prior, with a row for each of its quantities."""
+    standardised: Matrix
+    if part.mixing is None and len(part.columns) > _WIDEST_DENSE_IDENTITY:
+        standardised = Sparse(sparse.diags_array(1 / part.scale, format="csr"))
+    else:
+        standardised = Dense(part.combinations().T / part.scale)
     log_scale, offset = np.log(part.scale), -part.loc / part.scale
 
     def fixed(eta: list[Array], order: int) -> Jet:

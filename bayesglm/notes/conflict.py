@@ -29,7 +29,7 @@ _MOST_SCORED = 50
 
 def conflicting(model: GLM, posterior: Posterior, exempt: Collection[str]) -> list[str]:
     """The parameters, other than the exempt ones, whose priors conflict with the data."""
-    mean, variance = posterior.mean, np.diag(posterior.covariance)
+    mean, variance = posterior.mean, posterior.variances
     # About 3.5 sds for one parameter, and more for the largest of many.
     limit = math.sqrt(12 + 2 * math.log(len(mean)))
     in_tail, dominated = np.zeros((2, len(mean)), bool)

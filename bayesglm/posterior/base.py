@@ -8,7 +8,8 @@ from collections.abc import Callable
 import numpy as np
 
 from bayesglm.arrays import Array
-from bayesglm.design.matrix import Matrix
+from bayesglm.design.matrix import Dense, Matrix
+from bayesglm.design.predictors import Predictors
 
 
 class Marginals(ABC):
@@ -77,6 +78,26 @@ class Posterior(ABC):
 
         They give expectations of any function of the parameters more accurately than random draws.
         """
+
+    # A posterior over very many parameters overrides the next four, to avoid `covariance`.
+
+    @property
+    def variances(self) -> Array:
+        """The variance of each parameter."""
+        return np.diag(self.covariance)
+
+    def coordinates(self) -> Marginals:
+        """The distribution of each parameter, where none is a hyperparameter."""
+        return self.marginals(Dense(np.eye(len(self.mean))), slice(0, len(self.mean)))
+
+    def covariance_of(self, combinations: Array) -> Array:
+        """The covariance matrix of some linear combinations, given one per row."""
+        used = combinations.any(axis=0)
+        return combinations[:, used] @ self.covariance[np.ix_(used, used)] @ combinations[:, used].T
+
+    def row_covariances(self, predictors: Predictors) -> Array:
+        """The n x K x K covariances of each row's predictors."""
+        return predictors.covariances(self.covariance)
 
     def with_noise(self, matrix: Matrix, place: slice, size: Array | None) -> Marginals | None:
         """The exact distribution of a new response less its offset, where there is one."""

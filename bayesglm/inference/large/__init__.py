@@ -1,0 +1,1 @@
+"""Routes for models with too many parameters for a full Hessian."""

@@ -1,0 +1,51 @@
+"""What the posteriors over very many parameters share."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+
+import numpy as np
+
+from bayesglm.arrays import Array
+from bayesglm.design.matrix import Matrix
+from bayesglm.design.predictors import Predictors
+from bayesglm.errors import InputError
+from bayesglm.posterior.base import Posterior
+
+# One square matrix of this size takes 800 MB.
+MOST_FOR_FULL_MATRIX = 10_000
+_MOST_POINT_VALUES = 2**25
+_FEWEST_POINTS = 256
+
+
+class LargePosterior(Posterior):
+    """A posterior that knows its covariance only through products."""
+
+    @abstractmethod
+    def paired(self, left: Matrix, here: slice, right: Matrix, there: slice) -> Array:
+        """Row by row, the covariance of `left @ theta[here]` and `right @ theta[there]`."""
+
+    @property
+    def covariance(self) -> Array:
+        if (size := len(self.mean)) > MOST_FOR_FULL_MATRIX:
+            raise InputError(
+                f"This needs the covariance of all {size:,} parameters, which is too large to "
+                "hold. Use cov_params(columns=[...]) or draws from sample()."
+            )
+        return self.covariance_of(np.eye(size))
+
+    def row_covariances(self, predictors: Predictors) -> Array:
+        pairs = list(zip(predictors.matrices, predictors.places, strict=True))
+        found = np.empty((predictors.n_rows, len(pairs), len(pairs)))
+        for a, (left, here) in enumerate(pairs):
+            for b, (right, there) in enumerate(pairs[: a + 1]):
+                assert isinstance(here, slice)
+                assert isinstance(there, slice)
+                found[:, a, b] = found[:, b, a] = self.paired(left, here, right, there)
+        return found
+
+    def affordable(self, count: int) -> int:
+        """`count`, halved until that many points fit in memory."""
+        while count > _FEWEST_POINTS and count * len(self.mean) > _MOST_POINT_VALUES:
+            count //= 2
+        return count
