@@ -23,6 +23,7 @@ _PROBES = 8
 _PROBE_SDS = 3.0
 # A cubic's value at three sds is seven times its root mean square under the Gaussian.
 _PROBE_TO_RMS = 1 / 7
+_MOST_ALONG_AXES, _DRAW_SDS = 3, 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +59,7 @@ def _remainders(likelihood: Likelihood, about: Expansion, rng: np.random.Generat
         # A few random directions tell each predictor's sd well enough, at a fraction of the cost.
         root = root @ rng.standard_normal((len(root), _PROBES)) / np.sqrt(_PROBES)
     steps = np.vstack([about.origin, about.step, _PROBE_SDS * root.T])
+    draw = _DRAW_SDS * about.curvature.root @ np.random.default_rng(0).choice([-1, 1], len(root))
 
     def of_block(block: Block) -> Array:
         term = likelihood.term(block)
@@ -67,6 +69,10 @@ def _remainders(likelihood: Likelihood, about: Expansion, rng: np.random.Generat
             eta[0] = eta[0] + term.predictors.offset
         moves = [np.copysign(np.sqrt(np.einsum("rn,rn->n", v[1:], v[1:])), v[-1]) for v in along]
         jet = term.jet(eta, 2)
+        if many := len(eta) > _MOST_ALONG_AXES:
+            # Many predictors are correlated, so follow one draw from the posterior instead.
+            sizes = sum(np.abs(jet.hessian[a][a] * move**3) for a, move in enumerate(moves))
+            moves = term.predictors.along(draw)
         linear = sum(slope * move for slope, move in zip(jet.gradient, moves, strict=True))
         level = jet.value + sum(
             bend * (move * other / 2)
@@ -76,9 +82,19 @@ def _remainders(likelihood: Likelihood, about: Expansion, rng: np.random.Generat
         ahead = term.jet([at + move for at, move in zip(eta, moves, strict=True)], 0).value
         behind = term.jet([at - move for at, move in zip(eta, moves, strict=True)], 0).value
         worst = np.maximum(np.abs(ahead - level - linear), np.abs(behind - level + linear))
-        return np.fmin(worst * _PROBE_TO_RMS, 1.0)
+        return np.fmin(_evened(worst / _DRAW_SDS**3, sizes) if many else worst * _PROBE_TO_RMS, 1.0)
 
     return np.concatenate(likelihood.problem.rows.map(of_block))
+
+
+def _evened(remainders: Array, sizes: Array) -> Array:
+    """Remainders from one draw, raised to what is usual for each row's size.
+
+    One that is small by chance would otherwise give its row a huge weight.
+    """
+    ratios = np.nan_to_num(remainders / sizes, posinf=0)
+    usual = np.sqrt(np.mean(np.minimum(ratios, np.quantile(ratios, 0.99)) ** 2))
+    return np.maximum(usual * sizes, remainders / 3)
 
 
 def _chances(remainders: Array, wanted_variance: float, most: float) -> tuple[Array, float]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, reduce
+from functools import cached_property, lru_cache, reduce
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from bayesglm.design.predictors import Predictors
 from bayesglm.posterior.rules import normal_rule
 
 _MOST_FOR_PRODUCT_RULE = 3
+_CACHED_VALUES = 2**16
 
 
 def average_rows(
@@ -48,6 +49,14 @@ def average_rows(
         # Nodes on the axes miss mixed fourth derivatives, which the Hessians do see.
         both = curvatures[:, :, 0] + hessians
         value = jet.value[0].sum() + np.einsum("abn,nab->", both, covariances) / 4
+        along = (scored @ curvatures).reshape(-1, count, n_rows).transpose(2, 0, 1)
+        third = np.ascontiguousarray(along) @ np.ascontiguousarray(inverse.transpose(2, 0, 1))
+        return (
+            value,
+            weights @ slopes,
+            hessians,
+            np.moveaxis(third.reshape(-1, *[count] * 3), 0, -1),
+        )
     third = np.einsum("abkn,kcn->abcn", scored @ curvatures, inverse)
     return value, weights @ slopes, hessians, third
 
@@ -82,9 +91,19 @@ class Cubic:
         if count == 1:
             return [self.third[0, 0, 0] * first[0] * second[0]]
         shape = len(first[0]), n_rows
-        left, right = _stacked(first, shape).T, _stacked(second, shape).T
-        once = left @ np.ascontiguousarray(self.third.reshape(count, -1, n_rows).transpose(2, 0, 1))
-        return list(np.einsum("nrab,nrb->arn", once.reshape(n_rows, -1, count, count), right))
+        left = np.ascontiguousarray(_stacked(first, shape).T)
+        right = left if second is first else np.ascontiguousarray(_stacked(second, shape).T)
+        found = np.empty((count, *shape))
+        step = max(_CACHED_VALUES // (shape[0] * count * count), 1)
+        for rows in (slice(at, at + step) for at in range(0, n_rows, step)):
+            once = (left[rows] @ self._by_row[rows]).reshape(-1, shape[0], count, count)
+            found[..., rows] = np.einsum("nrab,nrb->nra", once, right[rows]).T
+        return list(found)
+
+    @cached_property
+    def _by_row(self) -> Array:
+        count, n_rows = self.third.shape[2:]
+        return np.ascontiguousarray(self.third.reshape(count, -1, n_rows).transpose(2, 0, 1))
 
     def _batches(self, total: int) -> list[slice]:
         size = max(40_000 // self.predictors.n_rows, 16)

@@ -37,12 +37,15 @@ class Separation:
         How many rows are predicted perfectly; for several classes, have a class ruled out.
     complete : bool
         Whether the outcome of every row that was searched is predicted perfectly.
+    classes : bool
+        Whether the response has more than two classes.
     """
 
     terms: tuple[str, ...]
     direction: Array
     rows: int
     complete: bool
+    classes: bool = False
 
     def __str__(self) -> str:
         kind = "Complete" if self.complete else "Quasi-complete"
@@ -50,6 +53,10 @@ class Separation:
         if len(self.terms) < 2:
             subject = f"{listing(self.terms) if self.terms else 'the intercept'} predicts"
         rows = f"{self.rows:,} row{'s' * (self.rows != 1)}"
+        if self.classes and not self.complete:
+            return (
+                f"{kind} separation: {subject} perfectly, for {rows}, a class that each is not in"
+            )
         return f"{kind} separation: {subject} the outcome of {rows} perfectly"
 
 
@@ -129,7 +136,11 @@ def find_separation(model: GLM, chosen: Array, ignored: Array | None = None) -> 
             used = np.unique(numbers[(np.abs(found) > 1e-9 * np.abs(found).max()) & (numbers >= 0)])
             complete = ignored is None and bool(settled.all())
             return Separation(
-                tuple(names[at] for at in used), trial[0], int(helped.sum()), complete
+                tuple(names[at] for at in used),
+                trial[0],
+                int(helped.sum()),
+                complete,
+                len(model.response.levels or ()) > 2,
             )
         candidates = np.flatnonzero(refutes)
         worst = candidates[np.argsort(-refutes[candidates])]

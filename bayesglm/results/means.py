@@ -5,14 +5,18 @@ from __future__ import annotations
 from functools import partial
 
 import numpy as np
+from scipy import special
 
 from bayesglm.arrays import Array
+from bayesglm.posterior.rules import normal_rule
 from bayesglm.results.forecast import OUTSIDE, Forecast
 
 # Nodes for a row, and the largest sd of the linear predictor that they integrate accurately.
 # A bounded mean tends to a step, which needs close nodes; any other needs far-reaching ones.
 _FOR_BOUNDED = ((3, 0.2), (12, 0.9), (48, 2.5), (400, np.inf))
 _FOR_UNBOUNDED = ((3, 0.15), (12, 0.9), (40, np.inf))
+# While no predictor has a larger sd, the log odds of each class are as good as Normal.
+_NORMAL_LOG_ODDS = 0.15
 
 
 def linear_means(forecast: Forecast) -> Array:
@@ -33,7 +37,7 @@ def expected_means(forecast: Forecast) -> Array:
 def mean_moments(forecast: Forecast) -> Array:
     """The expectation and sd of each row's mean, stacked."""
     if forecast.source.several_means:
-        return _on_cloud(forecast, None)
+        return _of_classes(forecast, None)
     found = np.full((2, forecast.n_rows), np.nan)
     pending = forecast.inside()
     bounded = np.isfinite(forecast.family.support).all()
@@ -51,7 +55,7 @@ def mean_limits(forecast: Forecast, alpha: float) -> Array:
     """The lower and upper limits of each row's mean, stacked."""
     tails = np.array([alpha / 2, 1 - alpha / 2])
     if forecast.source.several_means:
-        return _on_cloud(forecast, tails)
+        return _of_classes(forecast, tails)
     eta = forecast.in_pieces(forecast.node_count(3), lambda piece: piece.quantile(tails))
     ends = forecast.family.mean([eta])
     return np.where(forecast.inside(), [ends.min(axis=0), ends.max(axis=0)], np.nan)
@@ -89,8 +93,29 @@ def _kept_inside(forecast: Forecast, eta: Array) -> Array:
     return np.where(same_side.all(axis=0), eta, pulled)
 
 
-def _on_cloud(forecast: Forecast, tails: Array | None) -> Array:
+def _of_classes(forecast: Forecast, tails: Array | None) -> Array:
     """The moments of each class's mean, or its quantiles at `tails`: shape (2, classes, n)."""
+
+    def work(piece: Forecast) -> Array:
+        eta = piece.sigma_points()
+        log_odds = special.logit(piece.family.mean(eta))
+        center, sd = log_odds.mean(axis=1), log_odds.std(axis=1)
+        if tails is not None:
+            found = special.expit(center + special.ndtri(tails)[:, None, None] * sd)
+        else:
+            nodes, weights = normal_rule(3)
+            means = special.expit(center[:, None] + nodes[:, None] * sd[:, None])
+            mean = weights @ means
+            spread = np.sqrt(weights @ (means - mean[:, None]) ** 2)
+            found = np.stack([mean / mean.sum(axis=0), spread])
+        narrow = (np.std(eta, axis=1) < _NORMAL_LOG_ODDS).all(axis=0) & np.isfinite(sd).all(axis=0)
+        piece.fill(found, ~narrow, partial(_on_cloud, tails=tails))
+        return found
+
+    return forecast.in_pieces(2 * len(forecast.center) ** 2, work)
+
+
+def _on_cloud(forecast: Forecast, tails: Array | None) -> Array:
     points, weights = forecast.source.cloud
 
     def work(piece: Forecast) -> Array:

@@ -67,6 +67,25 @@ def test_predictions_match_draws(fitted):
     assert fitted.deviance == pytest.approx(-2 * fitted.llf)
 
 
+def test_many_rows_agree_with_their_counts():
+    """Folded rows and narrow predictions, against a few weighted rows and their draws."""
+    rng = np.random.default_rng(0)
+    x = rng.integers(-3, 4, 30_000)
+    utility = np.outer(x, [0, 0.3, -0.3, 0.1, 0.2]) + [0, 0, 0, -1, -4]
+    data = pd.DataFrame({"x": x, "y": (utility + rng.gumbel(size=utility.shape)).argmax(axis=1)})
+    counts = data.value_counts().reset_index()
+    many = bg.glm("y ~ x", data, "categorical").fit()
+    few = bg.glm("y ~ x", counts, "categorical", freq_weights="count").fit("importance")
+    assert (abs(many.params - few.params) < 0.03 * few.bse).all()
+    assert_allclose(many.bse, few.bse, rtol=0.02)
+    assert many.log_marginal_likelihood == pytest.approx(few.log_marginal_likelihood, abs=0.05)
+    draws = many.sample(40_000).to_numpy().reshape(-1, 4, 2)
+    mu = special.softmax(np.pad(draws @ [1, 1], [(0, 0), (1, 0)]), axis=1)
+    found = many.get_prediction({"x": [1]}).summary_frame().to_numpy().reshape(4, 5)
+    expected = [mu.mean(axis=0), mu.std(axis=0), *np.quantile(mu, [0.025, 0.975], axis=0)]
+    assert_allclose((found - expected) / mu.std(axis=0), 0, atol=0.06)
+
+
 def test_a_class_seen_once(iris):
     data = iris.assign(species=["odd", *iris.species[1:]])
     results = bg.glm("species ~ sepal_width", data, "categorical").fit()

@@ -96,13 +96,10 @@ def test_a_fraction_of_zero_is_offered_a_way_out():
     assert bg.glm("I((y * 3 + 0.5) / 4) ~ 1", data, "beta").nobs == 4
 
 
-@pytest.mark.filterwarnings("ignore::bayesglm.BayesGLMWarning")
-def test_an_exact_fit_gives_numbers_or_a_clear_error():
+def test_an_exact_fit_gives_a_clear_error():
     family, data = Gamma(shape=LogNormal(0, 20)), pd.DataFrame({"y": np.full(8, 3.0)})
-    try:
-        assert np.isfinite(bg.glm("y ~ 1", data, family).fit(draws=200).params).all()
-    except BayesGLMError as error:
-        assert "prior" in str(error)
+    with pytest.raises(BayesGLMError, match="fit the response exactly"):
+        bg.glm("y ~ 1", data, family).fit()
 
 
 @pytest.mark.parametrize("shape", [0.02, 1.0, 30.0])
