@@ -1,0 +1,91 @@
+"""What `plot_fit` draws: the fit along one predictor, and the data on the same scale."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesglm.arrays import Array
+from bayesglm.design.rows import Rows
+from bayesglm.errors import UndefinedError
+from bayesglm.results.checks.sample import is_classes
+from bayesglm.results.forecast import Forecast, Source
+from bayesglm.results.means import expected_means, mean_limits
+from bayesglm.results.plugin import PointMass
+from bayesglm.results.predictive import response_limits
+
+if TYPE_CHECKING:
+    from bayesglm.model import GLM
+    from bayesglm.results.results import Results
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """The mean at m points, its 2 x m limits, those of a new response, and some draws of it."""
+
+    mean: Array
+    limits: Array
+    new: Array | None
+    draws: Array
+
+
+def is_rate(model: GLM) -> bool:
+    """Whether the offset multiplies the mean, so that dividing by it makes rows comparable."""
+    family = model.family
+    unbounded = family.support[1] == np.inf
+    return model.rows.observed.offset is not None and family.link.name == "log" and unbounded
+
+
+def responses(model: GLM) -> Array:
+    """Every fitted row's response, per trial or per unit of exposure."""
+    observed = model.rows.observed
+    assert observed.y is not None
+    y = model.family.on_mean_scale(observed.y, observed.size)
+    return y / np.exp(observed.offset) if observed.offset is not None and is_rate(model) else y
+
+
+def curves(
+    results: Results, rows: Rows, alpha: float, predictive: bool, theta: Array
+) -> list[Curve]:
+    """The curve over some rows, or one for each class, with a draw at each row of `theta`."""
+    model, posterior = results.model, results.fit.posterior
+    source = Source(model.family, model.layout, posterior)
+    point = PointMass(posterior.mean) if results.estimates.maximum_likelihood else posterior
+    mean = Source(model.family, model.layout, point).over(rows, expected_means)
+    limits = source.over(rows, lambda forecast: mean_limits(forecast, alpha))
+    draws = np.empty((*mean.shape[:-1], 0, rows.n_rows))
+    if len(theta):
+        draws = source.over(rows, lambda forecast: model.family.mean(forecast.at(theta)))
+    if is_classes(model) and mean.ndim == 2:
+        return [Curve(mean[at], limits[:, at], None, draws[at]) for at in range(len(mean))]
+
+    def new_limits(forecast: Forecast) -> Array:
+        expected = expected_means(forecast)
+        return response_limits(forecast, alpha, expected, mean_limits(forecast, alpha))
+
+    offset = rows.observed.offset
+    unit = np.exp(offset) if offset is not None and is_rate(model) else 1.0
+    try:
+        new = source.over(rows, new_limits) / unit if predictive else None
+    except UndefinedError:  # a user's family need not define a distribution function
+        new = None
+    return [Curve(mean / unit, limits / unit, new, draws / unit)]
+
+
+def binned(x: Array, y: Array, weights: Array, count: int | None) -> tuple[Array, Array]:
+    """Mean x and mean y in `count` bins of about equal weight, or at each level if it is None."""
+    if count is None:
+        bins = x
+    else:
+        step = max(len(x) // 50_000, 1)
+        shares = np.arange(1, count) / count
+        edges = np.quantile(x[::step], shares, weights=weights[::step], method="inverted_cdf")
+        bins = np.searchsorted(edges, x)
+    total = np.bincount(bins, weights)
+    used = total > 0
+    return (
+        np.bincount(bins, weights * x)[used] / total[used],
+        np.bincount(bins, weights * y)[used] / total[used],
+    )

@@ -1,0 +1,2 @@
+def prior_sensitivity(*args):
+    raise NotImplementedError
