@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 
 import numpy as np
@@ -17,13 +18,16 @@ from bayesglm.inference.fit import Fit
 from bayesglm.inference.hyper import routes
 from bayesglm.inference.hyper.conditioning import given
 from bayesglm.inference.hyper.learn import learn
+from bayesglm.inference.kinks import kinked_mode
 from bayesglm.inference.large import structured
 from bayesglm.inference.large.bend import Rowwise, ascend
 from bayesglm.inference.large.row_space import narrowed
+from bayesglm.inference.large.scale import learn_scale
 from bayesglm.inference.log_joint import Likelihood, LogJoint, prior_terms
 from bayesglm.inference.modes import main_mode
 from bayesglm.inference.newton import climb
 from bayesglm.inference.problem import Problem
+from bayesglm.inference.sparse.mode import corner_mode
 from bayesglm.inference.survey import survey
 from bayesglm.posterior.gaussian import Gaussian
 from bayesglm.posterior.large import MOST_FOR_FULL_MATRIX
@@ -66,11 +70,13 @@ def fit(
             return structured.fit(problem, hessian)
         rng = np.random.default_rng(seed)
         if method != "mle" and (narrow := narrowed(problem)) is not None:
-            return narrow.lifted(_learning(narrow.problem, _narrow_posterior, method, draws, rng))
+            route = partial(_narrow_posterior, method=method, draws=draws, rng=rng)
+            return narrow.lifted(_learning(narrow.problem, partial(learn_scale, rng=rng), route))
         require_room(problem)
         if method == "mle":
             return _maximum_likelihood(without_prior(problem))
-        return _learning(problem, _posterior, method, draws, rng)
+        route = partial(_posterior, method=method, draws=draws, rng=rng)
+        return _learning(problem, partial(learn, rng=rng), route)
 
 
 def require_room(problem: Problem) -> None:
@@ -78,25 +84,21 @@ def require_room(problem: Problem) -> None:
     size = problem.layout.size
     if size - problem.layout.designs.count(None) > MOST_FOR_FULL_MATRIX:
         raise InputError(
-            f"A full Hessian of {size:,} parameters takes {size**2 * 8e-9:,.1f} GB, and a fit holds "
-            f"several; the limit is {MOST_FOR_FULL_MATRIX:,} coefficients. Use "
+            f"A full Hessian of {size:,} parameters takes {size**2 * 8e-9:,.1f} GB, and a fit "
+            f"holds several; the limit is {MOST_FOR_FULL_MATRIX:,} coefficients. Use "
             "fit(hessian='diagonal'), 'block' (by term or class) or 'kronecker' (for softmax). "
             "With a few thousand rows at most, Normal priors allow the exact n x n form."
         )
 
 
 def _learning(
-    problem: Problem,
-    route: Callable[[Problem, str, int | None, np.random.Generator], Fit],
-    method: str,
-    draws: int | None,
-    rng: np.random.Generator,
+    problem: Problem, best: Callable[[Problem], Array], route: Callable[[Problem], Fit]
 ) -> Fit:
     """Take a route, with any learned hyperparameters at their best values."""
     if not problem.prior.learned:
-        return route(problem, method, draws, rng)
-    positions, theta = np.array(problem.prior.learned), learn(problem, rng)
-    found = route(given(problem, positions, theta), method, draws, rng)
+        return route(problem)
+    positions, theta = np.array(problem.prior.learned), best(problem)
+    found = route(given(problem, positions, theta))
     return replace(found, posterior=Pinned(found.posterior, positions, theta[positions]))
 
 
@@ -131,8 +133,11 @@ def _posterior(problem: Problem, method: str, draws: int | None, rng: np.random.
 
 def conditional_mode(problem: Problem, start: Array, fixed: Array) -> Array:
     """The mode of the other parameters, with `theta[fixed]` held at the values in `start`."""
-    inner, guess = given(problem, fixed, start), np.delete(start, fixed)
     with working(progress=False):
+        for search in kinked_mode, corner_mode:
+            if (corner := search(problem, start, fixed)) is not None:
+                return corner
+        inner, guess = given(problem, fixed, start), np.delete(start, fixed)
         found, regular = _mode_near(inner, guess)
     if not regular:
         raise FitError(
@@ -192,7 +197,13 @@ def check_options(method: str, seed: int, draws: int | None, hessian: str = "ful
 def working(progress: bool | None) -> Iterator[None]:
     """The conditions for a fit. Routes probe where densities overflow, and check what they find."""
     with np.errstate(all="ignore"), single_threaded_blas(), showing(progress):
-        yield
+        try:
+            yield
+        except np.linalg.LinAlgError as error:
+            raise FitError(
+                "The posterior is too lopsided to compute with, as when the terms fit the "
+                "response exactly. Use tighter priors, or fix the extra parameter."
+            ) from error
 
 
 def _maximum_likelihood(problem: Problem) -> Fit:

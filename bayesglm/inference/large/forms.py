@@ -47,7 +47,9 @@ def groups_of(problem: Problem, form: str) -> list[slice]:
             f"hessian={form!r} needs blocks of up to {widths.max():,} coefficients, which are too "
             "large to hold. Use hessian='diagonal'."
         )
-    return [group for group, width in zip(groups, widths, strict=True) if width > 1 or form != "block"]
+    return [
+        group for group, width in zip(groups, widths, strict=True) if width > 1 or form != "block"
+    ]
 
 
 def gaussian(bend: Bend, form: str, groups: Sequence[slice]) -> Factored:

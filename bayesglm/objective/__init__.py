@@ -1,0 +1,1 @@
+"""A posterior for any log density."""
