@@ -1,2 +1,217 @@
-def prior_sensitivity(*args):
-    raise NotImplementedError
+"""How far the conclusions rest on the prior: refits with its scales widened and narrowed."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from bayesglm.arrays import Array
+from bayesglm.errors import AccuracyWarning, InputError, UndefinedError
+from bayesglm.inference import ladder
+from bayesglm.inference.fit import Fit
+from bayesglm.results.arguments import check_alpha
+from bayesglm.results.checks.findings import Findings, listed
+from bayesglm.results.checks.rescale import has_scales, movable_scales, rescaled
+from bayesglm.results.digits import percent, probability, to_spread
+from bayesglm.results.estimates import Estimates
+
+if TYPE_CHECKING:
+    from bayesglm.results.results import Results
+
+# An estimate rests on the prior if its median or a limit moves by this many posterior sds.
+NOTABLE = 0.5
+_MOST_FACTORS, _WIDEST = 20, 1000
+_MOST_PRINTED = 12
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sensitivity(Findings):
+    """The outcome of `Results.prior_sensitivity`.
+
+    Attributes
+    ----------
+    table : DataFrame
+        By parameter and factor: the `median`, `lower`, `upper` and `prob_positive`, and `shift`,
+        the largest move of the median or a limit, in posterior sds of the original fit.
+    notes : tuple of str
+        The conclusions in plain words.
+    evidence : DataFrame
+        By factor: `log_marginal_likelihood`, its `se`, its `change`, and whether the fit and its
+        evidence are `reliable`. The evidence is NaN under a flat prior.
+    sensitive : tuple of str
+        The parameters whose `shift` exceeds one half, the most affected first.
+    alpha : float
+    """
+
+    evidence: pd.DataFrame
+    sensitive: tuple[str, ...]
+    alpha: float
+
+    def most_affected(self, count: int) -> list[str]:
+        """The `count` parameters that move most, in the model's order."""
+        shifts = self.table["shift"].groupby(level=0, sort=False).max()
+        return list(shifts.index[shifts.rank(method="first", ascending=False) <= count])
+
+    def _layout(self) -> tuple[str, list[list[str]]]:
+        tails = percent(self.alpha / 2), percent(1 - self.alpha / 2)
+        rows = [["", "scale", "median", *tails, "P(>0)", "shift (sd)"]]
+        names, total = self.most_affected(_MOST_PRINTED), len(self.table) // len(self.evidence)
+        for name in names:
+            part = self.table[self.table.index.get_level_values(0) == name].droplevel(0)
+            spread = (part["upper"] - part["lower"])[1.0] / 4
+            for at, (factor, *values, positive, shift) in enumerate(part.itertuples()):
+                numbers = [*to_spread(values, spread), probability(positive)]
+                moved = "" if factor == 1 else f"{shift:.2f}"
+                rows.append(["" if at else name, f"x{factor:g}", *numbers, moved])
+        cut = f": the {len(names)} most affected of {total:,}" if len(names) < total else ""
+        return f"Sensitivity to the scale of the prior{cut}", rows
+
+
+def prior_sensitivity(
+    results: Results,
+    factors: float | Iterable[float] = (0.5, 2),
+    *,
+    alpha: float = 0.05,
+    method: str = "auto",
+    seed: int = 0,
+    hessian: str = "full",
+) -> Sensitivity:
+    """Refit with the coefficients' priors narrowed and widened, and report what changes.
+
+    Where a prior's scale is unknown, its hyperprior moves instead. The priors of the family's own
+    parameters, such as sigma, stay as they are.
+
+    Parameters
+    ----------
+    factors : float or list of float
+        What the scales are multiplied by, from 0.001 to 1,000. Each costs one fit.
+    alpha : float
+        The probability outside each equal-tailed interval.
+    method, seed, hessian
+        As for `GLM.fit`.
+
+    Returns
+    -------
+    Sensitivity
+        It prints as a report, and holds a `table`, the `evidence`, the names of the `sensitive`
+        parameters, and `notes`.
+
+    Warns
+    -----
+    AccuracyWarning
+        If a refit falls short of the accuracy targets.
+    """
+    check_alpha(alpha)
+    model, scales = results.model, _checked(factors)
+    if "mle" in (results.method, method):
+        raise UndefinedError('method="mle" uses no prior to vary. Fit with method="auto".')
+    if not has_scales(model.prior):
+        raise UndefinedError(
+            "The coefficients' priors are flat or learned: none has a scale to vary."
+        )
+
+    def refit(factor: float) -> Fit:
+        # Like is compared with like: a rough fit beside accurate ones would seem to move.
+        if factor == 1 and method == "auto" and results.fit.check.passed:
+            return results.fit
+        problem = replace(model.problem, prior=rescaled(model.prior, factor))
+        return ladder.fit(problem, method, seed=seed, hessian=hessian)
+
+    fits, base, kept = [refit(factor) for factor in scales], scales.index(1), _comparable(results)
+    levels = np.array([0.5, alpha / 2, 1 - alpha / 2])
+    each = [Estimates(model, fit) for fit in fits]
+    found = np.array([[*one.quantile(levels), one.prob_positive()] for one in each])[..., kept]
+    # This sd comes from the interval, and so exists under heavy tails too.
+    sd = (found[base, 2] - found[base, 1]) / (2 * special.ndtri(levels[2]))
+    moves = abs(found[:, :3] - found[base, :3]).max(axis=1)
+    shifts = np.divide(moves, sd, out=np.zeros_like(moves), where=sd > 0)
+    names = np.array(results.estimates.names, dtype=object)[kept]
+    table = pd.DataFrame(
+        np.concatenate([found, shifts[:, None]], axis=1).transpose(2, 0, 1).reshape(-1, 5),
+        pd.MultiIndex.from_product([names, scales], names=["parameter", "factor"]),
+        ["median", "lower", "upper", "prob_positive", "shift"],
+    )
+    evidence = _evidence(fits, scales)
+    notes = [*_conclusions(names, found, shifts, alpha), *_cautions(results, evidence)]
+    if rough := [f"x{s:g}" for s, fit in zip(scales, fits, strict=True) if not fit.check.passed]:
+        notes.insert(
+            0, f"The fit at scale {listed(rough)} failed its accuracy check, and is rough."
+        )
+        warnings.warn(notes[0], AccuracyWarning, stacklevel=2)
+    worst = shifts.max(axis=0)
+    sensitive = tuple(names[at] for at in np.argsort(-worst) if worst[at] > NOTABLE)
+    return Sensitivity(table, tuple(notes), evidence, sensitive, alpha)
+
+
+def _checked(factors: Any) -> list[float]:
+    given = list(factors) if isinstance(factors, Iterable) else [factors]
+    valid = all(isinstance(each, Real) and 1 / _WIDEST <= each <= _WIDEST for each in given)
+    if not (valid and 0 < len(set(given) - {1}) <= _MOST_FACTORS):
+        raise InputError(
+            f"factors must be up to {_MOST_FACTORS} numbers from {1 / _WIDEST:g} to {_WIDEST:,} "
+            f"other than 1, such as (0.5, 2); got {factors!r}."
+        )
+    return sorted({1.0, *map(float, given)})
+
+
+def _comparable(results: Results) -> Array:
+    """Which parameters mean the same in every refit: all but scales that the factor multiplies."""
+    prior = results.model.prior
+    same = {*movable_scales(prior), *(part.shifted_by for part in prior.joint.parts)}
+    same -= set(prior.joint.learned)
+    return np.array([g.kind != "hyper" or g.place.start in same for g in results.estimates.groups])
+
+
+def _evidence(fits: list[Fit], scales: list[float]) -> pd.DataFrame:
+    found = [fit.evidence for fit in fits]
+    value, se = np.array([(each.value, each.se) if each else (np.nan,) * 2 for each in found]).T
+    reliable = [f.check.passed and not (e and e.doubt) for f, e in zip(fits, found, strict=True)]
+    columns = {"log_marginal_likelihood": value, "se": se, "change": value - value[scales.index(1)]}
+    return pd.DataFrame(columns | {"reliable": reliable}, pd.Index(scales, name="factor"))
+
+
+def _conclusions(names: Array, found: Array, shifts: Array, alpha: float) -> Iterator[str]:
+    worst = shifts.max(axis=0)
+    order = np.argsort(-worst)
+    moved, steady = order[worst[order] > NOTABLE], worst <= NOTABLE
+    if len(moved):
+        yield (
+            f"The size of {listed(list(names[moved]))} rests on the prior: a median or limit moves "
+            f"by up to {worst.max():.1f} posterior sds. Report the prior with "
+            f"{'it' if len(moved) == 1 else 'them'}."
+        )
+    if steady.any():
+        yield (
+            f"No {'other ' if len(moved) else ''}estimate rests on the prior: medians and limits "
+            f"move by {worst[steady].max():.2f} posterior sds at most."
+        )
+    side = (found[:, 1] > 0).astype(int) - (found[:, 2] < 0)
+    changed = (side != side[0]).any(axis=0)
+    interval = f"{percent(1 - alpha)} interval"
+    if changed.any():
+        yield (
+            f"Whether the {interval} excludes zero depends on the prior for "
+            f"{listed(list(names[changed]))}."
+        )
+    else:
+        yield f"Each {interval} excludes zero under all of these priors, or under none."
+
+
+def _cautions(results: Results, evidence: pd.DataFrame) -> Iterator[str]:
+    change = evidence["change"].drop(1.0)
+    if change.notna().all():
+        steps = [f"{value:+z.2f} at x{factor:g}" for factor, value in change.items()]
+        rough = "" if evidence["reliable"].all() else " Some of these figures are rough."
+        yield (
+            f"The log marginal likelihood changes by {listed(steps)}; a Bayes factor changes too, "
+            f"unless both models share the priors concerned.{rough}"
+        )
+    if any(hyper.unknown.law is None for hyper in results.model.prior.hypers):
+        yield "What the prior learns from the data is learned again in each fit."

@@ -1,0 +1,128 @@
+"""The joint posterior of two parameters."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesglm.arrays import Array
+from bayesglm.errors import InputError, UndefinedError
+from bayesglm.plots import style
+from bayesglm.results.arguments import check_probability, display_names, generator, positions_of
+from bayesglm.results.digits import percent
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from bayesglm.results.results import Results
+
+_BATCHES, _BATCH = 20, 2000
+_CELLS = 160
+# The smoothing kernel's sd, as a share of the posterior's.
+_BANDWIDTH = 0.22
+
+
+def plot_joint(
+    results: Results,
+    x: str,
+    y: str,
+    *,
+    probs: float | Iterable[float] = (0.5, 0.8, 0.95),
+    labels: Mapping[str, str] | None = None,
+    seed: int | np.random.Generator = 0,
+    ax: Axes | None = None,
+    fig: Figure | None = None,
+) -> Figure:
+    """Plot the regions of highest posterior density for two parameters.
+
+    Parameters
+    ----------
+    x, y : str
+        The parameters' names.
+    probs : float or list of float
+        The probability inside each contour, at most 0.99.
+    labels : dict, optional
+        Readable names for the parameters.
+    seed : int or Generator
+        The contours are those of smoothed random draws.
+    ax : Axes, optional
+    fig : Figure, optional
+        Where to draw.
+
+    Returns
+    -------
+    Figure
+    """
+    from matplotlib.colors import to_rgba
+    from matplotlib.patches import Patch
+
+    estimates, rng = results.estimates, generator(seed)
+    chosen, names = positions_of([x, y], estimates.names), display_names(labels, estimates.names)
+    if x == y:
+        raise InputError(f"x and y are both {x!r}. For one parameter, use plot_posterior.")
+    shares = list(probs) if isinstance(probs, Iterable) else [probs]
+    for share in shares:
+        check_probability("Each of probs", share, "0.95")
+    if not shares or max(shares) > 0.99:
+        raise InputError(f"probs needs probabilities of at most 0.99; got {probs!r}.")
+    shares = sorted(set(shares), reverse=True)
+    batches = (results.fit.posterior.sample(_BATCH, rng) for _ in range(_BATCHES))
+    draws = np.concatenate([estimates.at(theta)[:, chosen] for theta in batches])
+    for name, values in zip((x, y), draws.T, strict=True):
+        if not np.ptp(np.quantile(values, [0.02, 0.98])) > 0:
+            raise UndefinedError(f"{name} is all but certain of one value, so it has no contours.")
+    grid, density, heights = _density(draws)
+    levels = np.quantile(heights, 1 - np.array(shares)) + 1e-9 * np.arange(1, len(shares) + 1)
+
+    figure, (panel,) = style.panels(1, 1, (4.8, 4.2), ax, fig)
+    fills = [to_rgba(style.BLUE, a) for a in np.linspace(0.15, 0.6, len(shares))]
+    panel.contourf(*grid, density, [*levels, np.inf], colors=fills)
+    panel.contour(*grid, density, levels, colors=style.BLUE, linewidths=0.8)
+    median = estimates.quantile(np.array([0.5]))[0, chosen]
+    (point,) = panel.plot(*median[:, None], "o", color="black", markerfacecolor="white")
+    inside = grid[:, density >= levels[0]]
+    ends = np.stack([inside.min(axis=1), inside.max(axis=1)], axis=1)
+    ends += np.diff(ends) * [-0.1, 0.1]
+    for line in panel.axvline, panel.axhline:
+        line(0, color=style.GREY, linewidth=0.8, linestyle="--", zorder=0)
+    panel.set(xlim=ends[0], ylim=ends[1])
+    panel.set_xlabel(style.label(names[chosen[0]]), **style.PLAIN)
+    panel.set_ylabel(style.label(names[chosen[1]]), **style.PLAIN)
+    panel.locator_params(nbins=6)
+    style.tidy(panel)
+    regions = [(Patch(fc=fill), percent(p)) for fill, p in zip(fills, shares, strict=True)]
+    middle = "estimate" if estimates.maximum_likelihood else "medians"
+    style.legend([panel], [(point, middle), *regions[::-1]])
+    if np.isfinite(estimates.sd[chosen]).all():
+        style.caption([panel], [f"Correlation {np.corrcoef(draws.T)[0, 1]:z.2f}."])
+    return figure
+
+
+def _density(draws: Array) -> tuple[Array, Array, Array]:
+    """A 2 x m x m grid, a smoothed density on it, and that density at each draw.
+
+    The grid follows the draws' correlation, so that a narrow ridge is resolved, and it is
+    stretched in the tails, where draws are scarce.
+    """
+    from scipy import ndimage
+
+    low, center, high = np.quantile(draws, [0.02, 0.5, 0.98], axis=0)
+    scaled = (draws - center) / (high - low)
+    bulk = scaled[(abs(scaled) < 1.5).all(axis=1)]
+    root = np.linalg.cholesky(np.cov(bulk.T) + 1e-14 * np.eye(2))
+    white = np.linalg.solve(root, scaled.T)
+    points = 2 * np.arcsinh(white / 2)
+    ends = np.quantile(points, [0.0005, 0.9995], axis=1).T + np.array([-1, 1])
+    counts, *edges = np.histogram2d(*points, bins=_CELLS, range=ends)
+    cell = np.diff(ends)[:, 0] / _CELLS
+    middles = np.array(np.meshgrid(*((e[1:] + e[:-1]) / 2 for e in edges), indexing="ij"))
+    density = ndimage.gaussian_filter(counts, _BANDWIDTH / cell, mode="constant")
+    density /= np.cosh(middles / 2).prod(axis=0)
+    heights = ndimage.map_coordinates(
+        density, (points - ends[:, :1]) / cell[:, None] - 0.5, order=1
+    )
+    grid = np.einsum("ab,bij->ija", root, 2 * np.sinh(middles / 2)) * (high - low) + center
+    return np.moveaxis(grid, -1, 0), density, heights
