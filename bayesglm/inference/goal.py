@@ -12,6 +12,7 @@ from bayesglm.design.threads import single_threaded_blas
 from bayesglm.inference.fit import Evidence
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.terms import Differentiable
+from bayesglm.priors.tails import heavy_scales
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +43,7 @@ class Reported:
     def of(cls, problem: Problem) -> Reported:
         """Every parameter, and each intercept as it is printed, without centring."""
         size, rows, prior = len(problem.start), problem.rows, problem.prior
-        combinations, momentless = [np.eye(size)], list(problem.momentless)
+        combinations, momentless = [np.eye(size)], [*problem.momentless, *heavy_scales(prior)]
         logged = np.arange(size) >= problem.layout.size
         logged[[part.shifted_by for part in prior.parts if part.shifted_by is not None]] = False
         for design, place in zip(problem.layout.designs, problem.layout.places, strict=True):

@@ -24,6 +24,7 @@ from bayesglm.notes.separation import (
 from bayesglm.notes.subspace import basis, thinned
 from bayesglm.priors.independent import Flat, LocationScale
 from bayesglm.priors.sparse import SparsePrior
+from bayesglm.priors.tails import heavy_scales
 
 if TYPE_CHECKING:
     from bayesglm.model import GLM
@@ -32,8 +33,12 @@ _MOST_PAIRS = 50
 
 
 def missing_moments(model: GLM) -> dict[str, int]:
-    """The coefficients known to have no mean (1), or a mean but no sd (2)."""
-    return {name: 1 if index <= 1 else 2 for name, index in posterior_tails(model).items()}
+    """The parameters known to have no mean (1), or a mean but no sd (2)."""
+    tails, scales = posterior_tails(model), heavy_scales(model.prior.joint)
+    for hyper in model.prior.hypers:
+        if hyper.place.start in scales and not hyper.unknown.hidden:
+            tails[hyper.names[0]] = scales[hyper.place.start]
+    return {name: 1 if index <= 1 else 2 for name, index in tails.items()}
 
 
 def posterior_tails(model: GLM) -> dict[str, float]:

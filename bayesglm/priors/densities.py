@@ -43,6 +43,11 @@ class StandardDensity(ABC):
         """Moments of this order and above do not exist."""
         return math.inf
 
+    @property
+    def exponential_tail(self) -> float:
+        """The rate at which the density falls on the right, which is the tail index of exp(z)."""
+        return math.inf
+
     def evaluate(self, z: Array, order: int) -> Jet:
         """The log density with all constants, and its derivatives up to `order`."""
         gradient = [self._slope(z)] if order > 0 else []
@@ -121,6 +126,10 @@ class LogGammaDensity(StandardDensity):
     shape: float
     power: float = 1.0
 
+    @property
+    def exponential_tail(self) -> float:
+        return -self.shape * self.power if self.power < 0 else math.inf
+
     def _value(self, z: Array) -> Array:
         constant = math.log(abs(self.power)) - math.lgamma(self.shape)
         return self.shape * self.power * z - self._gamma(z) + constant
@@ -143,6 +152,10 @@ class LogGammaDensity(StandardDensity):
 @dataclass(frozen=True)
 class LogCauchyDensity(StandardDensity):
     """The density of log |x| when x is Cauchy: 1 / (pi cosh z)."""
+
+    @property
+    def exponential_tail(self) -> float:
+        return 1.0
 
     def _value(self, z: Array) -> Array:
         return math.log(2 / math.pi) - np.logaddexp(z, -z)

@@ -131,9 +131,19 @@ def test_horseshoe(family):
     assert list(results.summary_frame().index) == ["a", "b", "prior_scale"]
 
 
+def test_a_likelihood_that_is_far_from_quadratic_at_zero():
+    rng = np.random.default_rng(0)
+    x = np.c_[np.ones(100), rng.uniform(-2, 2, (100, 2))]
+    y, family = rng.gamma(5, (3 + x[:, 1]) / 5), bg.families.Gamma(link="identity")
+    results = bg.GLM(y, x, family, prior=SLAB).fit()
+    one, both = (bg.GLM(y, x[:, :k], family, prior=Normal()).fit() for k in (2, 3))
+    odds = both.log_marginal_likelihood - one.log_marginal_likelihood + special.logit(0.3)
+    np.testing.assert_allclose(results.inclusion_probabilities, [1, special.expit(odds)], atol=0.02)
+
+
 def test_many_candidates_are_sampled():
     rng = np.random.default_rng(0)
-    x = rng.normal(size=(60, 18))
+    x = rng.normal(size=(60, 17))
     model = bg.GLM(x[:, :3] @ [1, 0.5, 0.3] + rng.normal(size=60), x, prior=SLAB)
     sampled, exact = model.fit(), model.fit("conjugate")
     assert sampled.method == "mcmc"
@@ -141,6 +151,15 @@ def test_many_candidates_are_sampled():
     np.testing.assert_allclose(
         sampled.inclusion_probabilities, exact.inclusion_probabilities, atol=0.03
     )
+
+
+@pytest.mark.parametrize("prior", [Horseshoe(1.0), Normal(0, bg.priors.HalfCauchy(1.0))])
+def test_the_scale_of_one_coefficient_has_no_sd(prior):
+    results = bg.glm("y ~ a", linear(), prior=prior).fit()
+    row = results.summary_frame().loc["prior_scale"]
+    assert results.diagnostics.reliable
+    assert np.isnan(row["sd"])
+    assert 0 < row["lower"] < row["median"] < row["upper"] < np.inf
 
 
 def test_too_few_draws_are_flagged():

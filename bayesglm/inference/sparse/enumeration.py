@@ -50,7 +50,7 @@ def fit(model: Quadratic, draws: int | None, rng: np.random.Generator) -> Fit:
         log_weights = np.r_[log_weights, height - heights[node, pattern] - np.log(boost[pattern])]
         weights = normalised(log_weights)
         share, error = judge.errors(model, theta, quantities.values(theta), weights, _GROUPS)
-        if share <= 1 or len(theta) >= most or (share <= 2 and len(theta) > 2 * _FIRST_DRAWS):
+        if share <= quantities.slack or len(theta) >= most:
             break
         wanted = min(2 * len(theta), most)
 

@@ -18,6 +18,7 @@ from bayesglm.inference.sparse.evidence import bridged_evidence
 from bayesglm.inference.sparse.moves import State, Sweep, from_prior
 from bayesglm.inference.sparse.quadratic import Quadratic
 from bayesglm.posterior.draws import Draws
+from bayesglm.priors.tails import heavy_scales
 from bayesglm.progress import report
 
 _FAMILIES = 16
@@ -25,11 +26,12 @@ _WINDOWS = (12, 16, 20, 12)
 _FIRST_DRAWS, _MOST_DRAWS = 2**13, 2**17
 _MOST_RHAT = 1.01
 # The work after which rarely included coefficients are judged more leniently, and the limit.
-_EASY_WORK, _WORK = 3e8, 5e9
+_EASY_WORK, _WORK = 1e8, 2e9
 _LENIENT = (
     " For coefficients that are almost surely zero, that is in units of half their standard error"
     " and not of their tiny posterior sd."
 )
+_HEAVY = " The prior's scale has a heavy tail: rely on its median and limits, not its mean and sd."
 
 
 def fit(model: Quadratic, draws: int | None, rng: np.random.Generator) -> Fit:
@@ -66,8 +68,9 @@ def fit(model: Quadratic, draws: int | None, rng: np.random.Generator) -> Fit:
     goal = _goal(model)
     own = Draws(found.values[:, : model.size], found.weights)
     check = verdict(goal, own, figures, _fault(figures["rhat"], share), rng)
-    if lenient and check.passed:
-        check = replace(check, verdict=check.verdict + _LENIENT)
+    if check.passed:
+        heavy = bool(heavy_scales(model.problem.prior, 4))
+        check = replace(check, verdict=check.verdict + _LENIENT * lenient + _HEAVY * heavy)
     heights = np.stack([state.height + state.remainder for state in states], axis=1)
     seed = rng.integers(2**63)
     find = goal.evidence(lambda: bridged_evidence(model, run, heights, np.random.default_rng(seed)))

@@ -10,6 +10,7 @@ from bayesglm.arrays import Array
 from bayesglm.inference.accuracy import monte_carlo_error
 from bayesglm.inference.goal import Reported
 from bayesglm.inference.sparse.quadratic import Quadratic
+from bayesglm.priors.tails import heavy_scales
 
 # What 3.3 standard errors of an inclusion probability must stay within, before the slack.
 _INCLUSION_TARGET, _MARGIN = 0.03, 3.3
@@ -19,7 +20,9 @@ def reported(model: Quadratic) -> Reported:
     """Every parameter that is printed, with the allowance for sparse priors."""
     whole = Reported.of(model.problem)
     kept = np.delete(np.arange(len(whole.logged)), model.local)
-    momentless = tuple(np.flatnonzero(np.isin(kept, whole.momentless)).tolist())
+    # Without a fourth moment, the error of an sd cannot be measured.
+    heavy = [*whole.momentless, *heavy_scales(model.problem.prior, 4)]
+    momentless = tuple(np.flatnonzero(np.isin(kept, heavy)).tolist())
     return replace(
         whole,
         combinations=whole.combinations[kept],

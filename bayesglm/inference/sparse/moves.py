@@ -95,7 +95,7 @@ class Sweep:
         return replace(
             self,
             stride=self.stride * np.exp(rates.shared - 0.35),
-            blocks=np.clip(self.blocks * np.exp(0.75 - rates.scan), 1, len(self.model.sparse)),
+            blocks=np.clip(self.blocks * np.exp(0.7 - rates.scan), 1, len(self.model.sparse)),
             step=np.clip(self.step * np.exp(rates.trajectory - 0.8), 0.01, 1.5),
         )
 
@@ -124,32 +124,38 @@ class Sweep:
     def _scan(self, theta: Array, rng: np.random.Generator) -> tuple[Array, float]:
         """Offer each coefficient a new scale, with that coefficient alone integrated out."""
         model = self.model
-        offered, odds = _local_offers(model, theta, rng)
+        offered, odds, luck = _local_offers(model, theta, rng)
         noise = model.noise_precision(theta) if model.noisy is not None else 0.0
         noisy = model.fixed if model.noisy is None else model.noisy
         own = np.diag(model.fixed)[model.sparse, None] + np.diag(noisy)[model.sparse, None] * noise
         before, after = (
             model.normals(each)[1][:, model.sparse].T ** 2 for each in (theta, offered)
         )
-        # The odds are gain * pull^2 against the hurdle.
+        # The log odds of an offer are gain * pull^2 less the hurdle.
         hurdle = (np.log1p(own * after) - np.log1p(own * before)) / 2 - odds
         before, after = before / (1 + own * before), after / (1 + own * after)
         gain, on = (after - before) / 2, before > 0
         # A coefficient keeps its place within its conditional Normal, or takes a random one.
         stretch = np.sqrt(after / np.where(on, before, np.inf))
         slope = after - before * stretch
-        fresh = np.sqrt(after) * rng.standard_normal(own.shape[:1] + (len(theta),)) * ~on
+        fresh = np.sqrt(after) * rng.standard_normal(after.shape) * ~on
 
         remainder, rates = model.remainder(theta)[0], []
         count = 1 if model.rows is None else round(self.blocks)
+        # Far from its centre the quadratic can be badly wrong, so a few offers barely heed it.
+        chance = 0.0 if model.rows is None else min(0.25, count / len(model.sparse) / 3)
+        trust = np.where(rng.random(after.shape) < chance, 0.1, 1.0)
+        needed = -luck / trust
         for block in np.array_split(rng.permutation(len(model.sparse)), count):
             u, taken = model.padded(theta).T.copy(), np.empty((len(block), len(theta)), bool)
+            ratios = np.empty(taken.shape)
             for index, k in enumerate(block):
                 at = model.sparse[k]
                 pull = own[k] * u[at] - model.fixed[at] @ u
                 if model.noisy is not None:
                     pull -= noise * (noisy[at] @ u)
-                taken[index] = gain[k] * pull * pull > hurdle[k]
+                ratios[index] = gain[k] * pull * pull - hurdle[k]
+                taken[index] = ratios[index] > needed[k]
                 np.copyto(
                     u[at], slope[k] * pull + stretch[k] * u[at] + fresh[k], where=taken[index]
                 )
@@ -157,7 +163,8 @@ class Sweep:
             trial[:, model.sparse[block]] = u[model.sparse[block]].T
             trial[:, local] = np.where(taken.T, offered[:, local], theta[:, local])
             found = model.remainder(trial)[0]
-            accepted = found - remainder > -rng.standard_exponential(len(theta))
+            unheeded = np.where(taken, (1 - trust[block]) * ratios, 0).sum(axis=0)
+            accepted = found - remainder + unheeded > -rng.standard_exponential(len(theta))
             theta[accepted], remainder = trial[accepted], np.where(accepted, found, remainder)
             rates.append(accepted.mean())
         return remainder, float(np.mean(rates))
@@ -219,8 +226,8 @@ def from_prior(model: Quadratic, theta: Array, rng: np.random.Generator) -> Arra
     return drawn
 
 
-def _local_offers(model: Quadratic, theta: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-    """New local hyperparameters, and their prior log odds plus the noise that decides on them."""
+def _local_offers(model: Quadratic, theta: Array, rng: np.random.Generator) -> tuple[Array, ...]:
+    """New local hyperparameters, their prior log odds, and the noise that decides on them."""
     switches, shape = model.problem.prior.switches, theta.shape
     is_switch = np.isin(np.arange(shape[1]), switches)
     nudged = is_switch | (rng.random(shape) < 0.5)
@@ -229,8 +236,8 @@ def _local_offers(model: Quadratic, theta: Array, rng: np.random.Generator) -> t
     offered[:, model.local] = np.where(nudged, near, from_prior(model, theta, rng))[:, model.local]
     odds = nudged * (model.log_priors(offered) - model.log_priors(theta))
     # Logistic noise makes a switch's move a Gibbs draw, which cannot fall into a cycle.
-    odds += np.where(is_switch, rng.logistic(size=shape), rng.standard_exponential(shape))
-    return offered, odds[:, model.local].T
+    luck = np.where(is_switch, rng.logistic(size=shape), rng.standard_exponential(shape))
+    return offered, odds[:, model.local].T, luck[:, model.local].T
 
 
 def _draw_sigma(model: Quadratic, theta: Array, rng: np.random.Generator) -> None:

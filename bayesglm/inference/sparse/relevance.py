@@ -6,6 +6,7 @@ Faul's observation). A swept matrix holds all that each step needs, and changes 
 
 from __future__ import annotations
 
+import math
 import warnings
 
 import numpy as np
@@ -46,18 +47,24 @@ def learn_scales(problem: Problem, rng: np.random.Generator) -> Array:
         gain = sum(tableau.improve() for _ in range(_MOST_PASSES))
         factors = np.log(tableau.variances[model.sparse]) / 2 - np.log(per_spread)
         theta[model.local] = factors.clip(min=-LOG_FACTOR_LIMIT)
-        if len(model.shared):
+        if model.noisy is not None and len(model.shared) == 1:
+            gain += _improve_sigma(model, theta, *tableau.moments())
+        elif len(model.shared):
             gain += _improve_shared(model, theta)
+        _require_noise(model, theta)
         if model.rows is not None:
             model = _averaged(model, theta, 1 / (1 + round_ // 15))
-        if round_ and gain < _SETTLED_NATS:
-            return theta
-    warnings.warn(
-        f"ARD's scales were still moving after {_MOST_ROUNDS} rounds, so they may not maximise the "
-        "evidence. With separated classes, or as many columns as rows, use Horseshoe or SpikeSlab.",
-        AccuracyWarning,
-        stacklevel=2,
-    )
+        if settled := round_ > 0 and gain < _SETTLED_NATS:
+            break
+    kept = int((theta[model.local] > -LOG_FACTOR_LIMIT).sum())
+    doubt = "" if settled else f"ARD's scales were still moving after {_MOST_ROUNDS} rounds."
+    if model.noisy is not None and len(model.local) >= model.count and 2 * kept > model.count:
+        doubt = (
+            f"ARD keeps {kept} columns for {model.count:g} rows, so it fits the noise: sigma and "
+            "the intervals are too small."
+        )
+    if doubt:
+        warnings.warn(f"{doubt} Use Horseshoe or SpikeSlab.", AccuracyWarning, stacklevel=2)
     return theta
 
 
@@ -86,29 +93,37 @@ class _Tableau:
 
     def improve(self) -> float:
         """Set each scale that would gain anything, the most promising first; return the gain."""
-        promised = np.array([self._best(at)[1] for at in self._sparse])
-        order = np.argsort(-promised)[: np.count_nonzero(promised > _NEGLIGIBLE_NATS)]
+        pivots, pulls = np.diag(self._table)[self._sparse], self._table[self._sparse, -1]
+        # Squared z scores; a coefficient that is out of the model needs more than 1 to come in.
+        scores = pulls**2 / np.maximum(np.abs(pivots), 1e-300)
+        order = np.argsort(-scores)
         total = 0.0
-        for at in self._sparse[order]:
+        for at in self._sparse[order[((scores > 1) | (self.variances[self._sparse] > 0))[order]]]:
             variance, gain = self._best(at)
             if gain > _NEGLIGIBLE_NATS:
                 self._set(at, variance)
                 total += gain
         return total
 
+    def moments(self) -> tuple[Array, Array, Array]:
+        """The coefficients in the model, their means less their priors', and their covariance."""
+        on = np.flatnonzero(self.variances > 0)
+        return on, self._table[on, -1], -self._table[np.ix_(on, on)]
+
     def _best(self, at: int) -> tuple[float, float]:
         """One coefficient's best prior variance, and what that adds to the log evidence."""
-        old, precision, pull = self.variances[at], self._table[at, at], self._table[at, -1]
-        if old > 0:
+        old = self.variances.item(at)
+        precision, pull = self._table.item(at, at), self._table.item(at, -1)
+        if old > 0 and precision < 0:
             precision, pull = -1 / precision - 1 / old, -pull / precision
         if not precision > self._floor[at]:
             return 0.0, float(old > 0)
         ratio = pull * pull / precision
-        now = ratio * (1 - 1 / (1 + old * precision)) - np.log1p(old * precision)
+        now = ratio * (1 - 1 / (1 + old * precision)) - math.log1p(old * precision)
         if ratio <= 1:
             # A scale that is on its way to zero gains next to nothing by the last step.
             return 0.0, max(-now / 2, 2 * _NEGLIGIBLE_NATS * (old > 0))
-        return (ratio - 1) / precision, (ratio - 1 - np.log(ratio) - now) / 2
+        return (ratio - 1) / precision, (ratio - 1 - math.log(ratio) - now) / 2
 
     def _set(self, at: int, variance: float) -> None:
         table, old = self._table, self.variances[at]
@@ -123,6 +138,23 @@ class _Tableau:
         table[at, at] = -1 / pivot - (1 / old if old > 0 else 0.0)
 
 
+def _improve_sigma(
+    model: Quadratic, theta: Array, on: Array, mean: Array, covariance: Array
+) -> float:
+    """Take one step in log sigma, from the evidence's exact slope; return the expected gain."""
+    assert model.noisy is not None
+    noise, inner = model.noise_precision(theta[None])[0], model.noisy[np.ix_(on, on)]
+    squares = mean @ inner @ mean + 2 * mean @ model.noisy[on, -1] + model.noisy[-1, -1]
+    misfit, free = noise * squares, model.count - noise * np.vdot(inner, covariance)
+    near = np.tile(theta, (3, 1))
+    near[:, model.size] += [-1e-4, 0, 1e-4]
+    low, middle, high = model.log_priors(near)[:, model.size]
+    slope = misfit - free + (high - low) / 2e-4
+    step = np.clip(slope / (misfit + free + abs(high - 2 * middle + low) / 1e-8), -1, 1)
+    theta[model.size] += step
+    return float(slope * step / 2)
+
+
 def _improve_shared(model: Quadratic, theta: Array) -> float:
     """Move sigma and any other shared hyperparameters towards their peak; return the gain."""
 
@@ -134,6 +166,10 @@ def _improve_shared(model: Quadratic, theta: Array) -> float:
     before = heights(theta[None, model.shared])[0]
     found = peak(heights, theta[model.shared], units(model.problem)[model.shared], 1e-7)
     theta[model.shared] = found.theta
+    return float(found.last.height - before)
+
+
+def _require_noise(model: Quadratic, theta: Array) -> None:
     if model.noisy is not None and model.count * np.exp(2 * theta[model.size]) < (
         1e-12 * model.noisy[-1, -1]
     ):
@@ -141,7 +177,6 @@ def _improve_shared(model: Quadratic, theta: Array) -> float:
             "ARD keeps enough columns to reproduce the response exactly, so sigma falls to zero. "
             "State the noise, as in Gaussian(sigma=1.0), or use Horseshoe or SpikeSlab."
         )
-    return float(found.last.height - before)
 
 
 def _averaged(model: Quadratic, theta: Array, step: float) -> Quadratic:

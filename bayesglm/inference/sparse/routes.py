@@ -17,7 +17,7 @@ from bayesglm.inference.sparse.relevance import learn_scales
 from bayesglm.priors.densities import NormalDensity
 from bayesglm.priors.joint import PriorPart
 
-_MOST_BY_DEFAULT, _MOST_ENUMERATED = 16, 19
+_MOST_BY_DEFAULT, _MOST_ENUMERATED = 16, 18
 _MOST_PARAMETERS = 2000
 _LEARNING_ROUNDS, _LEARNING_DRAWS = 6, 2**14
 
