@@ -116,7 +116,7 @@ def _density(draws: Array) -> tuple[Array, Array, Array]:
     white = np.linalg.solve(root, scaled.T)
     points = 2 * np.arcsinh(white / 2)
     ends = np.quantile(points, [0.0005, 0.9995], axis=1).T + np.array([-1, 1])
-    counts, *edges = np.histogram2d(*points, bins=_CELLS, range=ends)
+    counts, *edges = np.histogram2d(points[0], points[1], bins=_CELLS, range=ends)
     cell = np.diff(ends)[:, 0] / _CELLS
     middles = np.array(np.meshgrid(*((e[1:] + e[:-1]) / 2 for e in edges), indexing="ij"))
     density = ndimage.gaussian_filter(counts, _BANDWIDTH / cell, mode="constant")

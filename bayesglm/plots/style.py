@@ -80,7 +80,8 @@ def label(name: Any, labels: Mapping[Any, str] | None = None, width: int = 48) -
 
 def legend(axes: Sequence[Axes], entries: Sequence[tuple[Artist | tuple[Any, ...], str]]) -> None:
     """A legend above one panel or several, where it hides nothing."""
-    handles, names = [each[0] for each in entries], [shortened(each[1], 40) for each in entries]
+    handles: list[Any] = [each[0] for each in entries]
+    names = [shortened(each[1], 40) for each in entries]
     holder = axes[0].figure
     room = _inches(axes[0]) if len(axes) == 1 else holder.bbox.width / holder.dpi
     widths = sorted((0.55 + 0.068 * len(name) for name in names), reverse=True)

@@ -152,7 +152,7 @@ def prior_sensitivity(
 
 def _checked(factors: Any) -> list[float]:
     given = list(factors) if isinstance(factors, Iterable) else [factors]
-    valid = all(isinstance(each, Real) and 1 / _WIDEST <= each <= _WIDEST for each in given)
+    valid = all(isinstance(each, Real) and 1 / _WIDEST <= float(each) <= _WIDEST for each in given)
     if not (valid and 0 < len(set(given) - {1}) <= _MOST_FACTORS):
         raise InputError(
             f"factors must be up to {_MOST_FACTORS} numbers from {1 / _WIDEST:g} to {_WIDEST:,} "
