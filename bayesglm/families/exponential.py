@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import numpy as np
+
 from bayesglm.arrays import Array
 from bayesglm.families.gamma import Gamma
 from bayesglm.families.moments import Moments
@@ -21,7 +23,7 @@ class Exponential(Gamma):
     shape: ClassVar[float] = 1.0  # type: ignore[misc]
 
     def density(self, y: Array, at: list[Any], size: Array | None) -> Iterator[Any]:
-        return super().density(y, [*at, 0.0], size)
+        return super().density(y, [*at, np.zeros(())], size)
 
     def guess_extras(self, moments: Moments) -> list[float]:
         return []

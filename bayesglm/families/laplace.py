@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,7 @@ class Laplace(RobustFamily):
         yield [[-root * root, (cross := -slope)], [cross, -misfit]]
 
     def rounded(self, y: Array, eta: list[Array], size: Array | None, width: float) -> Jet:
-        return self._jet(lambda *given: _rounded(*given, width), y, eta, size, 2)
+        return self._jet(partial(_rounded, width=width), y, eta, size, 2)
 
     def constant(self, y: Array, size: Array | None) -> Array:
         return np.full(np.shape(y), 0.5) * np.log(1 if size is None else size) - math.log(2)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -50,7 +50,7 @@ class Tweedie(Family):
 
     def evaluate(self, y: Array, eta: list[Array], size: Array | None, order: int) -> Jet:
         # The series is summed once for all the derivatives wanted, so it must know how many.
-        return self._jet(lambda *given: self.density(*given, order), y, eta, size, order)
+        return self._jet(partial(self.density, order=order), y, eta, size, order)
 
     def density(
         self, y: Array, at: list[Array], size: Array | None, order: int = 2

@@ -71,7 +71,9 @@ def _remainders(likelihood: Likelihood, about: Expansion, rng: np.random.Generat
         jet = term.jet(eta, 2)
         if many := len(eta) > _MOST_ALONG_AXES:
             # Many predictors are correlated, so follow one draw from the posterior instead.
-            sizes = sum(np.abs(jet.hessian[a][a] * move**3) for a, move in enumerate(moves))
+            sizes = np.abs([jet.hessian[a][a] * move**3 for a, move in enumerate(moves)]).sum(
+                axis=0
+            )
             moves = term.predictors.along(draw)
         linear = sum(slope * move for slope, move in zip(jet.gradient, moves, strict=True))
         level = jet.value + sum(

@@ -33,7 +33,8 @@ class _Rounded:
     smooth = True
 
     def evaluate(self, y: Array, eta: list[Array], size: Array | None, order: int) -> Jet:
-        return Jet(*self.family.rounded(y, eta, size, self.width)[: order + 1])
+        jet = self.family.rounded(y, eta, size, self.width)
+        return Jet(jet.value, jet.gradient if order else (), jet.hessian if order > 1 else ())
 
 
 def kinked_mode(problem: Problem, start: Array, fixed: Array) -> Array | None:

@@ -128,7 +128,7 @@ def simulate(
         # Code -1, for a row without an answer, picks the missing value at the end.
         labels = pd.Index([*_classes(model), np.nan] if np.isnan(found).any() else _classes(model))
         found = labels.to_numpy()[np.nan_to_num(found, nan=-1).astype(np.intp)]
-    return pd.DataFrame(found.T, target.index, columns, copy=False)
+    return pd.DataFrame(found.T, target.index, columns, found.dtype, copy=False)
 
 
 def log_predictive_density(model: GLM, posterior: Posterior, target: Target) -> pd.Series:

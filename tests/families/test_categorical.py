@@ -71,7 +71,7 @@ def test_many_rows_agree_with_their_counts():
     """Folded rows and narrow predictions, against a few weighted rows and their draws."""
     rng = np.random.default_rng(0)
     x = rng.integers(-3, 4, 30_000)
-    utility = np.outer(x, [0, 0.3, -0.3, 0.1, 0.2]) + [0, 0, 0, -1, -4]
+    utility = np.outer(x, [0, 0.3, -0.3, 0.1, 0.2]) - np.array([0, 0, 0, 1, 4])
     data = pd.DataFrame({"x": x, "y": (utility + rng.gumbel(size=utility.shape)).argmax(axis=1)})
     counts = data.value_counts().reset_index()
     many = bg.glm("y ~ x", data, "categorical").fit()
