@@ -124,7 +124,10 @@ def test_unknown_sigma_matches_quadrature_over_the_kernel():
     assert res.log_marginal_likelihood == pytest.approx(np.log(mass.sum() * 18 / 1999), abs=1e-8)
 
 
-@pytest.mark.parametrize(("family", "method"), [("gaussian", "auto"), ("binomial", "laplace")])
+@pytest.mark.parametrize(
+    ("family", "method"),
+    [("gaussian", "auto"), (Gaussian(sigma=2), "auto"), ("binomial", "laplace")],
+)
 def test_the_quick_search_learns_the_same_scale(family, method, monkeypatch):
     x, y, _ = data(n=30, p=210)
     model = bg.GLM(y > 0 if family == "binomial" else y, x, family, prior=Normal(0, "learn"))

@@ -66,10 +66,11 @@ def narrowed(problem: Problem) -> Narrowed | None:
     # An intercept's prior may involve the slopes, so its combination joins the rows.
     extra = [_long_rows(each, prior.size)[:, : vectors * width] for each in touching]
     matrix = rows.take(slice(0, rows.n_rows)).matrices[0]
-    spanned = np.vstack([matrix.to_array(), *(each.reshape(-1, width) for each in extra)])
-    spanned = np.ascontiguousarray(spanned)[:, alike]
-    spanned *= scales[0, alike]
-    orthogonal, upper = qr(spanned.T, overwrite_a=True, mode="economic", check_finite=False)
+    spanned = matrix.to_array().T[alike]
+    if extra:
+        spanned = np.hstack([spanned, *(each.reshape(-1, width).T[alike] for each in extra)])
+    spanned *= scales[0, alike, None]
+    orthogonal, upper = qr(spanned, overwrite_a=True, mode="economic", check_finite=False)
     axes = np.zeros((width, rank))
     axes[alike] = orthogonal
     space = RowSpace(locs[0] * alike, scales[0] * alike, axes, np.flatnonzero(~alike), vectors)
