@@ -36,7 +36,7 @@ def bridge_evidence(
             offered = proposal.draw(max(len(at_offers), 4096), rng)
             ratios = target.evaluate(offered, 0)[0] - proposal.log_density(offered)
             at_offers = np.concatenate([at_offers, ratios])
-            value, variance = _bridge(at_draws, at_offers)
+            value, variance = bridge_estimate(at_draws, at_offers)
             if variance < 2 * 0.011**2 or len(at_offers) >= _MOST_OFFERED:
                 break
         estimates.append((value, variance))
@@ -44,7 +44,7 @@ def bridge_evidence(
     return Evidence(float(values.mean()), float(np.sqrt(variances.sum()) / 2))
 
 
-def _bridge(at_draws: Array, at_offers: Array) -> tuple[float, float]:
+def bridge_estimate(at_draws: Array, at_offers: Array) -> tuple[float, float]:
     """The estimate and its variance, from log ratios of target to proposal at both samples."""
     # Draws from a chain are worth about half as many independent ones.
     balance = np.log(at_draws.size / 2 / at_offers.size)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit, log_expit
 
 from bayesglm.arrays import Array
-from bayesglm.inference.bridge import _bridge
+from bayesglm.inference.bridge import bridge_estimate
 from bayesglm.inference.fit import Evidence
 from bayesglm.inference.sparse.conditional import completed
 from bayesglm.inference.sparse.quadratic import Quadratic
@@ -35,7 +35,7 @@ def bridged_evidence(
             offered, height = completed(model, law.draw(max(len(at_offers), 2048), rng), rng)
             ratios = height + model.remainder(offered)[0] - law.log_density(offered)
             at_offers = np.concatenate([at_offers, np.where(ratios < np.inf, ratios, -np.inf)])
-            value, variance = _bridge(at_draws, at_offers)
+            value, variance = bridge_estimate(at_draws, at_offers)
             if variance < 2 * 0.015**2 or len(at_offers) >= _MOST_OFFERED:
                 break
         estimates.append((value, variance))
