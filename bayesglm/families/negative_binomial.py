@@ -11,6 +11,7 @@ from scipy import special
 from bayesglm.arrays import Array
 from bayesglm.design.response import RawResponse
 from bayesglm.design.rows import Observations
+from bayesglm.errors import PriorError
 from bayesglm.families.base import Family
 from bayesglm.families.extra import Hyperparameter
 from bayesglm.families.moments import Moments
@@ -100,6 +101,12 @@ class NegativeBinomial(Family):
         return counts(raw, f"{fix} For amounts, use family='tweedie' or 'gamma'.")
 
     def default_prior(self, extra_name: str, observed: Observations) -> Prior:
+        assert observed.y is not None
+        if not observed.y.any():
+            raise PriorError(
+                "The response is always 0, so it says nothing about alpha. Use family='poisson', "
+                "or pass a number as NegativeBinomial(alpha=...)."
+            )
         return LogNormal(loc=math.log(0.1), scale=2.5)
 
     def guess_extras(self, moments: Moments) -> list[float]:

@@ -16,7 +16,7 @@ from bayesglm.arrays import Array
 from bayesglm.families.special import gamma_normalizer
 from bayesglm.links.curves import Curve, quiet
 
-# Beyond this log count, R rises with slope one half to within 1e-9.
+# Beyond this log count (more for a small shape), R rises with slope one half to within 1e-9.
 _SADDLEPOINT = 18.0
 _REACH_SDS = 8.5
 _MOST_TERMS = 1024
@@ -30,7 +30,8 @@ def series(log_count: Array, shape: Array, order: int) -> Array:
     They are stacked, and those above `order` are left out.
     """
     log_count, shape = np.broadcast_arrays(log_count, shape)
-    capped, shapes = np.minimum(log_count, _SADDLEPOINT).ravel(), shape.ravel()
+    cap = _SADDLEPOINT + np.log1p(1 / shape)
+    capped, shapes = np.minimum(log_count, cap).ravel(), shape.ravel()
 
     def work(events: Array, stride: Array, rows: Array) -> Array:
         gap, each = capped[rows] - np.log(events), shapes[rows]
@@ -57,7 +58,7 @@ def series(log_count: Array, shape: Array, order: int) -> Array:
 
     found = _over_events(np.exp(capped), shapes, 1 + shapes, (1, 3, 6)[order], work)
     found = found.reshape(len(found), *shape.shape)
-    found[0] += np.maximum(log_count - _SADDLEPOINT, 0) / 2
+    found[0] += np.maximum(log_count - cap, 0) / 2
     return found
 
 

@@ -86,7 +86,8 @@ def test_a_note_says_when_poisson_would_do():
 
     assert "family='poisson' would do" in notes(np.random.default_rng(1).binomial(50, MU / 50))
     assert "poisson" not in notes(RESPONSES["negative_binomial"])
-    assert "no events" in notes(np.zeros(300))
+    with pytest.raises(BayesGLMError, match="always 0"):
+        notes(np.zeros(300))
 
 
 def test_a_fraction_of_zero_is_offered_a_way_out():
