@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
+from bayesglm.arrays import Array
 from bayesglm.posterior.base import Posterior
 
 
@@ -36,6 +37,13 @@ class Check:
     passed: bool
     verdict: str
     figures: Mapping[str, float] = field(default_factory=dict)
+
+
+class Learned(NamedTuple):
+    """A parameter vector with the best values of learned hyperparameters, and why to doubt them."""
+
+    theta: Array
+    doubt: str = ""
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,7 @@ from bayesglm.arrays import Array
 from bayesglm.design.threads import single_threaded_blas
 from bayesglm.errors import FitError, InputError
 from bayesglm.inference import conjugate, gaussian_routes, rungs
-from bayesglm.inference.fit import Fit
+from bayesglm.inference.fit import Fit, Learned
 from bayesglm.inference.hyper import routes
 from bayesglm.inference.hyper.conditioning import given
 from bayesglm.inference.hyper.learn import learn
@@ -92,13 +92,15 @@ def require_room(problem: Problem) -> None:
 
 
 def _learning(
-    problem: Problem, best: Callable[[Problem], Array], route: Callable[[Problem], Fit]
+    problem: Problem, best: Callable[[Problem], Learned], route: Callable[[Problem], Fit]
 ) -> Fit:
     """Take a route, with any learned hyperparameters at their best values."""
     if not problem.prior.learned:
         return route(problem)
-    positions, theta = np.array(problem.prior.learned), best(problem)
+    positions, (theta, doubt) = np.array(problem.prior.learned), best(problem)
     found = route(given(problem, positions, theta))
+    if doubt:
+        found = replace(found, check=replace(found.check, passed=False, verdict=doubt))
     return replace(found, posterior=Pinned(found.posterior, positions, theta[positions]))
 
 

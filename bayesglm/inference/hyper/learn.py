@@ -10,6 +10,7 @@ from scipy.special import logsumexp
 from bayesglm.arrays import Array
 from bayesglm.errors import FitError
 from bayesglm.inference import conjugate
+from bayesglm.inference.fit import Learned
 from bayesglm.inference.hyper.conditioning import given
 from bayesglm.inference.hyper.outline import Outline, is_linear, outline, units
 from bayesglm.inference.hyper.search import peak
@@ -23,7 +24,7 @@ from bayesglm.inference.sparse import routes as sparse
 from bayesglm.inference.variational import closest_gaussian
 
 
-def learn(problem: Problem, rng: np.random.Generator) -> Array:
+def learn(problem: Problem, rng: np.random.Generator) -> Learned:
     """A parameter vector whose learned entries maximise the evidence.
 
     The evidence is exact for a linear Gaussian model, and Laplace's otherwise.
@@ -53,7 +54,7 @@ def learn(problem: Problem, rng: np.random.Generator) -> Array:
 
     if len(learned):
         theta[learned] = peak(heights, theta[learned], units(problem)[learned], 1e-9).theta
-    return theta
+    return Learned(theta)
 
 
 def _conjugate(problem: Problem, learned: Array) -> Callable[[Array], float]:

@@ -11,6 +11,7 @@ from scipy.special import logsumexp
 from bayesglm.arrays import Array
 from bayesglm.errors import FitError
 from bayesglm.inference import conjugate
+from bayesglm.inference.fit import Learned
 from bayesglm.inference.hyper.conditioning import given
 from bayesglm.inference.hyper.learn import learn
 from bayesglm.inference.hyper.outline import is_linear
@@ -27,7 +28,7 @@ _BELOW, _ABOVE = 14.0, 4.0
 _UNREACHABLE = 1e100
 
 
-def learn_scale(problem: Problem, rng: np.random.Generator) -> Array:
+def learn_scale(problem: Problem, rng: np.random.Generator) -> Learned:
     """What `learn` finds, by Brent's method where a single scale is all there is to learn."""
     from scipy.optimize import minimize_scalar
 
@@ -48,7 +49,7 @@ def learn_scale(problem: Problem, rng: np.random.Generator) -> Array:
     found = minimize_scalar(loss, bounds=(low, high), options={"xatol": 1e-4})
     if found.x > high - 0.01 or found.fun == _UNREACHABLE:
         return learn(problem, rng)
-    return np.r_[problem.start[:at], found.x]
+    return Learned(np.r_[problem.start[:at], found.x])
 
 
 def _exact(problem: Problem) -> Callable[[Problem], float]:

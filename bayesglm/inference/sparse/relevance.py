@@ -7,13 +7,13 @@ Faul's observation). A swept matrix holds all that each step needs, and changes 
 from __future__ import annotations
 
 import math
-import warnings
 
 import numpy as np
 from scipy.linalg import blas
 
 from bayesglm.arrays import Array
-from bayesglm.errors import AccuracyWarning, FitError, InputError
+from bayesglm.errors import FitError, InputError
+from bayesglm.inference.fit import Learned
 from bayesglm.inference.hyper.conditioning import prior_given
 from bayesglm.inference.hyper.outline import units
 from bayesglm.inference.hyper.search import peak
@@ -30,7 +30,7 @@ _MOST_ROUNDS, _MOST_PASSES = 300, 4
 _NEGLIGIBLE_NATS, _SETTLED_NATS = 1e-9, 1e-6
 
 
-def learn_scales(problem: Problem, rng: np.random.Generator) -> Array:
+def learn_scales(problem: Problem, rng: np.random.Generator) -> Learned:
     """A parameter vector whose scales maximise the evidence, with the rest at their peak."""
     if not np.isin(problem.prior.local, problem.prior.learned).all():
         raise InputError(
@@ -63,9 +63,7 @@ def learn_scales(problem: Problem, rng: np.random.Generator) -> Array:
             f"ARD keeps {kept} columns for {model.count:g} rows, so it fits the noise: sigma and "
             "the intervals are too small."
         )
-    if doubt:
-        warnings.warn(f"{doubt} Use Horseshoe or SpikeSlab.", AccuracyWarning, stacklevel=2)
-    return theta
+    return Learned(theta, doubt and f"{doubt} Use Horseshoe or SpikeSlab.")
 
 
 class _Tableau:

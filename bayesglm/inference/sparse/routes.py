@@ -6,9 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesglm.arrays import Array
 from bayesglm.errors import InputError
-from bayesglm.inference.fit import Fit
+from bayesglm.inference.fit import Fit, Learned
 from bayesglm.inference.hyper.outline import is_linear, units
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.sparse import enumeration, gibbs
@@ -46,7 +45,7 @@ def fit(problem: Problem, method: str, draws: int | None, rng: np.random.Generat
     return gibbs.fit(model, draws, rng)
 
 
-def learn(problem: Problem, rng: np.random.Generator) -> Array:
+def learn(problem: Problem, rng: np.random.Generator) -> Learned:
     """A parameter vector whose learned entries maximise the evidence."""
     _require_narrow(problem)
     if np.isin(problem.prior.local, problem.prior.learned).any():
@@ -66,7 +65,7 @@ def learn(problem: Problem, rng: np.random.Generator) -> Array:
         theta[learned] += step / (1 - pull)
         if (np.abs(step) * np.sqrt(pull) < 0.1 * np.sqrt(variance)).all():
             break
-    return theta
+    return Learned(theta)
 
 
 def _require_narrow(problem: Problem) -> None:
