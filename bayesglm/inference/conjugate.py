@@ -100,7 +100,8 @@ class LinearSystem:
             )
         rotation = np.linalg.svd(orthogonal[: len(design)], full_matrices=len(design) < size)[2].T
         noisy, held = np.split(orthogonal @ rotation, [len(design)])
-        noisy = noisy * typical
+        # Directions that the data never see must stay unseen however small sigma is.
+        noisy = noisy * typical * (np.abs(noisy).max(axis=0) > 1e-13)
         given = GivenSigma(
             data.origin,
             solve_triangular(upper, rotation, check_finite=False),

@@ -36,10 +36,10 @@ def models():
     thin = sparse.csr_array(np.where((x > 1.5) | (x == 1), x, 0))
     shifted = {"prior": Normal(0.1, 0.5), "prior_intercept": Normal(1, 3)}
     return {
-        "default": (bg.GLM(y, x, Gaussian(sigma=0.7)), "auto"),
+        "default": (bg.GLM(y, x, Gaussian()), "auto"),
         "known sigma": (bg.GLM(y, x, Gaussian(sigma=0.7), **shifted), "auto"),
         "weights": (bg.GLM(y, x, var_weights=np.arange(1, 16), offset=y**2, **shifted), "auto"),
-        "sparse": (bg.GLM(y, thin, Gaussian(sigma=0.7)), "auto"),
+        "sparse": (bg.GLM(y, thin, Gaussian()), "auto"),
         "logistic": (bg.GLM(y > 0, x, "binomial", **shifted), "laplace"),
         "mixed priors": (
             bg.GLM(y > 0, x, "binomial", prior={"x1": bg.priors.StudentT(7, 0, 1)}),
