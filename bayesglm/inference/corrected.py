@@ -29,6 +29,8 @@ _ALWAYS_SKEWED, _NEGLIGIBLE_SKEWNESS = 64, 0.06
 
 # Up to these sizes, simulated problems stay within half of the accuracy targets.
 LIMITS = {"skewness": 0.35, "kurtosis": 0.35, "widening": 0.08}
+# The derivatives of a heavy-tailed likelihood die away slowly, so more hides beyond the fourth.
+_HEAVY_SHARE = 0.55
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,12 +108,16 @@ class Correction:
     @property
     def small(self) -> bool:
         """Whether the corrections are small enough for what they leave out to be negligible."""
+        return self.within(1.0)
+
+    def within(self, share: float) -> bool:
+        """Whether the corrections have settled, at no more than a share of their limits."""
         return (
             self.settled
             and self.curvature.definite
             and self.curvature.well_conditioned
-            and np.abs(self.skewed[1]).max() <= LIMITS["skewness"]
-            and all(self.figures[name] <= limit for name, limit in LIMITS.items())
+            and np.abs(self.skewed[1]).max() <= share * LIMITS["skewness"]
+            and all(self.figures[name] <= share * limit for name, limit in LIMITS.items())
         )
 
     @cached_property
@@ -212,7 +218,7 @@ def check(survey: Survey, correction: Correction | None) -> Check:
     reason = obstacle(survey)
     if correction is None:
         reason = reason or "the posterior lies close to the edge of the link's domain"
-    elif not reason and correction.small:
+    elif not reason and correction.within(_HEAVY_SHARE if survey.heavy_tailed else 1.0):
         size = correction.figures["skewness"]
         verdict = (
             f"The posterior is close to Gaussian; its skewness, at most {size:.2f}, is allowed for."

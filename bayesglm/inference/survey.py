@@ -27,12 +27,15 @@ class Survey(Goal):
         The modes that hold any mass, heaviest first.
     smooth : bool
         Whether the log density has no kink.
+    heavy_tailed : bool
+        Whether the likelihood may be far from log-concave.
     """
 
     target: Term
     _: KW_ONLY
     modes: tuple[Mode, ...]
     smooth: bool = True
+    heavy_tailed: bool = False
 
     @property
     def multimodal(self) -> bool:
@@ -67,6 +70,7 @@ def survey(problem: Problem, rng: np.random.Generator, textbook: bool = False) -
         rows.error_variance,
         modes=modes,
         smooth=problem.smooth,
+        heavy_tailed=problem.family.heavy_tailed,
     )
 
 

@@ -70,7 +70,7 @@ def _in_tail(extra: ExtraPrior, log_mean: float, log_variance: float) -> bool:
     if abs(slope) * math.sqrt(log_variance) < _NOTICEABLE:
         return False
     with np.errstate(all="ignore"):
-        return not _TAIL < extra.prior.cdf(np.exp(log_mean)) < 1 - _TAIL
+        return not _TAIL < extra.prior.cdf(extra.prior.natural(log_mean)) < 1 - _TAIL
 
 
 def _pull(model: GLM, theta: Array, positions: Array) -> Array:

@@ -61,6 +61,10 @@ class PositivePrior(Prior, ABC):
     def quantile(self, probability: Array | float) -> Array:
         """The inverse of `cdf`."""
 
+    def natural(self, t: Array | float) -> Array:
+        """The parameter, from the unbounded value that stands for it."""
+        return np.exp(t)
+
     def log_density(self, x: Array | float) -> Array:
         """The log density at the positive number `x`."""
         loc, scale, density = self.on_log_scale()
