@@ -20,7 +20,7 @@ KERNELS = {
     "matern12": (0.5, 100.0),
 }
 # By number of inputs: how many waves, and the room between the domain and their zeros, in spans.
-_WAVES = {1: (64, 0.6), 2: (144, 0.4), 3: (256, 0.25)}
+_WAVES: dict[int, tuple[float, float]] = {1: (64, 0.6), 2: (144, 0.4), 3: (256, 0.25)}
 _MOST_CHOSEN_WAVES = 400
 
 
@@ -144,10 +144,10 @@ class Waves:
             margin = 3 * length_scale
             reach = KERNELS[kernel][1] * (np.ptp(domain, axis=0) + 2 * margin) / units / np.pi
             count = reach.prod() * (1, np.pi / 4, np.pi / 6)[inputs - 1]
-        count = round(min(max(count, 16), _MOST_CHOSEN_WAVES))
-        count = count if k is None else basis_size("k", k, 1, least=2)
+        count = min(max(count, 16), _MOST_CHOSEN_WAVES)
+        k = round(count) if k is None else basis_size("k", k, 1, least=2)
         box = domain + np.array([-margin, margin])
-        orders = _slowest(units / np.ptp(box, axis=0), count)
+        orders = _slowest(units / np.ptp(box, axis=0), k)
         return cls(domain, box, orders, spans, kernel, amplitude, length_scale)
 
     @property

@@ -94,7 +94,7 @@ def learn_coding(
     groups = tuple(
         Groups.learn(term, learned, frequency) for term in pooled if term.kind == "group"
     )
-    added = {each.name: each.names for each in (*curves, *groups)}
+    added = {each.name: each.names for each in curves} | {each.name: each.names for each in groups}
     _check_size(plan, learned, {name: len(own) for name, own in added.items()})
     names: list[str] = []
     places, variables, products, sparse = {}, {}, [], []

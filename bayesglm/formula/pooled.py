@@ -82,7 +82,8 @@ def curve_term(tokens: Sequence[Token], scope: Scope) -> Pooled:
     """The term that such a call spells."""
     kind, name = tokens[0].text, spelling(tokens)
     known, most = _CURVES[kind]
-    inputs, by, options, captured = [], [], {}, {}
+    inputs, by, options = [], [], {}
+    captured: dict[str, Any] = {}
     for argument in _arguments(tokens[2:-1]):
         if len(argument) < 3 or argument[1].text != "=":
             if argument[0].kind == "number":

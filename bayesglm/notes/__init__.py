@@ -9,8 +9,9 @@ import numpy as np
 from bayesglm.arrays import Array
 from bayesglm.inference.fit import Fit
 from bayesglm.notes.conflict import conflicting
-from bayesglm.notes.findings import Findings, examine, require_estimate
+from bayesglm.notes.findings import Findings, examine, remarks, require_estimate
 from bayesglm.notes.moments import missing_moments
+from bayesglm.notes.populations import wide_populations
 from bayesglm.notes.resolution import coarse_curves
 from bayesglm.priors.arguments import listing
 from bayesglm.priors.target import Coefficients
@@ -40,7 +41,9 @@ def describe(model: GLM, fit: Fit) -> tuple[str, ...]:
             f"The {subject} in conflict with the data, which point to values that were all but "
             "ruled out. Check the units and scales in prior_summary()."
         )
-    return (*notes, *coarse_curves(model, fit.posterior))
+    for find in coarse_curves, wide_populations, remarks:
+        notes += find(model, fit.posterior)
+    return tuple(notes)
 
 
 def _unpooled(among: Coefficients) -> Array:

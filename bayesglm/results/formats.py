@@ -23,6 +23,7 @@ _LATEX = {character: "\\" + character for character in "#$%&_{}"} | {
     **{character: "{" + character + "}" for character in "[]*`"},
 }
 _NARROWEST_NAMES = 16
+_WORDS = "learned", "pruned"
 
 
 class Section(NamedTuple):
@@ -84,6 +85,7 @@ def _on_point(heading: str, cells: Sequence[str]) -> list[str]:
     """A column padded so that, set to the right, its decimal points line up under its heading."""
     tails = [len(cell) - cell.index(".") if "." in cell else 0 for cell in cells]
     longest = max(tails)
+    tails = [longest if cell in _WORDS else tail for cell, tail in zip(cells, tails, strict=True)]
     padded = [cell + " " * (longest - tail) for cell, tail in zip(cells, tails, strict=True)]
     return [heading + " " * max(longest - max(len(heading) - 2, 3), 0), *padded]
 
@@ -150,7 +152,7 @@ def _latex(text: str) -> str:
 
 
 def _latex_number(cell: str) -> str:
-    if cell in ("", "NaN", "learned", "pruned"):
+    if cell in ("", "NaN", *_WORDS):
         return cell
     power = re.sub(r"e([+-]\d+)", lambda found: rf" \times 10^{{{int(found[1])}}}", cell)
     return "$" + power.replace("inf", r"\infty") + "$"

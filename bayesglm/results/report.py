@@ -76,7 +76,7 @@ def _shortened(formula: str) -> str:
 
 def _modelled(model: GLM) -> str:
     response = model.response
-    if len(model.family.mean_labels) > 1:
+    if model.family.mean_labels != ("",):
         return f"the probability of each class of {response.name}"
     if response.event is not None:
         return f"the probability that {response.name} is {response.event}"

@@ -125,7 +125,11 @@ def test_the_response_cannot_predict_itself(data, formula):
         bg.glm(formula, data)
 
 
-@pytest.mark.parametrize("term", ["(1 | k)", "(x || k)", "(0 + x | g)", "x | k", "I(1 | k)"])
+def test_a_bar_on_integers_makes_groups(data):
+    assert len(bg.glm("y ~ z + (1 | k)", data).fit().group_effects()) == data.k.nunique()
+
+
+@pytest.mark.parametrize("term", ["x | k", "I(1 | k)"])
 def test_a_bar_is_never_a_bitwise_or(data, term):
     with pytest.raises(FormulaError, match=r"1 \| [gk]"):
         bg.glm(f"y ~ z + {term}", data)

@@ -16,6 +16,7 @@ from bayesglm.inference.goal import Goal, Reported
 from bayesglm.inference.hyper.outline import Outline
 from bayesglm.inference.log_joint import Likelihood, LogJoint, prior_terms
 from bayesglm.inference.newton import Curvature
+from bayesglm.inference.problem import Problem
 from bayesglm.inference.proposal import Proposal
 from bayesglm.inference.terms import Differentiable
 from bayesglm.posterior.draws import Draws
@@ -100,6 +101,13 @@ def _add_part(part: PriorPart, theta: Array, gradient: Array | None) -> Array:
     return (jet.value - log_scale).sum(axis=-1)
 
 
+def _slack(problem: Problem) -> float:
+    """The accuracy targets double only under heavy-tailed or sparse priors on coefficients."""
+    parts = [part for part in problem.prior.parts if part.columns[0] < problem.layout.size]
+    hard = (p.density.heavy_tailed or not p.density.smooth or p.local is not None for p in parts)
+    return Reported.of(problem).slack if any(hard) else 1.0
+
+
 def fit(outline: Outline, method: str, draws: int | None, rng: np.random.Generator) -> Fit:
     """Run importance sampling or Hamiltonian Monte Carlo on the standardised log joint."""
     problem, center = outline.problem, outline.theta.copy()
@@ -124,7 +132,7 @@ def fit(outline: Outline, method: str, draws: int | None, rng: np.random.Generat
     variance = outline.rows.error_variance
     goal = Goal(
         target,
-        replace(Reported.of(problem), parameters=target.parameters),
+        replace(Reported.of(problem), parameters=target.parameters, slack=_slack(problem)),
         likelihood.left_out if problem.prior.has_evidence else None,
         replace(target, steady=LogJoint((likelihood, *prior))) if variance else None,
         variance,
