@@ -57,9 +57,12 @@ class Reported:
                     momentless.append(size + len(combinations) - 1)
                 combinations.append(intercept)
         on_coefficients = [part for part in prior.parts if not logged[part.columns].all()]
-        plain = all(part.density.gaussian or not part.density.proper for part in on_coefficients)
+        hard = any(
+            part.density.heavy_tailed or not part.density.smooth or part.local is not None
+            for part in on_coefficients
+        )
         logged = np.r_[logged, np.zeros(len(combinations) - 1, dtype=bool)]
-        return cls(np.vstack(combinations), logged, 1.0 if plain else 2.0, tuple(momentless))
+        return cls(np.vstack(combinations), logged, 2.0 if hard else 1.0, tuple(momentless))
 
     def values(self, points: Array) -> Array:
         """The quantities, up to their units, for each row of `points`."""

@@ -49,7 +49,8 @@ def examine(model: GLM, chosen: list[Array] | None = None) -> Findings:
     too_wide = len(free) > model.rows.n_rows * len(model.family.mean_labels)
     if not len(free) or too_wide or not can_separate(model) or clearly_overlapping(model, free):
         return Findings(aliasing, [], None)
-    levels = pure_levels(model) if len(free) == len(mean.names) else []
+    unpooled = len(mean.names) - mean.columns.pooled().sum()
+    levels = pure_levels(model) if len(free) == unpooled else []
     explained = np.logical_or.reduce([each.rows for each in levels]) if levels else None
     return Findings(aliasing, levels, find_separation(model, free, explained))
 

@@ -83,9 +83,10 @@ def pure_levels(model: GLM) -> list[PureLevels]:
 def _terms(model: GLM) -> list[tuple[str, tuple[str, ...], int]]:
     """Each term, its variables, and how many cells of those the model can fit separately."""
     columns = model.reader.columns[0]
-    behind = {term: model.reader.variables.get(term, ()) for term in columns.terms}
+    terms = {term: place for term, place in columns.terms.items() if term not in columns.pools}
+    behind = {term: model.reader.variables.get(term, ()) for term in terms}
     widths: dict[frozenset[str], int] = {}
-    for term, place in columns.terms.items():
+    for term, place in terms.items():
         key = frozenset(behind[term])
         widths[key] = widths.get(key, 0) + place.stop - place.start
     found = []

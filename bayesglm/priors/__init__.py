@@ -2,6 +2,7 @@
 
 from bayesglm.priors.base import PositivePrior, Prior
 from bayesglm.priors.independent import Cauchy, Flat, Laplace, Normal, StudentT
+from bayesglm.priors.kernel import Kernel
 from bayesglm.priors.multivariate import MultivariateNormal, NormalInverseGamma, ZellnerG
 from bayesglm.priors.positive import (
     Exponential,
@@ -23,6 +24,7 @@ __all__ = [
     "HalfNormal",
     "Horseshoe",
     "InverseGamma",
+    "Kernel",
     "Laplace",
     "LogNormal",
     "MultivariateNormal",

@@ -16,6 +16,8 @@ from bayesglm.posterior.base import Posterior
 from bayesglm.results.arguments import check_alpha, check_draws, generator
 from bayesglm.results.forecast import Forecast, Source
 from bayesglm.results.means import expected_means, linear_means, mean_limits, mean_moments
+from bayesglm.results.new_levels import draw_new_levels, set_apart
+from bayesglm.results.plugin import PointMass
 from bayesglm.results.predictive import log_density, response_limits
 from bayesglm.results.target import Target, response_target
 
@@ -113,13 +115,15 @@ def simulate(
     rng = generator(seed)
     source, rows = Source(model.family, model.layout, posterior), target.rows
     theta = posterior.sample(draws, rng)
+    levels = [] if isinstance(posterior, PointMass) else draw_new_levels(model, rows, theta, rng)
     found = np.empty((draws, rows.n_rows))
     # One generator serves the blocks in order, so this loop is not threaded.
     step = max(1, min(2**18 // draws, *(design.block_rows for design in rows.designs)))
     for first in range(0, rows.n_rows, step):
         forecast = Forecast(source, rows.take(slice(first, first + step)))
         with np.errstate(all="ignore"):
-            drawn = model.family.sample(forecast.at(theta), forecast.size, rng)
+            eta = set_apart(forecast.at(theta), levels, slice(first, first + step))
+            drawn = model.family.sample(eta, forecast.size, rng)
         found[:, first : first + step] = drawn
     found = target.spread(found)
     target.warn_of_gaps(source, found, stacklevel=3)

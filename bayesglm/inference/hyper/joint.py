@@ -16,15 +16,10 @@ from bayesglm.inference.goal import Goal, Reported
 from bayesglm.inference.hyper.outline import Outline
 from bayesglm.inference.log_joint import Likelihood, LogJoint, prior_terms
 from bayesglm.inference.newton import Curvature
-from bayesglm.inference.problem import Problem
 from bayesglm.inference.proposal import Proposal
 from bayesglm.inference.terms import Differentiable
 from bayesglm.posterior.draws import Draws
 from bayesglm.priors.joint import PriorPart
-
-# A dispersion formula's intercept has a prior that is not Normal, yet is held to the plain targets:
-# this leaves 2.5 standard errors inside each of them.
-_DISPERSION_SLACK = 1.3
 
 
 class Cavity(NamedTuple):
@@ -105,13 +100,6 @@ def _add_part(part: PriorPart, theta: Array, gradient: Array | None) -> Array:
     return (jet.value - log_scale).sum(axis=-1)
 
 
-def _slack(problem: Problem) -> float:
-    """The accuracy targets double only under heavy-tailed or sparse priors on coefficients."""
-    parts = [part for part in problem.prior.parts if part.columns[0] < problem.layout.size]
-    hard = (p.density.heavy_tailed or not p.density.smooth or p.local is not None for p in parts)
-    return min(Reported.of(problem).slack, np.inf if any(hard) else _DISPERSION_SLACK)
-
-
 def fit(outline: Outline, method: str, draws: int | None, rng: np.random.Generator) -> Fit:
     """Run importance sampling or Hamiltonian Monte Carlo on the standardised log joint."""
     problem, center = outline.problem, outline.theta.copy()
@@ -136,7 +124,7 @@ def fit(outline: Outline, method: str, draws: int | None, rng: np.random.Generat
     variance = outline.rows.error_variance
     goal = Goal(
         target,
-        replace(Reported.of(problem), parameters=target.parameters, slack=_slack(problem)),
+        replace(Reported.of(problem), parameters=target.parameters),
         likelihood.left_out if problem.prior.has_evidence else None,
         replace(target, steady=LogJoint((likelihood, *prior))) if variance else None,
         variance,
