@@ -30,13 +30,14 @@ def simulate(model: GLM, draws: int = 1000, seed: int | np.random.Generator = 0)
 
     A response is NaN where the drawn coefficients put its mean outside the family's range.
     """
-    check_draws(draws, max(model.rows.n_rows, model.prior.joint.size))
+    index = model.table.index
+    check_draws(draws, max(len(index), model.prior.joint.size))
     rng = generator(seed)
     theta = sampling.sample(model.prior.joint, draws, rng)
-    values = np.empty((model.rows.n_rows, draws))
+    values = np.empty((len(index), draws))
     step = model.rows.designs[0].block_rows
     for first in range(0, len(values), step):
         block = model.rows.take(slice(first, first + step))
         eta = model.layout.predictors(block).at(theta)
         values[first : first + step] = model.family.sample(eta, block.observed.size, rng).T
-    return pd.DataFrame(values, model.table.index, pd.RangeIndex(draws, name="draw"), copy=False)
+    return pd.DataFrame(values, index, pd.RangeIndex(draws, name="draw"), copy=False)

@@ -80,13 +80,18 @@ def _within(
         eta = block.matrices[0].dot(guess) + (0.0 if offset is None else offset)
         return np.minimum(eta - low, high - eta)
 
+    def farthest_out(part: Rows, first: int) -> tuple[Array, Array]:
+        clear = np.concatenate(part.map(clearance))
+        fresh = np.setdiff1d(np.flatnonzero(clear <= 0), chosen - first)
+        worst = fresh[np.argsort(clear[fresh], kind="stable")[:_SAMPLE_ROWS]]
+        return first + worst, clear[worst]
+
     chosen = np.array([], int)
     for _ in range(_MOST_ROUNDS):
-        clear = np.concatenate(rows.map(clearance))
-        fresh = np.setdiff1d(np.flatnonzero(clear <= 0), chosen)
+        fresh, clear = map(np.concatenate, zip(*rows.each_part(farthest_out), strict=True))
         if not len(fresh):
             break
-        worst = fresh[np.argsort(clear[fresh])[:_SAMPLE_ROWS]]
+        worst = fresh[np.argsort(clear, kind="stable")[:_SAMPLE_ROWS]]
         chosen = np.union1d(chosen if len(chosen) else _sample(rows), worst)
         guess, depth = _deepest(rows.take(chosen), domain, room, unit)
         if depth <= 1e-9:

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
+import numpy as np
+
 from bayesglm.arrays import Array, Selection
 from bayesglm.design.base import Design
 from bayesglm.design.matrix import Matrix
@@ -44,6 +46,22 @@ class Observations:
         """The same vectors for some of the rows."""
         vectors = self.y, self.size, self.frequency, self.offset
         return Observations(*(None if vector is None else vector[rows] for vector in vectors))
+
+    def whole(self) -> Observations:
+        """Itself, for work that needs every row at once; refused if they are not in memory."""
+        return self
+
+    def each_part(self, work: Callable[[Observations], Outcome]) -> list[Outcome]:
+        """`work` on each part that can be in memory at once, unless none of its rows count."""
+        return [work(self)]
+
+    def median(self, of: Callable[[Observations], Array]) -> float:
+        """The median of a value for each row, with the rows counted by their frequencies."""
+        values, weights = of(self), self.frequency
+        if weights is None:
+            return float(np.median(values))
+        low, high = np.quantile([values, -values], 0.5, 1, weights=weights, method="inverted_cdf")
+        return float(low - high) / 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,8 +105,22 @@ class Rows:
         matrices = tuple(design.take(rows, center) for design, center in pairs)
         return Block(matrices, self.observed.take(rows))
 
+    def blocks(self, positions: Array | None = None) -> list[Block]:
+        """The rows at some positions, or all rows, in blocks."""
+        if positions is None:
+            return self.map(lambda block: block)
+        step = self.block_rows
+        return [self.take(positions[at : at + step]) for at in range(0, len(positions), step)]
+
+    def each_part(self, work: Callable[[Rows, int], Outcome]) -> Iterator[Outcome]:
+        """`work(part, position of its first row)` for each part that can be in memory at once.
+
+        Here that is all rows. Whatever has a value for every row belongs inside `work`.
+        """
+        yield work(self, 0)
+
     def map(self, work: Callable[[Block], Outcome]) -> list[Outcome]:
-        """`work(block)` for each block, in row order."""
+        """`work(block)` for each block, in row order. Only rows in memory can do this."""
         return [outcome for outcomes in self._run(work, list) for outcome in outcomes]
 
     def sum(self, work: Callable[[Block], tuple[Any, ...]]) -> tuple[Any, ...]:

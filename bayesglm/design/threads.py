@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import TypeVar
 
@@ -50,11 +50,24 @@ def _blas() -> ThreadpoolController:
 # Holds BLAS to one thread and yields the number of threads that the user allowed it.
 single_threaded_blas = _BlasLimit().held
 
+_alone: ContextVar[bool] = ContextVar("alone", default=False)
+
+
+@contextmanager
+def on_one_thread() -> Iterator[None]:
+    """Keep `in_order` from starting threads, in a task that is itself one of many."""
+    token = _alone.set(True)
+    try:
+        with single_threaded_blas():
+            yield
+    finally:
+        _alone.reset(token)
+
 
 def in_order(work: Callable[[Piece], Outcome], pieces: Sequence[Piece]) -> Iterator[Outcome]:
     """Yield `work(piece)` for each piece, in order, whatever the number of threads."""
-    if len(pieces) == 1:
-        yield work(pieces[0])
+    if len(pieces) == 1 or _alone.get():
+        yield from map(work, pieces)
         return
     with single_threaded_blas() as threads, ThreadPoolExecutor(threads) as pool:
         # A short queue bounds the memory held by outcomes, and the wait after Ctrl-C.

@@ -18,7 +18,7 @@ from bayesglm.design.response import RawResponse
 from bayesglm.design.rows import Observations
 from bayesglm.errors import DataError, InputError, PriorError, UndefinedError
 from bayesglm.families.extra import Extra
-from bayesglm.families.moments import Moments
+from bayesglm.families.moments import Moments, as_given, offset_range
 from bayesglm.families.response import Response, counts, require, require_numbers
 from bayesglm.links import Identity, Link, Log, Logit, resolve
 from bayesglm.links.base import snake_case
@@ -248,8 +248,7 @@ class Family(ABC):
 
     def moments(self, observed: Observations) -> Moments:
         """Summaries of the response, for defaults."""
-        assert observed.y is not None
-        moments = Moments.of(observed.y, observed.frequency, observed, self.link)
+        moments = Moments.of(observed, self.link, as_given)
         if self.discrete and moments.mean == 0:  # half an event keeps the log of the mean finite
             return dataclasses.replace(moments, mean=0.5 / moments.count)
         return moments
@@ -291,8 +290,7 @@ class Family(ABC):
         moments = self.moments(observed)
         guesses = zip(self.extras, self.guess_extras(moments), strict=True)
         free = [float(extra.unconstrained(x)) for extra, x in guesses if extra.fixed is None]
-        offset = observed.offset
-        ends = np.zeros(2) if offset is None else np.array([offset.min(), offset.max()])
+        ends = offset_range(observed)
         low, high = self.support
         # Where the response's own mean is out of the link's reach, try ever vaguer ones.
         for mean in moments.mean, abs(moments.mean) + moments.sd, 0.5:

@@ -13,7 +13,7 @@ from bayesglm.design.response import RawResponse
 from bayesglm.design.rows import Observations
 from bayesglm.errors import DataError
 from bayesglm.families.base import Family
-from bayesglm.families.moments import Moments
+from bayesglm.families.moments import Moments, as_given
 from bayesglm.families.response import Response, coded, counts, listed, require
 from bayesglm.links.curves import quiet
 
@@ -97,11 +97,7 @@ class Binomial(Family):
         return _coded(raw, like.levels or (0, 1))
 
     def moments(self, observed: Observations) -> Moments:
-        assert observed.y is not None
-        size, weights = observed.size, observed.frequency
-        if size is not None:  # count trials, so that grouping them changes nothing
-            weights = size if weights is None else size * weights
-        moments = Moments.of(self.on_mean_scale(observed.y, size), weights, observed, self.link)
+        moments = Moments.of(observed, self.link, _per_trial)
         if 0 < moments.mean < 1:
             return moments
         # Half an event, or half a failure, keeps the link of the mean finite.
@@ -109,6 +105,14 @@ class Binomial(Family):
 
     def _complement(self, eta: list[Array]) -> Array:
         return np.exp(next(self.link.log_complement(eta[0])))
+
+
+def _per_trial(observed: Observations) -> tuple[Array, Array | None]:
+    """Proportions counted by their trials, so that grouping the trials changes nothing."""
+    (y, weights), size = as_given(observed), observed.size
+    if size is None:
+        return y, weights
+    return y / size, size if weights is None else size * weights
 
 
 def _trials(size: Array | None) -> Array | float:

@@ -14,6 +14,7 @@ from bayesglm.design.rows import Observations
 from bayesglm.errors import DataError, InputError, UndefinedError
 from bayesglm.families.base import Family
 from bayesglm.families.extra import Extra
+from bayesglm.families.moments import as_given
 from bayesglm.families.response import Response, coded, listed, require
 from bayesglm.links import Softmax
 from bayesglm.links.curves import quiet
@@ -136,8 +137,12 @@ class Categorical(Family):
 
     def start(self, observed: Observations) -> list[float]:
         self._refuse_offset(observed)
-        assert observed.y is not None
-        counts = np.bincount(observed.y.astype(np.intp), observed.frequency, len(self.levels))
+
+        def tally(part: Observations) -> Array:
+            y, weights = as_given(part)
+            return np.bincount(y.astype(np.intp), weights, len(self.levels))
+
+        counts = np.sum(observed.each_part(tally), axis=0)
         eta = self.link(counts + 0.5)
         return (eta if self.symmetric else eta[1:] - eta[0]).tolist()
 

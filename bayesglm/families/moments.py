@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from collections.abc import Callable
+from dataclasses import astuple, dataclass
+from functools import partial
 
 import numpy as np
 
 from bayesglm.arrays import Array
 from bayesglm.design.rows import Observations
 from bayesglm.links import Link
+
+# From some rows to their values on the scale of the mean, and the weights of those.
+Weighted = Callable[[Observations], tuple[Array, Array | None]]
 
 
 @dataclass(frozen=True)
@@ -34,8 +40,25 @@ class Moments:
     size: float
 
     @classmethod
-    def of(cls, y: Array, weights: Array | None, observed: Observations, link: Link) -> Moments:
-        """The summaries of `y`, and of the offset and size that go with it."""
+    def of(cls, observed: Observations, link: Link, weighted: Weighted) -> Moments:
+        """The summaries of the values that `weighted` gives, and of the offset and size."""
+        parts = observed.each_part(partial(_of_part, link, weighted))
+        if len(parts) == 1:
+            return parts[0][0]
+        means, sds, counts, offsets, sizes = np.array([astuple(each) for each, _ in parts]).T
+        count, mean = float(counts.sum()), float(np.average(means, weights=counts))
+        sd = 0.0
+        if sds.any() or np.ptp(means) > 1e-14 * abs(mean):  # a constant's means differ by rounding
+            within, between = sds * np.sqrt(counts - (counts > 1)), (means - mean) * np.sqrt(counts)
+            sd = math.hypot(*within, *between) / math.sqrt(count - (count > 1))
+        size = float(np.average(sizes, weights=[n_rows for _, n_rows in parts]))
+        return cls(mean, sd, count, link.typical_offset(offsets, counts), size)
+
+    @classmethod
+    def of_values(
+        cls, y: Array, weights: Array | None, observed: Observations, link: Link
+    ) -> Moments:
+        """The same for rows in memory."""
         count = float(len(y) if weights is None else weights.sum())
         mean = float(np.average(y, weights=weights))
         reach = float(np.ptp(y if weights is None else y[weights > 0]))
@@ -51,3 +74,28 @@ class Moments:
             0.0 if offset is None else link.typical_offset(offset, weights),
             1.0 if size is None else float(np.average(size, weights=observed.frequency)),
         )
+
+
+def as_given(observed: Observations) -> tuple[Array, Array | None]:
+    """The response, counted by its frequencies."""
+    assert observed.y is not None
+    return observed.y, observed.frequency
+
+
+def offset_range(observed: Observations) -> Array:
+    """The least and greatest offset."""
+    if observed.offset is None:
+        return np.zeros(2)
+    ends = observed.each_part(_offset_ends)
+    return np.array([np.min(ends), np.max(ends)])
+
+
+def _offset_ends(part: Observations) -> tuple[float, float]:
+    assert part.offset is not None
+    return part.offset.min(), part.offset.max()
+
+
+def _of_part(link: Link, weighted: Weighted, part: Observations) -> tuple[Moments, float]:
+    y, weights = weighted(part)
+    n_rows = len(y) if part.frequency is None else part.frequency.sum()
+    return Moments.of_values(y, weights, part, link), n_rows

@@ -14,7 +14,7 @@ from bayesglm.design.rows import Observations
 from bayesglm.errors import PriorError
 from bayesglm.families.base import Family
 from bayesglm.families.extra import Hyperparameter
-from bayesglm.families.moments import Moments
+from bayesglm.families.moments import Moments, as_given
 from bayesglm.families.poisson import LARGE_COUNT, poisson_draws
 from bayesglm.families.response import counts
 from bayesglm.families.special import gamma_normalizer, normalizer_drop
@@ -114,11 +114,16 @@ class NegativeBinomial(Family):
         return [float(np.clip(excess, 0.05, 5))]
 
     def remark(self, extra_name: str, median: float, observed: Observations) -> str | None:
-        assert observed.y is not None
-        y, moments = observed.y, self.moments(observed)
+        def sums(part: Observations) -> Array:
+            y, weights = as_given(part)
+            return np.array([y, y * (y - 1)]) @ (np.ones(len(y)) if weights is None else weights)
+
+        events, pairs = np.sum(observed.each_part(sums), axis=0)
+        if not events:
+            return None
         # The mean of the row that a typical event belongs to.
-        typical = np.average(y * (y - 1), weights=observed.frequency) / moments.mean
-        if not y.any() or (excess := median * max(typical, moments.mean)) > _NEGLIGIBLE_EXCESS:
+        typical = max(pairs / events, self.moments(observed).mean)
+        if (excess := median * typical) > _NEGLIGIBLE_EXCESS:
             return None
         return (
             f"alpha adds only about {excess:.0%} to the Poisson variance, so family='poisson' "

@@ -9,7 +9,7 @@ import numpy as np
 from bayesglm.arrays import Array
 from bayesglm.design.rows import Observations
 from bayesglm.families.base import Family
-from bayesglm.families.moments import Moments
+from bayesglm.families.moments import Moments, as_given
 from bayesglm.priors.base import Prior
 from bayesglm.priors.positive import Exponential
 
@@ -25,10 +25,8 @@ class RobustFamily(Family):
 
     def moments(self, observed: Observations) -> Moments:
         """The median and the scaled median absolute deviation, or the sd where that is zero."""
-        assert observed.y is not None
-        plain, weights = super().moments(observed), observed.frequency
-        center = _median(observed.y, weights)
-        spread = _SD_PER_MAD * _median(np.abs(observed.y - center), weights)
+        plain, center = super().moments(observed), observed.median(lambda part: as_given(part)[0])
+        spread = _SD_PER_MAD * observed.median(lambda part: np.abs(as_given(part)[0] - center))
         return dataclasses.replace(plain, mean=center, sd=spread or plain.sd)
 
     def default_prior(self, extra_name: str, observed: Observations) -> Prior:
@@ -42,10 +40,3 @@ class RobustFamily(Family):
     def _scale(self, eta: list[Array], size: Array | None) -> Array:
         scale = self.extra_values(eta)[0] * np.ones(np.shape(eta[0]))
         return scale if size is None else scale / np.sqrt(size)
-
-
-def _median(values: Array, weights: Array | None) -> float:
-    if weights is None:
-        return float(np.median(values))
-    low, high = np.quantile([values, -values], 0.5, axis=1, weights=weights, method="inverted_cdf")
-    return float(low - high) / 2

@@ -99,7 +99,8 @@ def reduce_rows(rows: Rows, origin: Array) -> LinearData:
     gram, cross, square, count, log_size, magnitude = rows.sum(sums)
     factor, safe = _root(np.block([[gram, cross[:, None]], [cross, square]]))
     if not safe and rows.n_rows * len(origin) ** 2 <= _MOST_QR_WORK:
-        factor = _triangle(np.vstack(rows.map(triangle)))
+        factors = rows.each_part(lambda part, _: _triangle(np.vstack(part.map(triangle))))
+        factor = _triangle(np.vstack(list(factors)))
     constant = (log_size - count * np.log(2 * np.pi)) / 2
     rounding = 8 * np.finfo(float).eps * np.sqrt(magnitude / count)
     return LinearData(origin, factor[:, :-1], factor[:, -1], count, constant, rounding)

@@ -12,7 +12,7 @@ from scipy import sparse
 from bayesglm.arrays import Array, Jet
 from bayesglm.design.matrix import Dense, Matrix, Ones, Sparse
 from bayesglm.design.predictors import Predictors
-from bayesglm.design.rows import Block, add_up
+from bayesglm.design.rows import Block, Observations, add_up
 from bayesglm.design.threads import in_order
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.terms import Averages, NormalTerm, RowTerm, Term, add_averages
@@ -62,8 +62,10 @@ class Likelihood:
         return self.problem.rows.sum(lambda block: self.term(block).evaluate(theta, order))
 
     def average(self, mean: Array, covariance: Array, resolution: int) -> Averages:
-        rows = self.problem.rows
-        return add_averages(rows.map(lambda b: self.term(b).average(mean, covariance, resolution)))
+        def of_block(block: Block) -> Averages:
+            return self.term(block).average(mean, covariance, resolution)
+
+        return Averages(*self.problem.rows.sum(of_block))
 
     def term(self, block: Block, weights: Array | None = None) -> RowTerm:
         """The part from one block, with each row counted `weights` times over."""
@@ -80,27 +82,26 @@ class Likelihood:
 
     def terms(self, positions: Array, weights: Array | None = None) -> tuple[RowTerm, ...]:
         """Chosen rows, held in memory."""
-        rows = self.problem.rows
-        batches = [
-            slice(at, at + rows.block_rows) for at in range(0, len(positions), rows.block_rows)
-        ]
+        step = self.problem.rows.block_rows
         return tuple(
-            self.term(rows.take(positions[batch]), None if weights is None else weights[batch])
-            for batch in batches
+            self.term(block, None if weights is None else weights[at * step : (at + 1) * step])
+            for at, block in enumerate(self.problem.rows.blocks(positions))
         )
 
     def whole(self) -> tuple[RowTerm, ...]:
         """All rows, held in memory."""
-        return tuple(self.problem.rows.map(self.term))
+        return tuple(map(self.term, self.problem.rows.blocks()))
 
     def left_out(self) -> float:
         """The constants of the likelihood and the prior, which only the evidence needs."""
-        observed = self.problem.rows.observed
-        assert observed.y is not None
-        by_row = np.broadcast_to(
-            self.problem.family.constant(observed.y, observed.size), len(observed.y)
-        )
-        total = by_row.sum() if observed.frequency is None else observed.frequency @ by_row
+        family = self.problem.family
+
+        def constant(part: Observations) -> float:
+            assert part.y is not None
+            by_row = np.broadcast_to(family.constant(part.y, part.size), len(part.y))
+            return float(by_row.sum() if part.frequency is None else part.frequency @ by_row)
+
+        total = sum(self.problem.rows.observed.each_part(constant))
         return float(total + self.problem.prior.log_jacobian)
 
 

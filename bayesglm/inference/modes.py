@@ -18,6 +18,7 @@ from bayesglm.inference.starts import subset_fits
 from bayesglm.inference.terms import Differentiable, NormalTerm, Term
 
 _MANY_ROWS = 100_000
+_MOST_SAMPLED = 100_000
 _ROWS_PER_PARAMETER = 50
 _SEARCHED_ROWS = 2000
 _MOST_RIVALS = 4
@@ -88,7 +89,7 @@ def _approach(
     """An expansion near the mode, found from a sample; None unless the rows are very many."""
     problem = likelihood.problem
     n_rows, start = problem.rows.n_rows, problem.start
-    sampled = max(n_rows // 32, _ROWS_PER_PARAMETER * len(start))
+    sampled = max(min(n_rows // 32, _MOST_SAMPLED), _ROWS_PER_PARAMETER * len(start))
     if n_rows < max(_MANY_ROWS, 4 * sampled):
         return None
     # Random rows, since every 32nd could fall in step with a pattern in the data.

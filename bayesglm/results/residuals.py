@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -79,18 +80,21 @@ class Residuals:
             raise UndefinedError(f"{what} need ordered responses. Use resid_response for classes.")
 
     def _each(self, work: Callable[..., Array]) -> Array:
-        def of_block(block: Block) -> Array:
-            eta = self.model.layout.predictors(block).at(self.theta)
-            with np.errstate(all="ignore"):
-                return work(block.observed.y, eta, block.observed.size)
-
-        return np.concatenate(self.model.rows.map(of_block), axis=-1)
+        return np.concatenate(self.model.rows.map(partial(self._of_block, work)), axis=-1)
 
     def _total(self, work: Callable[..., Array]) -> float:
-        each, frequency = self._each(work), self.model.rows.observed.frequency
-        if frequency is None:
-            return float(each.sum())
-        return float(each[frequency > 0] @ frequency[frequency > 0])
+        def of_block(block: Block) -> tuple[Array]:
+            each, frequency = self._of_block(work, block), block.observed.frequency
+            if frequency is None:
+                return (each.sum(),)
+            return (each[frequency > 0] @ frequency[frequency > 0],)
+
+        return float(self.model.rows.sum(of_block)[0])
+
+    def _of_block(self, work: Callable[..., Array], block: Block) -> Array:
+        eta = self.model.layout.predictors(block).at(self.theta)
+        with np.errstate(all="ignore"):
+            return work(block.observed.y, eta, block.observed.size)
 
 
 def _ratio(gap: Array, sd: Array) -> Array:

@@ -47,7 +47,7 @@ class Averager:
     def of(cls, results: Results, by_size: bool) -> Averager:
         """Rows count by their frequency and, if `by_size`, by their trials or variance weight."""
         model = results.model
-        counts, observed = np.ones(model.rows.n_rows), model.rows.observed
+        observed, counts = model.rows.observed.whole(), np.ones(model.rows.n_rows)
         for vector in observed.frequency, observed.size if by_size else None:
             counts = counts if vector is None else counts * vector
         source = Source(model.family, model.layout, results.fit.posterior)
