@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -14,7 +14,7 @@ from bayesglm import families, model_fit, notes
 from bayesglm.arrays import Array
 from bayesglm.design.base import ColumnStatistics
 from bayesglm.design.predictors import Layout
-from bayesglm.design.rows import Observations, Rows
+from bayesglm.design.rows import Observations, Outcome, Rows
 from bayesglm.errors import InputError
 from bayesglm.families import Family, Response
 from bayesglm.formula import Reader, Table, caller_scope
@@ -22,6 +22,9 @@ from bayesglm.inference.fit import Fit
 from bayesglm.inference.problem import Problem
 from bayesglm.model_prior import PriorChoices, build_prior
 from bayesglm.parameters import ParameterGroup, group_parameters, lay_out, name_coefficients
+from bayesglm.partitioned.remote import Remote
+from bayesglm.partitioned.rows import PartitionedRows
+from bayesglm.partitioned.table import PartitionedTable
 from bayesglm.prior_draws import sample_prior, simulate
 from bayesglm.priors import report
 from bayesglm.priors.assign import Priors
@@ -114,7 +117,8 @@ class GLM:
         formula : str
             Such as ``"y ~ x + C(group)"``.
         data : DataFrame
-            Or a polars frame, an Arrow table or a dict of columns. It is never changed.
+            Or a polars frame, an Arrow table or a dict of columns. It is never changed. A Dask
+            DataFrame stays in its partitions, and the work goes to the active scheduler.
         family : str or Family
             An object from `bayesglm.families`, or its name in snake case.
         prior : Prior or dict, optional
@@ -148,15 +152,18 @@ class GLM:
         """Set every attribute, taking the data as `like` read them if it is given."""
         given = families.resolve(family)
         reader, table = (like.reader, like.table) if like else source.read()
-        assert table.response is not None
-        response = given.read(table.response, table.var_weights)
-        family, frequency = given.bound_to(response), table.freq_weights
+        at_hand = table.example if isinstance(table, PartitionedTable) else table
+        assert at_hand.response is not None
+        response = given.read(at_hand.response, at_hand.var_weights)
+        family = given.bound_to(response)
         layout = lay_out(family, reader.columns)
-        if like and not like.updated:
-            statistics = like.statistics
+        statistics = like.statistics if like and not like.updated else table.statistics()
+        rows: Rows
+        if isinstance(table, PartitionedTable):
+            response = replace(response, y=Remote.like(response.y), size=Remote.like(response.size))
+            rows = PartitionedRows.of(table, partial(_read_rows, family, response, statistics))
         else:
-            statistics = tuple(each.statistics(frequency) for each in table.designs)
-        rows = _rows(table, response, statistics)
+            rows = _rows(table, response, statistics)
         nobs = _count(rows)
         coefficients = name_coefficients(family, layout, reader.columns, statistics)
         vars(self).update(
@@ -276,9 +283,13 @@ class GLM:
         return _rows(table, self._response_of(table), self.statistics)
 
     def _response_of(self, table: Table) -> Response | None:
-        if table.response is None:
-            return None
-        return self.family.read_new(table.response, table.var_weights, self.response)
+        return _read_response(self.family, self.response, table)
+
+    def each_part(self, work: Callable[[Table, Rows, int], Outcome]) -> Iterator[Outcome]:
+        """As `Rows.each_part`, for work that needs each part's table too."""
+        if isinstance(self.table, PartitionedTable):
+            return self.table.each(lambda table, first: work(table, self.rows_of(table), first))
+        return iter([work(self.table, self.rows, 0)])
 
     def prior_summary(self) -> pd.DataFrame:
         """Each parameter's prior, with the numbers that defaults and `autoscale` came to."""
@@ -302,9 +313,22 @@ glm = GLM.from_formula
 
 
 def _count(rows: Rows) -> float:
-    frequency = rows.observed.frequency
-    total = float(rows.n_rows if frequency is None else frequency.sum())
+    total = float(rows.n_rows)
+    if rows.observed.frequency is not None:
+        total = float(sum(rows.observed.each_part(lambda part: np.asarray(part.frequency).sum())))
     return int(total) if total.is_integer() else total
+
+
+def _read_response(family: Family, like: Response, table: Table) -> Response | None:
+    if table.response is None:
+        return None
+    return family.read_new(table.response, table.var_weights, like)
+
+
+def _read_rows(
+    family: Family, like: Response, stats: tuple[ColumnStatistics, ...], table: Table
+) -> Rows:
+    return _rows(table, _read_response(family, like, table), stats)
 
 
 def _rows(table: Table, response: Response | None, stats: tuple[ColumnStatistics, ...]) -> Rows:

@@ -11,6 +11,8 @@ import pandas as pd
 
 from bayesglm.errors import InputError
 from bayesglm.formula import Reader, Table, read_arrays, read_formula
+from bayesglm.formula.frames import is_partitioned
+from bayesglm.partitioned.table import PartitionedTable, read_partitioned
 
 ROW_OPTIONS = "offset", "exposure", "freq_weights", "var_weights", "missing"
 _FORMULA_ARGUMENTS = "formula", "data", "dispersion_formula", *ROW_OPTIONS
@@ -31,7 +33,7 @@ class Source:
         text = f"{arguments.get('formula')} {arguments.get('dispersion_formula')}"
         named = {name: scope[name] for name in re.findall(r"\w+", text) if name in scope}
         held = {
-            name: value.copy(deep=False) if isinstance(value, pd.DataFrame) else value
+            name: value.copy(deep=False) if _is_editable(value) else value
             for name, value in arguments.items()
         }
         return cls(held, named)
@@ -41,12 +43,19 @@ class Source:
         """The names of the arguments."""
         return _FORMULA_ARGUMENTS if "formula" in self.arguments else _ARRAY_ARGUMENTS
 
-    def read(self) -> tuple[Reader, Table]:
+    def read(self) -> tuple[Reader, Table | PartitionedTable]:
         """Read the data."""
         if absent := [name for name in self.accepts if name not in self.arguments]:
             raise InputError(
                 "A model that was updated, pickled or saved keeps only the rows and columns that "
                 f"it uses. To change those, pass {' and '.join(f'{n}=' for n in absent)} as well."
+            )
+        if is_partitioned(self.arguments.get("data")):
+            return read_partitioned(**self.arguments, scope=self.scope)
+        if lazy := [name for name, value in self.arguments.items() if is_partitioned(value)]:
+            raise InputError(
+                f"{lazy[0]} is a Dask collection. Put every column in one Dask DataFrame and use "
+                "bg.glm(formula, data), or call .compute() first."
             )
         if "formula" in self.arguments:
             return read_formula(**self.arguments, scope=self.scope)
@@ -64,3 +73,7 @@ class Source:
     def __reduce__(self) -> tuple[Any, ...]:
         # The user's whole table, and whatever else was in scope, do not belong in a pickle.
         return Source, (self.without_rows().arguments,)
+
+
+def _is_editable(value: Any) -> bool:
+    return isinstance(value, pd.DataFrame) or (is_partitioned(value) and hasattr(value, "columns"))

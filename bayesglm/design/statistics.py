@@ -1,12 +1,16 @@
 """Means and spreads of a design's columns, from one pass over its blocks."""
 
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from bayesglm.arrays import Array
-from bayesglm.design.base import ColumnStatistics, Design
+from bayesglm.design.base import Columns, ColumnStatistics, Design
 from bayesglm.design.matrix import Matrix, Mixed
 from bayesglm.design.threads import in_order
 from bayesglm.errors import DataError
@@ -26,22 +30,49 @@ class _Tally(NamedTuple):
 
 def column_statistics(design: Design, frequency: Array | None) -> ColumnStatistics:
     """Summarise the columns, with each row counted `frequency` times."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        dense_at, shift, watched = _first_look(design, frequency)
-        tally = _tally_blocks(design, frequency, shift, watched)
+    tallier = Tallier.of(design, frequency)
+    return tallier.statistics([tallier.tally(design, frequency)])
+
+
+@dataclass(frozen=True, eq=False)
+class Tallier:
+    """Makes tallies of separate rows that can be added, once it has seen a few of them."""
+
+    columns: Columns
+    dense_at: Array
+    shift: Array
+    watched: Array
+
+    @classmethod
+    @np.errstate(over="ignore", invalid="ignore")
+    def of(cls, design: Design, frequency: Array | None) -> Tallier:
+        """Look at a sample of a design's rows."""
+        return cls(design.columns, *_first_look(design, frequency))
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def tally(self, design: Design, frequency: Array | None) -> tuple[float, _Tally]:
+        """The count of some rows, which must not be zero, and their tally."""
         count = design.n_rows if frequency is None else frequency.sum()
-        excess = tally.total / count
-        scatter = np.maximum(tally.squares - excess * tally.total, 0)
-    if not np.isfinite(scatter).all():
-        name = design.columns.names[np.isfinite(scatter).argmin()]
-        raise DataError(f"The values of {name!r} are too large to square. Change its units.")
-    sd = np.sqrt(scatter / (count - 1 if count > 1 else count))
-    mean = np.where(design.columns.pooled("group"), 0.0, shift + excess)
-    center = np.zeros_like(mean)
-    if design.columns.intercept is not None:
-        center[dense_at] = mean[dense_at]
-        center[design.columns.intercept] = 0
-    return ColumnStatistics(mean, np.where(np.isnan(tally.low), sd, tally.high - tally.low), center)
+        return count, _tally_blocks(design, frequency, self.shift, self.watched)
+
+    def statistics(self, tallies: Sequence[tuple[float, _Tally]]) -> ColumnStatistics:
+        """The summaries of all the rows that were tallied."""
+        columns, count = self.columns, sum(own for own, _ in tallies)
+        with np.errstate(over="ignore", invalid="ignore"):
+            tally = _added([own for _, own in tallies])
+            excess = tally.total / count
+            scatter = np.maximum(tally.squares - excess * tally.total, 0)
+        if not np.isfinite(scatter).all():
+            name = columns.names[np.isfinite(scatter).argmin()]
+            raise DataError(f"The values of {name!r} are too large to square. Change its units.")
+        sd = np.sqrt(scatter / (count - 1 if count > 1 else count))
+        mean = np.where(columns.pooled("group"), 0.0, self.shift + excess)
+        center = np.zeros_like(mean)
+        if columns.intercept is not None:
+            center[self.dense_at] = mean[self.dense_at]
+            center[columns.intercept] = 0
+        spread = np.where(np.isnan(tally.low), sd, tally.high - tally.low)
+        return ColumnStatistics(mean, spread, center)
 
 
 def _first_look(design: Design, frequency: Array | None) -> tuple[Array, Array, Array]:
@@ -75,7 +106,10 @@ def _tally_blocks(design: Design, frequency: Array | None, shift: Array, watched
 
     starts = range(0, design.n_rows, step)
     tasks = [starts[at : at + _BLOCKS_PER_TASK] for at in range(0, len(starts), _BLOCKS_PER_TASK)]
-    tallies = [tally for found in in_order(task, tasks) for tally in found]
+    return _added([tally for found in in_order(task, tasks) for tally in found])
+
+
+def _added(tallies: Sequence[_Tally]) -> _Tally:
     if len(tallies) == 1:
         return tallies[0]
     total, squares, low, high = np.array(tallies).transpose(1, 2, 0)

@@ -49,8 +49,8 @@ def complete_rows(
     variables: Mapping[Hashable, Variable], index: pd.Index, missing: str | None = None
 ) -> CompleteRows:
     """Leave out incomplete rows. `missing` is the user's rule, or None for new data."""
-    if missing not in ("drop", "raise", None):
-        raise InputError(f"missing must be 'drop' or 'raise', not {missing!r}.")
+    if missing is not None:
+        check_missing(missing)
     suspects = _suspects(variables, len(index))
     counts: dict[str, int] = {}
     dropped: Any = False
@@ -71,10 +71,16 @@ def complete_rows(
     kept = np.flatnonzero(~dropped) if counts else None
     kept_index = index if kept is None else index[kept]
     if missing is not None and not len(kept_index):
-        raise DataError(_no_rows(counts, len(index)))
+        raise DataError(no_rows(counts, len(index)))
     small = len(index) * len(variables) <= _COPIED_VALUES
     complete = {name: _keep(variable, kept, small) for name, variable in variables.items()}
     return CompleteRows(complete, index, kept_index, kept, counts)
+
+
+def check_missing(missing: Any) -> None:
+    """Refuse an unknown rule for missing values."""
+    if str(missing) not in ("drop", "raise"):
+        raise InputError(f"missing must be 'drop' or 'raise', not {missing!r}.")
 
 
 def _suspects(variables: Mapping[Hashable, Variable], n_rows: int) -> dict[Hashable, Variable]:
@@ -118,7 +124,8 @@ def _refuse_infinite(name: Hashable, infinite: Array, index: pd.Index) -> None:
         )
 
 
-def _no_rows(counts: Mapping[str, int], n_rows: int) -> str:
+def no_rows(counts: Mapping[str, int], n_rows: int) -> str:
+    """Say why none of `n_rows` rows is complete."""
     if not n_rows:
         return "The data have no rows."
     worst = sorted(counts, key=counts.__getitem__, reverse=True)[:5]

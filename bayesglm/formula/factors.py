@@ -86,9 +86,14 @@ class Learned(NamedTuple):
     contrast: Any = None
 
 
-def learn_factor(expression: Expression, rows: CompleteRows, is_response: bool = False) -> Learned:
-    """Evaluate an expression on the training rows."""
-    memory = Memory()
+def learn_factor(
+    expression: Expression,
+    rows: CompleteRows,
+    is_response: bool = False,
+    known: tuple[Transform, ...] = (),
+) -> Learned:
+    """Evaluate an expression on the training rows, learning the transforms that are not `known`."""
+    memory = Memory(known)
     found = expression.evaluate(rows.variables, rows.index, memory)
     if isinstance(expression, Grouping) and not isinstance(found, Coded):
         found = Coded(_as_groups(expression, found))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,8 +18,9 @@ from bayesglm.formula.frames import Frame, as_frame
 from bayesglm.formula.kinds import Kind
 from bayesglm.formula.response import join_response
 from bayesglm.formula.scope import Scope
-from bayesglm.formula.sides import parse_dispersion, parse_formula
+from bayesglm.formula.sides import Formula, parse_dispersion, parse_formula
 from bayesglm.formula.table import Reader, Table
+from bayesglm.formula.transforms import Transform
 from bayesglm.formula.variables import Variable, read_variable
 
 
@@ -54,11 +55,24 @@ class FormulaReader(Reader):
     ) -> Table:
         frame = as_frame(new)
         given = vectors.for_new_data(self.sources, frame, weights, offset=offset, exposure=exposure)
-        outcomes = self.response if response else ()
+        return self._read(frame, given, self.response if response else ())
+
+    def read_training(self, data: Any) -> Table:
+        """Read part of the training data, leaving the frequency weights for the caller to check."""
+        return self._read(as_frame(data), self.sources, self.response, unchecked="freq_weights")
+
+    def _read(
+        self,
+        frame: Frame,
+        given: Mapping[str, Any],
+        outcomes: tuple[Factor, ...],
+        unchecked: str | None = None,
+    ) -> Table:
         raw = _read_columns(frame, (factor.expression for factor in outcomes + self.predictors))
         alike = {name: self.kinds[name].conform(name, variable) for name, variable in raw.items()}
         rows = complete_rows(vectors.gather(given, frame) | alike, frame.index)
         values = {factor.expression: factor.read(rows) for factor in self.predictors}
+        given = {role: value for role, value in given.items() if role != unchecked}
         return self.table(rows, given, values, [factor.read(rows) for factor in outcomes])
 
     def table(
@@ -117,23 +131,43 @@ def read_formula(
         raise FormulaError("The formula comes first, then the data.")
     frame = as_frame(data)
     given = vectors.by_role(offset, exposure, freq_weights, var_weights)
-    sources = vectors.sources(given)
     names = Scope(frame.counts, len(frame.index), {} if scope is None else scope)
+    parsed = parse_sides(formula, dispersion_formula, names, vectors.sources(given))
+    return learn_formula((formula, dispersion_formula), parsed, frame, given, missing, {})
+
+
+def parse_sides(
+    formula: str, dispersion_formula: str | None, names: Scope, sources: Mapping[str, str | None]
+) -> list[Formula]:
+    """The mean's formula, then the dispersion's if there is one."""
     mean = parse_formula(formula, names, sources.values())
-    parsed = [mean]
-    if dispersion_formula is not None:
-        parsed.append(parse_dispersion(dispersion_formula, names, mean.response, sources.values()))
+    if dispersion_formula is None:
+        return [mean]
+    return [mean, parse_dispersion(dispersion_formula, names, mean.response, sources.values())]
+
+
+def learn_formula(
+    texts: tuple[str, str | None],
+    parsed: Sequence[Formula],
+    frame: Frame,
+    given: Mapping[str, Any],
+    missing: str,
+    known: Mapping[Expression, tuple[Transform, ...]],
+) -> tuple[FormulaReader, Table]:
+    """Learn the levels, codings and whichever transforms are not `known` from these rows."""
+    mean, sources = parsed[0], vectors.sources(given)
     expressions = list(dict.fromkeys(each for side in parsed for each in side.expressions))
 
     raw = _read_columns(frame, [*mean.response, *expressions])
     rows = complete_rows(raw | vectors.gather(given, frame), frame.index, str(missing))
-    outcomes = [learn_factor(part, rows, is_response=True) for part in mean.response]
-    learned = {expression: learn_factor(expression, rows) for expression in expressions}
-    weights = {"freq_weights": freq_weights if any(side.pooled for side in parsed) else None}
+    outcomes = [learn_factor(part, rows, True, known.get(part, ())) for part in mean.response]
+    learned = {each: learn_factor(each, rows, known=known.get(each, ())) for each in expressions}
+    weights = {
+        "freq_weights": given["freq_weights"] if any(side.pooled for side in parsed) else None
+    }
     frequency = vectors.checked(weights, rows).get("freq_weights")
     reader = FormulaReader(
-        formula,
-        dispersion_formula,
+        *texts,
         sources,
         {name: Kind.of(variable) for name, variable in raw.items()},
         tuple(found.factor for found in outcomes),

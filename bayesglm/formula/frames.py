@@ -45,6 +45,11 @@ def library_of(value: Any) -> str:
     return type(value).__module__.partition(".")[0]
 
 
+def is_partitioned(data: Any) -> bool:
+    """Whether `data` is a Dask collection."""
+    return library_of(data) == "dask"
+
+
 def is_frame(data: Any) -> bool:
     """Whether `data` is a table with named columns."""
     foreign = library_of(data) in ("polars", "pyarrow") and len(getattr(data, "shape", ())) == 2
@@ -77,6 +82,11 @@ def as_vector(values: Any) -> Any:
 
 
 def _to_pandas(data: Any) -> pd.DataFrame:
+    if is_partitioned(data):
+        raise DataError(
+            "This takes rows in memory, not a Dask collection. Pass a part of it, such as "
+            "data.head(1000) or data.compute()."
+        )
     if isinstance(data, pd.Series):
         return data.to_frame().T
     records = isinstance(data, list) and all(isinstance(row, Mapping) for row in data)

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from bayesglm.arrays import Array
-from bayesglm.design.base import Columns, Design
+from bayesglm.design.base import Columns, ColumnStatistics, Design
 from bayesglm.design.parts import Numbers
 from bayesglm.design.response import RawResponse
 from bayesglm.formula.complete import Argument, CompleteRows
@@ -78,6 +78,11 @@ class Table:
         return self.complete.kept
 
     @property
+    def n_dropped(self) -> int:
+        """How many rows were left out."""
+        return len(self.input_index) - len(self.index)
+
+    @property
     def missing(self) -> Mapping[str, int]:
         """How many rows each column is missing in; complete columns are not listed."""
         return self.complete.missing
@@ -86,6 +91,10 @@ class Table:
     def data(self) -> pd.DataFrame:
         """The kept rows of the columns in use, as float64, bool, Categorical or times."""
         return self.select(key for key in self.complete.variables if not isinstance(key, Argument))
+
+    def statistics(self) -> tuple[ColumnStatistics, ...]:
+        """Summaries of each design's columns."""
+        return tuple(design.statistics(self.freq_weights) for design in self.designs)
 
     def select(self, names: Iterable[Hashable]) -> pd.DataFrame:
         """Some columns of `data`, without the cost of copying the rest."""

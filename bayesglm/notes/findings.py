@@ -51,8 +51,7 @@ def examine(model: GLM, chosen: list[Array] | None = None) -> Findings:
         return Findings(aliasing, [], None)
     unpooled = len(mean.names) - mean.columns.pooled().sum()
     levels = pure_levels(model) if len(free) == unpooled else []
-    explained = np.logical_or.reduce([each.rows for each in levels]) if levels else None
-    return Findings(aliasing, levels, find_separation(model, free, explained))
+    return Findings(aliasing, levels, find_separation(model, free, levels))
 
 
 def remarks(model: GLM, posterior: Posterior) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -9,12 +10,17 @@ import numpy as np
 import pandas as pd
 
 from bayesglm.arrays import Array
+from bayesglm.design.rows import Rows
+from bayesglm.formula import Table
 from bayesglm.notes.subspace import informative
 
 if TYPE_CHECKING:
     from bayesglm.model import GLM
 
 _MOST_LISTED = 5
+
+# A combination of some variables' values.
+Cell = tuple[Any, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,59 +31,99 @@ class PureLevels:
     ----------
     term : str or None
         None where that is true of the whole response.
-    levels : tuple of str
+    variables : tuple of str
+    cells : tuple of tuple
+        The values that the variables have in each level.
     outcome : str
         Such as "no events".
-    rows : ndarray of bool
+    count : int
+        The number of rows.
     """
 
     term: str | None
-    levels: tuple[str, ...]
+    variables: tuple[str, ...]
+    cells: tuple[Cell, ...]
     outcome: str
-    rows: Array
+    count: int
 
     def __str__(self) -> str:
-        count = int(self.rows.sum())
+        count, levels = self.count, sorted(map(_label, self.cells))
         extent = f"{self.outcome} in {count:,} row{'s' * (count != 1)}"
         if self.term is None:
             return f"The response has {extent}"
-        listed = ", ".join(self.levels[:_MOST_LISTED])
-        if len(self.levels) > _MOST_LISTED:
-            listed += f" and {len(self.levels) - _MOST_LISTED:,} more"
-        if len(self.levels) == 1:
+        listed = ", ".join(levels[:_MOST_LISTED])
+        if len(levels) > _MOST_LISTED:
+            listed += f" and {len(levels) - _MOST_LISTED:,} more"
+        if len(levels) == 1:
             return f"Level {listed} of {self.term!r} has {extent}"
         return f"Levels {listed} of {self.term!r} have {extent}"
 
 
 def pure_levels(model: GLM) -> list[PureLevels]:
     """Those that the model can push to infinity without disturbing any other row."""
-    observed = model.rows.observed
-    assert observed.y is not None
     if model.family.mean_labels != ("",):
         return []
-    counts = informative(observed, model.rows.n_rows)
-    side = model.family.boundary(observed.y, observed.size)
-    outcomes = {-1: "no events" if model.family.discrete else "only zeros", 1: "only events"}
+    outcomes = "no events" if model.family.discrete else "only zeros", "only events"
+    terms: list[tuple[str | None, tuple[str, ...], int]] = [*_terms(model)]
     if model.reader.columns[0].intercept is not None:
-        for sign, outcome in outcomes.items():
-            if (side[counts] == sign).all():
-                return [PureLevels(None, (), outcome, counts)]
+        terms.insert(0, (None, (), 1))
     found: list[PureLevels] = []
-    unexplained = counts.copy()
-    for term, variables, capacity in _terms(model):
-        if (cells := _cells(data := model.table.select(variables), capacity)) is None:
-            continue
-        for sign, outcome in outcomes.items():
-            others = np.bincount(cells, counts & (side != sign))
-            pure = np.flatnonzero((others == 0) & (np.bincount(cells, unexplained) > 0))
-            if len(pure):
-                rows = np.isin(cells, pure) & counts
-                members = np.flatnonzero(rows)
-                first = members[np.unique(cells[members], return_index=True)[1]]
-                values = data.iloc[first].itertuples(index=False)
-                found.append(PureLevels(term, tuple(sorted(map(_label, values))), outcome, rows))
-                unexplained &= ~rows
+    while terms:
+        # What one term explains changes the tallies of those after it.
+        before = len(found)
+        for tally in _tallies(model, terms, found):
+            term, variables, _ = terms.pop(0)
+            for side, outcome in enumerate(outcomes):
+                pure = {cell: n[2] for cell, n in tally.items() if n[side] == n[2] and n[3]}
+                if pure:
+                    count = int(sum(pure.values()))
+                    found.append(PureLevels(term, variables, (*pure,), outcome, count))
+            if len(found) > before:
+                break
     return found
+
+
+def explained(found: Sequence[PureLevels], table: Table, rows: Rows) -> Array:
+    """Whether each of some rows in memory is one that counts, in one of the levels found."""
+    among = np.zeros(rows.n_rows, bool)
+    for each in found:
+        if coded := _cells(table.select(each.variables), rows.n_rows):
+            pure = set(each.cells)
+            among |= np.array([cell in pure for cell in coded[1]])[coded[0]]
+    return among & informative(rows.observed, rows.n_rows)
+
+
+def _tallies(
+    model: GLM, terms: Sequence[tuple[Any, tuple[str, ...], int]], found: Sequence[PureLevels]
+) -> list[dict[Cell, Array]]:
+    """For each term's cells, the rows at the lower end, at the upper, in all, and unexplained.
+
+    A term with more cells than the model can fit separately has none.
+    """
+
+    def of_part(table: Table, rows: Rows, _: int) -> list[dict[Cell, Array] | None]:
+        observed = rows.observed
+        assert observed.y is not None
+        counts = informative(observed, rows.n_rows)
+        side = family.boundary(observed.y, observed.size)
+        unexplained = counts & ~explained(found, table, rows)
+        kinds = counts & (side < 0), counts & (side > 0), counts, unexplained
+        tallies: list[dict[Cell, Array] | None] = [None] * len(terms)
+        for at, (_term, variables, capacity) in enumerate(terms):
+            if coded := _cells(table.select(variables), capacity):
+                sums = np.array([np.bincount(coded[0], kind) for kind in kinds], int)
+                tallies[at] = dict(zip(coded[1], sums.T, strict=True))
+        return tallies
+
+    family = model.family
+    totals: list[dict[Cell, Array] | None] = [{} for _ in terms]
+    for tallies in model.each_part(of_part):
+        for at, (total, tally) in enumerate(zip(totals, tallies, strict=True)):
+            if total is None or tally is None or len(total.keys() | tally.keys()) > terms[at][2]:
+                totals[at] = None
+            else:
+                total.update({cell: total.get(cell, 0) + own for cell, own in tally.items()})
+    return [total or {} for total in totals]
 
 
 def _terms(model: GLM) -> list[tuple[str, tuple[str, ...], int]]:
@@ -98,8 +144,8 @@ def _terms(model: GLM) -> list[tuple[str, tuple[str, ...], int]]:
     return found
 
 
-def _cells(data: pd.DataFrame, capacity: int) -> Array | None:
-    """A code for each row's combination of values; None if there are more than `capacity`."""
+def _cells(data: pd.DataFrame, capacity: int) -> tuple[Array, list[Cell]] | None:
+    """A code for each row's cell, and the cells; None if there are more than `capacity`."""
     for part in data.iloc[: 20 * capacity], data:
         codes = np.zeros(len(part), np.int64)
         for name in part:
@@ -107,7 +153,10 @@ def _cells(data: pd.DataFrame, capacity: int) -> Array | None:
             codes, cells = pd.factorize(codes * len(values) + own)
             if len(cells) > capacity:
                 return None
-    return codes
+    # Codes are numbered in order of first appearance.
+    firsts = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
+    values = [data[name].iloc[firsts].tolist() for name in data]
+    return codes, list(zip(*values, strict=True)) or [()]
 
 
 def _label(values: tuple[Any, ...]) -> str:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bayesglm.arrays import Array
-from bayesglm.design.rows import Block
+from bayesglm.design.rows import Block, Rows
+from bayesglm.formula import Table
 from bayesglm.notes import cone
+from bayesglm.notes.levels import PureLevels, explained
 from bayesglm.notes.subspace import basis, informative, term_numbers, thinned
 from bayesglm.priors.arguments import listing
 
@@ -101,8 +104,10 @@ def clearly_overlapping(model: GLM, chosen: Array) -> bool:
     return cone.overlapping(signed, tied)
 
 
-def find_separation(model: GLM, chosen: Array, ignored: Array | None = None) -> Separation | None:
-    """Separation by the chosen coefficients, among the rows that are not `ignored`.
+def find_separation(
+    model: GLM, chosen: Array, ignored: Sequence[PureLevels] = ()
+) -> Separation | None:
+    """Separation by the chosen coefficients, among the rows outside the `ignored` levels.
 
     A direction is sought on a few rows and tried on all; rows that refute it join the few.
     """
@@ -114,43 +119,45 @@ def find_separation(model: GLM, chosen: Array, ignored: Array | None = None) -> 
         narrowest = np.argsort(np.bincount(numbers + 1)[numbers + 1], kind="stable")[:MOST_SEARCHED]
         chosen, numbers = chosen[narrowest], numbers[narrowest]
     directions = basis(model, chosen)
-    searched = np.ones(model.rows.n_rows, bool) if ignored is None else ~ignored
-    few = _first_rows(model, chosen)
-    few = few[searched[few]]
+    few, n_searched = _outside(model, _first_rows(model, chosen), ignored)
     for _ in range(_MOST_ROUNDS):
         signed, tied = _constraints(model, few, directions)
         found = None
         if not cone.overlapping(signed, tied):
             found = cone.separating_direction(signed, tied, numbers)
         unseen = cone.unconstrained(np.r_[signed, tied])
-        if found is None and (len(few) == searched.sum() or not unseen.size):
+        if found is None and (len(few) == n_searched or not unseen.size):
             return None
         probe = unseen @ np.random.default_rng(0).standard_normal(unseen.shape[1])
         trial = np.array([0 * probe if found is None else found, probe]) @ directions
-        refutes, helped, settled = _try_on_all_rows(model, trial) * searched
-        refutes[few] = 0
-        if not refutes.any():
+        refuting, helped, settled = _try_on_all_rows(model, trial, few, ignored)
+        if not len(refuting):
             if found is None:
                 return None
             names = list(among.columns.terms)
             used = np.unique(numbers[(np.abs(found) > 1e-9 * np.abs(found).max()) & (numbers >= 0)])
-            complete = ignored is None and bool(settled.all())
-            return Separation(
-                tuple(names[at] for at in used),
-                trial[0],
-                int(helped.sum()),
-                complete,
-                len(model.response.levels or ()) > 2,
-            )
-        candidates = np.flatnonzero(refutes)
-        worst = candidates[np.argsort(-refutes[candidates])]
-        spread = candidates[thinned(len(candidates), _ROWS_PER_ROUND // 2)]
-        few = np.union1d(few, np.r_[worst[:_ROWS_PER_ROUND], spread])
+            terms, classes = tuple(names[at] for at in used), len(model.response.levels or ()) > 2
+            return Separation(terms, trial[0], helped, settled, classes)
+        few = np.union1d(few, refuting)
     return None
 
 
 def _first_rows(model: GLM, chosen: Array) -> Array:
     return thinned(model.rows.n_rows, max(500, 10 * len(chosen)))
+
+
+def _outside(model: GLM, positions: Array, ignored: Sequence[PureLevels]) -> tuple[Array, int]:
+    """Which of some positions lie outside the ignored levels, and how many of all rows do."""
+    if not ignored:
+        return positions, model.rows.n_rows
+
+    def of_part(table: Table, rows: Rows, first: int) -> tuple[Array, int]:
+        searched = ~explained(ignored, table, rows)
+        own = positions[(first <= positions) & (positions < first + rows.n_rows)]
+        return own[searched[own - first]], searched.sum()
+
+    kept, counts = zip(*model.each_part(of_part), strict=True)
+    return np.concatenate(kept), sum(counts)
 
 
 def _constraints(model: GLM, rows: Array, directions: Array) -> tuple[Array, Array]:
@@ -161,8 +168,10 @@ def _constraints(model: GLM, rows: Array, directions: Array) -> tuple[Array, Arr
     return change[:, one_sided].T, change[:, ~one_sided].T
 
 
-def _try_on_all_rows(model: GLM, trial: Array) -> Array:
-    """For each row: how far it refutes a direction, whether it gains, and whether it is settled.
+def _try_on_all_rows(
+    model: GLM, trial: Array, few: Array, ignored: Sequence[PureLevels]
+) -> tuple[Array, int, bool]:
+    """Some further rows that refute a direction, how many gain, and whether all are settled.
 
     `trial` holds that direction, then one that the few rows say nothing about.
     """
@@ -176,4 +185,15 @@ def _try_on_all_rows(model: GLM, trial: Array) -> Array:
         idle = ~informative(block.observed, block.n_rows)
         return np.array([refutes, gains.any(axis=0), settled | idle])
 
-    return np.hstack(model.rows.map(work))
+    def of_part(table: Table, rows: Rows, first: int) -> tuple[Any, ...]:
+        refutes, helped, settled = np.hstack(rows.map(work)) * ~explained(ignored, table, rows)
+        candidates = np.setdiff1d(np.flatnonzero(refutes), few - first, assume_unique=True)
+        worst = candidates[np.argsort(-refutes[candidates])[:_ROWS_PER_ROUND]]
+        spread = candidates[thinned(len(candidates), _ROWS_PER_ROUND // 2)]
+        return first + worst, refutes[worst], first + spread, helped.sum(), settled.all()
+
+    *chosen, helped, settled = zip(*model.each_part(of_part), strict=True)
+    worst, refutes, spread = map(np.concatenate, chosen)
+    worst = worst[np.argsort(-refutes)[:_ROWS_PER_ROUND]]
+    spread = spread[thinned(len(spread), _ROWS_PER_ROUND // 2)]
+    return np.r_[worst, spread], int(sum(helped)), all(settled)

@@ -88,12 +88,12 @@ def _modelled(model: GLM) -> str:
 
 def _rows(model: GLM) -> list[str]:
     table = model.table
-    used = f"{len(table.index):,} used"
+    used = f"{model.rows.n_rows:,} used"
     if table.freq_weights is not None:
-        used += f", standing for {table.freq_weights.sum():,.10g} by frequency weights"
+        used += f", standing for {model.nobs:,.10g} by frequency weights"
     if table.var_weights is not None:
         used += ", with variance weights"
-    dropped = len(table.input_index) - len(table.index)
+    dropped = table.n_dropped
     if not dropped:
         return [f"{used}, none dropped"]
     counts = sorted((pair for pair in table.missing.items() if pair[1]), key=lambda pair: -pair[1])

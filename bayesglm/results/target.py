@@ -102,5 +102,6 @@ def response_target(model: GLM, new: Any, **options: Any) -> Target:
 
 def _holds_trials(model: GLM, names: set[Any]) -> bool:
     """Whether one of these columns was the number of trials in the training data."""
-    trials: Any = model.rows.observed.size
-    return any(np.array_equal(column, trials) for _, column in model.table.select(names).items())
+    table = getattr(model.table, "example", model.table)
+    trials: Any = (model.rows if table is model.table else model.rows_of(table)).observed.size
+    return any(np.array_equal(column, trials) for _, column in table.select(names).items())
