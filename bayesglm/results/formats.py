@@ -1,4 +1,4 @@
-"""Write a summary as text, HTML, LaTeX, Markdown or CSV. The user's names stay text in each."""
+"""Write a summary as text, HTML, Markdown or CSV. The user's names stay text in each."""
 
 from __future__ import annotations
 
@@ -12,16 +12,6 @@ from bayesglm.results.text import WIDTH, columns, left, one_line, wrap
 if TYPE_CHECKING:
     from bayesglm.results.summary import Summary
 
-_LATEX = {character: "\\" + character for character in "#$%&_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    # Braces keep these from joining a ligature, or the command before them.
-    **{character: "{" + character + "}" for character in "[]*`"},
-}
 _NARROWEST_NAMES = 16
 _WORDS = "learned", "pruned"
 
@@ -120,42 +110,6 @@ def as_html(summary: Summary) -> str:
 
 def _html(text: str) -> str:
     return html.escape(one_line(text))
-
-
-def as_latex(summary: Summary) -> str:
-    """A fragment of LaTeX that needs no packages."""
-    lines = [rf"\noindent\textbf{{{_latex(summary.title)}}}", ""]
-    lines.append(r"\noindent\begin{tabular}{@{}lp{0.8\linewidth}@{}}")
-    for topic, entries in summary.facts:
-        lines += [rf"{'' if at else topic} & {_latex(one)} \\" for at, one in enumerate(entries)]
-    lines += [r"\end{tabular}", "", r"\medskip"]
-    count = len(summary.headings)
-    lines += [rf"\noindent\begin{{tabular}}{{l{'r' * count}}}", r"\hline"]
-    lines += [" & ".join(["", *map(_latex, summary.headings)]) + r" \\", r"\hline"]
-    for section in summary.sections:
-        if section.title:
-            lines.append(
-                rf"\multicolumn{{{count + 1}}}{{l}}{{\emph{{{_latex(section.title)}}}}} \\"
-            )
-        for name, *cells in section.rows:
-            lines.append(" & ".join([_latex(name), *map(_latex_number, cells)]) + r" \\")
-    lines += [r"\hline", r"\end{tabular}"]
-    if summary.notes:
-        items = (rf"\item {_latex(note)}" for note in summary.notes)
-        lines += ["", r"\begin{itemize}", *items, r"\end{itemize}"]
-    return "\n".join(lines) + "\n"
-
-
-def _latex(text: str) -> str:
-    escaped = "".join(_LATEX.get(character, character) for character in one_line(text))
-    return re.sub("-(?=-)", "-{}", escaped)
-
-
-def _latex_number(cell: str) -> str:
-    if cell in ("", "NaN", *_WORDS):
-        return cell
-    power = re.sub(r"e([+-]\d+)", lambda found: rf" \times 10^{{{int(found[1])}}}", cell)
-    return "$" + power.replace("inf", r"\infty") + "$"
 
 
 def as_markdown(summary: Summary) -> str:

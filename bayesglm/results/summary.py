@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from bayesglm.results import formats
+from bayesglm.results import formats, latex
 from bayesglm.results.formats import Section
 
 
@@ -44,8 +44,12 @@ class Summary:
         return formats.as_html(self)
 
     def as_latex(self) -> str:
-        """The report as a fragment of LaTeX that needs no packages."""
-        return formats.as_latex(self)
+        """The report as a fragment of LaTeX that needs no packages.
+
+        Long names wrap, and a long table runs on over pages. A character that pdfLaTeX lacks
+        prints there as its plain letter or its code point; XeLaTeX and LuaLaTeX get it unchanged.
+        """
+        return latex.as_latex(self)
 
     def as_markdown(self) -> str:
         """The report as Markdown, with a pipe table."""
