@@ -101,7 +101,7 @@ def plot_decision_boundary(
     for panel, each, found in zip(axes, kinds, maps, strict=True):
         _shade(panel, mesh, found)
         for point in theta if each == "posterior" else ():
-            _boundary(panel, mesh, chances(point), colors=style.GREY, linewidths=0.5, alpha=0.6)
+            _boundary(panel, mesh, chances(point), colors=style.GREY, linewidths=0.5, alpha=0.45)
         _boundary(panel, mesh, found, colors="black", linewidths=1.6)
         marks = [_points(panel, columns, shown, codes, code) for code in range(len(found))]
         panel.set_xlabel(style.label(columns[0].name, labels), **style.PLAIN)
@@ -112,7 +112,8 @@ def plot_decision_boundary(
     names = [each if isinstance(each, str) else f"{name} = {each}" for each in classes]
     entries: list[tuple[Any, str]] = list(zip(marks, names, strict=True))
     entries.append((Line2D([], [], color="black", lw=1.6), "boundary"))
-    entries.append((Line2D([], [], color="black", lw=0.9, ls=":"), f"probability {_SURE}"))
+    if any((found > _SURE).any() for found in maps):
+        entries.append((Line2D([], [], color=style.GREY, lw=1.5, ls="--"), f"{_SURE:.0%} sure"))
     if len(theta) and "posterior" in kinds:
         entries.append((Line2D([], [], color=style.GREY, lw=0.5), f"{len(theta)} draws"))
     style.legend(axes, entries)
@@ -151,9 +152,9 @@ def _shade(ax: Axes, mesh: tuple[Array, ...], chances: Array) -> None:
         aspect="auto",
         interpolation="bilinear",
     )
-    for each in chances:
+    for each, colour in zip(chances, colours, strict=True):
         if each.min() < _SURE < each.max():
-            ax.contour(*mesh, each, [_SURE], colors="black", linewidths=0.9, linestyles=":")
+            ax.contour(*mesh, each, [_SURE], colors=[colour], linewidths=1.5, linestyles="--")
     style.tidy(ax)
 
 

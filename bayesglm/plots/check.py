@@ -83,7 +83,7 @@ def plot_check(
     name = style.label(model.response.name, labels)
     if kind == "calibration":
         bins = probability_bins(sample)
-        figure, axes = _panels(len(bins), (3.0, 3.0), ax, fig)
+        figure, axes = _panels(len(bins) if len(bins) > 2 else 1, (3.0, 3.0), ax, fig)
         kept, note = _calibration(axes, sample, bins, batches, alpha, name)
     else:
         figure, axes = _panels(1, (6.0, 3.8), ax, fig)
@@ -139,6 +139,8 @@ def _bars(ax: Axes, x: Array, width: float, observed: Array, expected: Array, al
     bars = ax.bar(x, observed, 0.9 * width, color=_BAR, linewidth=0)
     ranges = ax.vlines(x, *expected[1:], color=style.BLUE, linewidth=1.5)
     (means,) = ax.plot(x, expected[0], "o", color=style.BLUE, markersize=4, clip_on=False)
+    ax.yaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    ax.set_ylabel("Rows")
     simulated = f"simulated: mean and {percent(1 - alpha)} range"
     style.legend([ax], [(bars[0], "observed"), ((ranges, means), simulated)])
 
@@ -168,6 +170,11 @@ def _rootogram(ax: Axes, sample: Sample, batches: Iterator[Batch], alpha: float)
 
 
 def _histogram(ax: Axes, sample: Sample, batches: Iterator[Batch], alpha: float) -> tuple[int, str]:
+    if trials := _few_trials(sample):
+        x = np.arange(trials + 1) / trials
+        observed, expected, kept = _compare(_counter((x[1:] + x[:-1]) / 2), sample, batches, alpha)
+        _bars(ax, x, 1 / trials, observed, expected, alpha)
+        return kept, f"Each row has {trials} trials."
     first, low, high, last = np.quantile(sample.y, [0.002, 0.25, 0.75, 0.998], method="nearest")
     if high > low:  # outliers would squeeze the rest into a bar or two
         first, last = max(first, low - 4 * (high - low)), min(last, high + 4 * (high - low))
@@ -175,6 +182,8 @@ def _histogram(ax: Axes, sample: Sample, batches: Iterator[Batch], alpha: float)
     width = (last - first) / count or 1.0
     cuts = first + width * np.arange(count + 1)
     cuts[-1] += 1e-9 * width
+    if zeros := first == 0 and sample.results.model.family.support[0] == 0:
+        cuts[0] = np.nextafter(0, 1)
     observed, expected, kept = _compare(_counter(cuts), sample, batches, alpha)
     x = first + width * (np.arange(count + 2) - 0.5)
     used = np.r_[observed[0] + expected[2, 0], np.ones(count), observed[-1] + expected[2, -1]] > 0
@@ -183,10 +192,20 @@ def _histogram(ax: Axes, sample: Sample, batches: Iterator[Batch], alpha: float)
     ends = [(at, side) for at, side in ((0, "below"), (-1, "above")) if used[at]]
     for at, _ in ends:
         ax.axvspan(x[at] - 0.6 * width, x[at] + 0.6 * width, color=style.FAINT, lw=0, zorder=0)
-    ax.yaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
-    ax.set_ylabel("Rows")
-    pooled = " and ".join(f"{side} {cuts[at]:.4g}" for at, side in ends)
-    return kept, pooled and f"Shaded columns pool all values {pooled}."
+    pooled = [
+        "exact zeros" if zeros and at == 0 else f"all values {side} {cuts[at]:.4g}"
+        for at, side in ends
+    ]
+    return kept, f"Shaded columns pool {' and '.join(pooled)}." if pooled else ""
+
+
+def _few_trials(sample: Sample) -> int:
+    """The number of trials, if all rows share one and each outcome can have a bar; or else 0."""
+    model = sample.results.model
+    size = model.rows.observed.size
+    if size is None or not model.family.discrete or np.ptp(size) or size[0] > _MOST_BARS:
+        return 0
+    return int(size[0])
 
 
 def _calibration(
@@ -198,16 +217,18 @@ def _calibration(
         return np.hstack([a @ b for a, b in zip(outcomes(y, len(bins)), averages, strict=True)])
 
     observed, expected, kept = _compare(shares, sample, batches, alpha)
-    levels, first = sample.results.model.response.levels or (), 0
-    for code, (ax, fitted) in enumerate(zip(axes, np.atleast_2d(sample.fitted), strict=True)):
-        x = fitted @ averages[code]
-        part, first = slice(first, first + len(x)), first + len(x)
+    levels = sample.results.model.response.levels or ()
+    edges = np.cumsum([0, *(each.shape[1] for each in averages)])
+    # Of two classes only the second is drawn, since the first is its mirror image.
+    for code, ax in enumerate(axes, len(bins) - len(axes)):
+        x = np.atleast_2d(sample.fitted)[code] @ averages[code]
+        part = slice(edges[code], edges[code + 1])
         ax.axline((x[0], x[0]), slope=1, color=style.GREY, linewidth=0.8, linestyle="--")
         ranges = ax.vlines(x, *expected[1:, part], color=style.BLUE, alpha=0.35, linewidth=5)
         (points,) = ax.plot(x, observed[part], "o", color="black", markersize=4.5)
         limits = min(*ax.get_xlim(), *ax.get_ylim()), max(*ax.get_xlim(), *ax.get_ylim())
         ax.set(xlim=limits, ylim=limits, ylabel="Observed share")
-        what = style.shortened(str(levels[code]), 20) if len(axes) > 1 else name
+        what = style.shortened(str(levels[code]), 20) if len(bins) > 1 else name
         ax.set_xlabel(f"Fitted probability of {what}", **style.PLAIN)
     style.legend(axes, [(points, "observed"), (ranges, f"{percent(1 - alpha)} of simulations")])
     return kept, "Rows are binned by fitted probability."
@@ -218,17 +239,22 @@ def _statistics(axes: list[Axes], found: PredictiveCheck, labels: Mapping[Any, s
         values = found.replicates[name].to_numpy()
         low, high = np.quantile(values, [0.005, 0.985], method="nearest")
         distinct = np.unique(values[(values >= low) & (values <= high)])
-        step = np.diff(distinct).min() if len(distinct) > 1 else max(abs(low), 1) / 50
+        span = max(high, row["observed"]) - min(low, row["observed"]) or max(abs(low), 1) / 5
+        step = np.diff(distinct).min() if len(distinct) > 1 else span / 25
         # Bars span a whole number of steps, so that a discrete statistic shows no false gaps.
-        width = step * max(np.ceil((high - low) / step / 24), 1)
+        width = step * max(np.ceil(max((high - low) / 24, span / 80) / step), 1)
         edges = low - step / 2 + width * np.arange((high - low + step / 2) // width + 2)
         heights = np.histogram(values, edges)[0]
         bars = ax.stairs(heights, edges, fill=True, color=style.BLUE, alpha=0.35, linewidth=0)
         line = ax.axvline(row["observed"], color="black", linewidth=1.8)
+        if len(distinct) == 1:
+            middle = (low + row["observed"]) / 2
+            ax.set_xlim(middle - 0.65 * span, middle + 0.65 * span)
         chance = probability(row["p_value"])
         title = (
             f"P(larger) {chance[0]} {chance[1:]}" if chance[0] in "<>" else f"P(larger) = {chance}"
         )
+        title = "the same in every simulation" if (values == row["observed"]).all() else title
         title += ": misfit" if row["misfit"] else ""
         ax.set_title(title, fontsize="small", color=style.ORANGE if row["misfit"] else style.GREY)
         ax.set_xlabel(style.label(name, labels, 28), **style.PLAIN)

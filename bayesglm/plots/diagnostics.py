@@ -14,7 +14,7 @@ from bayesglm.errors import InputError
 from bayesglm.plots import style
 from bayesglm.plots.variables import Column, Variables
 from bayesglm.results.arguments import check_alpha, generator
-from bayesglm.results.checks.sample import Sample, is_classes
+from bayesglm.results.checks.sample import Sample, is_binary, is_classes
 from bayesglm.results.digits import percent
 from bayesglm.results.forecast import Forecast
 from bayesglm.results.plugin import reported_theta
@@ -23,10 +23,13 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+    from bayesglm.model import GLM
     from bayesglm.results.results import Results
 
 _DEFAULT_PREDICTORS, _MOST_PANELS = 4, 24
 _MOST_POINTS = 2000
+# The largest residual whose probability a float can tell from one.
+_CAP = 8.2
 _QUARTILES = np.array([0.25, 0.5, 0.75])
 
 
@@ -87,7 +90,7 @@ def plot_diagnostics(
             entries[f"{percent(1 - alpha)} pointwise band"] = _qq(panel, residuals, alpha)
         else:
             column = Column(name, fitted, None)
-            text = "Highest fitted probability" if is_classes(results.model) else "Fitted mean"
+            text = _fitted_label(results.model)
             if name in columns:
                 column = Column(name, columns[name].values[sample.positions], columns[name].levels)
                 text = style.label(name, labels, 32)
@@ -98,8 +101,17 @@ def plot_diagnostics(
         panel.set_ylabel("Quantile residual")
     style.legend(axes, [(handle, name) for name, handle in entries.items()])
     thinned = f"Points are thinned to about {_MOST_POINTS:,}." * (len(sample) > _MOST_POINTS)
-    style.caption(axes, [sample.note, thinned])
+    capped = f"Residuals are capped at \N{PLUS-MINUS SIGN}{_CAP:.1f}." * int(
+        abs(residuals).max() >= _CAP
+    )
+    style.caption(axes, [sample.note, thinned, capped])
     return figure
+
+
+def _fitted_label(model: GLM) -> str:
+    if is_classes(model) and len(model.response.levels or ()) > 2:
+        return "Highest fitted probability"
+    return "Fitted probability" if is_classes(model) or is_binary(model) else "Fitted mean"
 
 
 def quantile_residuals(sample: Sample, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -112,7 +124,7 @@ def quantile_residuals(sample: Sample, rng: np.random.Generator) -> tuple[Array,
         if is_classes(sample.results.model):
             codes = np.arange(len(mean))[:, None]
             below, upto = (mean * (codes < y)).sum(axis=0), (mean * (codes <= y)).sum(axis=0)
-            return np.stack([below, upto, mean.max(axis=0)])
+            return np.stack([below, upto, mean[1] if len(mean) == 2 else mean.max(axis=0)])
         top, lowest = family.cdf(y, eta, size), family.support[0]
         bottom = family.cdf(np.maximum(y - 1, lowest), eta, size) if family.discrete else top
         return np.stack(np.broadcast_arrays(np.where(y > lowest, bottom, 0), top, mean))

@@ -11,7 +11,8 @@ from bayesglm.arrays import Array
 from bayesglm.errors import InputError, UndefinedError
 from bayesglm.plots import style
 from bayesglm.results.arguments import check_probability, display_names, generator, positions_of
-from bayesglm.results.digits import percent
+from bayesglm.results.checks.sensitivity import PRUNED
+from bayesglm.results.digits import percent, probability
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -20,9 +21,12 @@ if TYPE_CHECKING:
     from bayesglm.results.results import Results
 
 _BATCHES, _BATCH = 20, 2000
-_CELLS = 160
-# The smoothing kernel's sd, as a share of the posterior's.
-_BANDWIDTH = 0.22
+_CELLS = 128
+# The smoothing kernel's sd, as a share of the posterior's. The widest is used that predicts
+# held-out draws within _SLACK nats of the best.
+_BANDWIDTHS = (0.8, 0.6, 0.45, 0.3, 0.2)
+_SLACK = 0.004
+_FEWEST_DRAWS = 200
 
 
 def plot_joint(
@@ -72,9 +76,16 @@ def plot_joint(
     batches = (results.fit.posterior.sample(_BATCH, rng) for _ in range(_BATCHES))
     draws = np.concatenate([estimates.at(theta)[:, chosen] for theta in batches])
     for name, values in zip((x, y), draws.T, strict=True):
-        if not np.ptp(np.quantile(values, [0.02, 0.98])) > 0:
+        if not np.ptp(np.quantile(values, [0.02, 0.98])) > PRUNED:
             raise UndefinedError(f"{name} is all but certain of one value, so it has no contours.")
-    grid, density, heights = _density(draws)
+    # A sparse prior puts mass on the axes, where there is no density to draw.
+    free = draws[(draws != 0).all(axis=1)]
+    if len(np.unique(free[:, 0])) < _FEWEST_DRAWS:
+        raise UndefinedError(
+            f"Too few draws have both {x} and {y} away from zero to give contours. "
+            "Use plot_posterior."
+        )
+    grid, density, heights = _density(free, rng)
     levels = np.quantile(heights, 1 - np.array(shares)) + 1e-9 * np.arange(1, len(shares) + 1)
 
     figure, (panel,) = style.panels(1, 1, (4.8, 4.2), ax, fig)
@@ -96,12 +107,17 @@ def plot_joint(
     regions = [(Patch(fc=fill), percent(p)) for fill, p in zip(fills, shares, strict=True)]
     middle = "estimate" if estimates.maximum_likelihood else "medians"
     style.legend([panel], [(point, middle), *regions[::-1]])
+    notes = []
     if np.isfinite(estimates.sd[chosen]).all():
-        style.caption([panel], [f"Correlation {np.corrcoef(draws.T)[0, 1]:z.2f}."])
+        notes.append(f"Correlation {np.corrcoef(draws.T)[0, 1]:z.2f}.")
+    if len(free) < len(draws):
+        chance = probability(len(free) / len(draws))
+        notes.append(f"Contours assume that neither is zero, which has probability {chance}.")
+    style.caption([panel], notes)
     return figure
 
 
-def _density(draws: Array) -> tuple[Array, Array, Array]:
+def _density(draws: Array, rng: np.random.Generator) -> tuple[Array, Array, Array]:
     """A 2 x m x m grid, a smoothed density on it, and that density at each draw.
 
     The grid follows the draws' correlation, so that a narrow ridge is resolved, and it is
@@ -116,13 +132,35 @@ def _density(draws: Array) -> tuple[Array, Array, Array]:
     white = np.linalg.solve(root, scaled.T)
     points = 2 * np.arcsinh(white / 2)
     ends = np.quantile(points, [0.0005, 0.9995], axis=1).T + np.array([-1, 1])
-    counts, *edges = np.histogram2d(points[0], points[1], bins=_CELLS, range=ends)
+    # Weighted draws repeat, and the copies of one must stay in the same half.
+    copies = np.unique(draws[:, 0], return_inverse=True)[1]
+    half = (rng.random(len(draws)) < 0.5)[copies]
+    one, *edges = np.histogram2d(*points[:, half], bins=_CELLS, range=ends)
+    other = np.histogram2d(*points[:, ~half], bins=_CELLS, range=ends)[0]
     cell = np.diff(ends)[:, 0] / _CELLS
     middles = np.array(np.meshgrid(*((e[1:] + e[:-1]) / 2 for e in edges), indexing="ij"))
-    density = ndimage.gaussian_filter(counts, _BANDWIDTH / cell, mode="constant")
+    pairs = (one, other), (other, one)
+    scores = np.array(
+        [
+            sum((b * np.log(_smooth(a, width / cell) + 1e-7)).sum() for a, b in pairs)
+            for width in _BANDWIDTHS
+        ]
+    )
+    width = _BANDWIDTHS[np.argmax(scores >= scores.max() - _SLACK * len(draws))]
+    density = _smooth(one + other, width / cell)
     density /= np.cosh(middles / 2).prod(axis=0)
     heights = ndimage.map_coordinates(
         density, (points - ends[:, :1]) / cell[:, None] - 0.5, order=1
     )
     grid = np.einsum("ab,bij->ija", root, 2 * np.sinh(middles / 2)) * (high - low) + center
     return np.moveaxis(grid, -1, 0), density, heights
+
+
+def _smooth(counts: Array, widths: Array) -> Array:
+    """Each cell's probability. A second pass undoes most of the blur of the first."""
+    from scipy import ndimage
+
+    blurred = ndimage.gaussian_filter(counts, widths, mode="constant")
+    ratio = np.divide(counts, blurred, out=np.zeros_like(blurred), where=counts > 0)
+    sharpened = blurred * ndimage.gaussian_filter(ratio, widths, mode="constant")
+    return sharpened / sharpened.sum()

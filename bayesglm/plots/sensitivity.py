@@ -81,7 +81,7 @@ def plot_sensitivity(
         panel.set_ylabel(style.label(shown[name], width=22), **style.PLAIN)
     if with_evidence:
         axes[-1].plot(scales, found.evidence["change"], "o-", color="black", markersize=4)
-        axes[-1].set_ylabel("Change in log evidence")
+        axes[-1].set_ylabel("Change in\nlog evidence")
     for panel in axes:
         panel.axvline(1, color=style.GREY, linewidth=0.6, linestyle=":", zorder=0)
         panel.set_xscale("log")

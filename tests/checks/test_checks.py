@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,7 +7,9 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import bayesglm as bg
+from bayesglm.inference import ladder
 from bayesglm.priors import HalfNormal, Normal
+from bayesglm.results.checks.rescale import rescaled
 
 rng = np.random.default_rng(0)
 DATA = pd.DataFrame(rng.normal(size=(20, 3)), columns=["y", "a", "b"])
@@ -38,3 +42,26 @@ def test_a_refit_is_the_fit_with_the_wider_prior(scale):
     evidence = found.evidence.loc[3, "log_marginal_likelihood"]
     assert evidence == pytest.approx(wide.log_marginal_likelihood, abs=0.01)
     assert {"a", "b"} <= set(found.sensitive)
+
+
+def test_learned_scales_are_not_rescaled_and_pruned_columns_are_named():
+    results = bg.glm("I(y + 3 * a) ~ a + b", DATA, KNOWN, prior=bg.priors.ARD()).fit()
+    assert results.relevance["pruned"].to_dict() == {"a": False, "b": True}
+    found = results.prior_sensitivity()
+    assert found.sensitive == ()
+    assert "b" not in found.table.index
+    assert found.notes[-1] == "Every fit prunes b."
+    with pytest.raises(bg.BayesGLMError, match="b is all but certain"):
+        results.plot_joint("a", "b")
+
+
+def test_a_curve_is_judged_by_its_values():
+    results = bg.glm("y ~ s(a) + b", DATA, KNOWN).fit()
+    found = results.prior_sensitivity(2)
+    assert not any(name.startswith("s(a)") for name in found.table.index.levels[0])
+    (note,) = (note for note in found.notes if note.startswith("The fit along s(a)"))
+    wide = replace(results.model.problem, prior=rescaled(results.model.prior, 2))
+    refit = replace(results, fit=ladder.fit(wide, "auto"))
+    old, new = (each.get_prediction().summary_frame() for each in (results, refit))
+    moves = (abs(new["mean"] - old["mean"]) + 1.96 * abs(new.mean_se - old.mean_se)) / old.mean_se
+    assert float(note.split()[-3]) == pytest.approx(moves.max(), abs=0.01)

@@ -45,8 +45,7 @@ def has_scales(prior: ModelPrior) -> bool:
 
 
 def _has_own_scale(part: PriorPart, scales: Array) -> bool:
-    shared = part.scaling
-    return isinstance(shared, SharedScale) and bool(np.isin(shared.positions, scales).all())
+    return part.scaling is not None and bool(np.isin(part.scaling.positions, scales).all())
 
 
 def _stretched(prior: ModelPrior) -> Array:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 def is_classes(model: GLM) -> bool:
     """Whether the response is one of several classes, each with a probability of its own."""
-    return len(model.family.mean_labels) > 1 or model.family.name == "categorical"
+    return model.family.mean_labels != ("",)
 
 
 def is_binary(model: GLM) -> bool:

@@ -19,8 +19,10 @@ from bayesglm.inference.fit import Fit
 from bayesglm.results.arguments import check_alpha
 from bayesglm.results.checks.findings import Findings, listed
 from bayesglm.results.checks.rescale import has_scales, movable_scales, rescaled
+from bayesglm.results.checks.sample import choose_rows
 from bayesglm.results.digits import percent, probability, to_spread
 from bayesglm.results.estimates import Estimates
+from bayesglm.results.groups import pooled_terms
 
 if TYPE_CHECKING:
     from bayesglm.results.results import Results
@@ -29,6 +31,9 @@ if TYPE_CHECKING:
 NOTABLE = 0.5
 _MOST_FACTORS, _WIDEST = 20, 1000
 _MOST_PRINTED = 12
+_CURVE_ROWS = 500
+# A pruned coefficient's sd is zero but for the floor on the log of its scale.
+PRUNED = 1e-25
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -86,7 +91,8 @@ def prior_sensitivity(
     """Refit with the coefficients' priors narrowed and widened, and report what changes.
 
     Where a prior's scale is unknown, its hyperprior moves instead. The priors of the family's own
-    parameters, such as sigma, stay as they are.
+    parameters, such as sigma, stay as they are. A curve is judged by its values, in a note, and
+    not by its coefficients.
 
     Parameters
     ----------
@@ -127,11 +133,15 @@ def prior_sensitivity(
     fits, base, kept = [refit(factor) for factor in scales], scales.index(1), _comparable(results)
     levels = np.array([0.5, alpha / 2, 1 - alpha / 2])
     each = [Estimates(model, fit) for fit in fits]
-    found = np.array([[*one.quantile(levels), one.prob_positive()] for one in each])[..., kept]
-    # This sd comes from the interval, and so exists under heavy tails too.
-    sd = (found[base, 2] - found[base, 1]) / (2 * special.ndtri(levels[2]))
-    moves = abs(found[:, :3] - found[base, :3]).max(axis=1)
-    shifts = np.divide(moves, sd, out=np.zeros_like(moves), where=sd > 0)
+    found = np.array([[*one.quantile(levels), one.prob_positive()] for one in each])
+    pruned = (
+        kept & (abs(found[:, :3]) < PRUNED).all(axis=(0, 1)) & (found[base, 2] > found[base, 1])
+    )
+    if (kept & ~pruned).any():
+        kept &= ~pruned
+    found = found[..., kept]
+    floor = np.nan_to_num(each[base].sd[kept]) if len(model.prior.joint.switches) else 0
+    shifts = _shifts(found[:, :3], base, alpha, floor)
     names = np.array(results.estimates.names, dtype=object)[kept]
     table = pd.DataFrame(
         np.concatenate([found, shifts[:, None]], axis=1).transpose(2, 0, 1).reshape(-1, 5),
@@ -139,7 +149,11 @@ def prior_sensitivity(
         ["median", "lower", "upper", "prob_positive", "shift"],
     )
     evidence = _evidence(fits, scales)
-    notes = [*_conclusions(names, found, shifts, alpha), *_cautions(results, evidence)]
+    notes = [*_conclusions(names, found, shifts, alpha), *_curves(results, fits, base, alpha)]
+    notes += _cautions(results, evidence)
+    if pruned.any():
+        gone = [results.estimates.names[at] for at in np.flatnonzero(pruned)]
+        notes.append(f"Every fit prunes {listed(gone)}.")
     if rough := [f"x{s:g}" for s, fit in zip(scales, fits, strict=True) if not fit.check.passed]:
         notes.insert(
             0, f"The fit at scale {listed(rough)} failed its accuracy check, and is rough."
@@ -161,12 +175,49 @@ def _checked(factors: Any) -> list[float]:
     return sorted({1.0, *map(float, given)})
 
 
+def _shifts(found: Array, base: int, alpha: float, floor: Array | float = 0) -> Array:
+    """From each fit's centres, lower and upper limits, its largest moves in sds of the base fit."""
+    # This sd comes from the interval, and so exists under heavy tails too. A spike at zero can
+    # close the interval: hence the floor, and the other fits' sd where there is none at all.
+    sds = np.maximum((found[:, 2] - found[:, 1]) / (-2 * special.ndtri(alpha / 2)), floor)
+    sd = np.where(sds[base] > 1e-8 * sds.max(axis=0), sds[base], sds.max(axis=0))
+    moves = abs(found - found[base]).max(axis=1)
+    return np.divide(moves, sd, out=np.zeros_like(moves), where=sd > PRUNED)
+
+
+def _curves(results: Results, fits: list[Fit], base: int, alpha: float) -> Iterator[str]:
+    """A curve is judged by its values, since its coefficients mean nothing one by one."""
+    model = results.model
+    if not (names := [term.name for term in pooled_terms(model) if term.pool.kind != "group"]):
+        return
+    rows = model.rows.take(choose_rows(model, _CURVE_ROWS, np.random.default_rng(0)))
+    predictors = model.layout.predictors(rows)
+    reach = special.ndtri(np.array([0.5, alpha / 2, 1 - alpha / 2]))[:, None]
+    found = []
+    for fit in fits:
+        mean = np.concatenate(
+            [np.broadcast_to(each, rows.n_rows) for each in predictors.at(fit.posterior.mean)]
+        )
+        variance = np.einsum("nkk->kn", fit.posterior.row_covariances(predictors)).ravel()
+        found.append(mean + reach * np.sqrt(variance.clip(0)))
+    worst = _shifts(np.array(found), base, alpha).max()
+    verdict = "rests" if worst > NOTABLE else "does not rest"
+    yield (
+        f"The fit along {listed(names)} {verdict} on the prior: the rows' linear predictors and "
+        f"their limits move by up to {worst:.2f} posterior sds."
+    )
+
+
 def _comparable(results: Results) -> Array:
-    """Which parameters mean the same in every refit: all but scales that the factor multiplies."""
+    """The parameters to report: not a curve's coefficients, nor scales that the factor moves."""
     prior = results.model.prior
     same = {*movable_scales(prior), *(part.shifted_by for part in prior.joint.parts)}
     same -= set(prior.joint.learned)
-    return np.array([g.kind != "hyper" or g.place.start in same for g in results.estimates.groups])
+    kept = np.array([g.kind != "hyper" or g.place.start in same for g in results.estimates.groups])
+    without_curves = kept.copy()
+    for term in pooled_terms(results.model):
+        without_curves[term.reported] &= term.pool.kind == "group"
+    return without_curves if without_curves.any() else kept
 
 
 def _evidence(fits: list[Fit], scales: list[float]) -> pd.DataFrame:
@@ -189,7 +240,7 @@ def _conclusions(names: Array, found: Array, shifts: Array, alpha: float) -> Ite
         )
     if steady.any():
         yield (
-            f"No {'other ' if len(moved) else ''}estimate rests on the prior: medians and limits "
+            f"No {'other ' if len(moved) else ''}parameter rests on the prior: medians and limits "
             f"move by {worst[steady].max():.2f} posterior sds at most."
         )
     side = (found[:, 1] > 0).astype(int) - (found[:, 2] < 0)
