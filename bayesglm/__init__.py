@@ -14,7 +14,11 @@ from bayesglm.errors import (
     UndefinedError,
 )
 from bayesglm.model import GLM, glm
+from bayesglm.objective.approximation import laplace_approximation
 from bayesglm.results import Results
+from bayesglm.results.comparison.average import average
+from bayesglm.results.comparison.compare import compare
+from bayesglm.storage.files import load
 
 __version__ = "0.1.0"
 
@@ -31,9 +35,13 @@ __all__ = [
     "PriorError",
     "Results",
     "UndefinedError",
+    "average",
+    "compare",
     "datasets",
     "families",
     "glm",
+    "laplace_approximation",
     "links",
+    "load",
     "priors",
 ]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -14,18 +14,38 @@ import pandas as pd
 from bayesglm.arrays import Array
 from bayesglm.errors import AccuracyWarning, UndefinedError
 from bayesglm.inference.fit import Evidence, Fit
+from bayesglm.plots.boundary import plot_decision_boundary
+from bayesglm.plots.check import plot_check
 from bayesglm.plots.coefficients import plot_coefficients
+from bayesglm.plots.diagnostics import plot_diagnostics
+from bayesglm.plots.evidence import plot_evidence
+from bayesglm.plots.fit import plot_fit
+from bayesglm.plots.joint import plot_joint
 from bayesglm.plots.posterior import plot_posterior
+from bayesglm.plots.sensitivity import plot_sensitivity
 from bayesglm.posterior.base import Posterior
 from bayesglm.results import arguments, prediction
+from bayesglm.results.checks.predictive import check
+from bayesglm.results.checks.sensitivity import prior_sensitivity
+from bayesglm.results.comparison.loo import loo
 from bayesglm.results.diagnostics import Diagnostics, diagnose
+from bayesglm.results.effects.contrast import contrast
+from bayesglm.results.effects.explained import r2
+from bayesglm.results.effects.marginal import get_margeff
+from bayesglm.results.effects.statement import prob
 from bayesglm.results.estimates import Estimates
+from bayesglm.results.exchange.arviz import to_arviz
+from bayesglm.results.groups import degrees_of_freedom, group_effects
+from bayesglm.results.inclusion import inclusion_probabilities, relevance
+from bayesglm.results.learning.active import most_informative
+from bayesglm.results.learning.update import update
 from bayesglm.results.plugin import PointMass, mode_theta, reported_theta
 from bayesglm.results.prediction import Prediction
 from bayesglm.results.report import summarize
 from bayesglm.results.residuals import Residuals
 from bayesglm.results.summary import Summary
 from bayesglm.results.target import Target, response_target
+from bayesglm.storage.files import save
 
 if TYPE_CHECKING:
     from bayesglm.model import GLM
@@ -44,11 +64,17 @@ class Results:
         The posterior, its evidence and its accuracy check.
     notes : tuple of str, or a callable that returns one
         The model's cautions; `diagnostics.notes` has them all.
+    known : mapping
+        The values of cached properties that need rows, in results saved without them.
     """
 
     model: GLM
     fit: Fit
     notes: tuple[str, ...] | Callable[[], tuple[str, ...]] = ()
+    known: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        vars(self).update(self.known)
 
     # Coefficients
 
@@ -189,6 +215,11 @@ class Results:
         """The deviance at `params`, not divided by the dispersion."""
         return self._residuals.deviance()
 
+    @cached_property
+    def edf_shares(self) -> Array:
+        """Each parameter's share of the effective degrees of freedom."""
+        return degrees_of_freedom(self.model, self.fit.posterior)
+
     @property
     def resid_response(self) -> pd.Series:
         """The response less `fittedvalues`; per trial for a Binomial response."""
@@ -282,10 +313,32 @@ class Results:
         target = Target.of(self.model, new, offset=offset, exposure=exposure, **options)
         return prediction.log_predictive_density(self.model, self._posterior(plugin), target)
 
-    # Plots
+    # The work of these lives in modules of its own
+
+    inclusion_probabilities = property(inclusion_probabilities)
+    relevance = property(relevance)
+    group_effects = group_effects
+    get_margeff = get_margeff
+    contrast = contrast
+    prob = prob
+    r2 = r2
+    check = check
+    prior_sensitivity = prior_sensitivity
+    loo = loo
+    update = update
+    most_informative = most_informative
+    save = save
+    to_arviz = to_arviz
 
     plot_coefficients = plot_coefficients
     plot_posterior = plot_posterior
+    plot_joint = plot_joint
+    plot_fit = plot_fit
+    plot_decision_boundary = plot_decision_boundary
+    plot_check = plot_check
+    plot_diagnostics = plot_diagnostics
+    plot_evidence = plot_evidence
+    plot_sensitivity = plot_sensitivity
 
     def __repr__(self) -> str:
         trust = "" if self.fit.check.passed else ", NOT RELIABLE"
@@ -295,7 +348,7 @@ class Results:
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.model, self.fit, self.notes)
+        return type(self), (self.model, self.fit, self.notes, self.known)
 
     @cached_property
     def _names(self) -> pd.Index:

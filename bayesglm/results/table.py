@@ -15,7 +15,7 @@ from bayesglm.errors import UndefinedError
 from bayesglm.results.arguments import display_names
 from bayesglm.results.digits import percent, probability, to_spread
 from bayesglm.results.formats import Section
-from bayesglm.results.groups import degrees_of_freedom, is_pooled, pooled_terms
+from bayesglm.results.groups import is_pooled, pooled_terms
 
 if TYPE_CHECKING:
     from bayesglm.model import GLM
@@ -117,7 +117,7 @@ def _pooled_rows(results: Results, others: dict[str, Row], exp: bool) -> list[Ro
     title = _POOLED + " (not exponentiated)" * exp
     shares = None
     if any(term.pool.kind != "group" for term in terms):
-        shares = degrees_of_freedom(results.model, results.fit.posterior)
+        shares = results.edf_shares
     if results.estimates.maximum_likelihood:
         shares = np.ones(results.model.layout.size)
     for term in terms:

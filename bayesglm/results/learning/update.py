@@ -5,15 +5,27 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from bayesglm.errors import InputError
+from bayesglm.arrays import Array
+from bayesglm.design.rows import Rows
+from bayesglm.errors import InputError, UndefinedError
+from bayesglm.formula import Table
 from bayesglm.formula.vectors import by_role
 from bayesglm.inference import carry, ladder
-from bayesglm.inference.linear_data import ReducedRows
+from bayesglm.inference.fit import Fit
+from bayesglm.inference.linear_data import ReducedRows, pooled, reduce_rows
 from bayesglm.results.learning.batch import read_batch
 from bayesglm.results.learning.joining import join_tables
+from bayesglm.results.learning.removed import counted_rows, counted_table, has_rows
 
 if TYPE_CHECKING:
+    from bayesglm.model import GLM
     from bayesglm.results.results import Results
+
+_WIDEST_REDUCED = 2000
+_STALE = (
+    "Rows were added after a save with remove_data=True. The checks for separation, aliasing and "
+    "prior conflict need all the rows, so their notes, if any, describe the fit that was saved."
+)
 
 
 def update(
@@ -66,21 +78,61 @@ def update(
     options["progress"] = progress
     before = results.model
     batch = read_batch(before, more_data, by_role(offset, exposure, freq_weights, var_weights))
-    added, table = before.rows_of(batch), join_tables(before.table, batch)
+    added = before.rows_of(batch)
+    if not has_rows(before.rows):
+        return _without_rows(results, batch, added, refit, method, options)
+    table = join_tables(before.table, batch)
     if not added.n_rows:
         return replace(results, model=before.continued(table, before.rows))
     rows = before.rows_of(table)
-    if results.method == "conjugate":
-        origin = before.problem.start[before.layout.places[0]]
-        rows = ReducedRows.of(rows, (before.rows, added), origin)
+    if is_reducible(results):
+        rows = ReducedRows.of(rows, (before.rows, added), _origin(before))
     model = before.continued(table, rows)
     if refit or results.method == "conjugate":
         return model.results(model.run(method, **options))
+    return model.results(_carried(results, model, added, method, options))
+
+
+def is_reducible(results: Results) -> bool:
+    """Whether one triangular factor, of a modest size, can stand for the rows."""
+    return results.method == "conjugate" and results.model.layout.size <= _WIDEST_REDUCED
+
+
+def _origin(model: GLM) -> Array:
+    return model.problem.start[model.layout.places[0]]
+
+
+def _carried(results: Results, model: GLM, added: Rows, method: str, options: Any) -> Fit:
     if "mle" in (method, results.method) or model.prior.hypers or model.prior.joint.learned:
         raise InputError(
             "refit=False cannot carry forward a maximum-likelihood fit, a learned value or a "
-            "prior's own hyperparameters. Leave out refit=."
+            "prior's own hyperparameters. Leave out refit=, on results that have their rows."
         )
     problem = carry.next_problem(model.problem, results.fit.posterior, added)
     step = ladder.fit(problem, method, **options)
-    return model.results(carry.accumulated(results.fit, before.problem, step))
+    return carry.accumulated(results.fit, results.model.problem, step)
+
+
+def _without_rows(
+    results: Results, batch: Table, added: Rows, refit: bool, method: str, options: Any
+) -> Results:
+    """Update results that were saved without their rows. The new ones hold none either."""
+    before = results.model
+    table, reduced = counted_table(before.table, batch), None
+    if is_reducible(results):
+        batches = (before.rows, added) if added.n_rows else (before.rows,)
+        reduced = pooled([reduce_rows(each, _origin(before)) for each in batches])
+    model = before.continued(table, counted_rows(table, before.rows, reduced))
+    if not added.n_rows:
+        return replace(results, model=model)
+    if reduced is not None:
+        fit = ladder.fit(model.problem, method, **options)
+    elif refit:
+        raise UndefinedError(
+            "A refit needs the earlier rows, which were saved with remove_data=True. Pass "
+            "refit=False, or save the original results with their data."
+        )
+    else:
+        fit = _carried(results, model, added, method, options)
+    notes = tuple(results.notes)  # type: ignore[arg-type]
+    return replace(model.results(fit), notes=notes if _STALE in notes else (*notes, _STALE))

@@ -1,0 +1,1 @@
+"""Saved results: one file of JSON and arrays, which every later release opens."""
