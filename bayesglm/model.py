@@ -31,6 +31,7 @@ from bayesglm.priors.assign import Priors
 from bayesglm.priors.base import Prior
 from bayesglm.priors.compiled import ModelPrior
 from bayesglm.priors.target import Coefficients
+from bayesglm.progress import showing
 from bayesglm.source import Source
 from bayesglm.start import feasible_start
 
@@ -146,6 +147,7 @@ class GLM:
         choices = PriorChoices(prior, prior_intercept, prior_dispersion)
         return cls.__new__(cls)._build(Source.of(arguments, caller_scope(1)), family, choices)
 
+    @showing(None)
     def _build(
         self, source: Source, family: str | Family, choices: PriorChoices, like: GLM | None = None
     ) -> Self:

@@ -37,7 +37,10 @@ _current: ContextVar[_Bar | None] = ContextVar("progress", default=None)
 
 @contextmanager
 def showing(wanted: bool | None) -> Iterator[None]:
-    """Let `report` draw a bar; None means only on a terminal or in a notebook."""
+    """Let `report` draw a bar; None means on a terminal, in a notebook or if one is up already."""
+    if wanted is None and _current.get() is not None:
+        yield
+        return
     if wanted is None:
         wanted = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
     bar = _Bar() if wanted else None

@@ -20,9 +20,9 @@ class Remote:
     """A vector that exists, but in the partitions. Any use of it is refused."""
 
     __array__ = __array_ufunc__ = __array_function__ = __len__ = __iter__ = __getitem__ = refuse
-    __eq__ = __lt__ = __le__ = __gt__ = __ge__ = __neg__ = refuse
+    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = __neg__ = refuse
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __matmul__ = refuse
-    __truediv__ = __rtruediv__ = refuse
+    __truediv__ = __rtruediv__ = __mod__ = __pow__ = refuse
     __hash__ = object.__hash__
 
     @classmethod

@@ -21,7 +21,6 @@ from bayesglm.partitioned.census import Needs, take_census
 from bayesglm.partitioned.partitions import Partitions
 from bayesglm.partitioned.remote import Remote, refuse
 from bayesglm.partitioned.transforms import learn_transforms
-from bayesglm.progress import showing
 
 _EXAMPLE_ROWS = 1000
 
@@ -105,17 +104,16 @@ def read_partitioned(
     needs = Needs(tuple(sides), columns, sources.get("freq_weights"))
     needs.complete(data._meta)  # an absent column is reported before any work
 
-    with showing(None):
-        census = take_census(data[list(columns)], needs, missing)
-        sample = census.sample(needs)
+    census = take_census(data[list(columns)], needs, missing)
+    sample = census.sample(needs)
 
-        def over(work: Callable[[CompleteRows], Any]) -> Iterator[Any]:
-            return census.partitions.each(lambda frame, _: work(needs.complete(frame)))
+    def over(work: Callable[[CompleteRows], Any]) -> Iterator[Any]:
+        return census.partitions.each(lambda frame, _: work(needs.complete(frame)))
 
-        known = {}
-        if len(sample.positions) < sum(census.partitions.counts):
-            rows = needs.complete(sample.frame)
-            known = {each: learn_transforms(each, rows, over) for each in needs.expressions}
+    known = {}
+    if len(sample.positions) < sum(census.partitions.counts):
+        rows = needs.complete(sample.frame)
+        known = {each: learn_transforms(each, rows, over) for each in needs.expressions}
     texts = formula, dispersion_formula
     reader, _ = learn_formula(texts, sides, as_frame(sample.frame), given, missing, known)
     for factor in reader.response + reader.predictors:
