@@ -1,40 +1,153 @@
-"""Run the Python blocks of the README and of each page of the manual."""
+"""Run the Python blocks of the README and of each page of the manual.
 
+A `text` block straight after a Python block is what that block prints, and must be up to date.
+To rewrite those blocks, the pictures in docs/img and the notebook from the code, run
+
+    python tests/test_docs.py [PAGE ...]
+"""
+
+import contextlib
+import io
+import json
 import re
+import shutil
+import sys
+import tempfile
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import nbclient
+import nbformat
 import pytest
 
-ROOT = Path(__file__).parents[1]
-BLOCK = re.compile(r"^( *)```python\b[^\n]*\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
-
-
-def blocks(text):
-    """Each block's code, padded so that a traceback gives its line number in the page."""
-    for match in BLOCK.finditer(text):
-        indent, code = match.groups()
-        padding = "\n" * text.count("\n", 0, match.start(2))
-        yield padding + re.sub(f"^{indent}", "", code, flags=re.MULTILINE)
-
-
-PAGES = {
-    page.relative_to(ROOT).as_posix(): code
+ROOT = Path(__file__).resolve().parents[1]
+BLOCK = re.compile(
+    r"^(?P<indent> *)```python\b[^\n]*\n(?P<code>.*?)^(?P=indent)```"
+    r"(?:\n+```text\n(?P<output>.*?)^```)?",
+    re.MULTILINE | re.DOTALL,
+)
+PICTURE = re.compile(r"!\[[^\]]*\]\(([^)]+)\)")
+NUMBER = re.compile(r"-?\d+(?:\.\d+)?(?:e[+-]\d+)?")
+PAGES = [
+    page.relative_to(ROOT).as_posix()
     for page in [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/**/*.md"))]
-    if (code := list(blocks(page.read_text(encoding="utf-8"))))
-}
+    if BLOCK.search(page.read_text(encoding="utf-8"))
+]
+NOTEBOOK = ROOT / "docs/walkthrough-separation.ipynb"
 
 
-def test_only_python_blocks_are_found():
-    text = "```sh\nls\n```\n```python\na = 1\n```\n- item\n\n    ```python\n    b = 2\n    ```\n"
-    assert list(blocks(text)) == ["\n" * 4 + "a = 1\n", "\n" * 9 + "b = 2\n"]
+def read(page):
+    return (ROOT / page).read_text(encoding="utf-8")
+
+
+def code_of(block):
+    return re.sub(f"^{block['indent']}", "", block["code"], flags=re.MULTILINE)
+
+
+def run(text, name):
+    """Run a page's code, and return the page with what it really prints."""
+    namespace = {"__name__": "__main__"}
+
+    def refreshed(block):
+        # The padding gives a traceback the page's line numbers.
+        code = "\n" * text.count("\n", 0, block.start("code")) + code_of(block)
+        with contextlib.redirect_stdout(io.StringIO()) as printed:
+            exec(compile(code, ROOT / name, "exec"), namespace)
+        if block["output"] is None:
+            return block[0]
+        output = "".join(line.rstrip() + "\n" for line in printed.getvalue().splitlines())
+        return text[block.start() : block.start("output")] + output + "```"
+
+    plt.switch_backend("Agg")
+    try:
+        return BLOCK.sub(refreshed, text)
+    finally:
+        plt.close("all")
+
+
+def agree(shown, real):
+    """Whether two texts differ by no more than another machine's Monte Carlo error."""
+    texts = [re.sub(r"[\d,]+ draws|(?<=\d),(?=\d)", "", text) for text in (shown, real)]
+    words = [NUMBER.sub("#", text).split() for text in texts]
+    numbers = zip(*(NUMBER.findall(text) for text in texts), strict=True)
+    return words[0] == words[1] and all(close(old, new) for old, new in numbers)
+
+
+def close(old, new):
+    decimals = len(old.partition(".")[2])
+    rounding = 1.5 * 10.0**-decimals if decimals else 0
+    return float(old) == pytest.approx(float(new), rel=0.05, abs=max(rounding, 0.02))
+
+
+def notebook_of(text):
+    """A page as a notebook, without outputs. Its figures show in place and write no files."""
+    cells, start = [], 0
+    for block in BLOCK.finditer(text):
+        code = re.sub(r"^(.*)\.savefig\(.*\)$", r"figure = \1", code_of(block), flags=re.MULTILINE)
+        cells += [("markdown", text[start : block.start()]), ("code", code)]
+        start = block.end()
+    cells.append(("markdown", text[start:]))
+    made = [
+        getattr(nbformat.v4, f"new_{kind}_cell")(source, id=f"cell-{at}")
+        for at, (kind, raw) in enumerate(cells)
+        if (source := PICTURE.sub("", raw).strip())
+    ]
+    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    notebook = nbformat.v4.new_notebook(cells=made, metadata={"kernelspec": kernel})
+    return nbformat.writes(notebook) + "\n"
+
+
+def rewrite(page):
+    """Replace a page's outputs, pictures and notebook by what its code makes."""
+    path = ROOT / page
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        text = run(read(page), page)
+        for link in PICTURE.findall(text):
+            if Path(Path(link).name).exists():
+                shutil.copyfile(Path(link).name, path.parent / link)
+    path.write_text(text, encoding="utf-8")
+    if path.with_suffix(".ipynb") == NOTEBOOK:
+        NOTEBOOK.write_text(notebook_of(text), encoding="utf-8")
+
+
+def test_python_blocks_share_a_namespace_and_refresh_their_output():
+    page = "```sh\nls\n```\n- item\n\n    ```python\n    a = 2\n    ```\n"
+    page += "```python\nprint('a is', a)\n```\n\n```text\n{}\n```\nEnd.\n"
+    assert run(page.format("stale"), "page.md") == page.format("a is 2")
+
+
+def test_a_changed_word_or_number_is_stale():
+    assert agree("mean  2.51", "mean 2.50")
+    assert not agree("mean 2.51", "mean 2.91")
+    assert not agree("mean 2.51", "median 2.51")
 
 
 @pytest.mark.parametrize("page", PAGES)
-def test_page_runs(page, tmp_path, monkeypatch, request):
+def test_page_runs_and_shows_what_it_prints(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    plt.switch_backend("Agg")
-    request.addfinalizer(lambda: plt.close("all"))
-    namespace = {"__name__": "__main__"}
-    for code in PAGES[page]:
-        exec(compile(code, ROOT / page, "exec"), namespace)
+    shown = read(page)
+    real = run(shown, page)
+    assert agree(shown, real) or shown == real, f"Run: python tests/test_docs.py {page}"
+    for link in PICTURE.findall(shown):
+        assert ((ROOT / page).parent / link).exists()
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if "walkthrough" in page])
+def test_a_walkthrough_is_under_25_lines(page):
+    lines = "".join(map(code_of, BLOCK.finditer(read(page)))).splitlines()
+    assert len(list(filter(None, lines))) < 25
+
+
+def test_the_notebook_is_its_page_and_runs(tmp_path):
+    stored = read(NOTEBOOK)
+    page = read(NOTEBOOK.with_suffix(".md"))
+    assert json.loads(stored)["cells"] == json.loads(notebook_of(page))["cells"]
+    done = nbclient.execute(nbformat.reads(stored, as_version=4), cwd=tmp_path)
+    outputs = [output for cell in done.cells for output in cell.get("outputs", ())]
+    assert sum("image/png" in each.get("data", ()) for each in outputs) == page.count("savefig")
+    assert "Odds" in "".join(each.get("text", "") for each in outputs).title()
+
+
+if __name__ == "__main__":
+    for each in sys.argv[1:] or PAGES:
+        rewrite(each)

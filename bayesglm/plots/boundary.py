@@ -102,7 +102,7 @@ def plot_decision_boundary(
         _shade(panel, mesh, found)
         for point in theta if each == "posterior" else ():
             _boundary(panel, mesh, chances(point), colors=style.GREY, linewidths=0.5, alpha=0.45)
-        _boundary(panel, mesh, found, colors="black", linewidths=1.6)
+        _boundary(panel, mesh, found, colors="black", linewidths=1.6, zorder=4)
         marks = [_points(panel, columns, shown, codes, code) for code in range(len(found))]
         panel.set_xlabel(style.label(columns[0].name, labels), **style.PLAIN)
         if len(kinds) > 1:
@@ -172,4 +172,6 @@ def _points(ax: Axes, columns: list[Column], shown: Array, codes: Array, code: i
     x, y = (column.values[shown[codes[shown] == code]] for column in columns)
     area = np.clip(300 / np.sqrt(len(shown)), 7, 26)
     options: dict[str, Any] = {"edgecolors": "white", "linewidths": 0.3, "clip_on": False}
+    # Among many points, one class would otherwise hide another.
+    options |= {"alpha": 0.55, "linewidths": 0} if len(shown) > 400 else {}
     return ax.scatter(x, y, area, colour, marker=marker, zorder=3, **options)

@@ -127,6 +127,8 @@ def plot_fit(
     new = found[0][0].new is not None
     bands = _band_entries(results, alpha, series, along.levels is not None, new, len(theta))
     style.legend(axes, entries + bands)
+    if is_rate(model) and not new:  # the exposure then changes nothing that is drawn
+        held = {name: value for name, value in held.items() if name in variables.names}
     notes = [variables.describe(held, labels), _size_note(variables) if new else ""]
     style.caption(axes, [*notes, points.note if data else ""])
     return figure
@@ -239,7 +241,7 @@ class _Points:
             x = x + shift + self.rng.uniform(-0.22, 0.22, len(x)) / series
         count = self.visible.sum()
         area = np.clip(300 / np.sqrt(count), 5, 22)
-        areas = area * (weights / self.weights[self.visible].mean()).clip(0.2, 6)
+        areas = area * (weights / self.weights[self.visible].mean()).clip(0.4, 5)
         options: dict[str, Any] = {"linewidths": 0, "rasterized": count > 500, "zorder": 2}
         ax.scatter(x, y, areas, colour, marker=marker, alpha=0.3 if count > 500 else 0.6, **options)
 
