@@ -1,0 +1,92 @@
+site_name: bayesglm
+site_description: Bayesian generalized linear models
+use_directory_urls: false
+exclude_docs: |
+  hooks.py
+  __pycache__/
+hooks:
+  - docs/hooks.py
+watch:
+  - README.md
+  - bayesglm
+
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+
+theme:
+  name: readthedocs
+  highlightjs: false
+  navigation_depth: 3
+extra_css:
+  - style.css
+
+markdown_extensions:
+  - pymdownx.arithmatex:
+      generic: true
+  - pymdownx.highlight:
+      noclasses: true
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            # Many methods are functions from other modules, which only an import reveals.
+            force_inspection: true
+            docstring_style: numpy
+            docstring_section_style: list
+            docstring_options:
+              warn_missing_types: false
+            filters: ["!^_"]
+            show_bases: false
+            show_labels: false
+            show_root_full_path: false
+            show_root_heading: true
+            show_source: false
+            separate_signature: true
+            merge_init_into_class: true
+
+nav:
+  - Home: index.md
+  - Start:
+      - walkthrough-separation.md
+      - walkthrough-counts.md
+      - walkthrough-curve.md
+      - coming-from.md
+      - gallery.md
+      - datasets.md
+  - Models:
+      - formulas.md
+      - families.md
+      - priors.md
+      - hyperparameters.md
+      - curves-and-groups.md
+  - Using a fit:
+      - results.md
+      - prediction.md
+      - effects.md
+      - checks.md
+      - comparison.md
+      - learning.md
+      - saving.md
+  - Larger problems:
+      - dask.md
+      - many-parameters.md
+      - any-objective.md
+  - How it works:
+      - methods.md
+      - exponential-family.md
+      - code-map.md
+  - API reference:
+      - api/models.md
+      - api/families.md
+      - api/priors.md
+      - api/results.md
+      - api/reports.md
+      - api/errors.md
