@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from bayesglm.arrays import Array
-from bayesglm.errors import AccuracyWarning, UndefinedError
-from bayesglm.inference.fit import Evidence, Fit
+from bayesglm.inference.fit import Fit
+from bayesglm.partitioned.prediction import LazyPrediction, lazily, lazy_rows
 from bayesglm.plots.boundary import plot_decision_boundary
 from bayesglm.plots.check import plot_check
 from bayesglm.plots.coefficients import plot_coefficients
@@ -34,6 +33,7 @@ from bayesglm.results.effects.explained import r2
 from bayesglm.results.effects.marginal import get_margeff
 from bayesglm.results.effects.statement import prob
 from bayesglm.results.estimates import Estimates
+from bayesglm.results.evidence import evidence_of
 from bayesglm.results.exchange.arviz import to_arviz
 from bayesglm.results.groups import degrees_of_freedom, group_effects
 from bayesglm.results.inclusion import inclusion_probabilities, relevance
@@ -156,12 +156,12 @@ class Results:
     @property
     def log_marginal_likelihood(self) -> float:
         """The log probability of the data under the model and prior, with all constants."""
-        return float(self._evidence().value)
+        return float(evidence_of(self.estimates).value)
 
     @property
     def log_marginal_likelihood_se(self) -> float:
         """The numerical standard error of `log_marginal_likelihood`."""
-        return float(self._evidence().se)
+        return float(evidence_of(self.estimates).se)
 
     @property
     def method(self) -> str:
@@ -223,7 +223,7 @@ class Results:
     @property
     def resid_response(self) -> pd.Series:
         """The response less `fittedvalues`; per trial for a Binomial response."""
-        observed, fitted = self.model.rows.observed, self.fittedvalues
+        observed, fitted = self.model.rows.observed.whole(), self.fittedvalues
         assert observed.y is not None
         if fitted.ndim == 2:
             return (observed.y[:, None] == np.arange(fitted.shape[1])) - fitted
@@ -272,20 +272,34 @@ class Results:
         Returns
         -------
         Series, or a DataFrame with a column per class
-            One row per input row; NaN where a predictor is missing.
+            One row per input row; NaN where a predictor is missing. For the rows of a Dask
+            DataFrame it is a lazy Dask collection.
         """
         arguments.check_choice("which", which, ("mean", "linear"))
-        target = Target.of(self.model, new, offset=offset, exposure=exposure)
+        model, given = self.model, {"offset": offset, "exposure": exposure}
         posterior = self._posterior(plugin or self.estimates.maximum_likelihood)
-        return prediction.predict(self.model, posterior, target, which)
+        if (frame := lazy_rows(model, new, given)) is not None:
+            return lazily(
+                lambda part: prediction.predict(
+                    model, posterior, Target.of(model, part, **given), which
+                ),
+                frame,
+            )
+        return prediction.predict(model, posterior, Target.of(model, new, **given), which)
 
     def get_prediction(
         self, new: Any = None, *, plugin: bool = False, offset: Any = None, exposure: Any = None
-    ) -> Prediction:
+    ) -> Prediction | LazyPrediction:
         """Means and intervals, through `summary_frame(alpha)`. The arguments are `predict`'s."""
         estimate = self._mode if self.estimates.maximum_likelihood else None
-        options = {"estimate": estimate, "offset": offset, "exposure": exposure}
-        return Prediction(self.model, self._posterior(plugin), new, **options)
+        given = {"offset": offset, "exposure": exposure}
+        model, posterior = self.model, self._posterior(plugin)
+
+        def of(rows: Any) -> Prediction:
+            return Prediction(model, posterior, rows, estimate=estimate, **given)
+
+        frame = lazy_rows(model, new, given)
+        return of(new) if frame is None else LazyPrediction(of, frame)
 
     def simulate(
         self,
@@ -309,9 +323,17 @@ class Results:
         self, new: Any = None, *, plugin: bool = False, offset: Any = None, exposure: Any = None
     ) -> pd.Series:
         """The log predictive density of each row's response. The arguments are `predict`'s."""
-        options = {"weights": self.model.table.var_weights is not None, "response": True}
-        target = Target.of(self.model, new, offset=offset, exposure=exposure, **options)
-        return prediction.log_predictive_density(self.model, self._posterior(plugin), target)
+        model, given = self.model, {"offset": offset, "exposure": exposure}
+        weights, posterior = model.table.var_weights is not None, self._posterior(plugin)
+
+        def target(rows: Any) -> Target:
+            return Target.of(model, rows, weights=weights, response=True, **given)
+
+        density = partial(prediction.log_predictive_density, model, posterior)
+        frame = lazy_rows(model, new, given)
+        return (
+            density(target(new)) if frame is None else lazily(lambda x: density(target(x)), frame)
+        )
 
     # The work of these lives in modules of its own
 
@@ -364,22 +386,6 @@ class Results:
 
     def _posterior(self, plugin: bool) -> Posterior:
         return self._mode if plugin else self.fit.posterior
-
-    def _evidence(self) -> Evidence:
-        evidence = self.fit.evidence
-        if evidence is None and self.estimates.maximum_likelihood:
-            raise UndefinedError(
-                'A fit by method="mle" has no prior, and so no marginal likelihood. '
-                'Use llf, or fit with method="auto".'
-            )
-        if evidence is None:
-            raise UndefinedError(
-                "A Flat prior does not integrate to one, so the marginal likelihood has an "
-                "arbitrary factor and no meaning. Give every parameter a proper prior."
-            )
-        if evidence.doubt:
-            warnings.warn(evidence.doubt, AccuracyWarning, stacklevel=3)
-        return evidence
 
     def _by_coefficient(self, values: Array) -> pd.Series:
         chosen = self.estimates.coefficients

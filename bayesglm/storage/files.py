@@ -25,8 +25,11 @@ def save(results: Results, path: str | os.PathLike[str], *, remove_data: bool = 
         Store no rows. Summaries, draws and predictions for new rows still work.
     """
     from bayesglm import __version__
+    from bayesglm.partitioned.table import PartitionedTable
     from bayesglm.storage import archive, codec, formats, rowless
 
+    if isinstance(results.model.table, PartitionedTable) and not remove_data:
+        raise InputError("The rows of a Dask DataFrame cannot be saved. Pass remove_data=True.")
     target = Path(path).expanduser().resolve()
     if target.is_dir() or not target.parent.is_dir():
         raise InputError(f"Cannot save to {str(path)!r}: name a file in a folder that exists.")

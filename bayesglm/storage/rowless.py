@@ -13,11 +13,20 @@ from bayesglm.design.rows import Rows
 from bayesglm.errors import BayesGLMError
 from bayesglm.families import Response
 from bayesglm.formula import Table
+from bayesglm.formula.complete import CompleteRows
 from bayesglm.inference.linear_data import reduce_rows
 from bayesglm.inference.problem import Problem
 from bayesglm.model import GLM
+from bayesglm.partitioned.table import PartitionedTable
 from bayesglm.results import Results
-from bayesglm.results.learning.removed import counted_rows, counted_table, has_rows, refuse
+from bayesglm.results.learning.removed import (
+    Removed,
+    RemovedDesign,
+    counted_rows,
+    counted_table,
+    has_rows,
+    refuse,
+)
 from bayesglm.results.learning.update import is_reducible
 
 
@@ -51,7 +60,7 @@ def without_rows(results: Results) -> Results:
     model = results.model
     if not has_rows(model.rows):
         return results
-    problem, table = model.problem, counted_table(model.table)
+    problem, table = model.problem, _counts(model)
     reduced = None
     if is_reducible(results):
         reduced = reduce_rows(model.rows, problem.start[model.layout.places[0]])
@@ -67,6 +76,22 @@ def without_rows(results: Results) -> Results:
         _missing_moments=model._missing_moments,
     )
     return Results(rowless, results.fit, results.notes, _from_rows(results))
+
+
+def _counts(model: GLM) -> Table:
+    table, n_rows = model.table, model.rows.n_rows
+    if not isinstance(table, PartitionedTable):
+        return counted_table(table)
+    used: Any = Removed(n_rows, model.nobs)
+    offered: Any = Removed(n_rows + table.n_dropped)
+    variables = dict.fromkeys(table.example.complete.variables, used)
+    complete = CompleteRows(
+        variables, offered, used, used if table.n_dropped else None, table.missing
+    )
+    designs = tuple(RemovedDesign(columns, n_rows) for columns in model.reader.columns)
+    given = table.offset, table.freq_weights, table.var_weights
+    offset, frequency, weights = (None if each is None else used for each in given)
+    return Table(designs, used, offset, frequency, weights, complete)
 
 
 def _from_rows(results: Results) -> dict[str, Any]:

@@ -60,8 +60,9 @@ def test_migrations_run_in_order(tmp_path, monkeypatch):
 def test_every_class_that_results_can_hold_is_listed():
     held = bg.families.Family, bg.links.Link, Prior, StandardDensity, Posterior, Design, Reader
     names = [each.name for each in pkgutil.walk_packages(bg.__path__, "bayesglm.")]
-    # An objective's posterior belongs to no Results.
-    modules = [importlib.import_module(name) for name in names if ".objective" not in name]
+    # An objective's posterior belongs to no Results, and partitions are never saved.
+    unsaved = "bayesglm.objective", "bayesglm.partitioned"
+    modules = [importlib.import_module(name) for name in names if not name.startswith(unsaved)]
     concrete = {
         kind
         for module in modules
