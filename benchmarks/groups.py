@@ -3,8 +3,6 @@
 python -m benchmarks.groups [CONTEST ...] [--without PEER ...]
 """
 
-import argparse
-import warnings
 from functools import partial
 
 import numpy as np
@@ -12,7 +10,7 @@ import pandas as pd
 from scipy.special import expit
 
 import bayesglm as bg
-from benchmarks.measure import Contest, run
+from benchmarks.measure import Contest
 from benchmarks.speed import by_bambi
 
 
@@ -107,20 +105,3 @@ def contest(name):
         return [means[name].item() for name in (*plain, f"{key}_sigma")]
 
     return Contest({"bayesglm": ours, "bambi": bambi_means}, agreement=0.2)
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("contests", nargs="*", help=f"any of {', '.join(MODELS)}; default all")
-    parser.add_argument("--without", nargs="+", default=[], metavar="PEER")
-    options = parser.parse_args()
-    warnings.simplefilter("ignore")
-    warnings.simplefilter("error", bg.BayesGLMWarning)
-    for name in options.contests or MODELS:
-        found = contest(name)
-        ways = {label: work for label, work in found.ways.items() if label not in options.without}
-        run(name, Contest(ways, found.agreement), memory=False)
-
-
-if __name__ == "__main__":
-    main()

@@ -24,11 +24,11 @@ class Contest:
 
 
 def median_seconds(work):
-    """The median of up to 50 calls after the first, and what the last returned."""
+    """The median of up to 30 calls after the first, and what the last returned."""
     work()
+    gc.collect()
     times = []
-    while len(times) < 50 and (sum(times) < _ENOUGH_SECONDS or (len(times) < 3 and times[0] < 5)):
-        gc.collect()
+    while len(times) < 30 and (sum(times) < _ENOUGH_SECONDS or (len(times) < 5 and sum(times) < 6)):
         started = time.perf_counter()
         outcome = work()
         times.append(time.perf_counter() - started)

@@ -1,14 +1,8 @@
-"""Time the default fit, from a DataFrame to summary_frame(), beside its peers.
+"""Contests between the default fit, from a DataFrame to summary_frame(), and its peers."""
 
-python -m benchmarks.speed [CONTEST ...] [--memory] [--without PEER ...]
-"""
-
-import argparse
 import logging
-import os
 import subprocess
 import sys
-import warnings
 from functools import partial
 
 import numpy as np
@@ -16,7 +10,7 @@ import pandas as pd
 from scipy.special import expit
 
 import bayesglm as bg
-from benchmarks.measure import Contest, run
+from benchmarks.measure import Contest
 from benchmarks.real_data import logistic_models
 
 MILLION = 1_000_000
@@ -177,6 +171,12 @@ def importing():
     )
 
 
+def scaling(n_rows):
+    formula, data, x = correlated(n_rows, "binomial", count=20)
+    ways = {"bayesglm": partial(ours, formula, data, "binomial"), "+ X.T @ X": lambda: x.T @ x}
+    return Contest(ways, agreement=0)
+
+
 CONTESTS = {
     **{
         name: partial(small_logistic, name)
@@ -187,25 +187,5 @@ CONTESTS = {
     "large_factors": large_factors,
     "prediction": prediction,
     "import": importing,
+    **{f"rows_1e{power}": partial(scaling, 10**power) for power in (5, 6, 7)},
 }
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("contests", nargs="*", help=f"any of {', '.join(CONTESTS)}; default all")
-    parser.add_argument("--memory", action="store_true", help="also measure peak memory")
-    parser.add_argument("--without", nargs="+", default=[], metavar="PEER")
-    options = parser.parse_args()
-    warnings.simplefilter("ignore")
-    warnings.simplefilter("error", bg.BayesGLMWarning)
-    print(
-        f"{os.cpu_count()} cores, OPENBLAS_CORETYPE={os.environ.get('OPENBLAS_CORETYPE', 'unset')}"
-    )
-    for name in options.contests or CONTESTS:
-        contest = CONTESTS[name]()
-        ways = {label: work for label, work in contest.ways.items() if label not in options.without}
-        run(name, Contest(ways, contest.agreement), options.memory)
-
-
-if __name__ == "__main__":
-    main()

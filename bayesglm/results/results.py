@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +12,6 @@ import pandas as pd
 
 from bayesglm.arrays import Array
 from bayesglm.inference.fit import Fit
-from bayesglm.partitioned.prediction import LazyPrediction, lazily, lazy_rows
 from bayesglm.plots.boundary import plot_decision_boundary
 from bayesglm.plots.check import plot_check
 from bayesglm.plots.coefficients import plot_coefficients
@@ -23,7 +22,7 @@ from bayesglm.plots.joint import plot_joint
 from bayesglm.plots.posterior import plot_posterior
 from bayesglm.plots.sensitivity import plot_sensitivity
 from bayesglm.posterior.base import Posterior
-from bayesglm.results import arguments, prediction
+from bayesglm.results import arguments
 from bayesglm.results.checks.predictive import check
 from bayesglm.results.checks.sensitivity import prior_sensitivity
 from bayesglm.results.comparison.loo import loo
@@ -40,11 +39,10 @@ from bayesglm.results.inclusion import inclusion_probabilities, relevance
 from bayesglm.results.learning.active import most_informative
 from bayesglm.results.learning.update import update
 from bayesglm.results.plugin import PointMass, mode_theta, reported_theta
-from bayesglm.results.prediction import Prediction
+from bayesglm.results.predicting import get_prediction, log_predictive_density, predict, simulate
 from bayesglm.results.report import summarize
 from bayesglm.results.residuals import Residuals
 from bayesglm.results.summary import Summary
-from bayesglm.results.target import Target, response_target
 from bayesglm.storage.files import save
 
 if TYPE_CHECKING:
@@ -245,98 +243,12 @@ class Results:
         """Residuals that are standard Normal under the model; seeded and random for counts."""
         return self._by_row(self._residuals.quantile(np.random.default_rng(0)))
 
-    # Prediction
-
-    def predict(
-        self,
-        new: Any = None,
-        *,
-        which: str = "mean",
-        plugin: bool = False,
-        offset: Any = None,
-        exposure: Any = None,
-    ) -> pd.Series:
-        """The expected response of each row, averaged over the posterior.
-
-        Parameters
-        ----------
-        new : DataFrame or array, optional
-            Rows like the training data; by default the rows that were used.
-        which : {"mean", "linear"}
-            The mean response, per trial for a Binomial one, or the linear predictor.
-        plugin : bool
-            Evaluate at `mode` instead of averaging.
-        offset, exposure : str or vector, optional
-            For the new rows. A column named at the fit is read from `new` by default.
-
-        Returns
-        -------
-        Series, or a DataFrame with a column per class
-            One row per input row; NaN where a predictor is missing. For the rows of a Dask
-            DataFrame it is a lazy Dask collection.
-        """
-        arguments.check_choice("which", which, ("mean", "linear"))
-        model, given = self.model, {"offset": offset, "exposure": exposure}
-        posterior = self._posterior(plugin or self.estimates.maximum_likelihood)
-        if (frame := lazy_rows(model, new, given)) is not None:
-            return lazily(
-                lambda part: prediction.predict(
-                    model, posterior, Target.of(model, part, **given), which
-                ),
-                frame,
-            )
-        return prediction.predict(model, posterior, Target.of(model, new, **given), which)
-
-    def get_prediction(
-        self, new: Any = None, *, plugin: bool = False, offset: Any = None, exposure: Any = None
-    ) -> Prediction | LazyPrediction:
-        """Means and intervals, through `summary_frame(alpha)`. The arguments are `predict`'s."""
-        estimate = self._mode if self.estimates.maximum_likelihood else None
-        given = {"offset": offset, "exposure": exposure}
-        model, posterior = self.model, self._posterior(plugin)
-
-        def of(rows: Any) -> Prediction:
-            return Prediction(model, posterior, rows, estimate=estimate, **given)
-
-        frame = lazy_rows(model, new, given)
-        return of(new) if frame is None else LazyPrediction(of, frame)
-
-    def simulate(
-        self,
-        new: Any = None,
-        draws: int = 1000,
-        *,
-        seed: int | np.random.Generator = 0,
-        plugin: bool = False,
-        offset: Any = None,
-        exposure: Any = None,
-    ) -> pd.DataFrame:
-        """Posterior predictive responses: a row per input row and a column per draw.
-
-        The rows of a column share one draw of the parameters. Binomial responses are counts of
-        successes. The other arguments are `predict`'s.
-        """
-        target = response_target(self.model, new, offset=offset, exposure=exposure)
-        return prediction.simulate(self.model, self._posterior(plugin), target, draws, seed)
-
-    def log_predictive_density(
-        self, new: Any = None, *, plugin: bool = False, offset: Any = None, exposure: Any = None
-    ) -> pd.Series:
-        """The log predictive density of each row's response. The arguments are `predict`'s."""
-        model, given = self.model, {"offset": offset, "exposure": exposure}
-        weights, posterior = model.table.var_weights is not None, self._posterior(plugin)
-
-        def target(rows: Any) -> Target:
-            return Target.of(model, rows, weights=weights, response=True, **given)
-
-        density = partial(prediction.log_predictive_density, model, posterior)
-        frame = lazy_rows(model, new, given)
-        return (
-            density(target(new)) if frame is None else lazily(lambda x: density(target(x)), frame)
-        )
-
     # The work of these lives in modules of its own
 
+    predict = predict
+    get_prediction = get_prediction
+    simulate = simulate
+    log_predictive_density = log_predictive_density
     inclusion_probabilities = property(inclusion_probabilities)
     relevance = property(relevance)
     group_effects = group_effects
