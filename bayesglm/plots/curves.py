@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -10,6 +12,8 @@ import numpy as np
 from bayesglm.arrays import Array
 from bayesglm.design.rows import Rows
 from bayesglm.errors import UndefinedError
+from bayesglm.posterior.base import Posterior
+from bayesglm.posterior.draws import Draws
 from bayesglm.results.checks.sample import is_classes
 from bayesglm.results.forecast import Forecast, Source
 from bayesglm.results.means import expected_means, mean_limits
@@ -19,6 +23,10 @@ from bayesglm.results.predictive import response_limits
 if TYPE_CHECKING:
     from bayesglm.model import GLM
     from bayesglm.results.results import Results
+
+_BAND_DRAWS = 2000
+# An error of this share of a band's width cannot be seen.
+_INVISIBLE = 0.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,9 +55,12 @@ def responses(model: GLM) -> Array:
 
 
 def curves(
-    results: Results, rows: Rows, alpha: float, predictive: bool, theta: Array
+    results: Results, rows: Rows, alpha: float, predictive: bool, theta: Array, evenly: bool
 ) -> list[Curve]:
-    """The curve over some rows, or one for each class, with a draw at each row of `theta`."""
+    """The curve over some rows, or one for each class, with a draw at each row of `theta`.
+
+    `evenly` says that the rows are even steps along a number.
+    """
     model, posterior = results.model, results.fit.posterior
     source = Source(model.family, model.layout, posterior)
     point = PointMass(posterior.mean) if results.estimates.maximum_likelihood else posterior
@@ -61,17 +72,50 @@ def curves(
     if is_classes(model) and mean.ndim == 2:
         return [Curve(mean[at], limits[:, at], None, draws[at]) for at in range(len(mean))]
 
-    def new_limits(forecast: Forecast) -> Array:
-        expected = expected_means(forecast)
-        return response_limits(forecast, alpha, expected, mean_limits(forecast, alpha))
+    thinned = Source(model.family, model.layout, _thinned(posterior))
+
+    def reach(at: Array) -> Array:
+        """How far the limits of a new response are from the mean, in some of the rows."""
+        forecast = Forecast(thinned, rows.take(at))
+        with np.errstate(all="ignore"):
+            return response_limits(forecast, alpha, mean[at], limits[:, at]) - mean[at]
 
     offset = rows.observed.offset
     unit = np.exp(offset) if offset is not None and is_rate(model) else 1.0
-    try:
-        new = source.over(rows, new_limits) / unit if predictive else None
-    except UndefinedError:  # a user's family need not define a distribution function
-        new = None
+    new, every = None, np.arange(rows.n_rows)
+    if predictive:
+        with suppress(UndefinedError):  # a user's family need not define a distribution function
+            smooth = evenly and not model.family.discrete
+            gaps = _interpolated(reach, every) if smooth else reach(every)
+            new = (mean + gaps).clip(*model.family.support) / unit
     return [Curve(mean / unit, limits / unit, new, draws / unit)]
+
+
+def _thinned(posterior: Posterior) -> Posterior:
+    """No more draws than the eye needs for a predictive band."""
+    if not isinstance(posterior, Draws) or len(posterior.weights) <= _BAND_DRAWS:
+        return posterior
+    values = posterior.sample(_BAND_DRAWS, np.random.default_rng(0))
+    return Draws(values, np.full(_BAND_DRAWS, 1 / _BAND_DRAWS))
+
+
+def _interpolated(costly: Callable[[Array], Array], every: Array) -> Array:
+    """Smooth curves at every position, from as few as a spline needs to predict the next ones."""
+    from scipy.interpolate import CubicSpline
+
+    known = np.union1d(every[::8], every[-1])
+    found = np.empty((2, len(every)))
+    found[:, known] = costly(known)
+    for step in 4, 2, 1:
+        if not np.isfinite(found[:, known]).all():
+            return costly(every)
+        more = np.setdiff1d(every[::step], known)
+        found[:, more] = costly(more)
+        error = abs(CubicSpline(known, found[:, known], axis=1)(more) - found[:, more])
+        known = np.union1d(known, more)
+        if (error <= _INVISIBLE * np.ptp(found[:, more], axis=0)).all():
+            return CubicSpline(known, found[:, known], axis=1)(every)
+    return found
 
 
 def binned(x: Array, y: Array, weights: Array, count: int | None) -> tuple[Array, Array]:

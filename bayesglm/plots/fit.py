@@ -100,7 +100,7 @@ def plot_fit(
     found = []
     for value in values:
         rows = variables.rows({along.name: grid}, held if by is None else {**held, by: value})
-        found.append(curves(results, rows, alpha, predictive, theta))
+        found.append(curves(results, rows, alpha, predictive, theta, along.levels is None))
 
     count = len(values) if classes else 1
     size = (6.0, 4.0) if count == 1 else (3.4, 3.2)

@@ -135,8 +135,8 @@ def _density(draws: Array, rng: np.random.Generator) -> tuple[Array, Array, Arra
     # Weighted draws repeat, and the copies of one must stay in the same half.
     copies = np.unique(draws[:, 0], return_inverse=True)[1]
     half = (rng.random(len(draws)) < 0.5)[copies]
-    one, *edges = np.histogram2d(*points[:, half], bins=_CELLS, range=ends)
-    other = np.histogram2d(*points[:, ~half], bins=_CELLS, range=ends)[0]
+    one, *edges = np.histogram2d(points[0, half], points[1, half], bins=_CELLS, range=ends)
+    other = np.histogram2d(points[0, ~half], points[1, ~half], bins=_CELLS, range=ends)[0]
     cell = np.diff(ends)[:, 0] / _CELLS
     middles = np.array(np.meshgrid(*((e[1:] + e[:-1]) / 2 for e in edges), indexing="ij"))
     pairs = (one, other), (other, one)

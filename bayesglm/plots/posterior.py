@@ -13,7 +13,8 @@ from bayesglm.arrays import Array
 from bayesglm.errors import InputError
 from bayesglm.plots import style
 from bayesglm.results.arguments import check_alpha, display_names, positions_of
-from bayesglm.results.digits import percent
+from bayesglm.results.checks.sensitivity import PRUNED
+from bayesglm.results.digits import percent, probability
 from bayesglm.results.groups import is_pooled
 
 if TYPE_CHECKING:
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 _DEFAULT_PANELS = 24
 _MOST_PANELS = 60
 _SCORES = np.linspace(-3, 3, 121)
+# Beyond these probabilities of zero, the spike or the slab is not drawn.
+_NEGLIGIBLE, _CERTAIN = 0.001, 0.999
 
 
 def plot_posterior(
@@ -38,11 +41,13 @@ def plot_posterior(
 ) -> Figure:
     """Plot each parameter's posterior density and its prior, on one vertical scale.
 
+    Under a spike at zero, a stem shows its probability, and the curve is the density otherwise.
+
     Parameters
     ----------
     names : str or list of str, optional
-        The parameters to show, at most 60. By default, the first 24, without learned values
-        and the coefficients of curves and group terms.
+        The parameters to show, at most 60. By default, the first 24, without learned values,
+        pruned columns and the coefficients of curves and group terms.
     alpha : float
         The probability outside the shaded, equal-tailed interval.
     labels : dict, optional
@@ -58,7 +63,7 @@ def plot_posterior(
     """
     check_alpha(alpha)
     estimates = results.estimates
-    varying = ~estimates.learned & ~estimates.local & (estimates.sd != 0)
+    varying = ~estimates.learned & ~estimates.local & ~(estimates.sd < PRUNED)
     plain = np.flatnonzero(varying & ~is_pooled(results.model)).tolist()
     usual = plain or list(range(len(estimates.names)))
     total, first = len(usual), usual[:_DEFAULT_PANELS]
@@ -70,12 +75,19 @@ def plot_posterior(
         )
     shown = display_names(labels, estimates.names)
     quantiles = estimates.quantile(special.ndtr(_SCORES))
+    zero = _spikes(results)
     limits = estimates.quantile(np.array([alpha / 2, 1 - alpha / 2]))
     columns = min(math.ceil(math.sqrt(len(chosen))), 4) if len(chosen) > 3 else len(chosen)
     figure, axes = style.panels(len(chosen), columns, (3, 2) if columns > 1 else (5, 3), ax, fig)
     curve = "sampling distribution" if estimates.maximum_likelihood else "posterior"
     for panel, at in zip(axes, chosen, strict=True):
-        x, density = _density(quantiles[:, at])
+        own, chance = quantiles[:, at], zero.get(estimates.names[at], 0)
+        if 0 < chance < _CERTAIN:
+            own = _slab_quantiles(results, at, chance)
+        x, density = _density(own)
+        if chance >= _CERTAIN or np.ptp(own) < PRUNED:
+            x, density = np.array([-1.0, 1.0]) + own[len(own) // 2], np.zeros(2)
+            chance = chance or float(abs(own).max() < PRUNED)
         panel.plot(x, density, color=style.BLUE, linewidth=1.8, label=curve)
         inside = np.linspace(limits[0, at], limits[1, at], 200)
         heights = np.interp(inside, x, density, 0, 0)
@@ -84,7 +96,10 @@ def plot_posterior(
         if not estimates.maximum_likelihood:
             _draw_prior(panel, results, at, x)
         panel.set_xlabel(style.wrapped(style.shortened(shown[at], 90), 32), **style.PLAIN)
-        panel.set_ylim(0, 1.3 * density.max())
+        if chance > _NEGLIGIBLE:
+            panel.axvline(0, ymax=chance * 0.8, color="black", linewidth=2, label="exactly zero")
+            panel.set_title(f"P(zero): {probability(chance)}", fontsize="small", color=style.GREY)
+        panel.set_ylim(0, 1.3 * density.max() or 1)
         panel.set_yticks([])
         panel.locator_params(axis="x", nbins=5)
         panel.ticklabel_format(axis="x", scilimits=(-3, 5))
@@ -92,6 +107,20 @@ def plot_posterior(
     cut = f"The first {len(chosen)} of {total:,} parameters" if names is None else None
     _legend(axes, cut if len(chosen) < total else None)
     return figure
+
+
+def _spikes(results: Results) -> dict[str, float]:
+    """The probability that each coefficient with a spike is exactly zero."""
+    if results.estimates.maximum_likelihood or not len(results.model.prior.joint.switches):
+        return {}
+    return dict(1 - results.inclusion_probabilities)
+
+
+def _slab_quantiles(results: Results, position: int, zero: float) -> Array:
+    """A coefficient's quantiles, given that it is not zero."""
+    levels = special.ndtr(_SCORES) * (1 - zero)
+    negative = 1 - zero - results.estimates.prob_positive()[position]
+    return results.estimates.quantile(levels + zero * (levels > negative))[:, position]
 
 
 def _density(quantiles: Array) -> tuple[Array, Array]:
@@ -131,4 +160,4 @@ def _legend(axes: list[Axes], title: str | None) -> None:
         return
     holder = axes[0].figure
     place = "outside upper center" if holder.figure.get_constrained_layout() else "upper center"
-    holder.legend(handles, names, loc=place, ncols=3, frameon=False, title=title)  # type: ignore[call-overload]
+    holder.legend(handles, names, loc=place, ncols=4, frameon=False, title=title)  # type: ignore[call-overload]

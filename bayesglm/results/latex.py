@@ -135,7 +135,7 @@ def _text(text: str) -> str:
 def _character(character: str) -> str:
     if character.isascii() or character in _NATIVE or character in _ESCAPES:
         return _ESCAPES.get(character, character)
-    base, *marks = unicodedata.normalize("NFD", character)
+    base, *marks = list(unicodedata.normalize("NFD", character))
     if base.isascii() and base.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
         dotless = r"\i" if base == "i" and marks[0] < "\u0320" else base
         return rf"\{_ACCENTS[marks[0]]}{{{dotless}}}"

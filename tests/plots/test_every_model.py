@@ -93,3 +93,31 @@ def test_exact_zeros_get_a_bar_of_their_own():
 def test_a_constant_statistic_is_a_narrow_bar():
     ax = fit("y ~ x").plot_check(statistics="zeros", draws=50, fig=Figure()).axes[0]
     assert np.diff(ax.patches[0].get_data().edges).max() < np.ptp(ax.get_xlim()) / 20
+
+
+def test_the_predictive_band_is_the_predictive_interval():
+    results = fit("positive ~ x + I(x**2)", "gamma")
+    ax = results.plot_fit("x", fig=Figure()).axes[0]
+    grid, outline = ax.lines[0].get_xdata(), ax.collections[0].get_paths()[0].vertices
+    drawn = pd.DataFrame(outline).groupby(0)[1].agg(["min", "max"])
+    limits = results.get_prediction({"x": grid}).summary_frame()[["obs_ci_lower", "obs_ci_upper"]]
+    assert_allclose(drawn, limits, rtol=0.005)
+
+
+def test_a_spike_is_a_stem_beside_the_density_of_the_slab():
+    results = fit("y ~ x + z", prior=bg.priors.SpikeSlab())
+    ax = results.plot_posterior("z", fig=Figure()).axes[0]
+    chance = float(ax.get_title().split()[-1])
+    assert chance == pytest.approx(1 - results.inclusion_probabilities["z"], abs=0.001)
+    grid, density = ax.lines[0].get_data()
+    mean = results.params["z"] / results.inclusion_probabilities["z"]
+    assert np.trapezoid(density, grid) == pytest.approx(1, abs=0.03)
+    assert np.trapezoid(grid * density, grid) == pytest.approx(mean, abs=0.01)
+
+
+def test_a_pruned_column_is_drawn_only_if_named():
+    unrelated = DATA["y"] - np.polyval(np.polyfit(z, noise, 1), z)
+    results = bg.glm("y ~ x + z", DATA.assign(y=unrelated), prior=bg.priors.ARD()).fit()
+    assert results.relevance["pruned"]["z"]
+    assert "z" not in [ax.get_xlabel() for ax in results.plot_posterior(fig=Figure()).axes]
+    assert results.plot_posterior("z", fig=Figure()).axes[0].get_title() == "P(zero): >0.999"
