@@ -2,7 +2,7 @@ site_name: bayesglm
 site_description: Bayesian generalized linear models
 use_directory_urls: false
 exclude_docs: |
-  hooks.py
+  *.py
   __pycache__/
 hooks:
   - docs/hooks.py
@@ -39,10 +39,8 @@ plugins:
           options:
             # Many methods are functions from other modules, which only an import reveals.
             force_inspection: true
-            docstring_style: numpy
-            docstring_section_style: list
-            docstring_options:
-              warn_missing_types: false
+            docstring_style: null
+            extensions: [docs/reference.py]
             filters: ["!^_"]
             show_bases: false
             show_labels: false
@@ -50,6 +48,7 @@ plugins:
             show_root_heading: true
             show_source: false
             separate_signature: true
+            line_length: 90
             merge_init_into_class: true
 
 nav:
