@@ -1,7 +1,4 @@
-"""Time models with group effects or a smooth beside bambi with nutpie, under the same priors.
-
-python -m benchmarks.groups [CONTEST ...] [--without PEER ...]
-"""
+"""Models with group effects or a smooth, beside bambi with nutpie under the same priors."""
 
 from functools import partial
 

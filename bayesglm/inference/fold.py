@@ -48,7 +48,7 @@ def fold(
     width = sum(matrix.entries_per_row + 4 for matrix in rows.take(slice(0, 256)).matrices)
     most = max(_MOST_VALUES / width, 20 * size)
     counts, totals = add_up(rows.each_part(lambda *part: _by_octave(remainders(*part))))
-    threshold, variance = _threshold(counts, totals, min(4e-4 * np.sqrt(size), 0.01), most)
+    threshold, variance = _threshold(counts, totals, min(4e-4 * np.sqrt(size), 0.015), most)
 
     def draw(part: Rows, first: int) -> tuple[Array, Array, float]:
         chances = np.minimum(remainders(part, first) / threshold, 1)
@@ -80,7 +80,7 @@ def _remainders(
     if len(root) > _PROBES:
         # A few random directions tell each predictor's sd well enough, at a fraction of the cost.
         root = root @ rng.standard_normal((len(root), _PROBES)) / np.sqrt(_PROBES)
-    steps = np.vstack([about.origin, about.step, _PROBE_SDS * root.T])
+    steps = np.vstack([about.origin, _PROBE_SDS * about.step, _PROBE_SDS * root.T])
     draw = _DRAW_SDS * about.curvature.root @ np.random.default_rng(0).choice([-1, 1], len(root))
     rows, many = likelihood.problem.rows, len(likelihood.problem.layout.places) > _MOST_ALONG_AXES
 

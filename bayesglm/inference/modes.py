@@ -64,7 +64,9 @@ def folded_mode(
     Close to the mode, the last steps are the work of a few rows, such as those of a rare level,
     so they can be taken on the fold.
     """
-    target, here = LogJoint((likelihood, *prior)), _approach(likelihood, prior, 0.3)
+    # A last step of half an sd per parameter is no more than the fold has to cover anyway.
+    target, near = LogJoint((likelihood, *prior)), len(likelihood.problem.start) / 4
+    here = _approach(likelihood, prior, near)
     for _ in range(6):
         if here is None or not here.finite or not here.curvature.definite:
             return None
@@ -74,7 +76,9 @@ def folded_mode(
         mode = climb(LogJoint(rows.terms + prior), here, 1e-8, 50)
         if not mode.regular:
             return None
-        if here.decrement < 1 or not rows.error_variance:
+        surprise = (mode.theta - here.origin - here.step) @ here.curvature.lower
+        foreseen = here.decrement < 2 * near and np.abs(surprise).max() < 0.15
+        if foreseen or not rows.error_variance:
             return mode, rows
         gradient = target.evaluate(mode.theta, 1)[1]
         if np.abs(gradient @ mode.last.curvature.root).max() < 0.01:
@@ -97,23 +101,36 @@ def _approach(
     sample = LogJoint(likelihood.terms(positions, np.full(sampled, n_rows / sampled)) + prior)
     rough = climb(sample, start, tolerance=30 * len(start), most_steps=30)
     target = LogJoint((likelihood, *prior))
-    here = Expansion.of(target, _coast(target, rough.theta, rough.last.curvature, tolerance))
+    theta = _coast(target, rough.theta, rough.last.curvature, tolerance, 2.5 * len(start) / sampled)
+    here = Expansion.of(target, theta)
     return here if here.finite and rough.regular else None
 
 
-def _coast(target: Differentiable, theta: Array, curvature: Curvature, tolerance: float) -> Array:
-    """Take steps on a borrowed Hessian, which need gradients only, while they converge fast."""
-    best, best_height, previous = theta, -np.inf, np.inf
+def _coast(
+    target: Differentiable, theta: Array, curvature: Curvature, tolerance: float, rate: float
+) -> Array:
+    """Take steps on a borrowed Hessian, which need gradients only, while they converge fast.
+
+    `rate` is the expected ratio of each squared step to the one before.
+    """
+    best, best_height, previous, slope = theta, -np.inf, np.inf, np.zeros(len(theta))
     for _ in range(8):
         height, gradient = target.evaluate(theta, 1)
         if not height > best_height:
             return best
-        step = curvature.solve(gradient)
+        moved, change = theta - best, slope - gradient
+        if (bend := moved @ change) > 0:
+            # One BFGS update repairs the Hessian along the last step, where it has proved wrong.
+            along = moved @ gradient / bend
+            step = curvature.solve(gradient - along * change)
+            step += (along - change @ step / bend) * moved
+        else:
+            step = curvature.solve(gradient)
         decrement = gradient @ step
-        if not decrement < previous / 8:
+        if not decrement < previous / 3:
             return theta
-        best, best_height, theta = theta, height, theta + step
-        if decrement * (decrement / previous if previous < np.inf else 1) < tolerance:
+        best, best_height, slope, theta = theta, height, gradient, theta + step
+        if decrement * (decrement / previous or rate) < tolerance:
             break
         previous = decrement
     return theta

@@ -210,3 +210,20 @@ def test_progress_shows_only_when_wanted(wanted, monkeypatch, capsys):
 def test_bad_options_are_named(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         logistic([1, 2], [3, 4])[0].fit(**options)
+
+
+def test_many_rows_and_columns_agree_with_the_full_hessian():
+    rng = np.random.default_rng(0)
+    x = np.c_[np.ones(120_000), rng.standard_normal((120_000, 15))]
+    y = rng.random(len(x)) < special.expit(x @ rng.normal(0, 0.3, 16))
+    res = bg.GLM(y, x, "binomial", **PRIORS).fit()
+    mode = np.zeros(16)
+    for _ in range(6):
+        p = special.expit(x @ mode)
+        cov = np.linalg.inv((x.T * p * (1 - p)) @ x + np.eye(16) / 6.25)
+        mode += cov @ (x.T @ (y - p) - mode / 6.25)
+    shift = cov @ x.T @ (p * (1 - p) * (2 * p - 1) * ((x @ cov) * x).sum(axis=1)) / 2
+    sd = np.sqrt(np.diag(cov))
+    assert res.method == "corrected_laplace"
+    np.testing.assert_allclose((res.params - mode - shift) / sd, 0, atol=0.025)
+    np.testing.assert_allclose(res.bse, sd, rtol=0.01)
