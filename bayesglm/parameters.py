@@ -92,7 +92,7 @@ def name_coefficients(
     taken = {_RESERVED, *(extra.name for extra in family.extras)}
     taken.update(name for each in others for name in each.names)
     names = columns[0].names
-    if family.mean_labels != ("",):
+    if family.has_classes:
         names = tuple(f"{label}:{name}" for label in family.mean_labels for name in names)
     names = tuple(
         f"Q({name!r})" if name in taken or name.startswith(f"{_RESERVED}[") else name

@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayesglm.priors import sampling
 from bayesglm.results.arguments import check_draws, generator
+from bayesglm.results.prediction import as_responses
 
 if TYPE_CHECKING:
     from bayesglm.model import GLM
@@ -40,4 +41,4 @@ def simulate(model: GLM, draws: int = 1000, seed: int | np.random.Generator = 0)
         block = model.rows.take(slice(first, first + step))
         eta = model.layout.predictors(block).at(theta)
         values[first : first + step] = model.family.sample(eta, block.observed.size, rng).T
-    return pd.DataFrame(values, index, pd.RangeIndex(draws, name="draw"), copy=False)
+    return as_responses(model, values, index)

@@ -62,7 +62,7 @@ def _closest_to_one(rows: Rows, design: int, among: Coefficients) -> Array:
 
 def _domain(family: Family) -> tuple[float, float]:
     """The values of eta that keep the mean inside the support."""
-    if family.mean_labels != ("",):
+    if family.has_classes:
         return -np.inf, np.inf
     with np.errstate(all="ignore"):
         low, high = np.sort(family.link(np.array(family.support, float)))

@@ -193,6 +193,11 @@ class Family(ABC):
         """A label for each of the mean's predictors."""
         return ("",)
 
+    @property
+    def has_classes(self) -> bool:
+        """Whether the mean has a leading class axis, as it has even for two classes."""
+        return self.mean_labels != ("",)
+
     @cached_property
     def extras(self) -> tuple[Extra, ...]:
         """The parameters other than the mean."""

@@ -104,14 +104,18 @@ class Beta(Family):
 def _side(log_share: Curve, log_y: Array, log_precision: Array) -> Iterator[Any]:
     """The part of the log density from one shape, the precision times a share of the mean.
 
-    The gradient leaves out a term that cancels against the other side's.
+    The value and its derivatives leave out terms that cancel against the other side's.
     """
     level = next(log_share)
     log_shape = level + log_precision
     shape = np.exp(log_shape)
-    normalizer, misfit = gamma_normalizer(shape, log_shape), shape * (log_y - level)
-    yield next(normalizer) + misfit
-    slope, first = next(log_share), next(normalizer) + misfit
-    yield slope * first, first
-    second = next(normalizer) + misfit
-    yield next(log_share) * first + slope * (slope * (second - shape)), slope * second, second
+    normalizer, gap = gamma_normalizer(shape, log_shape), log_y - level
+    misfit = shape * gap
+    # Left in, the first-order terms would leave rounding errors as large as the precision.
+    net = np.where(gap < 1, shape * (gap - np.expm1(gap)), misfit + shape - np.exp(log_shape + gap))
+    yield next(normalizer) + net
+    slope, first = next(log_share), next(normalizer)
+    yield slope * (first + misfit), first + net
+    second = next(normalizer)
+    bend = next(log_share) * (first + misfit) + slope * (slope * (second + misfit - shape))
+    yield bend, slope * (second + misfit), second + net

@@ -61,9 +61,9 @@ class InverseGaussian(Family):
 
     @quiet
     def cdf(self, y: Array, eta: list[Array], size: Array | None = None) -> Array:
-        y = np.maximum(y, 0)
-        ratio, root = y / self.mean(eta), 1 / np.sqrt(self._dispersion(eta, size) * y)
-        near, far = root * (ratio - 1), root * (ratio + 1)
+        root, scale = np.sqrt(np.clip(y, 0, 1e308)), np.sqrt(self._dispersion(eta, size))
+        rising = np.where(root > 0, root / self.mean(eta), 0)
+        near, far = (rising - 1 / root) / scale, (rising + 1 / root) / scale
         return special.ndtr(near) + np.exp(-near * near / 2) * special.erfcx(far / 2**0.5) / 2
 
     @quiet

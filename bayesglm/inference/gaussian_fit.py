@@ -16,6 +16,8 @@ from bayesglm.arrays import Array
 from bayesglm.inference.newton import Curvature
 from bayesglm.inference.terms import Averages, Term
 
+_FAR_TOO_WIDE = 100.0
+
 
 @dataclass(frozen=True, eq=False)
 class GaussianFit:
@@ -52,11 +54,16 @@ class GaussianFit:
         return self.next_curvature.solve(self.averages.gradient)
 
     @cached_property
+    def excess_width(self) -> float:
+        """The ratio of the variance to that of the next Gaussian, less one, summed over axes."""
+        ratios = np.vdot(self.next_curvature.matrix, self.curvature.covariance)
+        return float(ratios - len(self.mean))
+
+    @cached_property
     def gain(self) -> float:
         """How much the bound would rise with the next mean and curvature."""
-        ratio = np.vdot(self.next_curvature.matrix, self.curvature.covariance) - len(self.mean)
         wider = self.next_curvature.log_volume - self.curvature.log_volume
-        return float((self.averages.gradient @ self.step + ratio) / 2 + wider)
+        return float((self.averages.gradient @ self.step + self.excess_width) / 2 + wider)
 
 
 def improve(target: Term, fit: GaussianFit, resolution: int) -> Iterator[GaussianFit]:
@@ -80,10 +87,16 @@ def improve(target: Term, fit: GaussianFit, resolution: int) -> Iterator[Gaussia
 
 
 def first_fit(target: Term, mean: Array, curvature: Curvature, resolution: int) -> GaussianFit:
-    """A fit at the given Gaussian, narrowed if its nodes would reach where the density is zero."""
+    """A fit at the given Gaussian, narrowed if it is far too wide or reaches zero density."""
     for _ in range(6):
         fit = GaussianFit.at(target, mean, curvature, resolution)
         if fit.finite:
             break
         curvature = Curvature.of(4 * curvature.matrix)
+    # A Hessian misses a prior's kink, and a move of the mean from so wide a Gaussian overshoots.
+    while fit.finite and fit.excess_width > _FAR_TOO_WIDE:
+        narrower = GaussianFit.at(target, mean, fit.next_curvature, resolution)
+        if not (narrower.finite and narrower.bound > fit.bound + 1):
+            break
+        fit = narrower
     return fit

@@ -37,14 +37,23 @@ class _Rounded:
         return Jet(jet.value, jet.gradient if order else (), jet.hessian if order > 1 else ())
 
 
-def kinked_mode(problem: Problem, start: Array, fixed: Array) -> Array | None:
-    """The mode with `theta[fixed]` held as in `start`; None unless the family has a kink."""
+def ever_sharper(problem: Problem) -> list[tuple[float, Problem]]:
+    """The problem with its family's kink rounded over ever smaller widths; empty without one."""
     family = problem.family
     if family.smooth or not isinstance(family, Roundable):
+        return []
+    return [
+        (width, replace(problem, family=_Rounded(family, width)))  # type: ignore[arg-type]
+        for width in _WIDTHS
+    ]
+
+
+def kinked_mode(problem: Problem, start: Array, fixed: Array) -> Array | None:
+    """The mode with `theta[fixed]` held as in `start`; None unless the family has a kink."""
+    if not (stages := ever_sharper(problem)):
         return None
     theta, free = start.copy(), np.delete(np.arange(len(start)), fixed)
-    for width in _WIDTHS:
-        smoothed = replace(problem, family=_Rounded(family, width))  # type: ignore[arg-type]
+    for width, smoothed in stages:
         inner = given(smoothed, fixed, start)
         target = LogJoint((Likelihood(inner), *prior_terms(inner.prior)))
         mode = climb(target, theta[free], width / 10, 100)

@@ -136,7 +136,7 @@ def _posterior(problem: Problem, method: str, draws: int | None, rng: np.random.
 def conditional_mode(problem: Problem, start: Array, fixed: Array) -> Array:
     """The mode of the other parameters, with `theta[fixed]` held at the values in `start`."""
     with working(progress=False):
-        for search in kinked_mode, corner_mode:
+        for search in corner_mode, kinked_mode:
             if (corner := search(problem, start, fixed)) is not None:
                 return corner
         inner, guess = given(problem, fixed, start), np.delete(start, fixed)

@@ -75,8 +75,11 @@ class Likelihood:
         if observed.frequency is not None:
             weights = observed.frequency if weights is None else weights * observed.frequency
 
+        counted = None if weights is None or weights.all() else weights != 0
+
         def density(eta: list[Array], order: int) -> Jet:
-            return family.evaluate(y, eta, observed.size, order)
+            jet = family.evaluate(y, eta, observed.size, order)
+            return jet if counted is None else _only(counted, jet)
 
         return RowTerm(self.problem.layout.predictors(block), density, weights, family.smooth)
 
@@ -103,6 +106,16 @@ class Likelihood:
 
         total = sum(self.problem.rows.observed.each_part(constant))
         return float(total + self.problem.prior.log_jacobian)
+
+
+def _only(counted: Array, jet: Jet) -> Jet:
+    """Zeros for the other rows, whose density may be zero or overflow without harm."""
+
+    def kept(part: Array) -> Array:
+        return np.where(counted, part, 0.0)
+
+    hessian = [list(map(kept, row)) for row in jet.hessian]
+    return Jet(kept(jet.value), list(map(kept, jet.gradient)), hessian)
 
 
 def prior_terms(prior: JointPrior) -> tuple[Term, ...]:

@@ -24,7 +24,7 @@ from bayesglm.progress import report
 _FAMILIES, _CHAINS = 16, 64
 _FIRST_LENGTH = 64
 _MOST_DRAWS = 2**17
-_MOST_RHAT = 1.01
+_MOST_RHAT, _FAR_APART = 1.01, 1.5
 _MOST_DIVERGENT = 0.01
 # Each later attempt warms up for longer and takes shorter steps over a longer trajectory.
 _ATTEMPTS = ((1, 0.8, 1.8), (3, 0.9, 2.6), (6, 0.96, 4.0))
@@ -116,7 +116,8 @@ def fit(goal: Goal, pilot: Weighted, budget: Budget, rng: np.random.Generator) -
     kernel = Kernel(target, root, size**-0.25, 1.0, jumps)
     leap_cost = _GRADIENT_COST * target.cost + _OVERHEAD + size**2 / 30
 
-    for attempt, (patience, acceptance, duration) in enumerate(_ATTEMPTS, start=1):
+    last_rhat = np.inf
+    for patience, acceptance, duration in _ATTEMPTS:
         kernel, chains, leaps = _warm_up(
             replace(kernel, duration=duration), chains, patience, acceptance, rng
         )
@@ -127,14 +128,17 @@ def fit(goal: Goal, pilot: Weighted, budget: Budget, rng: np.random.Generator) -
         budget = replace(budget, work=budget.work - spent)
         slow = figures["effective_size"] < run.heights.size / 12
         rough = figures["divergent_share"] > _MOST_DIVERGENT / 2
-        if attempt == len(_ATTEMPTS) or not (slow or rough) or budget.work < 5 * spent:
+        # Chains that a longer warm-up left far apart, and hardly closer, will not come together.
+        stuck = figures["rhat"] > max(_FAR_APART, last_rhat**0.5)
+        if not (slow or rough) or stuck or budget.too_few or budget.work < 5 * spent:
             break
+        last_rhat = figures["rhat"]
 
     most = budget.most_draws(leap_cost * run.leaps / length, size, _MOST_DRAWS) // _CHAINS
     while figures["error_share"] > 1 or figures["rhat"] > _MOST_RHAT:
         length = run.heights.shape[1]
         needed = length * min(max(figures["error_share"] ** 2 * 1.05, 1.2), 1e6)
-        if length >= most or (needed > 6 * most and length > 4 * _FIRST_LENGTH):
+        if stuck or length >= most or (needed > 6 * most and length > 4 * _FIRST_LENGTH):
             break
         run = run.extended(kernel, int(min(needed, 4 * length, most)) - length, rng)
         figures = run.figures(goal)

@@ -54,7 +54,9 @@ def sample(
     if method == "importance" or (method == "auto" and not hopeless):
         budget = Budget(_IMPORTANCE_WORK if method == "auto" else _MCMC_WORK, draws)
         fit, pilot = importance.fit(goal, pilot, budget, rng, hasty=method == "auto")
-        if fit.check.passed or method == "importance":
+        # Where no route can pass, chains would be no better than nearly even weights.
+        as_good = budget.too_few and pilot.efficiency > 0.5
+        if fit.check.passed or method == "importance" or as_good:
             return fit
     return mcmc.fit(goal, pilot, Budget(_MCMC_WORK, draws), rng)
 

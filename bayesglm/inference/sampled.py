@@ -12,6 +12,7 @@ from bayesglm.posterior.draws import Draws
 
 _MOST_FOLD_ERROR = 0.15
 _MOST_STORED_VALUES = 3e7
+_FEWEST_TO_PASS = 500
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,11 @@ class Budget:
 
     work: float
     draws: int | None = None
+
+    @property
+    def too_few(self) -> bool:
+        """Whether the draws asked for could not pass the check even if they were independent."""
+        return self.draws is not None and self.draws < _FEWEST_TO_PASS
 
     def most_draws(self, work_per_draw: float, size: int, cap: int) -> int:
         """How many draws are affordable."""

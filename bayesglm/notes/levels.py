@@ -61,7 +61,7 @@ class PureLevels:
 
 def pure_levels(model: GLM) -> list[PureLevels]:
     """Those that the model can push to infinity without disturbing any other row."""
-    if model.family.mean_labels != ("",):
+    if model.family.has_classes:
         return []
     outcomes = "no events" if model.family.discrete else "only zeros", "only events"
     terms: list[tuple[str | None, tuple[str, ...], int]] = [*_terms(model)]

@@ -48,11 +48,12 @@ def posterior_tails(model: GLM) -> dict[str, float]:
     if not ((tails > 0) & (tails <= 3)).any() or len(tails) > WIDEST_DESIGN:
         return {}
     least = np.full(len(tails), np.inf)
+    reported = np.flatnonzero(np.arange(len(tails)) % among.width < among.columns.n_reported)
     for direction, index in _unbounded(model, tails):
         groups = model.parameters[: len(model.family.mean_labels)]
         printed = np.concatenate([group.at(direction) for group in groups])
-        size = np.abs(printed) * np.resize(among.unit, len(tails))
-        moves = size > 1e-9 * size.max()
+        size = np.abs(printed) * among.unit[reported % among.width]
+        moves = reported[size > 1e-9 * size.max()]
         least[moves] = np.minimum(least[moves], index)
     return {among.names[at]: least[at] for at in np.flatnonzero(least <= 2)}
 

@@ -78,7 +78,7 @@ def margins(model: GLM, block: Block, directions: Array) -> tuple[Array, Array]:
     places = model.layout.places[: len(model.family.mean_labels)]
     eta = np.stack([matrix.dot(directions[:, place]) for place in places], axis=1)
     counts = informative(block.observed, block.n_rows)
-    if model.family.mean_labels == ("",):
+    if not model.family.has_classes:
         side = model.family.boundary(y, block.observed.size)
         return eta * (np.where(side == 0, 1.0, side) * counts), ((side != 0) & counts)[None]
     classes = len(model.response.levels or ())
@@ -90,7 +90,7 @@ def margins(model: GLM, block: Block, directions: Array) -> tuple[Array, Array]:
 def can_separate(model: GLM) -> bool:
     """Whether the family has responses that an infinite predictor would fit perfectly."""
     ends = np.array([end for end in model.family.support if np.isfinite(end)])
-    return model.family.mean_labels != ("",) or bool(model.family.boundary(ends, None).any())
+    return model.family.has_classes or bool(model.family.boundary(ends, None).any())
 
 
 def clearly_overlapping(model: GLM, chosen: Array) -> bool:

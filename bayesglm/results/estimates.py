@@ -171,7 +171,7 @@ def _printed(group: ParameterGroup, values: Array) -> Array:
 def _prob_positive(group: ParameterGroup, each: Marginals) -> Array:
     zero = np.zeros(len(group.names))
     if group.transform is None:
-        return 1 - each.cdf(zero)
+        return (1 - each.cdf(zero)).clip(0, 1)
     if (_printed(group, zero - np.inf) >= 0).all():
         return zero + 1
     quantiles = each.quantile(np.linspace(0.0005, 0.9995, 1000))

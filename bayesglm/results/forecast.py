@@ -45,7 +45,7 @@ class Source:
     @property
     def several_means(self) -> bool:
         """Whether the mean has a leading class axis."""
-        return self.family.mean_labels != ("",)
+        return self.family.has_classes
 
     @cached_property
     def cloud(self) -> tuple[Array, Array]:

@@ -100,7 +100,9 @@ def group_effects(results: Results, term: str | None = None, alpha: float = 0.05
         for level in each.pool.levels
     ]
     index = pd.MultiIndex.from_tuples(keys, names=["term", "class", "level"])
-    index = index.droplevel(["term"] * (term is not None) + ["class"] * (labels == ("",)))
+    index = index.droplevel(
+        ["term"] * (term is not None) + ["class"] * (not model.family.has_classes)
+    )
     rows = np.concatenate([each.reported.ravel() for each in chosen])
     return results.summary_frame(alpha).iloc[rows].set_axis(index)
 

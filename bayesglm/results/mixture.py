@@ -19,6 +19,7 @@ Excess = Callable[[Array, Array], Array]
 
 _MAX_STEPS = 200
 _TOLERANCE = 1e-8
+_WIDEST_LOG_SPREAD, _FARTHEST_LOG, _FARTHEST_LOGIT = 5.0, 600.0, 37.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +35,11 @@ class Mixture:
         """The distribution function of the given rows."""
         chosen = slice(None) if len(rows) == self.weights.shape[1] else rows
         size = None if self.size is None else self.size[chosen]
-        each = self.family.cdf(y, [eta[:, chosen] for eta in self.eta], size)
+        eta = [eta[:, chosen] for eta in self.eta]
+        each = self.family.cdf(y, eta, size)
+        if np.isnan(each).any():
+            # A mean that underflows to the least response leaves all of the probability there.
+            each = np.where(self.family.mean(eta) == self.family.support[0], 1.0, each)
         return (self.weights[:, chosen] * each).sum(axis=0)
 
     def quantile(self, probability: float, center: Array, near: Array, noise: Array) -> Array:
@@ -52,6 +57,9 @@ class Mixture:
         scale = (forward(center + 1e-4 * noise) - start) / 1e-4
         scale = np.where(np.isfinite(scale) & (scale > 0), scale, noise)
         scale = np.where(np.isfinite(scale) & (scale > 0), scale, 1.0)
+        if np.isfinite(self.family.support[0]):
+            # Noise far above the mean shows a long tail, not a wide spread of the logarithm.
+            scale = np.minimum(scale, _WIDEST_LOG_SPREAD)
         guess = start + np.sign(z) * np.hypot(reach, z * scale)
 
         def excess(u: Array, rows: Array) -> Array:
@@ -61,9 +69,9 @@ class Mixture:
         lowest = self.family.support[0]
         pending = np.ones(len(center), dtype=bool)
         if np.isfinite(lowest):
-            pending = ~(
-                self.cdf(np.full(len(center), lowest), np.arange(len(center))) >= probability
-            )
+            # A quantile that would underflow is as good as the end itself.
+            nearest = backward(np.full(len(center), -_FARTHEST_LOG))
+            pending = ~(self.cdf(nearest, np.arange(len(center))) >= probability)
         step = 0.1 * np.hypot(scale, 0.1 * reach)
         root = _secant(excess, *_bracket(excess, np.where(pending, guess, np.nan), step))
         return np.where(pending, backward(root), lowest)
@@ -88,13 +96,21 @@ class Mixture:
 def _real_line(
     low: float, high: float
 ) -> tuple[Callable[[Array], Array], Callable[[Array], Array]]:
-    """An increasing map from the support onto the real line, and its inverse."""
+    """An increasing map from the support onto the real line, and its inverse.
+
+    A value that rounding has put on an end of the support still maps to a finite one.
+    """
     if np.isinf(low):
         return np.asarray, np.asarray
     if np.isinf(high):
-        return lambda y: np.log(y - low), lambda u: low + np.exp(u)
+        return lambda y: np.log(y - low).clip(
+            -_FARTHEST_LOG, _FARTHEST_LOG
+        ), lambda u: low + np.exp(u)
     width = high - low
-    return lambda y: special.logit((y - low) / width), lambda u: low + width * special.expit(u)
+    return (
+        lambda y: special.logit((y - low) / width).clip(-_FARTHEST_LOG, _FARTHEST_LOGIT),
+        lambda u: low + width * special.expit(u),
+    )
 
 
 def _bracket(excess: Excess, start: Array, step: Array) -> tuple[Array, Array, Array, Array]:

@@ -48,6 +48,8 @@ def predict(
     arguments.check_choice("which", which, ("mean", "linear"))
     model, given = results.model, {"offset": offset, "exposure": exposure}
     posterior = results._posterior(plugin or results.estimates.maximum_likelihood)
+    if not plugin:
+        prediction.warn_of_tails(results.estimates, which)
     if (frame := lazy_rows(model, new, given)) is not None:
         return lazily(
             lambda part: prediction.predict(

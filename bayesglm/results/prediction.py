@@ -14,6 +14,7 @@ from bayesglm.arrays import Array
 from bayesglm.errors import AccuracyWarning, UndefinedError
 from bayesglm.posterior.base import Posterior
 from bayesglm.results.arguments import check_alpha, check_draws, generator
+from bayesglm.results.estimates import Estimates
 from bayesglm.results.forecast import Forecast, Source
 from bayesglm.results.means import expected_means, linear_means, mean_limits, mean_moments
 from bayesglm.results.new_levels import draw_new_levels, set_apart
@@ -85,7 +86,8 @@ class Prediction:
             if self._mean_target is not self._target:
                 work = partial(_describe, alpha=alpha, response=False)
                 found[:4] = self._mean_target.compute(self._source, work, (4,))
-            self._mean_target.warn_of_gaps(self._source, found[:4], stacklevel=2)
+                self._mean_target.warn_of_gaps(self._source, found[:4], stacklevel=2)
+            self._target.warn_of_gaps(self._source, found, stacklevel=2)
         if self._estimate is not None:
             at_estimate = replace(self._source, posterior=self._estimate)
             found[0] = self._mean_target.compute(at_estimate, expected_means, found.shape[1:-1])
@@ -105,6 +107,23 @@ def predict(model: GLM, posterior: Posterior, target: Target, which: str) -> Any
         return pd.Series(found, target.index, name=which, copy=False)
     columns = list(model.family.mean_labels) if which == "linear" else _classes(model)
     return pd.DataFrame(target.compute(source, work, (len(columns),)).T, target.index, columns)
+
+
+def warn_of_tails(estimates: Estimates, which: str) -> None:
+    """Warn where a prediction is a sum of coefficients, and some of those have no mean."""
+    if which == "mean" and estimates.model.family.link.name != "identity":
+        return
+    lacking = estimates.model.undefined_moments(estimates.fit)
+    for name in (name for name, order in lacking.items() if order == 1):
+        if estimates.groups[estimates.names.index(name)].kind == "coefficient":
+            warnings.warn(
+                f"{name} has no posterior mean, so rows that depend on it may have none either, "
+                "and their values are then unstable. Use plugin=True, or the limits from "
+                "get_prediction().",
+                AccuracyWarning,
+                stacklevel=3,
+            )
+            return
 
 
 def simulate(
@@ -127,12 +146,17 @@ def simulate(
         found[:, first : first + step] = drawn
     found = target.spread(found)
     target.warn_of_gaps(source, found, stacklevel=3)
-    columns = pd.RangeIndex(draws, name="draw")
-    if source.several_means:
+    return as_responses(model, found.T, target.index)
+
+
+def as_responses(model: GLM, drawn: Array, index: pd.Index) -> pd.DataFrame:
+    """Simulated responses with a column per draw, and with classes by their labels."""
+    if model.family.has_classes:
         # Code -1, for a row without an answer, picks the missing value at the end.
-        labels = pd.Index([*_classes(model), np.nan] if np.isnan(found).any() else _classes(model))
-        found = labels.to_numpy()[np.nan_to_num(found, nan=-1).astype(np.intp)]
-    return pd.DataFrame(found.T, target.index, columns, found.dtype, copy=False)
+        labels = pd.Index([*_classes(model), np.nan] if np.isnan(drawn).any() else _classes(model))
+        drawn = labels.to_numpy()[np.nan_to_num(drawn, nan=-1).astype(np.intp)]
+    columns = pd.RangeIndex(drawn.shape[1], name="draw")
+    return pd.DataFrame(drawn, index, columns, drawn.dtype, copy=False)
 
 
 def log_predictive_density(model: GLM, posterior: Posterior, target: Target) -> pd.Series:

@@ -76,7 +76,7 @@ def _shortened(formula: str) -> str:
 
 def _modelled(model: GLM) -> str:
     response = model.response
-    if model.family.mean_labels != ("",):
+    if model.family.has_classes:
         return f"the probability of each class of {response.name}"
     if response.event is not None:
         return f"the probability that {response.name} is {response.event}"

@@ -76,7 +76,7 @@ class Residuals:
         return self.model.family.on_mean_scale(y, size) - self.model.family.mean(eta)
 
     def _need_one_mean(self, what: str) -> None:
-        if self.model.family.mean_labels != ("",):
+        if self.model.family.has_classes:
             raise UndefinedError(f"{what} need ordered responses. Use resid_response for classes.")
 
     def _each(self, work: Callable[..., Array]) -> Array:

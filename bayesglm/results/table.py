@@ -140,7 +140,7 @@ def _cells(values: Array, spread: float, ratio: bool) -> list[str]:
 def _title(group: ParameterGroup, model: GLM, exp: bool) -> str:
     if group.kind == "dispersion":
         return f"Coefficients of log {group.label}" + (" (not exponentiated)" if exp else "")
-    classes = model.family.mean_labels != ("",)
+    classes = model.family.has_classes
     if group.kind != "coefficient":
         if exp:
             return "Other parameters (not exponentiated)"

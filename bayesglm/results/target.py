@@ -32,7 +32,7 @@ class Target:
     def of(cls, model: GLM, new: Any, **options: Any) -> Target:
         """The rows of `new`, or the fitted rows when it is None."""
         given = [name for name in ("offset", "exposure") if options.get(name) is not None]
-        if given and model.family.mean_labels != ("",):
+        if given and model.family.has_classes:
             raise InputError(f"The {model.family.name} family takes no {given[0]}. Leave it out.")
         if new is None and not given:
             return cls(model.rows, model.table.index)
@@ -56,20 +56,25 @@ class Target:
         return whole
 
     def warn_of_gaps(self, source: Source, found: Array, stacklevel: int) -> None:
-        """Warn of usable rows that the link's domain leaves without an answer in `found`."""
-        if not source.restricted:
-            return
-        lacking = np.isnan(np.atleast_2d(found)).any(axis=0)
+        """Warn of usable rows for which `found` has no answer, or one too large to hold."""
+        lacking = (np.isnan(found) | np.isposinf(found)).any(axis=tuple(range(found.ndim - 1)))
         gaps = np.flatnonzero(lacking if self.kept is None else lacking[self.kept])
-        if len(gaps):
-            warnings.warn(
+        if not len(gaps):
+            return
+        if source.restricted:
+            message = (
                 f"The linear predictor may lie outside the domain of the "
                 f"{source.family.link.name} link in {self.name(gaps)}, which gives NaN there. "
                 "Predict nearer to the data, or use a link without limits, such as the family's "
-                "default.",
-                AccuracyWarning,
-                stacklevel=stacklevel + 1,
+                "default."
             )
+        else:
+            message = (
+                f"The prediction overflows in {self.name(gaps)}, which gives inf or NaN there: the "
+                "posterior allows enormous values. Predict nearer to the data, or use tighter "
+                "priors."
+            )
+        warnings.warn(message, AccuracyWarning, stacklevel=stacklevel + 1)
 
     def name(self, positions: Array) -> str:
         """Words for some of the usable rows."""

@@ -99,9 +99,9 @@ def test_columns_that_only_the_prior_identifies(data):
     )
     assert constant.startswith("Column 'c' is constant, so only the prior")
     assert aliased.startswith("Columns 'x', 'twin' are linearly dependent")
-    assert (
-        "more coefficients (3) than rows (2)" in notes_of("v ~ x + z", data.head(2), "gaussian")[0]
-    )
+    # With sigma free, two rows that are fitted exactly leave no mode for Laplace's method.
+    wide = notes_of("v ~ x + z", data.head(2), Gaussian(sigma=1.0))
+    assert "more coefficients (3) than rows (2)" in wide[0]
 
 
 def test_collinear_columns_are_not_aliased():

@@ -38,14 +38,18 @@ def learn(problem: Problem, rng: np.random.Generator) -> Learned:
         found = outline(problem, rng, exact=linear)
         theta = found.theta
     else:
-        theta = main_mode(Likelihood(problem), prior_terms(problem.prior)).theta
+        # With few rows the joint density, unlike the evidence, soars as the noise vanishes.
+        mode = main_mode(Likelihood(problem), prior_terms(problem.prior), exact=False)
+        theta = (mode.theta if mode.regular else problem.start).copy()
 
     if len(integrated):
         # An extra parameter that is not among the surrogate's arguments stays at its peak.
         learned = np.intersect1d(learned, found.positions)
         evidence = _integrated(found, learned, rng)
+    elif linear:
+        evidence = _conjugate(problem, learned)
     else:
-        evidence = _conjugate(problem, learned) if linear else _laplace(problem, learned, theta)
+        evidence = (_laplace if problem.smooth else _variational)(problem, learned, theta)
 
     def heights(points: Array) -> Array:
         trials = np.tile(theta, (len(points), 1))
@@ -53,7 +57,9 @@ def learn(problem: Problem, rng: np.random.Generator) -> Learned:
         return np.array([evidence(trial) for trial in trials])
 
     if len(learned):
-        theta[learned] = peak(heights, theta[learned], units(problem)[learned], 1e-9).theta
+        # Quadrature over a kink leaves ripples, which a search to finer than 0.01 sd would chase.
+        tolerance = 1e-9 if problem.smooth else 1e-4
+        theta[learned] = peak(heights, theta[learned], units(problem)[learned], tolerance).theta
     return Learned(theta)
 
 
@@ -69,21 +75,35 @@ def _conjugate(problem: Problem, learned: Array) -> Callable[[Array], float]:
 
 def _laplace(problem: Problem, learned: Array, start: Array) -> Callable[[Array], float]:
     def evidence(theta: Array) -> float:
-        inner = given(problem, learned, theta)
-        target = LogJoint((Likelihood(inner), *prior_terms(inner.prior)))
-        guess = np.delete(start, learned)
         try:
-            mode = climb(
-                target, guess if np.isfinite(target.evaluate(guess, 0)[0]) else inner.start, 1e-14
-            )
-            if inner.smooth:
-                return mode.log_mass
-            # A kink has no Hessian, so the variational bound stands in.
-            return closest_gaussian(target, mode.theta, mode.last.curvature, 9, 1e-6, 100).bound
+            return climb(*_given(problem, learned, theta, start), 1e-14).log_mass
         except FitError:
             return -np.inf
 
     return evidence
+
+
+def _variational(problem: Problem, learned: Array, start: Array) -> Callable[[Array], float]:
+    """A kink has no Hessian, so the variational bound stands in."""
+    target, guess = _given(problem, learned, start, start)
+    near = climb(target, guess, 0.05 * len(guess), 30)
+    first = closest_gaussian(target, near.theta, near.last.curvature, 9, 1e-6, 100)
+
+    def evidence(theta: Array) -> float:
+        target = _given(problem, learned, theta, start)[0]
+        try:
+            return closest_gaussian(target, first.mean, first.curvature, 9, 1e-6, 100).bound
+        except FitError:
+            return -np.inf
+
+    return evidence
+
+
+def _given(problem: Problem, learned: Array, theta: Array, start: Array) -> tuple[LogJoint, Array]:
+    """The log joint of the parameters that are not learned, and a point where it is finite."""
+    inner, guess = given(problem, learned, theta), np.delete(start, learned)
+    target = LogJoint((Likelihood(inner), *prior_terms(inner.prior)))
+    return target, guess if np.isfinite(target.evaluate(guess, 0)[0]) else inner.start
 
 
 def _integrated(

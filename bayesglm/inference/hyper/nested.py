@@ -127,10 +127,9 @@ def _conditional(outline: Outline, hyper: Array, quantities: Reported, method: s
         if correction is not None and correction.settled:
             check = Check(correction.small, "", correction.figures)
             return Fit(method, correction.posterior, check, correction.evidence)
-    mode = climb(
-        target,
-        mean if np.isfinite(target.evaluate(mean, 0)[0]) else outline.problem.start[: len(mean)],
-    )
+    start = mean if np.isfinite(target.evaluate(mean, 0)[0]) else outline.problem.start[: len(mean)]
+    # At a kink, Newton's steps come close but never settle.
+    mode = climb(target, start) if outline.problem.smooth else climb(target, start, 0.01, 10)
     survey = Survey(target, quantities, lambda: 0.0, modes=(mode,), smooth=outline.problem.smooth)
     if method == "variational":
         return gaussian_routes.variational(survey)

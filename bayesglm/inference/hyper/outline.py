@@ -17,10 +17,10 @@ from bayesglm.inference.hyper.surrogate import Surrogate
 from bayesglm.inference.linear_data import reduce_rows
 from bayesglm.inference.log_joint import Likelihood, LogJoint, prior_terms
 from bayesglm.inference.modes import main_mode
-from bayesglm.inference.newton import Curvature, Mode
+from bayesglm.inference.newton import Curvature, Mode, climb
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.survey import in_memory
-from bayesglm.inference.terms import NormalTerm
+from bayesglm.inference.terms import Averages, NormalTerm
 from bayesglm.priors.joint import JointPrior
 from bayesglm.progress import report
 
@@ -113,13 +113,13 @@ def outline(problem: Problem, rng: np.random.Generator, exact: bool) -> Outline:
         parts=tuple(p for p in problem.prior.parts if not p.depends and p.columns[0] < size),
     )
     steady = LogJoint(rows.terms + prior_terms(plain))
-    mean, curvature = mode.theta, mode.last.curvature
+    mean, curvature, inside = mode.theta, mode.last.curvature, mode.last.origin
     for round_ in range(_MOST_ROUNDS):
         report("Finding the hyperparameters", round_ / _MOST_ROUNDS)
         # Averaging over the current Gaussian avoids the bias of an expansion at the mode.
         dependent = _as_normal(problem, hyper)
-        fit = _one_step(LogJoint((*steady.terms, dependent)), mean, curvature)
-        surrogate = _expanded(problem.prior, origin, fit, dependent)
+        fit = _one_step(LogJoint((*steady.terms, dependent)), mean, curvature, inside)
+        surrogate, inside = _expanded(problem.prior, origin, fit, dependent), fit.mean
         found = climbed(surrogate, hyper, round_ == 0)
         moved = found.theta - hyper
         # A surrogate holds only near the Gaussian that it came from.
@@ -144,9 +144,18 @@ def _as_normal(problem: Problem, hyper: Array) -> NormalTerm:
     return NormalTerm.of(inner.parts, inner.size)
 
 
-def _one_step(target: LogJoint, mean: Array, curvature: Curvature) -> GaussianFit:
-    """The fit at a Gaussian or, if that is far from the best, some way towards the best."""
+def _one_step(target: LogJoint, mean: Array, curvature: Curvature, inside: Array) -> GaussianFit:
+    """The fit at a Gaussian or, if that is far from the best, some way towards the best.
+
+    If the Gaussian reaches where the density is zero, the search starts again from `inside`.
+    """
     fit = first_fit(target, mean, curvature, _RESOLUTION)
+    if not fit.finite:
+        near = climb(target, inside, 0.05 * len(mean), 30).last
+        fit = first_fit(target, near.origin, near.curvature, _RESOLUTION)
+        if not fit.finite:  # against the edge there is no room to average
+            plain = Averages(near.height, near.gradient, near.precision, ())
+            return GaussianFit(near.origin, near.curvature, plain)
     for count, fit in enumerate(improve(target, fit, _RESOLUTION)):  # noqa: B020
         if fit.gain < 0.05 * len(mean) or count == 20:
             break

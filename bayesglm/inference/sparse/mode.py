@@ -9,6 +9,7 @@ import numpy as np
 from bayesglm.arrays import Array
 from bayesglm.errors import FitError, UndefinedError
 from bayesglm.inference.hyper.conditioning import given
+from bayesglm.inference.kinks import ever_sharper
 from bayesglm.inference.log_joint import Likelihood, LogJoint, prior_terms
 from bayesglm.inference.newton import Curvature, Expansion
 from bayesglm.inference.problem import Problem
@@ -23,12 +24,11 @@ def corner_mode(problem: Problem, start: Array, fixed: Array) -> Array | None:
             "Under Horseshoe or SpikeSlab the posterior density is infinite wherever a coefficient "
             "is zero, so there is no mode, and no plugin=True. Use params or the medians."
         )
-    if all(part.density.smooth for part in problem.prior.parts) or not problem.family.smooth:
+    if all(part.density.smooth for part in problem.prior.parts):
         return None
     inner = given(problem, fixed, start)
     corners = [part for part in inner.prior.parts if not part.density.smooth]
     smooth = replace(inner.prior, parts=tuple(p for p in inner.prior.parts if p.density.smooth))
-    target = LogJoint((Likelihood(inner), *prior_terms(smooth)))
 
     # The log prior is minus the sum of |rows @ theta - ends|.
     blocks = [np.zeros((len(part.loc), smooth.size)) for part in corners]
@@ -37,13 +37,18 @@ def corner_mode(problem: Problem, start: Array, fixed: Array) -> Array | None:
     rows, locs = np.vstack(blocks), np.concatenate([part.loc for part in corners])
     slopes = np.concatenate([1 / part.scale for part in corners])
     guess = np.delete(start, fixed)
-    guess = guess if np.isfinite(target.evaluate(guess, 0)[0]) else inner.start
+    for width, stage in ever_sharper(problem) or [(0.0, problem)]:
+        target = LogJoint((Likelihood(given(stage, fixed, start)), *prior_terms(smooth)))
+        guess = guess if np.isfinite(target.evaluate(guess, 0)[0]) else inner.start
+        guess = _climb(target, guess, rows, locs, slopes, max(width / 10, 1e-12))
     theta = start.copy()
-    theta[np.delete(np.arange(len(start)), fixed)] = _climb(target, guess, rows, locs, slopes)
+    theta[np.delete(np.arange(len(start)), fixed)] = guess
     return theta
 
 
-def _climb(target: LogJoint, theta: Array, rows: Array, locs: Array, slopes: Array) -> Array:
+def _climb(
+    target: LogJoint, theta: Array, rows: Array, locs: Array, slopes: Array, tolerance: float
+) -> Array:
     """Newton's method, with each step a lasso that is solved through its box-bounded dual."""
     from scipy.optimize import lsq_linear
 
@@ -64,7 +69,7 @@ def _climb(target: LogJoint, theta: Array, rows: Array, locs: Array, slopes: Arr
         while not height(theta + length * step) >= before - 1e-12 * abs(before) and length > 1e-9:
             length /= 2
         theta = theta + length * step
-        if step @ curvature.matrix @ step < 1e-12:
+        if step @ curvature.matrix @ step < tolerance:
             for row in np.flatnonzero((np.abs(dual) < 1 - 1e-9) & ((rows != 0).sum(axis=1) == 1)):
                 theta[rows[row] != 0] = locs[row] / rows[row].sum()
             return theta

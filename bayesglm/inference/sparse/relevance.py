@@ -193,7 +193,9 @@ def _averaged(model: Quadratic, theta: Array, step: float) -> Quadratic:
     mean = Conditional.at(model, theta[None]).parameters(np.zeros((1, size)))[0, :size]
     if not np.isfinite(target.evaluate(mean, 0)[0]):
         mean = model.problem.start[:size]
-    best = closest_gaussian(target, mean, curvature, 9, 1e-7, 30)
+    # Quadrature over a kink leaves ripples, which a finer search would chase.
+    tolerance = 1e-7 if model.problem.smooth else 1e-4
+    best = closest_gaussian(target, mean, curvature, 9, tolerance, 30)
     theta[:size] = best.mean
     value, gradient, precision, _ = model.steady.average(best.mean, best.curvature.covariance, 9)
     slopes = model.fixed @ model.padded(best.mean[None])[0]

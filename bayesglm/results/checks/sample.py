@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 def is_classes(model: GLM) -> bool:
     """Whether the response is one of several classes, each with a probability of its own."""
-    return model.family.mean_labels != ("",)
+    return model.family.has_classes
 
 
 def is_binary(model: GLM) -> bool:

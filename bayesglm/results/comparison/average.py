@@ -127,7 +127,7 @@ def _require_one_scale(fits: Mapping[Any, Results]) -> None:
     for name, other in others:
         if (
             (trials(one) is None) != (trials(other) is None)
-            or (len(one.family.mean_labels) > 1) != (len(other.family.mean_labels) > 1)
+            or one.family.has_classes != other.family.has_classes
             or not np.array_equal(one.response.y, other.response.y)
         ):
             raise InputError(

@@ -173,7 +173,7 @@ class Effects:
 
 def _outcome(results: Results) -> str:
     response, family = results.model.response, results.model.family
-    if len(family.mean_labels) > 1:
+    if family.has_classes:
         return f"the probability of each class of {response.name}"
     if response.event is not None:
         return f"the probability that {response.name} is {response.event}"
