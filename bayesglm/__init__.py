@@ -1,5 +1,8 @@
 """Bayesian generalized linear models: a long MCMC run's accuracy at maximum likelihood's speed."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from bayesglm import datasets, families, links, priors
 from bayesglm.errors import (
     AccuracyWarning,
@@ -13,12 +16,25 @@ from bayesglm.errors import (
     PriorError,
     UndefinedError,
 )
-from bayesglm.model import GLM, glm
-from bayesglm.objective.approximation import laplace_approximation
-from bayesglm.results import Results
-from bayesglm.results.comparison.average import average
-from bayesglm.results.comparison.compare import compare
-from bayesglm.storage.files import load
+
+if TYPE_CHECKING:
+    from bayesglm.model import GLM, glm
+    from bayesglm.objective.approximation import laplace_approximation
+    from bayesglm.results import Results
+    from bayesglm.results.comparison.average import average
+    from bayesglm.results.comparison.compare import compare
+    from bayesglm.storage.files import load
+
+# Most of the library stands behind these names, so it loads when one is first used.
+_HOMES = {
+    "GLM": "model",
+    "glm": "model",
+    "laplace_approximation": "objective.approximation",
+    "Results": "results",
+    "average": "results.comparison.average",
+    "compare": "results.comparison.compare",
+    "load": "storage.files",
+}
 
 __version__ = "0.1.0"
 
@@ -45,3 +61,13 @@ __all__ = [
     "load",
     "priors",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'bayesglm' has no attribute {name!r}")
+    return getattr(import_module(f"bayesglm.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -165,9 +165,15 @@ def importing():
         subprocess.run([sys.executable, "-c", f"import {modules}"], check=True)
         return 0, 1
 
+    first_use = partial(load, "bayesglm; bayesglm.glm")
     needed = "numpy, pandas, patsy, scipy.linalg, scipy.special"
     return Contest(
-        {"bayesglm": partial(load, "bayesglm"), "+ its dependencies": partial(load, needed)}, 0
+        {
+            "bayesglm": partial(load, "bayesglm"),
+            "+ and its first use": first_use,
+            "+ its dependencies": partial(load, needed),
+        },
+        0,
     )
 
 

@@ -138,7 +138,7 @@ def test_the_core_never_asks_which_family_or_prior_it_has():
 def test_importing_the_library_loads_nothing_slow():
     slow = {"matplotlib", "tqdm", "dask", "arviz", "xarray"}
     slow |= {"scipy.stats", "scipy.optimize", "scipy.interpolate"}
-    command = [sys.executable, "-c", "import sys, bayesglm; print(*sys.modules)"]
+    command = [sys.executable, "-c", "import sys, bayesglm; bayesglm.glm; print(*sys.modules)"]
     loaded = subprocess.check_output(command, cwd=PACKAGE.parent, text=True).split()
     assert "bayesglm.results" in loaded
     assert slow.isdisjoint(loaded), slow.intersection(loaded)
