@@ -173,8 +173,12 @@ def main():
             print("reliable" if exercise(case, Path(folder)) else "flagged")
         return
     numbers = range(options.first, options.first + options.cases)
+    outcomes = []
     with ProcessPoolExecutor(options.jobs) as pool:
-        outcomes = list(pool.map(partial(run, seconds=options.seconds), numbers, chunksize=10))
+        for outcome in pool.map(partial(run, seconds=options.seconds), numbers):
+            outcomes.append(outcome)
+            if outcome.kind == "failed" or len(outcomes) % 100 == 0:
+                print(f"{outcome.number}: {outcome.kind} {outcome.cause}", flush=True)
     report(outcomes)
     raise SystemExit(any(each.kind == "failed" for each in outcomes))
 

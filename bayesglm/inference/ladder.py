@@ -48,6 +48,7 @@ METHODS = (
 HESSIANS = ("full", "diagonal", "block", "kronecker")
 _FEWEST_DRAWS, _MOST_DRAWS = 100, 10_000_000
 _MOST_FOR_NEWTON = 2_000
+_WIDEST_LOG_SD = 300.0
 _UNCHECKED = (
     "Unchecked: with more coefficients than rows, Laplace's approximation may be far off. "
     "Use method='auto' to check and correct it."
@@ -209,6 +210,14 @@ def working(progress: bool | None) -> Iterator[None]:
 
 
 def _maximum_likelihood(problem: Problem) -> Fit:
-    return gaussian_routes.maximum_likelihood(
-        main_mode(Likelihood(problem), prior_terms(problem.prior))
-    )
+    mode, layout = main_mode(Likelihood(problem), prior_terms(problem.prior)), problem.layout
+    found = gaussian_routes.maximum_likelihood(mode)
+    # A likelihood that levels off towards zero or infinity passes for flat at some distant point.
+    extras = [at.start for of, at in zip(layout.designs, layout.places, strict=True) if of is None]
+    if (found.posterior.variances[extras] > _WIDEST_LOG_SD**2).any():
+        raise FitError(
+            "The estimate of the family's extra parameter is at an end of its range, as when "
+            "counts vary no more than a Poisson's. Fix it to a number, choose a simpler family, or "
+            "use method='auto'."
+        )
+    return found

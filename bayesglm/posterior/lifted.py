@@ -225,7 +225,8 @@ class Lifted(LargePosterior):
         if isinstance(posterior, Pinned):
             if at in posterior.positions:
                 return np.exp(posterior.mean[[at]]), np.ones(1)
-            posterior, at = posterior.free, at - int((posterior.positions < at).sum())
+            at -= int((posterior.positions < at).sum())
+            posterior = posterior.free
         if isinstance(posterior, Mixture):
             from_end = at - len(posterior.mean)
             return np.exp(posterior.nodes.values[:, from_end]), posterior.nodes.weights

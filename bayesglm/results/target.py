@@ -57,7 +57,7 @@ class Target:
 
     def warn_of_gaps(self, source: Source, found: Array, stacklevel: int) -> None:
         """Warn of usable rows for which `found` has no answer, or one too large to hold."""
-        lacking = (np.isnan(found) | np.isposinf(found)).any(axis=tuple(range(found.ndim - 1)))
+        lacking = ~np.asarray(np.atleast_2d(found < np.inf).all(axis=0))
         gaps = np.flatnonzero(lacking if self.kept is None else lacking[self.kept])
         if not len(gaps):
             return

@@ -102,7 +102,7 @@ def test_faulty_arrays_are_explained(data, exog):
         (data.y, None, "vector or a matrix"),
         (data.y, np.ones((80, 0)), "no columns"),
         ([1, 2], [[1, 2], [3]], "differ in length"),
-        (data.y, sparse.csr_array((80, 10_001)), "limit is 10,000"),
+        (data.y, sparse.csr_array((80, 1_000_001)), "limit is 1,000,000"),
     ]:
         with pytest.raises(DataError, match=message):
             bg.GLM(endog, matrix)

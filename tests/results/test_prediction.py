@@ -245,6 +245,7 @@ def test_several_means_give_a_column_per_class(known):
         layout=Layout((0, 0), (slice(0, 2), slice(2, 4))),
         response=SimpleNamespace(levels=("a", "b", "c")),
         **{name: getattr(model, name) for name in ("rows", "table", "new_rows")},
+        undefined_moments=lambda fit: {},
     )
     posterior = Gaussian(np.array([1.0, 0, -1, 0]), np.diag([0.25, 1, 1, 1]))
     results = Results(stand_in, Fit("laplace", posterior, Check(True, "Given."), None))

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
 from itertools import combinations_with_replacement
-from operator import getitem
 
 import numpy as np
 from scipy.special import logsumexp, ndtri
@@ -193,4 +193,5 @@ def _polynomials(scores: Array, degree: int) -> Array:
     single = np.polynomial.chebyshev.chebvander(scores.T / 3.5, degree).swapaxes(1, 2)
     picks = combinations_with_replacement(range(count + 1), degree)
     orders = np.array([np.bincount(pick, minlength=count + 1)[:count] for pick in picks])
-    return reduce(np.multiply, map(getitem, single, orders.T)).T
+    factors: Iterator[Array] = (own[order] for own, order in zip(single, orders.T, strict=True))
+    return reduce(np.multiply, factors).T

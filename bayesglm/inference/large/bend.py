@@ -15,7 +15,7 @@ from bayesglm.design.rows import add_up
 from bayesglm.errors import FitError
 from bayesglm.inference.log_joint import Likelihood, part_term
 from bayesglm.inference.problem import Problem
-from bayesglm.inference.terms import RowTerm
+from bayesglm.inference.terms import RowTerm, Term
 from bayesglm.posterior.columns import some_columns, squared
 from bayesglm.progress import report
 
@@ -44,7 +44,7 @@ class Rowwise:
 
     def evaluate(self, theta: Array, order: int) -> tuple[Any, ...]:
         """The value and, at order 1, the gradient."""
-        terms = self.held if self.read is None else (self.read, *self.held)
+        terms: tuple[Term, ...] = self.held if self.read is None else (self.read, *self.held)
         return add_up(term.evaluate(theta, order) for term in terms)
 
 

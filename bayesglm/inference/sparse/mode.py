@@ -63,7 +63,9 @@ def _climb(
         curvature = Curvature.of(here.precision + ridge)
         gaps, root = rows @ theta - locs, curvature.root
         wanted = root.T @ here.gradient + curvature.lower.T @ (back @ gaps)
-        dual = lsq_linear((rows @ root).T * slopes, wanted, (-1, 1), "bvls", tol=1e-14).x
+        pulls = (rows @ root).T * slopes
+        # The default of one iteration for each variable can stop short of the solution.
+        dual = lsq_linear(pulls, wanted, (-1, 1), "bvls", 1e-14, max_iter=20 * len(rows)).x
         step = curvature.solve(here.gradient - (slopes * dual) @ rows)
         length, before = 1.0, height(theta)
         while not height(theta + length * step) >= before - 1e-12 * abs(before) and length > 1e-9:

@@ -74,7 +74,7 @@ class Quadratic:
             return cls._linear(problem, reduce_rows(problem.rows, origin))
         inner = given(problem, np.arange(size, problem.prior.size), problem.start)
         likelihood, prior = Likelihood(inner), prior_terms(inner.prior)
-        mode = main_mode(likelihood, prior)
+        mode = main_mode(likelihood, prior, exact=False)
         start = np.r_[mode.theta, problem.start[size:]]
         found = cls(
             problem, origin, np.empty(0), start, rows=in_memory(likelihood, prior, mode, rng)
