@@ -14,7 +14,7 @@ from benchmarks.awkward import draw_case
 from benchmarks.stress import exercise
 
 # Overflowing means, limits at the end of the support, and heavy-tailed priors beside a group term.
-HARD_CASES = 64, 75, 110, 348, 445, 556, 573, 637, 678, 746, 754, 1660
+HARD_CASES = 64, 75, 90, 110, 348, 445, 556, 573, 637, 678, 746, 754, 1660
 
 
 def noisy_line(n=30, seed=0):

@@ -28,6 +28,7 @@ from bayesglm.inference.modes import main_mode
 from bayesglm.inference.newton import climb
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.sparse.mode import corner_mode
+from bayesglm.inference.sparse.routes import require_route
 from bayesglm.inference.survey import survey
 from bayesglm.posterior.gaussian import Gaussian
 from bayesglm.posterior.large import MOST_FOR_FULL_MATRIX
@@ -76,6 +77,7 @@ def fit(
         require_room(problem)
         if method == "mle":
             return _maximum_likelihood(without_prior(problem))
+        require_route(problem, method)
         route = partial(_posterior, method=method, draws=draws, rng=rng)
         return _learning(problem, partial(learn, rng=rng), route)
 

@@ -115,6 +115,14 @@ class Mode:
         gain = self.last.decrement / 2 if self.regular else 0.0
         return float(self.last.height + gain + self.last.curvature.log_volume)
 
+    def require_resolution(self) -> None:
+        """Refuse a posterior narrower than the spacing of floating-point numbers."""
+        if (np.diag(self.last.curvature.lower) * np.spacing(np.abs(self.theta)) > 1).any():
+            raise FitError(
+                "The posterior is narrower than rounding error, as when the terms fit the response "
+                "exactly. Fix the family's extra parameter, or give it a tighter prior."
+            )
+
 
 def climb(
     target: Differentiable,

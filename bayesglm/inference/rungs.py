@@ -24,7 +24,7 @@ _EVIDENCE_WORK = 3e8
 
 def approximate(survey: Survey, method: str, draws: int | None, rng: np.random.Generator) -> Fit:
     """Run the named route on any log density, or for "auto" the cheapest accurate one."""
-    _require_resolution(survey)
+    survey.modes[0].require_resolution()
     if method == "laplace":
         return gaussian_routes.laplace(survey)
     if method == "variational":
@@ -59,16 +59,6 @@ def sample(
         if fit.check.passed or method == "importance" or as_good:
             return fit
     return mcmc.fit(goal, pilot, Budget(_MCMC_WORK, draws), rng)
-
-
-def _require_resolution(survey: Survey) -> None:
-    """Refuse a posterior narrower than the spacing of floating-point numbers."""
-    mode = survey.modes[0]
-    if (np.diag(mode.last.curvature.lower) * np.spacing(np.abs(mode.theta)) > 1).any():
-        raise FitError(
-            "The posterior is narrower than rounding error, as when the terms fit the response "
-            "exactly. Fix the family's extra parameter, or give it a tighter prior."
-        )
 
 
 def _proposal(survey: Survey, correction: Correction | None) -> Proposal:

@@ -78,7 +78,8 @@ def _parameter_rows(
     shown, frame = display_names(labels, estimates.names), results.summary_frame(alpha)
     numeric = [key for key in keys if key != "prob_positive"]
     numbers, positive = frame[numeric].to_numpy(), frame["prob_positive"].to_numpy()
-    spreads = np.fmin(estimates.sd, np.diff(estimates.quantile(np.array([0.25, 0.75])), axis=0)[0])
+    lower, upper = estimates.quantile(np.array([0.25, 0.75]))
+    spreads = np.fmin(estimates.sd, upper - np.where(np.isinf(lower), 0, lower))
     rows = {}
     for at in np.flatnonzero(~is_pooled(model) & ~estimates.local):
         group = estimates.groups[at]

@@ -107,6 +107,7 @@ def outline(problem: Problem, rng: np.random.Generator, exact: bool) -> Outline:
     inner = given(problem, np.arange(size, problem.prior.size), problem.start)
     likelihood, prior = Likelihood(inner), prior_terms(inner.prior)
     mode = main_mode(likelihood, prior, exact=False)
+    mode.require_resolution()
     rows = in_memory(likelihood, prior, mode, rng)
     plain = replace(
         inner.prior,

@@ -21,6 +21,16 @@ _MOST_PARAMETERS = 2000
 _LEARNING_ROUNDS, _LEARNING_DRAWS = 6, 2**14
 
 
+def require_route(problem: Problem, method: str) -> None:
+    """Refuse a route that cannot serve a sparse prior, before any work goes into learning."""
+    spiked = not np.isin(problem.prior.local, problem.prior.learned).all()
+    if spiked and method not in ("auto", "conjugate", "mcmc"):
+        raise InputError(
+            f"method={method!r} builds on one bell-shaped peak, but under Horseshoe or SpikeSlab "
+            "each coefficient also has a spike at zero. Use method='auto'."
+        )
+
+
 def fit(problem: Problem, method: str, draws: int | None, rng: np.random.Generator) -> Fit:
     """Enumerate the patterns of a small linear model, and otherwise sample."""
     count = len(problem.prior.switches)
@@ -30,11 +40,6 @@ def fit(problem: Problem, method: str, draws: int | None, rng: np.random.Generat
             f"method='conjugate' sums over every pattern of a SpikeSlab prior with a fixed scale "
             f"on up to {_MOST_ENUMERATED} coefficients; Horseshoe has no closed form. "
             "Use method='auto'."
-        )
-    if method not in ("auto", "conjugate", "mcmc"):
-        raise InputError(
-            f"method={method!r} builds on one bell-shaped peak, but under Horseshoe or SpikeSlab "
-            "each coefficient also has a spike at zero. Use method='auto'."
         )
     _require_narrow(problem)
     model = Quadratic.of(problem, rng)
