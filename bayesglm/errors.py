@@ -1,5 +1,11 @@
 """The errors and warnings that the library raises."""
 
+import sys
+import warnings
+
+# Decorators and cached properties put frames of their own between ours.
+_INSIDE = "bayesglm", "contextlib", "functools"
+
 
 class BayesGLMError(Exception):
     """Base class of every error that the library raises."""
@@ -39,3 +45,11 @@ class DataWarning(BayesGLMWarning):
 
 class AccuracyWarning(BayesGLMWarning):
     """A result falls short of the library's accuracy targets."""
+
+
+def warn(message: str, category: type[BayesGLMWarning]) -> None:
+    """Give a warning that points at the first caller outside the library."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _INSIDE:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

@@ -297,8 +297,6 @@ class GLM:
         """Each parameter's prior, with the numbers that defaults and `autoscale` came to."""
         return report.table(self.prior, self.fixed_hyperparameters)
 
-    prior_table = prior_summary
-
     def prior_lines(self) -> list[str]:
         """The priors in a few short strings."""
         return report.lines(self.prior, self.fixed_hyperparameters)

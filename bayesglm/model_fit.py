@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import warnings
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from bayesglm import notes
-from bayesglm.errors import AccuracyWarning, InputError
+from bayesglm.errors import AccuracyWarning, InputError, warn
 from bayesglm.inference import ladder
 from bayesglm.inference.fit import Fit
 from bayesglm.results import Results
@@ -70,5 +69,5 @@ def run(model: GLM, method: str, **options: Any) -> Fit:
 def results(model: GLM, fit: Fit) -> Results:
     """A fit of this model as users see it, with a warning if it failed its check."""
     if not fit.check.passed:
-        warnings.warn(fit.check.verdict, AccuracyWarning, stacklevel=3)
+        warn(fit.check.verdict, AccuracyWarning)
     return Results(model, fit, partial(notes.describe, model, fit))

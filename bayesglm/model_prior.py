@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
-import numpy as np
-
 from bayesglm.arrays import Array
 from bayesglm.design.predictors import Layout
 from bayesglm.design.rows import Block, Observations, Rows
@@ -147,9 +145,6 @@ def _require_conjugacy(
 
 def _gram(rows: Rows) -> Array:
     def work(block: Block) -> tuple[Array]:
-        weights = np.ones(block.n_rows)
-        for vector in block.observed.size, block.observed.frequency:
-            weights = weights if vector is None else weights * vector
-        return (block.matrices[0].gram(weights),)
+        return (block.matrices[0].gram(block.observed.weights(block.n_rows)),)
 
     return rows.sum(work)[0]

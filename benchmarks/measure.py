@@ -1,6 +1,5 @@
 """Time and memory of competing ways to do one job, in the same run."""
 
-import gc
 import time
 import tracemalloc
 from collections.abc import Callable
@@ -8,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-_ENOUGH_SECONDS = 1.5
+_MOST_CALLS, _ENOUGH_SECONDS = 21, 15.0
 
 
 @dataclass(frozen=True)
@@ -23,16 +22,20 @@ class Contest:
     agreement: float
 
 
-def median_seconds(work):
-    """The median of up to 30 calls after the first, and what the last returned."""
-    work()
-    gc.collect()
-    times = []
-    while len(times) < 30 and (sum(times) < _ENOUGH_SECONDS or (len(times) < 5 and sum(times) < 6)):
-        started = time.perf_counter()
-        outcome = work()
-        times.append(time.perf_counter() - started)
-    return float(np.median(times)), outcome
+def median_seconds(ways):
+    """Each way's median time after its first call, and what that call returned.
+
+    The ways take turns, so that a slow spell of the machine falls on all of them.
+    """
+    outcomes = {label: work() for label, work in ways.items()}
+    times = {label: [] for label in ways}
+    for _ in range(_MOST_CALLS):
+        for label, work in ways.items():
+            if sum(times[label]) < _ENOUGH_SECONDS:
+                started = time.perf_counter()
+                work()
+                times[label].append(time.perf_counter() - started)
+    return {label: float(np.median(each)) for label, each in times.items()}, outcomes
 
 
 def peak_megabytes(work):
@@ -46,8 +49,9 @@ def peak_megabytes(work):
 
 def run(name, contest, memory):
     """Print a line for each way, with its time and memory as multiples of ours."""
+    medians, outcomes = median_seconds(contest.ways)
     for index, (label, work) in enumerate(contest.ways.items()):
-        seconds, outcome = median_seconds(work)
+        seconds, outcome = medians[label], outcomes[label]
         peak = peak_megabytes(work) if memory and label != "bambi" else np.nan
         if index == 0:
             own_seconds, own_peak, (numbers, sds) = seconds, peak, outcome

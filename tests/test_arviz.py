@@ -50,7 +50,6 @@ def test_plots(data):
     az.plot_forest(drawn)
     (az.plot_ppc if az.__version__.startswith("0.") else az.plot_ppc_dist)(drawn)
     assert len(plt.get_fignums()) >= 2
-    plt.close("all")
 
 
 def test_limits(data):

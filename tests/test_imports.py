@@ -13,7 +13,7 @@ PACKAGE = Path(bg.__file__).parent
 
 # From the bottom up. A module is in the layer with the longest name that matches its own.
 LAYERS = [
-    "errors arrays progress",
+    "errors phrases arrays progress",
     "design datasets",
     "formula links",
     "priors",

@@ -1,5 +1,6 @@
 """A quick slice of `benchmarks.stress`, the faults that it has found, and fits in threads."""
 
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -48,8 +49,11 @@ def test_fits_in_parallel_threads_do_not_disturb_each_other():
         ),
         (lambda: bg.glm("I(y > 1) ~ x", data, "binomial"), "auto"),
     ]
+    work(jobs[0])  # loading SciPy's modules adds filters of their own
+    filters = list(warnings.filters)
     with ThreadPoolExecutor(4) as pool:
         together = list(pool.map(work, 2 * jobs))
+    assert warnings.filters == filters
     for alone, found in zip(2 * list(map(work, jobs)), together, strict=True):
         assert all(one.equals(other) for one, other in zip(alone, found, strict=True))
 
@@ -115,3 +119,9 @@ def test_a_linear_prediction_warns_of_a_coefficient_without_a_mean():
     res = bg.glm("count ~ x + z", data, "poisson", prior=priors.Cauchy()).fit()
     with pytest.warns(bg.AccuracyWarning, match="z has no posterior mean"):
         res.predict({"x": [0.0], "z": [1.0]}, which="linear")
+
+
+def test_intervals_for_a_linear_mean_warn_of_a_coefficient_without_a_mean():
+    res = bg.glm("y ~ x + z", noisy_line().assign(z=0.0), prior=priors.Cauchy()).fit()
+    with pytest.warns(bg.AccuracyWarning, match="z has no posterior mean"):
+        res.get_prediction({"x": [0.0], "z": [1.0]})

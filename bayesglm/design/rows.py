@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, TypeVar
 
 import numpy as np
@@ -46,6 +46,11 @@ class Observations:
         """The same vectors for some of the rows."""
         vectors = self.y, self.size, self.frequency, self.offset
         return Observations(*(None if vector is None else vector[rows] for vector in vectors))
+
+    def weights(self, n_rows: int) -> Array:
+        """Each row's frequency times its size."""
+        given = (vector for vector in (self.size, self.frequency) if vector is not None)
+        return reduce(np.multiply, given, np.ones(n_rows))
 
     def whole(self) -> Observations:
         """Itself, for work that needs every row at once; refused if they are not in memory."""

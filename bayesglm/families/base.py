@@ -198,6 +198,11 @@ class Family(ABC):
         """Whether the mean has a leading class axis, as it has even for two classes."""
         return self.mean_labels != ("",)
 
+    @property
+    def counts_successes(self) -> bool:
+        """Whether the response is the number of successes in one or more trials."""
+        return self.discrete and self.support[1] == 1 and not self.has_classes
+
     @cached_property
     def extras(self) -> tuple[Extra, ...]:
         """The parameters other than the mean."""

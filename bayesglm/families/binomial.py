@@ -14,8 +14,9 @@ from bayesglm.design.rows import Observations
 from bayesglm.errors import DataError
 from bayesglm.families.base import Family
 from bayesglm.families.moments import Moments, as_given
-from bayesglm.families.response import Response, coded, counts, listed, require
+from bayesglm.families.response import Response, coded, counts, require
 from bayesglm.links.curves import quiet
+from bayesglm.phrases import listing
 
 
 @dataclass(frozen=True)
@@ -127,7 +128,7 @@ def _two_levels(raw: RawResponse) -> tuple[Any, ...]:
     if len(levels) != 2:
         raise DataError(
             f"The binomial family needs a response of two levels, but {raw.name!r} has "
-            f"{len(levels):,} ({listed(levels)}). Say which is the event, as in "
+            f"{len(levels):,} ({listing(levels)}). Say which is the event, as in "
             f"I({raw.name} == {str(levels[-1])!r}), or use family='categorical'."
         )
     return levels

@@ -15,9 +15,10 @@ from bayesglm.errors import DataError, InputError, UndefinedError
 from bayesglm.families.base import Family
 from bayesglm.families.extra import Extra
 from bayesglm.families.moments import as_given
-from bayesglm.families.response import Response, coded, listed, require
+from bayesglm.families.response import Response, coded, require
 from bayesglm.links import Softmax
 from bayesglm.links.curves import quiet
+from bayesglm.phrases import listing
 
 MOST_CLASSES = 100
 
@@ -116,12 +117,12 @@ class Categorical(Family):
         if not 2 <= len(levels) <= MOST_CLASSES:
             raise DataError(
                 f"The categorical family needs from 2 to {MOST_CLASSES} classes, but "
-                f"{raw.name!r} has {len(levels):,} ({listed(levels)}). Check the column, or merge "
+                f"{raw.name!r} has {len(levels):,} ({listing(levels)}). Check the column, or merge "
                 "rare classes."
             )
         if len(set(map(str, levels)) - {""}) < len(levels):
             raise DataError(
-                f"Some classes of {raw.name!r} ({listed(levels)}) are blank or print alike. "
+                f"Some classes of {raw.name!r} ({listing(levels)}) are blank or print alike. "
                 "Rename them."
             )
         return self.read_new(raw, var_weights, Response(np.empty(0), levels=levels))

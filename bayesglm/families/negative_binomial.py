@@ -101,8 +101,7 @@ class NegativeBinomial(Family):
         return counts(raw, f"{fix} For amounts, use family='tweedie' or 'gamma'.")
 
     def default_prior(self, extra_name: str, observed: Observations) -> Prior:
-        assert observed.y is not None
-        if not observed.y.any():
+        if not any(observed.each_part(lambda part: as_given(part)[0].any())):
             raise PriorError(
                 "The response is always 0, so it says nothing about alpha. Use family='poisson', "
                 "or pass a number as NegativeBinomial(alpha=...)."

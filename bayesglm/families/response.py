@@ -8,6 +8,7 @@ import numpy as np
 from bayesglm.arrays import Array
 from bayesglm.design.response import RawResponse
 from bayesglm.errors import DataError
+from bayesglm.phrases import listing
 
 _SHOWN = 5
 _FOR_CLASSES = "Convert it to numbers, or use family='categorical'"
@@ -58,7 +59,7 @@ def require_numbers(raw: RawResponse, family: str) -> None:
     if raw.levels is not None and raw.levels != (False, True):
         fix = "Use family='binomial'" if len(raw.levels) == 2 else _FOR_CLASSES
         raise DataError(
-            f"The response {raw.name!r} holds categories ({listed(raw.levels)}), but the {family} "
+            f"The response {raw.name!r} holds categories ({listing(raw.levels)}), but the {family} "
             f"family needs numbers. {fix}."
         )
 
@@ -93,15 +94,9 @@ def coded(raw: RawResponse, levels: tuple[Any, ...]) -> Array:
         first = int(np.argmin(y))
         raise DataError(
             f"The response {raw.name!r} is {str(labels[codes[first]])!r} in row "
-            f"{raw.index[first]}, but the model was fitted to {listed(levels)}. Recode it to match."
+            f"{raw.index[first]}, but the model was fitted to {listing(levels)}. Recode it."
         )
     return y
-
-
-def listed(labels: tuple[Any, ...]) -> str:
-    """The first few labels, for a message."""
-    shown = ", ".join(repr(str(label)) for label in labels[:_SHOWN])
-    return shown + (", ..." if len(labels) > _SHOWN else "")
 
 
 def _values(row: Array) -> str:

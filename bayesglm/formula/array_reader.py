@@ -15,14 +15,14 @@ from bayesglm.arrays import Array
 from bayesglm.design.base import Columns, Design
 from bayesglm.design.compressed import CompressedDesign
 from bayesglm.design.products import Product, ProductDesign
-from bayesglm.errors import DataError
+from bayesglm.errors import DataError, DataWarning, warn
 from bayesglm.formula import vectors
 from bayesglm.formula.complete import Argument, CompleteRows, complete_rows
 from bayesglm.formula.exog import Exog, as_array, as_exog
 from bayesglm.formula.expression import bare_column
 from bayesglm.formula.factors import Factor, learn_factor
 from bayesglm.formula.frames import as_frame, as_vector, is_frame
-from bayesglm.formula.messages import warn, which_rows
+from bayesglm.formula.messages import which_rows
 from bayesglm.formula.response import join_response
 from bayesglm.formula.table import Reader, Table
 from bayesglm.formula.variables import Variable, read_variable
@@ -186,7 +186,8 @@ def read_arrays(
     if intercept is not None and constant != 1:
         warn(
             f"The column {names[intercept]!r} is {constant:g} in every row, so it is taken as the "
-            "intercept: its coefficient is that of a column of ones."
+            "intercept: its coefficient is that of a column of ones.",
+            DataWarning,
         )
     sparse_at = np.empty(0, int)
     if matrix.entries is not None:

@@ -21,10 +21,10 @@ from bayesglm.errors import DataError, FormulaError
 from bayesglm.formula.expression import Expression
 from bayesglm.formula.factors import Learned, Values
 from bayesglm.formula.limits import MAX_COLUMNS, MAX_CONTRAST_LEVELS, MAX_FACTORS_IN_TERM
-from bayesglm.formula.messages import brief, listing
 from bayesglm.formula.parser import Term
 from bayesglm.formula.pooled import Pooled
 from bayesglm.formula.pools import Curve, Groups
+from bayesglm.phrases import brief, listing
 
 # Indicators are kept sparse from this many columns, once they would fill this many cells.
 _SPARSE_COLUMNS = 30

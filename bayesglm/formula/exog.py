@@ -15,9 +15,9 @@ from bayesglm.errors import DataError
 from bayesglm.formula.complete import Argument
 from bayesglm.formula.frames import Frame, as_frame, as_vector, is_frame, library_of
 from bayesglm.formula.limits import MAX_EXOG_COLUMNS
-from bayesglm.formula.messages import listing
 from bayesglm.formula.text import refuse_misread
 from bayesglm.formula.variables import Variable, as_numbers, read_variable, take
+from bayesglm.phrases import listing
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,11 +16,12 @@ from bayesglm.arrays import Array
 from bayesglm.design.parts import Numbers
 from bayesglm.errors import DataError, FormulaError
 from bayesglm.formula.functions import CONSTANTS, FUNCTIONS, TRANSFORMS, Coded
-from bayesglm.formula.messages import brief, which_rows
+from bayesglm.formula.messages import which_rows
 from bayesglm.formula.scope import release
 from bayesglm.formula.text import refuse_misread
 from bayesglm.formula.transforms import PatsyTransform, Transform
 from bayesglm.formula.variables import Labels, Variable, read_variable, to_series
+from bayesglm.phrases import brief
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,12 @@ import numpy as np
 
 from bayesglm.arrays import Array
 from bayesglm.design.parts import Numbers
-from bayesglm.errors import DataError, FormulaError, InputError
+from bayesglm.errors import DataError, DataWarning, FormulaError, InputError, warn
 from bayesglm.formula.complete import CompleteRows
 from bayesglm.formula.expression import Expression, Grouping, Memory
 from bayesglm.formula.functions import Coded
 from bayesglm.formula.levels import codes_among, open_codes, plain_levels, sorted_levels
 from bayesglm.formula.limits import MAX_LEVELS
-from bayesglm.formula.messages import warn
 from bayesglm.formula.text import refuse_misread, warn_of_lookalikes
 from bayesglm.formula.transforms import Transform
 from bayesglm.formula.variables import Labels, Variable, as_labels, as_numbers, take
@@ -123,7 +122,8 @@ def _as_groups(expression: Expression, variable: Variable) -> Labels:
         warn(
             f"{expression.name!r} holds fractions, and each of its {len(labels.levels):,} values "
             "becomes a group. The groups go after the bar, as in (0 + x | g); if these are "
-            "groups, wrap them in C()."
+            "groups, wrap them in C().",
+            DataWarning,
         )
     return labels
 
@@ -139,12 +139,14 @@ def _refuse_accidents(expression: Expression, labels: Labels, rows: CompleteRows
     if labels.kind == "boolean" and count == 1 and re.search("[=!]=", expression.code):
         warn(
             f"{expression.name!r} is {bool(labels.codes[0])} in every row. Check the spelling of "
-            "the value, and whether the column holds text or numbers."
+            "the value, and whether the column holds text or numbers.",
+            DataWarning,
         )
     if labels.kind == "text" and 30 <= count <= MAX_LEVELS and count > 0.9 * len(rows.index):
         warn(
             f"{expression.name!r} has {count:,} distinct values in {len(rows.index):,} rows, like "
-            "an identifier, and each becomes a level. Remove it, or wrap it in C() to keep it."
+            "an identifier, and each becomes a level. Remove it, or wrap it in C() to keep it.",
+            DataWarning,
         )
 
 

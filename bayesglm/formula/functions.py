@@ -12,8 +12,8 @@ from bayesglm.arrays import Array
 from bayesglm.design.parts import Numbers
 from bayesglm.formula import splines, transforms
 from bayesglm.formula.levels import plain_levels, sorted_levels
-from bayesglm.formula.messages import listing
 from bayesglm.formula.variables import Labels, as_labels, read_variable
+from bayesglm.phrases import listing
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,8 +11,8 @@ import pandas as pd
 
 from bayesglm.design.parts import Numbers
 from bayesglm.errors import DataError
-from bayesglm.formula.messages import listing
 from bayesglm.formula.variables import Labels, Variable, as_labels, as_numbers
+from bayesglm.phrases import listing
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,8 @@ import numpy as np
 from patsy.util import SortAnythingKey
 
 from bayesglm.arrays import Array
-from bayesglm.errors import DataError
+from bayesglm.errors import DataError, DataWarning, warn
 from bayesglm.formula.kinds import unseen_levels
-from bayesglm.formula.messages import warn
 from bayesglm.formula.variables import Labels
 
 
@@ -39,7 +38,8 @@ def open_codes(name: str, labels: Labels, levels: tuple[Any, ...]) -> Array:
     if alike := [level for level in unseen if _loosely(level) in spelled]:
         warn(
             f"{name!r} has the value {alike[0]!r}, which is predicted as a new group although it "
-            f"looks like the known level {spelled[_loosely(alike[0])]!r}."
+            f"looks like the known level {spelled[_loosely(alike[0])]!r}.",
+            DataWarning,
         )
     return codes_among(name, labels, (*levels, *unseen))
 

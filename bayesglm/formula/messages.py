@@ -2,27 +2,13 @@
 
 import difflib
 import re
-import sys
-import warnings
 from collections.abc import Collection, Hashable, Iterable
-from itertools import islice
 from typing import Any
 
 import pandas as pd
 
 from bayesglm.arrays import Array
-from bayesglm.errors import DataWarning
-
-
-def brief(text: str, width: int = 80) -> str:
-    """`text`, cut to fit in a message."""
-    return text if len(text) <= width else text[: width - 3] + "..."
-
-
-def listing(values: Collection[Any], most: int = 8) -> str:
-    """The first few values, and how many more there are."""
-    shown = ", ".join(brief(repr(value)) for value in islice(values, most))
-    return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
+from bayesglm.phrases import brief, listing
 
 
 def which_rows(index: pd.Index, wrong: Array) -> str:
@@ -60,11 +46,3 @@ def no_column(name: Hashable, columns: Collection[Hashable]) -> str:
     elif any(re.fullmatch(r"-?\d+\.\d+", text) for text in texts):
         message += " If the file has no header, read it with header=None and names=."
     return message
-
-
-def warn(message: str) -> None:
-    """Give a DataWarning that points at the first caller outside the library."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("bayesglm."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, DataWarning, stacklevel=level)

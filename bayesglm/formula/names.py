@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import warnings
 from collections.abc import Hashable, Sequence
 from types import ModuleType
 from typing import Any
@@ -14,9 +13,10 @@ from bayesglm.errors import FormulaError
 from bayesglm.formula.expression import Expression, bare_column, evaluate_constant
 from bayesglm.formula.functions import CONSTANTS, CONTRASTS, FUNCTIONS, ROW_WISE, TRANSFORMS
 from bayesglm.formula.limits import MAX_OPERATORS
-from bayesglm.formula.messages import brief, listing, nearest, no_column
+from bayesglm.formula.messages import nearest, no_column
 from bayesglm.formula.scope import Scope, capture, has_a_value_per_row, is_capturable
 from bayesglm.formula.tokens import Token, spelling
+from bayesglm.phrases import brief, listing
 
 _RESERVED = {"C", "I", "offset", "cbind"}
 # A star import from these brings in namesakes, such as numpy.poly, that the user did not mean.
@@ -73,8 +73,7 @@ def _syntax_tree(name: str, tokens: Sequence[Token]) -> ast.expr:
     # Swapping the token, not the tree's node, gives ^ the precedence of a power.
     code = " ".join("**" if text == "^" else text for _, text in tokens)
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(code, mode="eval").body
+        return ast.parse(code, mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         raise FormulaError(
             f"The term {brief(name)!r} is not a valid expression. Join terms with +, and put a "

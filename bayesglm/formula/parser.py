@@ -12,11 +12,11 @@ from typing import TypeAlias
 from bayesglm.errors import FormulaError
 from bayesglm.formula.expression import Expression
 from bayesglm.formula.limits import MAX_TERMS
-from bayesglm.formula.messages import brief
 from bayesglm.formula.names import resolve
 from bayesglm.formula.pooled import curve_term, group_terms, is_curve
 from bayesglm.formula.scope import Scope
 from bayesglm.formula.tokens import Token, depths, reference, spelling
+from bayesglm.phrases import brief
 
 Term: TypeAlias = tuple[Expression, ...]
 

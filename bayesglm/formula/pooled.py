@@ -8,10 +8,10 @@ from typing import Any
 
 from bayesglm.errors import FormulaError
 from bayesglm.formula.expression import Expression, Grouping
-from bayesglm.formula.messages import brief, listing
 from bayesglm.formula.names import constant, resolve
 from bayesglm.formula.scope import Scope
 from bayesglm.formula.tokens import Token, depths, spelling
+from bayesglm.phrases import brief, listing
 
 # Each curve's options, and the most inputs that it takes.
 _CURVES = {

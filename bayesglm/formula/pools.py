@@ -13,12 +13,12 @@ from bayesglm.arrays import Array
 from bayesglm.design.base import Pool
 from bayesglm.design.parts import Contrasts, Expanded, Indicators, Numbers, Part
 from bayesglm.design.products import Product
-from bayesglm.errors import DataError, FormulaError
+from bayesglm.errors import DataError, DataWarning, FormulaError, warn
 from bayesglm.formula.bases import Bumps, Smooth, Waves
 from bayesglm.formula.expression import Expression
 from bayesglm.formula.factors import Learned, Values
-from bayesglm.formula.messages import brief, warn
 from bayesglm.formula.pooled import Pooled
+from bayesglm.phrases import brief
 
 _BASES: dict[str, Any] = {"s": Smooth, "gp": Waves, "rbf": Bumps}
 _MOST_CURVES = 50
@@ -168,7 +168,8 @@ class Curve:
         if len(outside):
             warn(
                 f"{self.name!r} was fitted for {name} from {low:g} to {high:g}. It is extended as "
-                f"a straight line to {len(outside):,} value(s) beyond that, such as {outside[0]:g}."
+                f"a straight line to {len(outside):,} value(s) beyond it, such as {outside[0]:g}.",
+                DataWarning,
             )
 
 

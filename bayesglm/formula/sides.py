@@ -8,11 +8,11 @@ from typing import Any
 
 from bayesglm.errors import FormulaError
 from bayesglm.formula.expression import Expression
-from bayesglm.formula.messages import brief
 from bayesglm.formula.parser import Term, parse_terms
 from bayesglm.formula.pooled import Pooled
 from bayesglm.formula.scope import Scope
 from bayesglm.formula.tokens import Token, depths, spelling, split
+from bayesglm.phrases import brief
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from bayesglm.errors import DataError
-from bayesglm.formula.messages import brief, listing, warn
+from bayesglm.errors import DataError, DataWarning, warn
 from bayesglm.formula.variables import Labels, Variable
+from bayesglm.phrases import brief, listing
 
 _SIGN = r"[-+\u2212(<>]?\s?"
 _CURRENCY = r"[$\u20ac\u00a3\u00a5]"
@@ -65,12 +65,14 @@ def warn_of_lookalikes(name: str, levels: Sequence[Any]) -> None:
     if blank := spellings.pop("", None):
         warn(
             f"{name!r} has a blank level, {listing(blank)}, which is kept as a level. If it means "
-            "missing, replace it with None."
+            "missing, replace it with None.",
+            DataWarning,
         )
     if alike := [level for group in spellings.values() if len(group) > 1 for level in group]:
         warn(
             f"{name!r} has levels that differ only by case or outer spaces: {listing(alike)}. "
-            "They are kept apart; merge them with .str.strip().str.lower() if they are the same."
+            "They are kept apart; merge them with .str.strip().str.lower() if they are the same.",
+            DataWarning,
         )
 
 

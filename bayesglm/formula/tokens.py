@@ -11,7 +11,7 @@ from patsy.tokens import pretty_untokenize
 
 from bayesglm.errors import FormulaError
 from bayesglm.formula.limits import MAX_CHARACTERS, MAX_NESTING
-from bayesglm.formula.messages import brief
+from bayesglm.phrases import brief
 
 _LETTER = r"[\w\u0300-\u036f\u0900-\u0dff\u0e31-\u0e4e]"  # with combining marks
 _TOKEN = re.compile(

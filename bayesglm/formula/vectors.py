@@ -10,9 +10,10 @@ from bayesglm.arrays import Array
 from bayesglm.errors import DataError
 from bayesglm.formula.complete import Argument, CompleteRows
 from bayesglm.formula.frames import Frame, as_vector
-from bayesglm.formula.messages import listing, no_column, which_rows
+from bayesglm.formula.messages import no_column, which_rows
 from bayesglm.formula.text import refuse_misread
 from bayesglm.formula.variables import Variable, as_labels, as_numbers, read_variable
+from bayesglm.phrases import listing
 
 
 def by_role(offset: Any, exposure: Any, freq_weights: Any, var_weights: Any) -> dict[str, Any]:

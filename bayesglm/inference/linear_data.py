@@ -77,10 +77,7 @@ def reduce_rows(rows: Rows, origin: Array) -> LinearData:
         residual = observed.y - block.matrices[0].dot(origin)
         if observed.offset is not None:
             residual = residual - observed.offset
-        weights = np.ones(block.n_rows)
-        for factor in (observed.size, observed.frequency):
-            weights = weights if factor is None else weights * factor
-        return residual, weights
+        return residual, observed.weights(block.n_rows)
 
     def sums(block: Block) -> tuple[Array | float, ...]:
         residual, weights = weighted(block)

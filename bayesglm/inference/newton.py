@@ -14,6 +14,10 @@ from bayesglm.inference.terms import Differentiable
 
 _MOST_STEPS = 200
 _MOST_HALVINGS = 60
+BAD_START = (
+    "The likelihood is zero or overflows at the starting values. Check the offset and exposure for "
+    "extreme values, or choose a link that allows any linear predictor."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,10 +137,7 @@ def climb(
     """Climb until the squared Newton step, in posterior sds, is below `tolerance`."""
     here = start if isinstance(start, Expansion) else Expansion.of(target, start)
     if not here.finite:
-        raise FitError(
-            "The likelihood is zero or overflows at the starting values. Check the offset and "
-            "exposure for extreme values, or choose a link that allows any linear predictor."
-        )
+        raise FitError(BAD_START)
     for _ in range(most_steps):
         if here.decrement < tolerance:
             return Mode(here, here.curvature.definite)

@@ -13,7 +13,7 @@ from bayesglm.notes.findings import Findings, examine, remarks, require_estimate
 from bayesglm.notes.moments import missing_moments
 from bayesglm.notes.populations import wide_populations
 from bayesglm.notes.resolution import coarse_curves
-from bayesglm.priors.arguments import listing
+from bayesglm.phrases import listing
 from bayesglm.priors.target import Coefficients
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from bayesglm.arrays import Array
 from bayesglm.design.rows import Block
 from bayesglm.notes.cone import null_space
 from bayesglm.notes.subspace import informative, intercept_shifts, thinned
-from bayesglm.priors.arguments import listing
+from bayesglm.phrases import listing
 
 if TYPE_CHECKING:
     from bayesglm.model import GLM

@@ -18,8 +18,8 @@ from bayesglm.notes.separation import (
     clearly_overlapping,
     find_separation,
 )
+from bayesglm.phrases import listing
 from bayesglm.posterior.base import Posterior
-from bayesglm.priors.arguments import listing
 from bayesglm.priors.independent import Flat
 from bayesglm.priors.target import Coefficients
 

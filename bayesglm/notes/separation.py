@@ -14,7 +14,7 @@ from bayesglm.formula import Table
 from bayesglm.notes import cone
 from bayesglm.notes.levels import PureLevels, explained
 from bayesglm.notes.subspace import basis, informative, term_numbers, thinned
-from bayesglm.priors.arguments import listing
+from bayesglm.phrases import listing
 
 if TYPE_CHECKING:
     from bayesglm.model import GLM

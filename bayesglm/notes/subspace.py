@@ -51,11 +51,7 @@ def term_numbers(among: Coefficients) -> Array:
 
 def informative(observed: Observations, n_rows: int) -> Array:
     """Whether each row counts at all: one with no weight or no trials does not."""
-    counts = np.ones(n_rows, bool)
-    for vector in observed.size, observed.frequency:
-        if vector is not None:
-            counts &= vector > 0
-    return counts
+    return observed.weights(n_rows) > 0
 
 
 def thinned(n_rows: int, count: int) -> Array:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 
-from bayesglm.errors import AccuracyWarning, FitError, InputError
+from bayesglm.errors import AccuracyWarning, FitError, InputError, warn
 from bayesglm.inference import ladder
 from bayesglm.objective import arguments
 from bayesglm.objective.density import Density, Function
@@ -104,7 +103,7 @@ def laplace_approximation(
         found = request.full() if own else request.in_form(form)
         highest = request.highest_point(found.modes)
     if not found.fit.check.passed:
-        warnings.warn(found.fit.check.verdict, AccuracyWarning, stacklevel=2)
+        warn(found.fit.check.verdict, AccuracyWarning)
     weights = softmax(found.log_masses)
     return ObjectiveResults(names, limits, found.fit, found.modes, weights, highest, found.notes)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,19 +10,19 @@ import numpy as np
 import pandas as pd
 
 from bayesglm.arrays import Array
-from bayesglm.errors import AccuracyWarning, InputError, UndefinedError
+from bayesglm.errors import InputError, UndefinedError
 from bayesglm.inference.fit import Evidence, Fit
 from bayesglm.objective.bounds import Bounds
 from bayesglm.posterior.base import Marginals
 from bayesglm.posterior.draws import Draws
-from bayesglm.results import arguments
+from bayesglm.results import arguments, wording
 from bayesglm.results.diagnostics import Diagnostics
 from bayesglm.results.digits import percent, probability, to_spread
-from bayesglm.results.estimates import Estimates
+from bayesglm.results.evidence import with_warning
 from bayesglm.results.formats import Section
+from bayesglm.results.intervals import COLUMNS, credible_limits
 from bayesglm.results.summary import Summary
 
-_COLUMNS = ["mean", "sd", "median", "lower", "upper", "prob_positive"]
 _POINTS = 16_384
 _MOST_COVARIANCE_VALUES = 110_000_000
 
@@ -107,11 +106,8 @@ class ObjectiveResults:
 
     def credible_interval(self, prob: float = 0.95, kind: str = "eti") -> pd.DataFrame:
         """The limits that hold `prob`: with equal tails ("eti"), or the shortest ("hdi")."""
-        arguments.check_probability("prob", prob, "0.95")
-        arguments.check_choice("kind", kind, ("eti", "hdi"))
-        if kind == "eti":
-            return self.conf_int(1 - prob)
-        return pd.DataFrame(self._shortest_interval(prob).T, self.names, ["lower", "upper"])
+        limits = credible_limits(self.quantile, prob, kind)
+        return pd.DataFrame(limits.T, self.names, ["lower", "upper"])
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """The `mean`, `sd`, `median`, `lower`, `upper` and `prob_positive` of each parameter."""
@@ -120,9 +116,7 @@ class ObjectiveResults:
         zero = self.bounds.unconstrained(np.zeros(len(self.names)))
         inside = np.isfinite(zero)
         positive = np.where(inside, 1 - self._marginals.cdf(np.where(inside, zero, 0)), zero < 0)
-        return pd.DataFrame(
-            np.vstack([*self._moments, quantiles, positive]).T, self.names, _COLUMNS
-        )
+        return pd.DataFrame(np.vstack([*self._moments, quantiles, positive]).T, self.names, COLUMNS)
 
     def sample(self, draws: int = 4000, seed: int | np.random.Generator = 0) -> pd.DataFrame:
         """Random draws from the posterior: one row per draw, one column per parameter."""
@@ -133,12 +127,12 @@ class ObjectiveResults:
     @property
     def log_marginal_likelihood(self) -> float:
         """The log of the density's integral."""
-        return self._evidence(warn=True).value
+        return with_warning(self._evidence).value
 
     @property
     def log_marginal_likelihood_se(self) -> float:
         """The numerical standard error of `log_marginal_likelihood`."""
-        return self._evidence(warn=True).se
+        return with_warning(self._evidence).se
 
     @property
     def method(self) -> str:
@@ -159,20 +153,16 @@ class ObjectiveResults:
             (name, *to_spread(row[:5], row[1]), probability(row[5]))
             for name, row in zip(table.index, table.to_numpy().tolist(), strict=True)
         )
-        check, evidence = self.fit.check, self._evidence(warn=False)
-        words = f"log marginal likelihood {evidence.value:z.2f}"
-        words += f" (standard error {evidence.se:.2f})" * (evidence.se >= 0.005)
         shares = ", ".join(f"{each:.3f}" for each in self.weights)
-        trust = "reliable" if check.passed else "NOT RELIABLE"
+        weighing = f", weighing {shares}" * (len(self.weights) > 1)
         facts = {
-            "Modes": f"{len(self.weights)} found"
-            + f", weighing {shares}" * (len(self.weights) > 1),
-            "Method": f"{self.method}, {trust}. {check.verdict}",
-            "Evidence": words + ", DOUBTFUL: see the notes" * bool(evidence.doubt),
+            "Modes": f"{len(self.weights)} found{weighing}",
+            "Method": wording.method(self.fit),
+            "Evidence": wording.evidence(self._evidence),
         }
         notes = (
             *self.notes,
-            evidence.doubt,
+            self._evidence.doubt,
             "The checks are local: a mode that no starting point leads to is missed.",
             f"The limits enclose {percent(1 - alpha)} of the posterior, with equal tails.",
         )
@@ -180,7 +170,7 @@ class ObjectiveResults:
             title="Posterior of a log density",
             facts=tuple((topic, (line,)) for topic, line in facts.items()),
             table=table,
-            headings=(*_COLUMNS[:3], percent(alpha / 2), percent(1 - alpha / 2), "P(>0)"),
+            headings=(*COLUMNS[:3], percent(alpha / 2), percent(1 - alpha / 2), "P(>0)"),
             sections=(Section("", rows),),
             notes=tuple(filter(None, notes)),
         )
@@ -189,16 +179,10 @@ class ObjectiveResults:
         trust = "" if self.fit.check.passed else ", NOT RELIABLE"
         return f"<ObjectiveResults: method {self.method}{trust}; see summary()>"
 
-    def _shortest_interval(self, prob: float) -> Array:
-        # That method reads nothing but `quantile`.
-        return Estimates.shortest_interval(self, prob)  # type: ignore[arg-type]
-
-    def _evidence(self, warn: bool) -> Evidence:
-        evidence = self.fit.evidence
-        assert evidence is not None
-        if warn and evidence.doubt:
-            warnings.warn(evidence.doubt, AccuracyWarning, stacklevel=3)
-        return evidence
+    @property
+    def _evidence(self) -> Evidence:
+        assert self.fit.evidence is not None
+        return self.fit.evidence
 
     @cached_property
     def _marginals(self) -> Marginals:

@@ -11,7 +11,7 @@ from bayesglm.arrays import Array
 from bayesglm.errors import FitError, InputError
 from bayesglm.inference.newton import Expansion, Mode, climb
 from bayesglm.objective.density import Density
-from bayesglm.priors.arguments import listing
+from bayesglm.phrases import listing
 
 # Curvatures, in units of each parameter's own width, that differences cannot tell from zero.
 _FLAT, _SADDLE = 1e-10, -1e-5

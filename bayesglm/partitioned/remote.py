@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NoReturn
 
+from bayesglm.design.absent import Absent
 from bayesglm.errors import UndefinedError
 
 
@@ -16,21 +17,12 @@ def refuse(*_: Any, **__: Any) -> NoReturn:
     )
 
 
-class Remote:
-    """A vector that exists, but in the partitions. Any use of it is refused."""
+class Remote(Absent):
+    """A vector that exists, but in the partitions."""
 
-    __array__ = __array_ufunc__ = __array_function__ = __len__ = __iter__ = __getitem__ = refuse
-    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = __neg__ = refuse
-    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __matmul__ = refuse
-    __truediv__ = __rtruediv__ = __mod__ = __pow__ = refuse
-    __hash__ = object.__hash__
+    refuse = staticmethod(refuse)
 
     @classmethod
     def like(cls, vector: Any) -> Any:
         """None stays None."""
         return None if vector is None else cls()
-
-    def __getattr__(self, name: str) -> NoReturn:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        refuse()

@@ -13,7 +13,7 @@ from bayesglm.plots import style
 from bayesglm.plots.fit import posterior_draws
 from bayesglm.plots.variables import Column, Variables
 from bayesglm.results.arguments import check_choice, generator
-from bayesglm.results.checks.sample import choose_rows, is_binary, is_classes
+from bayesglm.results.checks.sample import choose_rows, is_binary
 from bayesglm.results.forecast import Source
 from bayesglm.results.means import expected_means
 from bayesglm.results.plugin import mode_theta
@@ -70,7 +70,7 @@ def plot_decision_boundary(
     from matplotlib.lines import Line2D
 
     model, rng = results.model, generator(seed)
-    if not (is_binary(model) or is_classes(model)):
+    if not (is_binary(model) or model.family.has_classes):
         raise UndefinedError(
             "A decision boundary needs a yes-or-no response or classes. Use plot_fit(x, by)."
         )

@@ -14,7 +14,7 @@ from bayesglm.plots import style
 from bayesglm.results.arguments import check_alpha, check_choice, generator
 from bayesglm.results.checks.predictive import PredictiveCheck, check
 from bayesglm.results.checks.replicates import MAX_ROWS, Batch, lost_note, replicate
-from bayesglm.results.checks.sample import Sample, is_binary, is_classes
+from bayesglm.results.checks.sample import Sample, is_binary
 from bayesglm.results.checks.statistics import membership, outcomes, probability_bins
 from bayesglm.results.digits import percent, probability
 
@@ -97,7 +97,7 @@ def plot_check(
 
 def _kinds(model: GLM) -> tuple[str, ...]:
     """The plots that suit the response, the best first."""
-    if is_classes(model) or is_binary(model):
+    if model.family.has_classes or is_binary(model):
         return "calibration", "statistics"
     if model.family.discrete and model.family.support[1] == np.inf:
         return "rootogram", "histogram", "statistics"

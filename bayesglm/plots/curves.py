@@ -14,7 +14,6 @@ from bayesglm.design.rows import Rows
 from bayesglm.errors import UndefinedError
 from bayesglm.posterior.base import Posterior
 from bayesglm.posterior.draws import Draws
-from bayesglm.results.checks.sample import is_classes
 from bayesglm.results.forecast import Forecast, Source
 from bayesglm.results.means import expected_means, mean_limits
 from bayesglm.results.plugin import PointMass
@@ -69,7 +68,7 @@ def curves(
     draws = np.empty((*mean.shape[:-1], 0, rows.n_rows))
     if len(theta):
         draws = source.over(rows, lambda forecast: model.family.mean(forecast.at(theta)))
-    if is_classes(model) and mean.ndim == 2:
+    if model.family.has_classes and mean.ndim == 2:
         return [Curve(mean[at], limits[:, at], None, draws[at]) for at in range(len(mean))]
 
     thinned = Source(model.family, model.layout, _thinned(posterior))

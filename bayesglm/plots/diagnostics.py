@@ -14,10 +14,11 @@ from bayesglm.errors import InputError
 from bayesglm.plots import style
 from bayesglm.plots.variables import Column, Variables
 from bayesglm.results.arguments import check_alpha, generator
-from bayesglm.results.checks.sample import Sample, is_binary, is_classes
+from bayesglm.results.checks.sample import Sample, is_binary
 from bayesglm.results.digits import percent
 from bayesglm.results.forecast import Forecast
 from bayesglm.results.plugin import reported_theta
+from bayesglm.results.residuals import cdf_step, normal_scores
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -109,9 +110,9 @@ def plot_diagnostics(
 
 
 def _fitted_label(model: GLM) -> str:
-    if is_classes(model) and len(model.response.levels or ()) > 2:
+    if model.family.has_classes and len(model.response.levels or ()) > 2:
         return "Highest fitted probability"
-    return "Fitted probability" if is_classes(model) or is_binary(model) else "Fitted mean"
+    return "Fitted probability" if model.family.has_classes or is_binary(model) else "Fitted mean"
 
 
 def quantile_residuals(sample: Sample, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -121,17 +122,14 @@ def quantile_residuals(sample: Sample, rng: np.random.Generator) -> tuple[Array,
     def jump(forecast: Forecast) -> Array:
         eta, y, size = forecast.predictors.at(theta), forecast.y, forecast.size
         mean = family.mean(eta)
-        if is_classes(sample.results.model):
+        if sample.results.model.family.has_classes:
             codes = np.arange(len(mean))[:, None]
             below, upto = (mean * (codes < y)).sum(axis=0), (mean * (codes <= y)).sum(axis=0)
             return np.stack([below, upto, mean[1] if len(mean) == 2 else mean.max(axis=0)])
-        top, lowest = family.cdf(y, eta, size), family.support[0]
-        bottom = family.cdf(np.maximum(y - 1, lowest), eta, size) if family.discrete else top
-        return np.stack(np.broadcast_arrays(np.where(y > lowest, bottom, 0), top, mean))
+        return np.stack(np.broadcast_arrays(*cdf_step(family, y, eta, size), mean))
 
     bottom, top, mean = sample.over(jump)
-    inside = bottom + rng.random(len(top)) * (top - bottom)
-    return special.ndtri(inside.clip(2.0**-53, 1 - 2.0**-53)), mean
+    return normal_scores(bottom, top, rng), mean
 
 
 def _qq(ax: Axes, residuals: Array, alpha: float) -> Any:

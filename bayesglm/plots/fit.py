@@ -15,7 +15,7 @@ from bayesglm.plots import style
 from bayesglm.plots.curves import Curve, binned, curves, is_rate, responses
 from bayesglm.plots.variables import Column, Variables, shown
 from bayesglm.results.arguments import check_alpha, generator
-from bayesglm.results.checks.sample import is_binary, is_classes
+from bayesglm.results.checks.sample import is_binary
 from bayesglm.results.digits import percent
 
 if TYPE_CHECKING:
@@ -93,7 +93,7 @@ def plot_fit(
         chosen, at = at[by], {name: value for name, value in at.items() if name != by}
     values, member = _split(variables, by, chosen)
     held = variables.held([along.name, by], at)
-    classes = model.response.levels if is_classes(model) else None
+    classes = model.response.levels if model.family.has_classes else None
     yes_no = classes is not None or is_binary(model)
     predictive = not yes_no and (by is None if predictive is None else bool(predictive))
     grid = along.grid(_GRID)
@@ -202,13 +202,13 @@ class _Points:
     @classmethod
     def of(cls, model: GLM, along: Column, yes_no: bool, rng: np.random.Generator) -> _Points:
         observed, count = model.rows.observed, model.rows.n_rows
-        weights = np.ones(count)
-        for vector in observed.size, observed.frequency:
-            weights = weights if vector is None else weights * vector
+        weights = observed.weights(count)
         if observed.offset is not None and is_rate(model):
             weights = weights * np.exp(observed.offset - observed.offset.max())
         visible = weights > 0
-        shares = yes_no and (model.nobs > _FEW_ROWS or bool(along.levels) or is_classes(model))
+        shares = yes_no and (
+            model.nobs > _FEW_ROWS or bool(along.levels) or model.family.has_classes
+        )
         if not shares and count > _MOST_POINTS:
             visible &= rng.permutation(count) < _MOST_POINTS
         return cls(along, responses(model), weights, visible, shares, rng)
@@ -258,7 +258,7 @@ def _finish(ax: Axes, along: Column, yes_no: bool, labels: Mapping[Any, str] | N
 def _response_label(model: GLM, labels: Mapping[Any, str] | None) -> str:
     response, sources = model.response, model.reader.sources
     name = style.label(response.name, labels, 40)
-    if is_classes(model):
+    if model.family.has_classes:
         return f"Probability of {name}"
     if is_binary(model):
         event = "" if response.event in (None, "1", "True") else f" = {shown(response.event)}"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,9 +14,10 @@ from bayesglm.arrays import Array
 from bayesglm.design.rows import Rows
 from bayesglm.errors import InputError
 from bayesglm.formula.complete import Argument
-from bayesglm.formula.messages import listing
+from bayesglm.phrases import listing
 from bayesglm.plots import style
 from bayesglm.results.checks.sample import choose_rows
+from bayesglm.results.effects.variables import Variables as EffectVariables
 
 if TYPE_CHECKING:
     from bayesglm.model import GLM
@@ -137,9 +137,7 @@ class Variables:
 
     def is_group(self, name: Hashable) -> bool:
         """Whether a column only names the groups of terms such as `(1 | g)`."""
-        terms = [term for term, names in self.model.reader.variables.items() if name in names]
-        after_bar = re.compile(rf"\|.*(?<!\w){re.escape(str(name))}(?!\w)")
-        return bool(terms) and all(t.startswith("(") and after_bar.search(t) for t in terms)
+        return EffectVariables(self.model).names_groups(name)
 
     @cached_property
     def _needed(self) -> list[Hashable]:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from bayesglm.arrays import Array
 from bayesglm.errors import PriorError
+from bayesglm.phrases import listing
 from bayesglm.priors.base import Prior
 from bayesglm.priors.target import Target
 
@@ -100,9 +101,3 @@ def require_length(length: int, target: Target, what: str) -> None:
         f"{what} has length {length}, but the prior covers {len(target)} "
         f"coefficient{'s' * (len(target) != 1)}: {listing(target.names)}.{advice}"
     )
-
-
-def listing(names: Sequence[str], limit: int = 12) -> str:
-    """Quoted names for a message, cut short after `limit`."""
-    shown = ", ".join(map(repr, names[:limit])) or "none"
-    return shown if len(names) <= limit else f"{shown} and {len(names) - limit:,} more"

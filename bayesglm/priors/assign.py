@@ -12,7 +12,7 @@ import numpy as np
 
 from bayesglm.arrays import Array
 from bayesglm.errors import PriorError
-from bayesglm.priors.arguments import listing
+from bayesglm.phrases import listing
 from bayesglm.priors.base import PositivePrior, Prior
 from bayesglm.priors.target import CoefficientPrior, Coefficients, ConjugatePrior, Target
 

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from bayesglm.model import GLM
     from bayesglm.parameters import ParameterGroup
 
-_HDI_CANDIDATES = 101
 _MOST_COVARIANCES = 110_000_000
 
 
@@ -93,22 +92,6 @@ class Estimates:
     def prob_positive(self) -> Array:
         """The probability that each parameter is above zero."""
         return np.concatenate([_prob_positive(group, each) for group, each in self._marginals])
-
-    def shortest_interval(self, prob: float) -> Array:
-        """The lower and upper limits of the narrowest intervals that hold `prob`."""
-        below = (1 - prob) * np.linspace(0, 1, _HDI_CANDIDATES).clip(1e-7, 1 - 1e-7)
-        limits = self.quantile(np.concatenate([below, below + prob])).reshape(2, len(below), -1)
-        each = np.arange(limits.shape[-1])
-        with np.errstate(invalid="ignore", divide="ignore"):
-            best = (limits[1] - limits[0]).argmin(axis=0)
-            inner = best.clip(1, len(below) - 2)
-            before, at, after = (limits[:, inner + step, each] for step in (-1, 0, 1))
-            # Parabolas through the best candidate and its neighbours find the minimum between them.
-            slope, bend = (after - before) / 2, after - 2 * at + before
-            step = -(slope[1] - slope[0]) / (bend[1] - bend[0])
-            refined = at + step * slope + step**2 * bend / 2
-        smooth = (best > 1) & (best < len(below) - 2) & np.isfinite(refined).all(axis=0)
-        return np.where(smooth, refined, limits[:, best, each])
 
     def covariance(self, positions: Sequence[int] | Array) -> Array:
         """The covariance matrix of the coefficients at the given positions."""

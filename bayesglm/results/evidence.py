@@ -1,8 +1,6 @@
 """The marginal likelihood as users ask for it."""
 
-import warnings
-
-from bayesglm.errors import AccuracyWarning, UndefinedError
+from bayesglm.errors import AccuracyWarning, UndefinedError, warn
 from bayesglm.inference.fit import Evidence
 from bayesglm.results.estimates import Estimates
 
@@ -20,6 +18,11 @@ def evidence_of(estimates: Estimates) -> Evidence:
             "A Flat prior does not integrate to one, so the marginal likelihood has an "
             "arbitrary factor and no meaning. Give every parameter a proper prior."
         )
+    return with_warning(evidence)
+
+
+def with_warning(evidence: Evidence) -> Evidence:
+    """The evidence, once any doubt about it has been raised."""
     if evidence.doubt:
-        warnings.warn(evidence.doubt, AccuracyWarning, stacklevel=3)
+        warn(evidence.doubt, AccuracyWarning)
     return evidence

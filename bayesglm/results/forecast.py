@@ -42,11 +42,6 @@ class Source:
 
         return np.concatenate(rows.map(whole_block), axis=-1)
 
-    @property
-    def several_means(self) -> bool:
-        """Whether the mean has a leading class axis."""
-        return self.family.has_classes
-
     @cached_property
     def cloud(self) -> tuple[Array, Array]:
         """Weighted points that stand for the joint posterior."""
@@ -55,7 +50,7 @@ class Source:
     @cached_property
     def restricted(self) -> bool:
         """Whether some values of the linear predictor give no mean."""
-        if self.several_means:
+        if self.family.has_classes:
             return False
         with np.errstate(all="ignore"):
             means = self.family.mean([np.array([-1e3, -1, -1e-3, 1e-3, 1, 1e3])])

@@ -17,7 +17,7 @@ from bayesglm.inference.ladder import working
 from bayesglm.inference.log_joint import Likelihood
 from bayesglm.inference.newton import Curvature
 from bayesglm.inference.terms import NormalTerm
-from bayesglm.priors.arguments import listing
+from bayesglm.phrases import listing
 from bayesglm.priors.assign import bare_name
 
 if TYPE_CHECKING:

@@ -22,21 +22,19 @@ _NORMAL_LOG_ODDS = 0.15
 def linear_means(forecast: Forecast) -> Array:
     """The posterior mean of each of the mean's linear predictors."""
     count = len(forecast.family.mean_labels)
-    return (
-        np.stack(forecast.center[:count]) if forecast.source.several_means else forecast.center[0]
-    )
+    return np.stack(forecast.center[:count]) if forecast.family.has_classes else forecast.center[0]
 
 
 def expected_means(forecast: Forecast) -> Array:
     """The posterior expectation of each row's mean."""
-    if forecast.family.link.name == "identity" and not forecast.source.several_means:
+    if forecast.family.link.name == "identity" and not forecast.family.has_classes:
         return np.where(forecast.inside(), forecast.center[0], np.nan)
     return mean_moments(forecast)[0]
 
 
 def mean_moments(forecast: Forecast) -> Array:
     """The expectation and sd of each row's mean, stacked."""
-    if forecast.source.several_means:
+    if forecast.family.has_classes:
         return _of_classes(forecast, None)
     found = np.full((2, forecast.n_rows), np.nan)
     pending = forecast.inside()
@@ -54,7 +52,7 @@ def mean_moments(forecast: Forecast) -> Array:
 def mean_limits(forecast: Forecast, alpha: float) -> Array:
     """The lower and upper limits of each row's mean, stacked."""
     tails = np.array([alpha / 2, 1 - alpha / 2])
-    if forecast.source.several_means:
+    if forecast.family.has_classes:
         return _of_classes(forecast, tails)
     eta = forecast.in_pieces(forecast.node_count(3), lambda piece: piece.quantile(tails))
     ends = forecast.family.mean([eta])

@@ -72,6 +72,8 @@ def get_prediction(
     estimate = results._posterior(plugin=True) if results.estimates.maximum_likelihood else None
     given = {"offset": offset, "exposure": exposure}
     model, posterior = results.model, results._posterior(plugin)
+    if not plugin:
+        prediction.warn_of_tails(results.estimates, "mean")
 
     def of(rows: Any) -> Prediction:
         return Prediction(model, posterior, rows, estimate=estimate, **given)

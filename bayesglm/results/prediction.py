@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -11,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayesglm.arrays import Array
-from bayesglm.errors import AccuracyWarning, UndefinedError
+from bayesglm.errors import AccuracyWarning, UndefinedError, warn
 from bayesglm.posterior.base import Posterior
 from bayesglm.results.arguments import check_alpha, check_draws, generator
 from bayesglm.results.estimates import Estimates
@@ -74,7 +73,7 @@ class Prediction:
         """
         check_alpha(alpha)
         index = self._target.index
-        if self._source.several_means:
+        if self._source.family.has_classes:
             classes = _classes(self._model)
             work = partial(_describe, alpha=alpha, response=False)
             found = self._mean_target.compute(self._source, work, (4, len(classes)))
@@ -86,8 +85,8 @@ class Prediction:
             if self._mean_target is not self._target:
                 work = partial(_describe, alpha=alpha, response=False)
                 found[:4] = self._mean_target.compute(self._source, work, (4,))
-                self._mean_target.warn_of_gaps(self._source, found[:4], stacklevel=2)
-            self._target.warn_of_gaps(self._source, found, stacklevel=2)
+                self._mean_target.warn_of_gaps(self._source, found[:4])
+            self._target.warn_of_gaps(self._source, found)
         if self._estimate is not None:
             at_estimate = replace(self._source, posterior=self._estimate)
             found[0] = self._mean_target.compute(at_estimate, expected_means, found.shape[1:-1])
@@ -101,9 +100,9 @@ def predict(model: GLM, posterior: Posterior, target: Target, which: str) -> Any
     """The expectation of each row's mean or linear predictor."""
     source = Source(model.family, model.layout, posterior)
     work = linear_means if which == "linear" else expected_means
-    if not source.several_means:
+    if not source.family.has_classes:
         found = target.compute(source, work)
-        target.warn_of_gaps(source, found, stacklevel=3)
+        target.warn_of_gaps(source, found)
         return pd.Series(found, target.index, name=which, copy=False)
     columns = list(model.family.mean_labels) if which == "linear" else _classes(model)
     return pd.DataFrame(target.compute(source, work, (len(columns),)).T, target.index, columns)
@@ -116,12 +115,11 @@ def warn_of_tails(estimates: Estimates, which: str) -> None:
     lacking = estimates.model.undefined_moments(estimates.fit)
     for name in (name for name, order in lacking.items() if order == 1):
         if estimates.groups[estimates.names.index(name)].kind == "coefficient":
-            warnings.warn(
+            warn(
                 f"{name} has no posterior mean, so rows that depend on it may have none either, "
-                "and their values are then unstable. Use plugin=True, or the limits from "
-                "get_prediction().",
+                "and their values are then unstable. Use plugin=True, or rely on the limits "
+                "from get_prediction().",
                 AccuracyWarning,
-                stacklevel=3,
             )
             return
 
@@ -145,7 +143,7 @@ def simulate(
             drawn = model.family.sample(eta, forecast.size, rng)
         found[:, first : first + step] = drawn
     found = target.spread(found)
-    target.warn_of_gaps(source, found, stacklevel=3)
+    target.warn_of_gaps(source, found)
     return as_responses(model, found.T, target.index)
 
 
@@ -165,13 +163,12 @@ def log_predictive_density(model: GLM, posterior: Posterior, target: Target) -> 
     found = np.empty(0)
     if target.rows.n_rows:
         found, rough = source.over(target.rows, log_density)
-        target.warn_of_gaps(source, target.spread(found), stacklevel=3)
+        target.warn_of_gaps(source, target.spread(found))
         if rough.any():
-            warnings.warn(
+            warn(
                 f"The log predictive density is rough in {target.name(np.flatnonzero(rough))}: "
                 "the response is so unexpected that only the posterior's far tail explains it.",
                 AccuracyWarning,
-                stacklevel=3,
             )
     return pd.Series(target.spread(found), target.index, name="log_predictive_density")
 

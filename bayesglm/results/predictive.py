@@ -59,7 +59,7 @@ def log_density(forecast: Forecast) -> Array:
     found[0] = np.where(pending & flat, special.logsumexp(each, 0, 1 / len(each)), found[0])
     pending &= ~flat
     on_line = np.full(forecast.n_rows, len(forecast.center) == 1)
-    if not (on_line.all() or forecast.source.several_means):
+    if not (on_line.all() or forecast.family.has_classes):
         on_line = _uncertainty(forecast)[0] > _DWARFED
     forecast.fill(found[0], pending & on_line, _line_log_density)
     forecast.fill(found, pending & ~on_line, _cloud_log_density)
@@ -98,7 +98,7 @@ def _exact_log_density(forecast: Forecast) -> Array:
 def _single_trials(forecast: Forecast) -> bool:
     """Whether every response is 0 or 1, so that the mean gives the whole distribution."""
     family, size = forecast.family, forecast.size
-    return family.discrete and family.support[1] == 1 and (size is None or bool((size == 1).all()))
+    return family.counts_successes and (size is None or bool((size == 1).all()))
 
 
 def _uncertainty(forecast: Forecast) -> tuple[Array, Array]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from bayesglm.results import wording
 from bayesglm.results.arguments import check_alpha
 from bayesglm.results.digits import percent
 from bayesglm.results.formats import Section
@@ -42,7 +43,7 @@ def summarize(
 
 
 def _facts(results: Results) -> tuple[tuple[str, tuple[str, ...]], ...]:
-    model, check = results.model, results.fit.check
+    model = results.model
     formulas = [model.reader.formula] if model.reader.formula else []
     formulas += [
         f"log({group.label}) ~ {(model.reader.dispersion_formula or '').split('~')[-1].strip()}"
@@ -50,20 +51,21 @@ def _facts(results: Results) -> tuple[tuple[str, tuple[str, ...]], ...]:
         if group.kind == "dispersion"
     ]
     fixed = [f"{name} = {value:.6g}" for name, value in model.fixed_hyperparameters.items()]
-    trust = "reliable" if check.passed else "NOT RELIABLE"
     facts = {
         "Formula": [_shortened(formula) for formula in formulas],
-        "Modelled": [_modelled(model)],
+        "Modelled": [wording.modelled(model)],
         "Rows": _rows(model),
         "Groups": _groups(model),
         "Priors": [] if results.estimates.maximum_likelihood else model.prior_lines(),
         "Fixed": fixed if results.estimates.maximum_likelihood else [],
-        "Method": [f"{results.method}, {trust}. {check.verdict}"],
+        "Method": [wording.method(results.fit)],
     }
     if results.estimates.maximum_likelihood:
         facts["Fit"] = [f"log likelihood {results.llf:.2f}"]
     else:
-        facts["Evidence"] = [_evidence(results)]
+        facts["Evidence"] = [
+            wording.evidence(results.fit.evidence, bool(model.prior.joint.learned))
+        ]
     return tuple((topic, tuple(lines)) for topic, lines in facts.items() if lines)
 
 
@@ -72,18 +74,6 @@ def _shortened(formula: str) -> str:
     if len(formula) <= _LONGEST_FORMULA:
         return formula
     return formula[:_LONGEST_FORMULA].rsplit(" ", 1)[0] + " ... (shortened)"
-
-
-def _modelled(model: GLM) -> str:
-    response = model.response
-    if model.family.has_classes:
-        return f"the probability of each class of {response.name}"
-    if response.event is not None:
-        return f"the probability that {response.name} is {response.event}"
-    if model.family.discrete and model.family.support[1] == 1:
-        return f"the probability of success per trial in {response.name}"
-    offset = "" if model.rows.observed.offset is None else ", given its offset or exposure"
-    return f"the mean of {response.name}{offset}"
 
 
 def _rows(model: GLM) -> list[str]:
@@ -121,18 +111,6 @@ def _legend(table: pd.DataFrame, sections: tuple[Section, ...], model: GLM) -> t
         "A pruned coefficient has a learned prior scale of zero; see relevance.": "pruned" in marks,
     }
     return tuple(note for note, applies in notes.items() if applies)
-
-
-def _evidence(results: Results) -> str:
-    evidence = results.fit.evidence
-    if evidence is None:
-        return "no marginal likelihood, since a prior is flat"
-    words = f"log marginal likelihood {evidence.value:.2f}"
-    if results.model.prior.joint.learned:
-        words += ", maximised over the learned values"
-    if evidence.se >= 0.005:
-        words += f" (standard error {evidence.se:.2f})"
-    return words + (", DOUBTFUL: see the notes" if evidence.doubt else "")
 
 
 def _notes(results: Results, alpha: float, exp: bool) -> tuple[str, ...]:

@@ -13,6 +13,7 @@ from scipy import special
 from bayesglm.arrays import Array
 from bayesglm.design.rows import Block
 from bayesglm.errors import UndefinedError
+from bayesglm.families import Family
 
 if TYPE_CHECKING:
     from bayesglm.model import GLM
@@ -59,17 +60,8 @@ class Residuals:
     def quantile(self, rng: np.random.Generator) -> Array:
         """Normal scores of the distribution function, drawn at random within each of its jumps."""
         self._need_one_mean("Quantile residuals")
-        family = self.model.family
-        lowest = family.support[0]
-
-        def jump(y: Array, eta: list[Array], size: Array | None) -> Array:
-            top = family.cdf(y, eta, size)
-            bottom = family.cdf(np.maximum(y - 1, lowest), eta, size) if family.discrete else top
-            return np.stack([np.where(y > lowest, bottom, 0), top])
-
-        bottom, top = self._each(jump)
-        probability = bottom + rng.random(len(top)) * (top - bottom)
-        return special.ndtri(probability.clip(2.0**-53, 1 - 2.0**-53))
+        bottom, top = self._each(partial(cdf_step, self.model.family))
+        return normal_scores(bottom, top, rng)
 
     def _gap(self, y: Array, eta: list[Array], size: Array | None) -> Array:
         self._need_one_mean("Pearson and deviance residuals")
@@ -95,6 +87,19 @@ class Residuals:
         eta = self.model.layout.predictors(block).at(self.theta)
         with np.errstate(all="ignore"):
             return work(block.observed.y, eta, block.observed.size)
+
+
+def cdf_step(family: Family, y: Array, eta: list[Array], size: Array | None) -> Array:
+    """The distribution function just below each response, and at it."""
+    top, lowest = family.cdf(y, eta, size), family.support[0]
+    bottom = family.cdf(np.maximum(y - 1, lowest), eta, size) if family.discrete else top
+    return np.stack([np.where(y > lowest, bottom, 0), top])
+
+
+def normal_scores(bottom: Array, top: Array, rng: np.random.Generator) -> Array:
+    """The score of a random point within each step of a distribution function."""
+    probability = bottom + rng.random(len(top)) * (top - bottom)
+    return special.ndtri(probability.clip(2.0**-53, 1 - 2.0**-53))
 
 
 def _ratio(gap: Array, sd: Array) -> Array:

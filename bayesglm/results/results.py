@@ -36,6 +36,7 @@ from bayesglm.results.evidence import evidence_of
 from bayesglm.results.exchange.arviz import to_arviz
 from bayesglm.results.groups import degrees_of_freedom, group_effects
 from bayesglm.results.inclusion import inclusion_probabilities, relevance
+from bayesglm.results.intervals import COLUMNS, credible_limits
 from bayesglm.results.learning.active import most_informative
 from bayesglm.results.learning.update import update
 from bayesglm.results.plugin import PointMass, mode_theta, reported_theta
@@ -48,7 +49,7 @@ from bayesglm.storage.files import save
 if TYPE_CHECKING:
     from bayesglm.model import GLM
 
-_FRAME_COLUMNS = pd.Index(["mean", "sd", "median", "lower", "upper", "prob_positive"])
+_FRAME_COLUMNS = pd.Index(COLUMNS)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -120,11 +121,7 @@ class Results:
         kind : {"eti", "hdi"}
             Equal tails, or the highest density, which gives the shortest interval.
         """
-        arguments.check_probability("prob", prob, "0.95")
-        arguments.check_choice("kind", kind, ("eti", "hdi"))
-        if kind == "eti":
-            return self.conf_int(1 - prob)
-        return self._limits(self.estimates.shortest_interval(prob))
+        return self._limits(credible_limits(self.estimates.quantile, prob, kind))
 
     # Every unknown
 
@@ -173,7 +170,7 @@ class Results:
 
     def prior_summary(self) -> pd.DataFrame:
         """The prior of each parameter, with defaults worked out."""
-        return self.model.prior_table()
+        return self.model.prior_summary()
 
     def summary(
         self, alpha: float = 0.05, exp: bool = False, labels: Mapping[str, str] | None = None

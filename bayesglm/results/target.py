@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -12,7 +11,7 @@ import pandas as pd
 
 from bayesglm.arrays import Array
 from bayesglm.design.rows import Rows
-from bayesglm.errors import AccuracyWarning, InputError
+from bayesglm.errors import AccuracyWarning, InputError, warn
 from bayesglm.formula.frames import as_frame, is_frame
 from bayesglm.results.forecast import Forecast, Source
 
@@ -55,7 +54,7 @@ class Target:
         whole[..., self.kept] = found
         return whole
 
-    def warn_of_gaps(self, source: Source, found: Array, stacklevel: int) -> None:
+    def warn_of_gaps(self, source: Source, found: Array) -> None:
         """Warn of usable rows for which `found` has no answer, or one too large to hold."""
         lacking = ~np.asarray(np.atleast_2d(found < np.inf).all(axis=0))
         gaps = np.flatnonzero(lacking if self.kept is None else lacking[self.kept])
@@ -74,7 +73,7 @@ class Target:
                 "posterior allows enormous values. Predict nearer to the data, or use tighter "
                 "priors."
             )
-        warnings.warn(message, AccuracyWarning, stacklevel=stacklevel + 1)
+        warn(message, AccuracyWarning)
 
     def name(self, positions: Array) -> str:
         """Words for some of the usable rows."""

@@ -11,7 +11,7 @@ import numpy as np
 from bayesglm.errors import FormulaError
 from bayesglm.formula.expression import Expression
 from bayesglm.formula.functions import CONSTANTS, FUNCTIONS, TRANSFORMS
-from bayesglm.formula.messages import brief
+from bayesglm.phrases import brief
 
 _LONGEST_CODE = 100_000
 _NODES = (

@@ -32,13 +32,26 @@ def test_fit_is_that_of_the_rows_in_memory(case, data, partitioned):
     assert str(ours.summary()) == str(whole.summary())
 
 
-@pytest.mark.parametrize("weights", [None, "w"])
-def test_robust_default_priors_use_the_median_of_all_rows(weights, data, partitioned):
+@pytest.mark.parametrize(
+    ("family", "response", "weights"),
+    [
+        ("student_t", "y", None),
+        ("laplace", "y", "w"),
+        ("negative_binomial", "count", "w"),
+        ("gamma", "z", None),
+        ("exponential", "z", "w"),
+        ("inverse_gaussian", "z", None),
+        ("tweedie", "I(z * event)", None),
+        ("beta", "I(z / (1 + z))", "w"),
+    ],
+)
+def test_defaults_of_the_other_families_use_all_rows(family, response, weights, data, partitioned):
     ours, whole = (
-        bg.glm("y ~ x", each, "student_t", freq_weights=weights)
+        bg.glm(f"{response} ~ x", each, family, freq_weights=weights)
         for each in (partitioned(data), data)
     )
     pd.testing.assert_frame_equal(ours.prior_summary(), whole.prior_summary(), rtol=1e-12)
+    np.testing.assert_allclose(ours.problem.start, whole.problem.start)
 
 
 def test_the_start_keeps_every_partition_inside_the_link(data, partitioned):

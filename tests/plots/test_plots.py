@@ -16,12 +16,6 @@ from bayesglm.errors import InputError
 matplotlib.use("Agg")
 
 
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield
-    plt.close("all")
-
-
 def linear(columns):
     rng = np.random.default_rng(0)
     exog = pd.DataFrame(rng.normal(size=(300, len(columns))), columns=columns).assign(const=1.0)

@@ -12,6 +12,7 @@ import bayesglm as bg
 from bayesglm.errors import AccuracyWarning, InputError, UndefinedError
 from bayesglm.inference.fit import Check, Evidence
 from bayesglm.results import Results
+from bayesglm.results.intervals import credible_limits
 
 
 def test_flat_priors_give_the_classical_t_results(linear, data):
@@ -50,7 +51,7 @@ def test_hdi_is_the_shortest_interval_of_a_skewed_posterior(known):
     below = optimize.minimize_scalar(
         lambda p: law.ppf(p + 0.9) - law.ppf(p), bounds=(0, 0.1), options={"xatol": 1e-10}
     ).x
-    found = results.estimates.shortest_interval(0.9)[:, -1]
+    found = credible_limits(results.estimates.quantile, 0.9, "hdi")[:, -1]
     assert_allclose(found, law.ppf([below, below + 0.9]), atol=2e-3)
 
 

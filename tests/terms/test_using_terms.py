@@ -2,7 +2,6 @@
 
 import pickle
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -202,7 +201,6 @@ def test_each_term_is_one_row_of_the_summary_and_none_of_the_plots(res):
         "z"
     ]
     assert len([ax for ax in res.plot_posterior().axes if ax.get_xlabel()]) == 5
-    plt.close("all")
 
 
 def test_a_learned_scale_has_no_interval(data):

@@ -13,6 +13,7 @@ import numpy as np
 
 from bayesglm.arrays import Array
 from bayesglm.inference.linear_data import LinearData
+from bayesglm.inference.matrices import cholesky_each, sum_of_squares
 from bayesglm.inference.newton import Curvature
 from bayesglm.inference.terms import NormalTerm
 from bayesglm.priors.joint import JointPrior, PriorPart
@@ -51,8 +52,11 @@ class Surrogate:
         size = len(data.origin)
         plain = [part for part in prior.parts if part.columns[0] < size and not part.depends]
         normal = NormalTerm.of([part for part in plain if part.scaled_by is None], size)
-        fixed = _squared(normal.rows, normal.targets - normal.rows @ data.origin)
-        noisy, constant = _squared(data.design, data.response), data.constant + normal.constant
+        fixed = sum_of_squares(normal.rows, normal.targets - normal.rows @ data.origin)
+        noisy, constant = (
+            sum_of_squares(data.design, data.response),
+            data.constant + normal.constant,
+        )
         if sigma is None:
             return cls(prior, data.origin, fixed, constant, noisy, data.count)
         return cls(
@@ -125,7 +129,7 @@ class Surrogate:
         # A huge corner and a trace of extra diagonal keep every factorisation from failing.
         matrix[:, -1, -1] = 1e280
         np.einsum("mii->mi", matrix)[:] *= 1 + 1e-11
-        lower = _cholesky(matrix)
+        lower = cholesky_each(matrix)
         total -= np.log(np.einsum("mii->mi", lower)[:, :-1]).sum(axis=1)
         return total - (corner - (lower[:, -1, :-1] ** 2).sum(axis=1)) / 2
 
@@ -195,18 +199,3 @@ class Surrogate:
             (matrix[np.ix_(wide, wide)], matrix[np.ix_(wide, thin)], matrix[thin, thin])
             for matrix in (self.fixed, self._noisy)
         ]
-
-
-def _squared(rows: Array, targets: Array) -> Array:
-    joined = np.column_stack([rows, -targets])
-    return joined.T @ joined
-
-
-def _cholesky(matrices: Array) -> Array:
-    """The factors of a batch; NaN for a matrix that has none."""
-    try:
-        return np.linalg.cholesky(matrices)
-    except np.linalg.LinAlgError:
-        if len(matrices) == 1:
-            return np.full_like(matrices, np.nan)
-        return np.concatenate([_cholesky(half) for half in np.array_split(matrices, 2)])

@@ -14,6 +14,7 @@ from bayesglm.design.predictors import Predictors
 from bayesglm.design.rows import add_up
 from bayesglm.errors import FitError
 from bayesglm.inference.log_joint import Likelihood, part_term
+from bayesglm.inference.newton import BAD_START
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.terms import RowTerm, Term
 from bayesglm.posterior.columns import some_columns, squared
@@ -119,10 +120,7 @@ def ascend(target: Rowwise, theta: Array, tolerance: float) -> tuple[Array, floa
     """
     height, gradient = target.evaluate(theta, 1)
     if not np.isfinite(height + gradient.sum()):
-        raise FitError(
-            "The likelihood is zero or overflows at the starting values. Check the offset and "
-            "exposure for extreme values, or choose a link that allows any linear predictor."
-        )
+        raise FitError(BAD_START)
     for count in range(_MOST_STEPS):
         report("Finding the mode", count / _MOST_STEPS)
         step = _newton_step(Bend(target, theta), gradient)

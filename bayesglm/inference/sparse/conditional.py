@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesglm.arrays import Array
+from bayesglm.inference.matrices import cholesky_each
 from bayesglm.inference.sparse.quadratic import Quadratic
 
 _BATCH_VALUES = 1_000_000
@@ -60,7 +61,7 @@ class Conditional:
         diagonal = np.einsum("mii->mi", matrix)
         # A trace of extra diagonal outweighs rounding where columns are collinear.
         diagonal[:] = diagonal * (1 + 1e-14) + model.is_dependent[kept]
-        lower = _cholesky(matrix)
+        lower = cholesky_each(matrix)
         pulled = _forward(lower, -scale * np.take_along_axis(slopes, kept, axis=1))
         height += ((pulled * pulled).sum(axis=1) - (slopes * padded).sum(axis=1)) / 2
         height += (~model.is_dependent).sum() * np.log(2 * np.pi) / 2
@@ -102,16 +103,6 @@ def completed(model: Quadratic, theta: Array, rng: np.random.Generator) -> tuple
         drawn.append(bells.parameters(rng.standard_normal(bells.loc.shape)))
         heights.append(bells.height)
     return np.vstack(drawn), np.concatenate(heights)
-
-
-def _cholesky(matrices: Array) -> Array:
-    """The factors of a batch; NaN for a matrix that has none."""
-    try:
-        return np.linalg.cholesky(matrices)
-    except np.linalg.LinAlgError:
-        if len(matrices) == 1:
-            return np.full_like(matrices, np.nan)
-        return np.concatenate([_cholesky(half) for half in np.array_split(matrices, 2)])
 
 
 def _forward(lower: Array, values: Array) -> Array:

@@ -14,6 +14,7 @@ from bayesglm.inference.hyper.conditioning import given
 from bayesglm.inference.hyper.outline import is_linear
 from bayesglm.inference.linear_data import LinearData, reduce_rows
 from bayesglm.inference.log_joint import Likelihood, LogJoint, prior_terms
+from bayesglm.inference.matrices import sum_of_squares
 from bayesglm.inference.modes import main_mode
 from bayesglm.inference.newton import Curvature
 from bayesglm.inference.problem import Problem
@@ -85,9 +86,9 @@ class Quadratic:
     def _linear(cls, problem: Problem, data: LinearData) -> Quadratic:
         size, sigma = len(data.origin), problem.family.known_sigma
         normal = NormalTerm.of(_plain(problem.prior, size).parts, size)
-        fixed = _squared(normal.rows, normal.targets - normal.rows @ data.origin)
+        fixed = sum_of_squares(normal.rows, normal.targets - normal.rows @ data.origin)
         fixed[-1, -1] -= 2 * (data.constant + normal.constant + problem.prior.log_jacobian)
-        noisy = _squared(data.design, data.response)
+        noisy = sum_of_squares(data.design, data.response)
         if sigma is not None:
             fixed[-1, -1] += 2 * data.count * np.log(sigma)
             return cls(problem, data.origin, fixed + noisy / sigma**2, problem.start)
@@ -202,11 +203,6 @@ class Quadratic:
 def _plain(prior: JointPrior, size: int) -> JointPrior:
     parts = (part for part in prior.parts if not part.depends and part.columns[0] < size)
     return JointPrior(size, tuple(part for part in parts if part.density.proper))
-
-
-def _squared(rows: Array, targets: Array) -> Array:
-    joined = np.column_stack([rows, -targets])
-    return joined.T @ joined
 
 
 def _require_noise(data: LinearData) -> None:

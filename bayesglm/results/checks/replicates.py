@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from bayesglm.arrays import Array
 from bayesglm.errors import InputError, UndefinedError
 from bayesglm.results.arguments import check_draws
-from bayesglm.results.checks.sample import Sample, is_classes
+from bayesglm.results.checks.sample import Sample
 from bayesglm.results.forecast import Forecast
 
 MAX_ROWS = 10_000
@@ -45,9 +46,9 @@ def replicate(sample: Sample, draws: int, rng: np.random.Generator) -> Iterator[
         raise InputError(f"A check needs at least {_FEWEST_DRAWS} draws; got {draws}.")
     theta, step, kept = posterior.sample(draws, rng), max(_BUDGET // len(sample), 1), 0
     for first in range(0, draws, step):
-        y, *moments = sample.over(_Simulation(theta[first : first + step], rng, is_classes(model)))
+        y, *moments = sample.over(partial(_simulate, theta[first : first + step], rng))
         valid = np.isfinite(y).all(axis=1)
-        if is_classes(model):
+        if model.family.has_classes:
             mean = np.stack(moments)[:, valid]
             batch = Batch(y[valid], mean, mean * (1 - mean))
         else:
@@ -68,19 +69,13 @@ def lost_note(draws: int, kept: int) -> str:
     return f"{lost}, and are left out." if kept < draws else ""
 
 
-@dataclass(frozen=True, eq=False)
-class _Simulation:
-    theta: Array
-    rng: np.random.Generator
-    classes: bool
-
-    def __call__(self, forecast: Forecast) -> Array:
-        family, eta, size = forecast.family, forecast.at(self.theta), forecast.size
-        y = family.on_mean_scale(family.sample(eta, size, self.rng), size)
-        if self.classes:
-            return np.stack([y, *family.mean(eta)])
-        try:
-            variance = family.variance(eta, size)
-        except UndefinedError:
-            variance = np.array(np.nan)
-        return np.stack(np.broadcast_arrays(y, family.mean(eta), variance))
+def _simulate(theta: Array, rng: np.random.Generator, forecast: Forecast) -> Array:
+    family, eta, size = forecast.family, forecast.at(theta), forecast.size
+    y = family.on_mean_scale(family.sample(eta, size, rng), size)
+    if family.has_classes:
+        return np.stack([y, *family.mean(eta)])
+    try:
+        variance = family.variance(eta, size)
+    except UndefinedError:
+        variance = np.array(np.nan)
+    return np.stack(np.broadcast_arrays(y, family.mean(eta), variance))

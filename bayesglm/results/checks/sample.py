@@ -20,16 +20,11 @@ if TYPE_CHECKING:
     from bayesglm.results.results import Results
 
 
-def is_classes(model: GLM) -> bool:
-    """Whether the response is one of several classes, each with a probability of its own."""
-    return model.family.has_classes
-
-
 def is_binary(model: GLM) -> bool:
     """Whether every response is a single success or failure."""
     family, size = model.family, model.rows.observed.size
     single = size is None or bool((size == 1).all())
-    return family.discrete and family.support[1] == 1 and single and not is_classes(model)
+    return family.counts_successes and single
 
 
 def choose_rows(model: GLM, most: int, rng: np.random.Generator) -> Array:

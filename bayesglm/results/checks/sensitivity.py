@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from numbers import Real
@@ -13,7 +12,7 @@ import pandas as pd
 from scipy import special
 
 from bayesglm.arrays import Array
-from bayesglm.errors import AccuracyWarning, InputError, UndefinedError
+from bayesglm.errors import AccuracyWarning, InputError, UndefinedError, warn
 from bayesglm.inference import ladder
 from bayesglm.inference.fit import Fit
 from bayesglm.results.arguments import check_alpha
@@ -158,7 +157,7 @@ def prior_sensitivity(
         notes.insert(
             0, f"The fit at scale {listed(rough)} failed its accuracy check, and is rough."
         )
-        warnings.warn(notes[0], AccuracyWarning, stacklevel=2)
+        warn(notes[0], AccuracyWarning)
     worst = shifts.max(axis=0)
     sensitive = tuple(names[at] for at in np.argsort(-worst) if worst[at] > NOTABLE)
     return Sensitivity(table, tuple(notes), evidence, sensitive, alpha)

@@ -11,7 +11,7 @@ import numpy as np
 from bayesglm.arrays import Array
 from bayesglm.errors import InputError
 from bayesglm.results.checks.replicates import Batch
-from bayesglm.results.checks.sample import Sample, is_binary, is_classes
+from bayesglm.results.checks.sample import Sample, is_binary
 
 Statistic: TypeAlias = Callable[[Array, Batch], Array]
 
@@ -43,12 +43,12 @@ NEED_VARIANCE = ("dispersion", "max_residual")
 def choose(sample: Sample, wanted: Any) -> dict[str, Statistic]:
     """The statistics that the user asked for, by name; for None, those that suit the response."""
     model = sample.results.model
-    if is_classes(model):
+    if model.family.has_classes:
         levels = enumerate(model.response.levels or ())
         known: dict[str, Statistic] = {f"share[{n}]": partial(_share, code) for code, n in levels}
     else:
         known = {"mean": _OF_NUMBERS["mean"]} if is_binary(model) else dict(_OF_NUMBERS)
-    if is_classes(model) or is_binary(model):
+    if model.family.has_classes or is_binary(model):
         known["miscalibration"] = partial(_miscalibration, probability_bins(sample))
     if wanted is None:
         # Where zero can occur, the share of zeros says more than the minimum does.

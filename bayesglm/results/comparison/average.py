@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +11,7 @@ import pandas as pd
 from scipy import special
 
 from bayesglm.arrays import Array
-from bayesglm.errors import BayesGLMWarning, FitError, InputError, UndefinedError
+from bayesglm.errors import BayesGLMWarning, FitError, InputError, UndefinedError, warn
 from bayesglm.posterior.rules import systematic_picks
 from bayesglm.results.arguments import check_choice, check_draws, generator
 from bayesglm.results.comparison.alike import require_alike, trials
@@ -145,11 +144,10 @@ def _probabilities(fits: Mapping[Any, Results]) -> Array:
                 "Use weights='stacking'."
             )
         if results.model.prior.joint.learned:
-            warnings.warn(
+            warn(
                 f"The evidence of {name!r} is maximised over its learned hyperparameters, which "
                 "favours it. Give them priors, or use weights='stacking'.",
                 BayesGLMWarning,
-                stacklevel=3,
             )
     return evidences.probabilities
 

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesglm.errors import AccuracyWarning
+from bayesglm.errors import AccuracyWarning, warn
 from bayesglm.results.arguments import check_choice
 from bayesglm.results.comparison.alike import require_alike
 from bayesglm.results.comparison.evidence import Evidences, cautions
@@ -72,5 +71,5 @@ def cross_validate_each(fits: Mapping[Any, Results], max_refits: int) -> list[Lo
     found = [cross_validate(results, max_refits) for results in fits.values()]
     for name, each in zip(fits, found, strict=True):
         if not each.reliable:
-            warnings.warn(f"Model {name!r}: {each.notes[0]}", AccuracyWarning, stacklevel=3)
+            warn(f"Model {name!r}: {each.notes[0]}", AccuracyWarning)
     return found

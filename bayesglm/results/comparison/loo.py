@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
@@ -12,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayesglm.arrays import Array
-from bayesglm.errors import AccuracyWarning, InputError, UndefinedError
+from bayesglm.errors import AccuracyWarning, InputError, UndefinedError, warn
 from bayesglm.progress import report, showing
 from bayesglm.results.comparison.refit import refitted_density
 from bayesglm.results.comparison.reweighting import leave_out
@@ -93,7 +92,7 @@ def loo(results: Results, *, max_refits: int = MAX_REFITS) -> Loo:
     """
     found = cross_validate(results, max_refits)
     if not found.reliable:
-        warnings.warn(found.notes[0], AccuracyWarning, stacklevel=2)
+        warn(found.notes[0], AccuracyWarning)
     return found
 
 

@@ -7,7 +7,7 @@ remainder comes from a sample, in which the rows that bend most are the likelies
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -47,16 +47,15 @@ class Averager:
     def of(cls, results: Results, by_size: bool) -> Averager:
         """Rows count by their frequency and, if `by_size`, by their trials or variance weight."""
         model = results.model
-        observed, counts = model.rows.observed.whole(), np.ones(model.rows.n_rows)
-        for vector in observed.frequency, observed.size if by_size else None:
-            counts = counts if vector is None else counts * vector
+        observed, n_rows = model.rows.observed.whole(), model.rows.n_rows
+        counts = (observed if by_size else replace(observed, size=None)).weights(n_rows)
         source = Source(model.family, model.layout, results.fit.posterior)
         return cls(source, Cloud.of(results), counts)
 
     def means(self, eta: list[Array], size: Array | None = None) -> Array:
         """The mean of each class, or the only mean, as a `RowFunction`."""
         found = self.source.family.mean(eta)
-        return found if self.source.several_means else found[None]
+        return found if self.source.family.has_classes else found[None]
 
     def slopes(self, function: RowFunction, eta: list[Array], size: Array | None, k: int) -> Array:
         """The derivative of a function in predictor k."""

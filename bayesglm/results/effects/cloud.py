@@ -10,11 +10,11 @@ import numpy as np
 from bayesglm.arrays import Array
 from bayesglm.posterior.draws import DrawnMarginals
 from bayesglm.results.forecast import OUTSIDE
+from bayesglm.results.intervals import COLUMNS
 
 if TYPE_CHECKING:
     from bayesglm.results.results import Results
 
-COLUMNS = ["mean", "sd", "median", "lower", "upper", "prob_positive"]
 _POINTS = 4096
 _DELTA_METHOD = 1e-3
 

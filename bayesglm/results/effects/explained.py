@@ -11,9 +11,10 @@ from bayesglm.arrays import Array
 from bayesglm.errors import UndefinedError
 from bayesglm.results.arguments import check_alpha
 from bayesglm.results.effects.averaging import Averager
-from bayesglm.results.effects.cloud import COLUMNS, describe
+from bayesglm.results.effects.cloud import describe
 from bayesglm.results.effects.scenario import Scenario
 from bayesglm.results.effects.variables import Variables
+from bayesglm.results.intervals import COLUMNS
 
 if TYPE_CHECKING:
     from bayesglm.results.results import Results
@@ -43,7 +44,7 @@ def r2(results: Results, alpha: float = 0.05) -> pd.Series:
 
     def moments(eta: list[Array], size: Array | None) -> Array:
         means = averager.means(eta)
-        if averager.source.several_means:
+        if averager.source.family.has_classes:
             noise = (means * (1 - means)).sum(axis=0)
         else:
             noise = np.broadcast_to(results.model.family.variance(eta, size), eta[0].shape)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -12,13 +11,15 @@ import numpy as np
 import pandas as pd
 
 from bayesglm.arrays import Array
-from bayesglm.errors import AccuracyWarning
+from bayesglm.errors import AccuracyWarning, warn
 from bayesglm.results.arguments import check_alpha, display_names
 from bayesglm.results.digits import percent, probability, to_spread
-from bayesglm.results.effects.cloud import COLUMNS, describe
+from bayesglm.results.effects.cloud import describe
 from bayesglm.results.effects.variables import shown
 from bayesglm.results.formats import Section
+from bayesglm.results.intervals import COLUMNS
 from bayesglm.results.summary import Summary
+from bayesglm.results.wording import modelled
 
 if TYPE_CHECKING:
     from bayesglm.results.results import Results
@@ -86,7 +87,7 @@ class Effects:
         )
         if not has_moments:
             notes.append("Some coefficients have no posterior sd. Use the medians and the limits.")
-        facts = {"Effect on": _outcome(results), "Averaged over": f"{model.nobs:,} observations"}
+        facts = {"Effect on": modelled(model), "Averaged over": f"{model.nobs:,} observations"}
         if at:
             facts["Held at"] = ", ".join(f"{name} = {shown(value)}" for name, value in at.items())
         if any(np.isnan(describe(each.values, weights, 0.05)[2]) for each in effects):
@@ -94,7 +95,7 @@ class Effects:
                 f"Some effects are NaN: in some rows the {model.family.link.name} link may give "
                 "no finite mean. Keep nearer to the data, or use narrower priors or another link."
             )
-            warnings.warn(notes[-1], AccuracyWarning, stacklevel=3)
+            warn(notes[-1], AccuracyWarning)
         return cls(
             title,
             tuple((topic, (line,)) for topic, line in facts.items()),
@@ -169,14 +170,3 @@ class Effects:
 
     def _repr_html_(self) -> str:
         return self.summary().as_html()
-
-
-def _outcome(results: Results) -> str:
-    response, family = results.model.response, results.model.family
-    if family.has_classes:
-        return f"the probability of each class of {response.name}"
-    if response.event is not None:
-        return f"the probability that {response.name} is {response.event}"
-    if family.discrete and family.support[1] == 1:
-        return f"the probability of success per trial, in {response.name}"
-    return f"the mean of {response.name}"

@@ -15,7 +15,7 @@ import pandas as pd
 from bayesglm.errors import InputError
 from bayesglm.formula.expression import Grouping
 from bayesglm.formula.factors import Factor
-from bayesglm.formula.messages import listing
+from bayesglm.phrases import listing
 
 if TYPE_CHECKING:
     from bayesglm.model import GLM
@@ -63,7 +63,7 @@ class Variables:
             raise InputError(f"{name!r} is a term. Name its variable: {listing(behind[name])}.")
         raise InputError(
             f"The model has no variable {name!r}. "
-            f"Its variables are {listing(list(dict.fromkeys(known)), 20) or 'none'}."
+            f"Its variables are {listing(list(dict.fromkeys(known)), 20)}."
         )
 
     def column(self, name: Any) -> pd.Series:

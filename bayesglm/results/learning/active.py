@@ -110,7 +110,7 @@ def _picks(model: GLM, posterior: Posterior, rows: Rows) -> Iterator[int]:
 
 def _rule(model: GLM, mean: Array, size: Array | None) -> Enumerated | Quadratic:
     family = model.family
-    if family.has_classes or (family.discrete and family.support[1] == 1):
+    if family.has_classes or family.counts_successes:
         trials = 1 if size is None else int(size.max())
         if trials <= _MOST_TRIALS:
             return Enumerated(family, mean, size, len(model.response.levels or ()) or trials + 1)

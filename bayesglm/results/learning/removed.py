@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
+from bayesglm.design.absent import Absent
 from bayesglm.design.base import Columns, Design
 from bayesglm.design.rows import Observations, Rows
 from bayesglm.errors import UndefinedError
@@ -22,28 +24,20 @@ def refuse(*_: Any, **__: Any) -> NoReturn:
 
 
 @dataclass(frozen=True, eq=False)
-class Removed:
+class Removed(Absent):
     """A vector of which only the length is left, and for frequency weights the total."""
 
     length: int
     total: float | None = None
 
-    def __len__(self) -> int:
+    refuse = staticmethod(refuse)
+
+    def __len__(self) -> int:  # type: ignore[override]
         return self.length
 
     def sum(self) -> float:
         """The total, if it was kept."""
         return refuse() if self.total is None else self.total
-
-    def __getattr__(self, name: str) -> NoReturn:
-        if name.startswith("__"):  # Python and NumPy probe for their protocols
-            raise AttributeError(name)
-        refuse()
-
-    __array__ = __array_ufunc__ = __getitem__ = __iter__ = __neg__ = refuse
-    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = __mod__ = __matmul__ = refuse
-    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = refuse
-    __truediv__ = __rtruediv__ = refuse
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,9 +66,7 @@ def counted(*vectors: Any) -> Any:
 def counted_table(*tables: Table) -> Table:
     """The counts of some tables' rows, one after another."""
     used: Any = counted(*(table.index for table in tables))
-    missing: dict[str, int] = {}
-    for name, count in (pair for table in tables for pair in table.missing.items()):
-        missing[name] = missing.get(name, 0) + count
+    missing = dict(sum((Counter(table.missing) for table in tables), Counter()))
 
     def vector(name: str) -> Any:
         return None if all(getattr(table, name) is None for table in tables) else used
