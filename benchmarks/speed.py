@@ -133,10 +133,21 @@ def large_factors():
         eta += 0.1 * data[f"x{index}"]
     formula, y = "y ~ " + " + ".join(data), rng.poisson(np.exp(eta))
     peer = GeneralizedLinearRegressor(family="poisson", drop_first=True)
+    whole = data.assign(y=y)
+    # The prior's pull on all 999 levels of `a` moves them together, and the intercept against them.
+    of_a = np.arange(1 + 999 + 49 + 11 + 5) < 1000
+
+    def apart(values):
+        return np.r_[values[of_a][1:] - values[of_a][1:].mean(), values[~of_a]]
+
+    def own():
+        means, sds = ours(formula, whole, "poisson")
+        return apart(means.to_numpy()), sds[1:]
+
     ways = {
-        "bayesglm": partial(ours, formula, data.assign(y=y), "poisson"),
-        "+ summary()": partial(with_summary, formula, data.assign(y=y), "poisson"),
-        "glum": partial(coefficients, peer, data, y),
+        "bayesglm": own,
+        "+ summary()": partial(with_summary, formula, whole, "poisson"),
+        "glum": lambda: apart(coefficients(peer, data, y)),
     }
     return Contest(ways, agreement=0.5)
 

@@ -60,7 +60,7 @@ class Indicators:
 
     def positions(self, rows: Selection) -> Array:
         """The column that holds each row's one."""
-        return self.column_of_level[self.codes[rows]]
+        return self.column_of_level.take(self.codes[rows])
 
     def block(self, rows: Selection) -> Array:
         """Some rows as a k x m array."""

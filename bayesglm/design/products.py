@@ -97,10 +97,10 @@ class ProductDesign(Design):
         columns, values = [], []
         for place, product in self._sparse:
             at, found = product.entries(rows, count)
-            columns.append(at + place.start)
-            values.append(found)
-        starts = np.arange(count + 1, dtype=np.int32) * sum(map(len, values))
-        layout = np.concatenate(values).T.ravel(), np.concatenate(columns).T.ravel(), starts
+            columns += list(at + place.start)
+            values += list(found)
+        starts = np.arange(count + 1, dtype=np.int32) * len(values)
+        layout = np.stack(values, axis=1).ravel(), np.stack(columns, axis=1).ravel(), starts
         entries = sparse.csr_array(layout, shape=(count, len(self._positions[1])))
         entries.eliminate_zeros()
         return Sparse(entries)

@@ -21,7 +21,8 @@ from bayesglm.posterior.gaussian import Gaussian, Skew
 
 _RESOLUTION = 5
 _MOST_STEPS = 12
-_SETTLED_NATS = 0.002
+# A step that gains this little is taken on trust. The second is 0.02 sd for every parameter.
+_SETTLED_NATS, _SETTLED_EACH = 0.002, 0.0002
 _RANDOM_PAIRS = 64
 _PROBED = 6
 # Beyond this many reported quantities, a skewness known to be negligible is not computed.
@@ -55,10 +56,10 @@ class Correction:
 
         When `hasty`, give up at once on a posterior that is plainly too skewed.
         """
-        found = None
+        found, negligible = None, max(_SETTLED_NATS * len(mean) ** 0.5, _SETTLED_EACH * len(mean))
         first = GaussianFit.at(target, mean, curvature, _RESOLUTION)
         for fit in islice(improve(target, first, _RESOLUTION), _MOST_STEPS):
-            found = cls(target, fit, reported, fit.gain < _SETTLED_NATS * len(mean) ** 0.5)
+            found = cls(target, fit, reported, fit.gain < negligible)
             if found.settled:
                 break
             suspect = hasty and fit is first and fit.gain > 0.02 * len(mean) ** 0.5

@@ -31,7 +31,7 @@ class Curvature:
     @classmethod
     def of(cls, precision: Array) -> Curvature:
         """Factor a matrix, reflecting negative eigenvalues so that Newton steps still climb."""
-        lower, failed = lapack.dpotrf(precision, lower=True)
+        lower, failed = lapack.dpotrf(precision.T, lower=True)  # in Fortran's order, uncopied
         if not failed:
             return cls(precision, lower, True)
         units = np.sqrt(np.abs(np.diag(precision)))
@@ -53,7 +53,8 @@ class Curvature:
     @cached_property
     def covariance(self) -> Array:
         """The inverse."""
-        return self.root @ self.root.T
+        lower = lapack.dlauum(self.root.T, lower=True)[0]
+        return lower.T + np.tril(lower, -1)
 
     @property
     def log_volume(self) -> float:

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from scipy import sparse
 
 from bayesglm.arrays import Array, Jet
 from bayesglm.design.predictors import Predictors
@@ -17,6 +18,7 @@ from bayesglm.priors.joint import PriorPart
 
 # Arrays of this many values stay in the processor's cache through a family's formulas.
 _CACHED_VALUES = 20_000
+_WIDEST_DENSE_PRODUCT = 400
 
 
 class Averages(NamedTuple):
@@ -148,7 +150,11 @@ class NormalTerm(_Quadratic):
 
     @cached_property
     def _precision(self) -> Array:
-        return self.rows.T @ self.rows
+        count = len(self.rows)
+        if count <= _WIDEST_DENSE_PRODUCT or np.count_nonzero(self.rows) > 8 * count:
+            return self.rows.T @ self.rows
+        thin = sparse.csr_array(self.rows)
+        return (thin.T @ thin).toarray()
 
 
 @dataclass(frozen=True, eq=False)
