@@ -45,7 +45,9 @@ class Marginals(ABC):
         values, weights = self.nodes(40)
         values = transform(values)
         mean = weights @ values
-        return mean, np.sqrt(weights @ (values - mean) ** 2)
+        sd = np.sqrt(weights @ (values - mean) ** 2)
+        # Rounding in the mean would give a constant a spread.
+        return mean, np.where((values == values[0]).all(axis=0), 0 * sd, sd)
 
 
 class Posterior(ABC):

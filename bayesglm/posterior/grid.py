@@ -52,9 +52,8 @@ class Grid(Marginals):
 
     def transformed_moments(self, transform: Callable[[Array], Array]) -> tuple[Array, Array]:
         mean, sd = super().transformed_moments(transform)
-        return mean * (1 if self.moments >= 1 else np.nan), sd * (
-            1 if self.moments >= 2 else np.nan
-        )
+        missing = np.full_like(mean, np.nan)
+        return mean if self.moments >= 1 else missing, sd if self.moments >= 2 else missing
 
     @property
     def _spacing(self) -> float:

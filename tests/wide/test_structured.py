@@ -70,6 +70,7 @@ def test_sigma_and_a_learned_scale_come_from_the_evidence():
     found, exact = model.fit(hessian="diagonal"), model.fit()
     np.testing.assert_allclose(found.hyperparameters, exact.hyperparameters, rtol=0.01)
     np.testing.assert_allclose(found.summary_frame()["sd"], exact.summary_frame()["sd"], rtol=0.02)
+    assert exact.summary_frame().loc["prior_scale", "sd"] == 0
     assert found.log_marginal_likelihood == pytest.approx(exact.log_marginal_likelihood, abs=0.02)
     assert np.isfinite(found.get_prediction().summary_frame()).all(axis=None)
 
