@@ -17,6 +17,7 @@ CONTESTS = {
     "softmax": softmax.softmax,
     "ard": ard.ard,
     **{name: partial(groups.contest, name) for name in groups.MODELS},
+    "changing_noise": groups.changing_noise,
 }
 
 

@@ -1,6 +1,7 @@
 """Models with group effects or a smooth, beside bambi with nutpie under the same priors."""
 
 from functools import partial
+from itertools import count
 
 import numpy as np
 import pandas as pd
@@ -102,3 +103,17 @@ def contest(name):
         return [means[name].item() for name in (*plain, f"{key}_sigma")]
 
     return Contest({"bayesglm": ours, "bambi": bambi_means}, agreement=0.2)
+
+
+def changing_noise():
+    """No peer fits this model as it stands. Each call has its own seed, as the time varies."""
+    data, seeds = bg.datasets.load("mcycle"), count()
+
+    def fit(**options):
+        results = bg.glm("accel ~ s(times)", data, **options).fit(seed=next(seeds), progress=False)
+        table = results.summary_frame()
+        return table["mean"], table["sd"]
+
+    return Contest(
+        {"bayesglm": partial(fit, dispersion_formula="~ s(times)"), "+ constant noise": fit}, 0
+    )

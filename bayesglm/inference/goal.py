@@ -92,6 +92,8 @@ class Goal:
         The true log density, where `target` only stands in for it.
     fold_variance : float
         The variance of the stand-in's error.
+    funnelled : bool
+        Whether hyperparameters among the coordinates make the curvature vary widely.
     """
 
     target: Differentiable
@@ -99,6 +101,7 @@ class Goal:
     constant: Callable[[], float] | None
     unfolded: Differentiable | None = None
     fold_variance: float = 0.0
+    funnelled: bool = False
 
     @property
     def multimodal(self) -> bool:

@@ -28,6 +28,8 @@ _MOST_RHAT, _FAR_APART = 1.01, 1.5
 _MOST_DIVERGENT = 0.01
 # Each later attempt warms up for longer and takes shorter steps over a longer trajectory.
 _ATTEMPTS = ((1, 0.8, 1.8), (3, 0.9, 2.6), (6, 0.96, 4.0))
+# Steps tuned to a funnel's mouth would leave chains stuck in its neck.
+_LEAST_FUNNEL_ACCEPTANCE = 0.88
 # The cost of a gradient beyond its rows, and per row, in row evaluations.
 _OVERHEAD, _GRADIENT_COST = 300, 1.5
 _WORTH_TEAMS = 2500
@@ -118,8 +120,9 @@ def fit(goal: Goal, pilot: Weighted, budget: Budget, rng: np.random.Generator) -
 
     last_rhat = np.inf
     for patience, acceptance, duration in _ATTEMPTS:
+        wanted = max(acceptance, _LEAST_FUNNEL_ACCEPTANCE) if goal.funnelled else acceptance
         kernel, chains, leaps = _warm_up(
-            replace(kernel, duration=duration), chains, patience, acceptance, rng
+            replace(kernel, duration=duration), chains, patience, wanted, rng
         )
         length = max(-(-budget.draws // _CHAINS), 4) if budget.draws else _FIRST_LENGTH
         run = Run.starting_at(chains).extended(kernel, length, rng)
@@ -140,7 +143,9 @@ def fit(goal: Goal, pilot: Weighted, budget: Budget, rng: np.random.Generator) -
         needed = length * min(max(figures["error_share"] ** 2 * 1.05, 1.2), 1e6)
         if stuck or length >= most or (needed > 6 * most and length > 4 * _FIRST_LENGTH):
             break
-        run = run.extended(kernel, int(min(needed, 4 * length, most)) - length, rng)
+        # One stray chain can inflate `needed` for a while, so a long run at most doubles.
+        longest = min(max(4 * _FIRST_LENGTH, 2 * length), most)
+        run = run.extended(kernel, int(min(needed, longest)) - length, rng)
         figures = run.figures(goal)
 
     fault = _fault(figures)

@@ -128,6 +128,7 @@ def fit(outline: Outline, method: str, draws: int | None, rng: np.random.Generat
         likelihood.left_out if problem.prior.has_evidence else None,
         replace(target, steady=LogJoint((likelihood, *prior))) if variance else None,
         variance,
+        funnelled=True,
     )
     found = rungs.sample(goal, Proposal.around([(center, curvature)]), method, draws, rng)
     assert isinstance(found.posterior, Draws)
