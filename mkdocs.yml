@@ -80,6 +80,7 @@ nav:
       - any-objective.md
   - How it works:
       - methods.md
+      - benchmarks.md
       - exponential-family.md
       - code-map.md
   - API reference:
