@@ -14,8 +14,9 @@ from bayesglm import families, priors
 from benchmarks.awkward import draw_case
 from benchmarks.stress import exercise
 
-# Overflowing means, limits at the end of the support, and heavy-tailed priors beside a group term.
-HARD_CASES = 64, 75, 90, 110, 348, 445, 556, 573, 637, 678, 746, 754, 1660
+# Overflowing means, limits at the end of the support, heavy-tailed priors beside a group term,
+# chains that never move, and a prior 1e12 sds from the data.
+HARD_CASES = 64, 75, 90, 110, 348, 445, 556, 573, 637, 678, 746, 754, 1660, 1932, 1952
 
 
 def noisy_line(n=30, seed=0):

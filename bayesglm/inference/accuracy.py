@@ -85,7 +85,7 @@ def nested_rhat(draws: Array, families: int) -> Array:
 
     The chains fall into `families` equal, consecutive groups, each from one starting point.
     """
-    grouped = draws.reshape(families, -1, *draws.shape[1:])
+    grouped = draws.reshape(families, len(draws) // families, *draws.shape[1:])
     chain_means = grouped.mean(axis=2)
     between = chain_means.mean(axis=1).var(axis=0, ddof=1)
     within = chain_means.var(axis=1, ddof=1) + grouped.var(axis=2, ddof=1).mean(axis=1)

@@ -195,7 +195,7 @@ def _warm_up(
 
 def _fault(figures: dict[str, float]) -> str:
     if figures["rhat"] > _MOST_RHAT:
-        return f"the chains disagree (nested R-hat is {figures['rhat']:.3g})"
+        return f"the chains disagree (nested R-hat is {figures['rhat']:.4g})"
     if figures["divergent_share"] > _MOST_DIVERGENT:
         return f"{figures['divergent_share']:.0%} of the trajectories diverged"
     if figures["error_share"] > 1:

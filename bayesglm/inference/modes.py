@@ -152,8 +152,8 @@ def all_modes(
             mode = climb(target, mode.last, tolerance=1e-6, most_steps=30)
             if mode.regular and not any(_same(mode, known) for known in found):
                 found.append(mode)
-    found.sort(key=lambda mode: -mode.log_mass)
-    return tuple(mode for mode in found if mode.log_mass > found[0].log_mass - negligible)
+    heaviest, *others = sorted(found, key=lambda mode: -mode.log_mass)
+    return heaviest, *(mode for mode in others if heaviest.log_mass - mode.log_mass < negligible)
 
 
 def _same(one: Mode, other: Mode) -> bool:

@@ -67,7 +67,7 @@ def _in_tail(extra: ExtraPrior, log_mean: float, log_variance: float) -> bool:
         return False
     loc, scale, density = extra.prior.on_log_scale()
     slope = density.evaluate(np.array([(log_mean - loc) / scale]), 1).gradient[0][0] / scale
-    if abs(slope) * math.sqrt(log_variance) < _NOTICEABLE:
+    if math.fabs(slope) * math.sqrt(log_variance) < _NOTICEABLE:
         return False
     with np.errstate(all="ignore"):
         return not _TAIL < extra.prior.cdf(extra.prior.natural(log_mean)) < 1 - _TAIL

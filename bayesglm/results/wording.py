@@ -33,7 +33,8 @@ def evidence(found: Evidence | None, maximised: bool = False) -> str:
     """The log marginal likelihood, with whatever qualifies it."""
     if found is None:
         return "no marginal likelihood, since a prior is flat"
-    words = f"log marginal likelihood {found.value:z.2f}"
+    form = "z.2f" if abs(found.value) < 1e12 else ".3e"
+    words = f"log marginal likelihood {found.value:{form}}"
     if maximised:
         words += ", maximised over the learned values"
     if found.se >= 0.005:

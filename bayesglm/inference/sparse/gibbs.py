@@ -139,7 +139,7 @@ def _figures(
 
 def _fault(rhat: float, share: float) -> str:
     if rhat > _MOST_RHAT:
-        return f"the chains disagree (nested R-hat is {rhat:.3g})"
+        return f"the chains disagree (nested R-hat is {rhat:.4g})"
     if share > 1:
         return f"the Monte Carlo error is {share:.1f} times what the accuracy targets allow"
     return ""
