@@ -122,6 +122,7 @@ class Density:
 
     def differences(self, function: Function, u: Array, step: float) -> Array:
         """The derivative of a function along each of the axes."""
+        # `scipy.differentiate` gives the same, but its overhead makes a sampler far slower.
         found = []
         for at, axis in enumerate(self.axes):
             move = step * axis * (1 if self.axes.ndim == 2 else np.arange(len(u)) == at)
