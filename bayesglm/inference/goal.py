@@ -11,6 +11,7 @@ from bayesglm.arrays import Array
 from bayesglm.design.threads import single_threaded_blas
 from bayesglm.inference.fit import Evidence
 from bayesglm.inference.problem import Problem
+from bayesglm.inference.proposal import Jumps
 from bayesglm.inference.terms import Differentiable
 from bayesglm.priors.tails import heavy_scales
 
@@ -94,6 +95,8 @@ class Goal:
         The variance of the stand-in's error.
     funnelled : bool
         Whether hyperparameters among the coordinates make the curvature vary widely.
+    jumps : Jumps or None
+        Close to the posterior, where trajectories alone would cross it slowly.
     """
 
     target: Differentiable
@@ -102,6 +105,7 @@ class Goal:
     unfolded: Differentiable | None = None
     fold_variance: float = 0.0
     funnelled: bool = False
+    jumps: Jumps | None = None
 
     @property
     def multimodal(self) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesglm.arrays import Array
-from bayesglm.inference.proposal import Proposal
+from bayesglm.inference.proposal import Jumps
 from bayesglm.inference.terms import Differentiable
 
 _DIVERGENT_NATS = 1000.0
@@ -56,15 +56,15 @@ class Kernel:
         A square root of the posterior covariance, as far as that is known.
     step, duration : float
         The typical length of a leapfrog step and of a trajectory.
-    jumps : Proposal or None
-        Offers each chain a leap to another mode after every trajectory.
+    jumps : Jumps or None
+        Offers each chain a new state, such as one in another mode, after every trajectory.
     """
 
     target: Differentiable
     root: Array
     step: float
     duration: float
-    jumps: Proposal | None = None
+    jumps: Jumps | None = None
 
     def move(self, start: Chains, rng: np.random.Generator) -> Move:
         """Follow one trajectory per chain, and accept or reject its end."""

@@ -114,7 +114,7 @@ def fit(goal: Goal, pilot: Weighted, budget: Budget, rng: np.random.Generator) -
     starts = pilot.theta[systematic_picks(pilot.tempered(4 * _FAMILIES), _FAMILIES, rng)]
     chains = Chains.at(target, starts.repeat(_CHAINS // _FAMILIES, axis=0))
     root = max(pilot.proposal.bells, key=lambda bell: bell.share).root
-    jumps = pilot.proposal if goal.multimodal else None
+    jumps = pilot.proposal if goal.multimodal else goal.jumps
     kernel = Kernel(target, root, size**-0.25, 1.0, jumps)
     leap_cost = _GRADIENT_COST * target.cost + _OVERHEAD + size**2 / 30
 
@@ -137,7 +137,9 @@ def fit(goal: Goal, pilot: Weighted, budget: Budget, rng: np.random.Generator) -
             break
         last_rhat = figures["rhat"]
 
-    most = budget.most_draws(leap_cost * run.leaps / length, size, _MOST_DRAWS) // _CHAINS
+    jump_cost = size**2 * (2 + size / 100) if goal.jumps else 0
+    draw_cost = leap_cost * run.leaps / length + jump_cost
+    most = budget.most_draws(draw_cost, size, _MOST_DRAWS) // _CHAINS
     while figures["error_share"] > 1 or figures["rhat"] > _MOST_RHAT:
         length = run.heights.shape[1]
         needed = length * min(max(figures["error_share"] ** 2 * 1.05, 1.2), 1e6)

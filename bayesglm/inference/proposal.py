@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
+from typing import Protocol
 
 import numpy as np
 from scipy.special import gammainccinv, gammaln, ndtr
@@ -106,6 +107,16 @@ class StudentBell:
         constant = gammaln((self.df + size) / 2) - gammaln(self.df / 2)
         constant += np.log(self.share) - log_volume - size * np.log(self.df * np.pi) / 2
         return np.linalg.inv(standard) / units, constant
+
+
+class Jumps(Protocol):
+    """A distribution from which a chain can be offered a new state."""
+
+    def draw(self, count: int, rng: np.random.Generator, even: bool = True) -> Array:
+        """Points that are evenly spread, or else independent."""
+
+    def log_density(self, theta: Array) -> Array:
+        """The log density at each row of `theta`."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -120,6 +120,23 @@ def test_gp_matches_exact_regression(term, kernel, tolerance):
     assert res.summary().table.loc[term, "edf"] == pytest.approx(np.trace(gain), abs=0.1)
 
 
+def test_a_sampled_gp_is_reliable_and_matches_the_closed_form():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.uniform(-2, 2, 80)})
+    data["y"] = np.sin(2 * data["x"]) + rng.normal(0, 0.4, 80)
+    model = bg.glm("y ~ gp(x, k=24)", data)
+    exact, sampled = model.fit("conjugate"), model.fit("mcmc")
+    assert sampled.diagnostics.reliable
+    assert sampled.log_marginal_likelihood == pytest.approx(exact.log_marginal_likelihood, abs=0.05)
+
+    scales = ["sigma", "prior_scale[gp(x, k=24)]", "length_scale[gp(x, k=24)]"]
+    truth, found = (res.summary_frame().loc[scales] for res in (exact, sampled))
+    assert ((found - truth)[["mean", "sd"]].abs().div(truth["sd"], axis=0) < 0.05).all(axis=None)
+    truth, found = (res.get_prediction(data[:10]).summary_frame() for res in (exact, sampled))
+    gaps = (found - truth)[["mean", "mean_se"]].abs().div(truth["mean_se"], axis=0)
+    assert (gaps < 0.05).all(axis=None)
+
+
 @pytest.mark.parametrize("kernel", ["squared_exponential", "matern32"])
 def test_the_spectrum_has_the_gradient_of_its_values(kernel):
     rng = np.random.default_rng(0)

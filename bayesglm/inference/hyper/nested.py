@@ -20,8 +20,7 @@ from bayesglm.inference.hyper.conditioning import given
 from bayesglm.inference.hyper.interpolant import interpolate
 from bayesglm.inference.hyper.outline import Outline
 from bayesglm.inference.log_joint import Likelihood
-from bayesglm.inference.newton import Curvature, climb
-from bayesglm.inference.proposal import Proposal
+from bayesglm.inference.newton import climb
 from bayesglm.inference.sampled import Budget
 from bayesglm.inference.survey import Survey
 from bayesglm.posterior.draws import Draws
@@ -41,8 +40,7 @@ def hyper_sample(outline: Outline, rng: np.random.Generator) -> Fit:
     """The hyperparameters under the surrogate, as an importance sample."""
     surrogate, count = outline.surrogate, len(outline.positions)
     logged = Reported.of(outline.problem).logged[outline.positions]
-    curvature = Curvature.of(outline.precision)
-    pilot = importance.adapt(surrogate, Proposal.around([(outline.peak.theta, curvature)]), rng)
+    pilot = outline.pilot(rng)
     target = interpolate(surrogate, pilot)
     # Where draws are cheap, they are held to tighter targets than usual.
     slack = 0.6 if target is not surrogate or target.cost < _CHEAP else 1.0

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesglm.arrays import Array
-from bayesglm.inference import conjugate
+from bayesglm.inference import conjugate, importance
 from bayesglm.inference.fold import Fold
 from bayesglm.inference.gaussian_fit import GaussianFit, first_fit, improve
 from bayesglm.inference.hyper.conditioning import given, prior_given
@@ -19,6 +19,7 @@ from bayesglm.inference.log_joint import Likelihood, LogJoint, prior_terms
 from bayesglm.inference.modes import main_mode
 from bayesglm.inference.newton import Curvature, Mode, climb
 from bayesglm.inference.problem import Problem
+from bayesglm.inference.proposal import Proposal
 from bayesglm.inference.survey import in_memory
 from bayesglm.inference.terms import Averages, NormalTerm
 from bayesglm.priors.joint import JointPrior
@@ -62,6 +63,11 @@ class Outline:
     def theta(self) -> Array:
         """The whole parameter vector at the peak."""
         return np.r_[self.surrogate.conditional(self.peak.theta)[0], self.peak.theta]
+
+    def pilot(self, rng: np.random.Generator) -> importance.Weighted:
+        """A first importance sample of the hyperparameters under the surrogate."""
+        bell = Proposal.around([(self.peak.theta, Curvature.of(self.precision))])
+        return importance.adapt(self.surrogate, bell, rng)
 
     def conditional(self, hyper: Array) -> LogJoint:
         """The log joint of the other parameters, with the rows in memory."""

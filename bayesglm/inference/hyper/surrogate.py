@@ -100,6 +100,17 @@ class Surrogate:
         curvature = Curvature.of(matrix[:-1, :-1] + np.diag(diagonal[0, :-1]))
         return self.origin - curvature.solve(matrix[-1, :-1] + edge[0, :-1]), curvature
 
+    def whitening(self, hyper: Array) -> tuple[Array, Array]:
+        """For each row of hyperparameters, the L and s that make `w @ L + s` standard Normal."""
+        noise, diagonal, edge, _, _ = self._varying(hyper)
+        matrix = self.fixed + noise[:, None, None] * self._noisy + self._mixed(hyper, slice(None))
+        np.einsum("mii->mi", matrix)[:] += diagonal
+        matrix[:, -1] += edge
+        # The corner only has to keep the matrix positive definite.
+        matrix[:, -1, -1] = 1e300
+        lower = cholesky_each(matrix)
+        return lower[:, :-1, :-1], lower[:, -1, :-1]
+
     def log_hyperprior(self, hyper: Array) -> Array:
         """The log prior density of each row of hyperparameters."""
         total, size = np.zeros(len(hyper)), len(self.origin)
