@@ -63,8 +63,9 @@ class Gamma(Family):
 
     @quiet
     def cdf(self, y: Array, eta: list[Array], size: Array | None = None) -> Array:
-        shape = self._shape(eta, size)
-        return special.gammainc(shape, shape * np.maximum(y, 0) / self.mean(eta))
+        mu, shape = self.mean(eta), self._shape(eta, size)
+        # At an extreme shape, SciPy 1.15 turns NaN into a probability.
+        return np.where(np.isnan(mu), mu, special.gammainc(shape, shape * np.maximum(y, 0) / mu))
 
     @quiet
     def sample(self, eta: list[Array], size: Array | None, rng: np.random.Generator) -> Array:

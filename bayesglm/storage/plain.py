@@ -44,7 +44,8 @@ def _zone(zone: Any) -> str | float | None:
 def _in_zone(utc: Any, zone: str | float | None) -> Any:
     if zone is None:
         return utc
-    found = ZoneInfo(zone) if isinstance(zone, str) else dt.timezone(dt.timedelta(seconds=zone))
+    # Only a known zone's name reaches pandas, which then picks its own class of zone.
+    found = ZoneInfo(zone).key if isinstance(zone, str) else dt.timezone(dt.timedelta(seconds=zone))
     return utc.tz_localize("UTC").tz_convert(found)
 
 
