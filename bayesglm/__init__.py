@@ -18,11 +18,11 @@ from bayesglm.errors import (
 )
 
 if TYPE_CHECKING:
+    from bayesglm.analysis.comparison.average import average
+    from bayesglm.analysis.comparison.compare import compare
     from bayesglm.model import GLM, glm
     from bayesglm.objective.approximation import laplace_approximation
     from bayesglm.results import Results
-    from bayesglm.results.comparison.average import average
-    from bayesglm.results.comparison.compare import compare
     from bayesglm.storage.files import load
 
 # Most of the library stands behind these names, so it loads when one is first used.

@@ -1,42 +1,25 @@
-"""The model: the one place that joins data, family and priors, and starts a fit."""
+"""The public face of a model."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
 from dataclasses import fields, replace
-from functools import cached_property, partial
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 
-import numpy as np
-import pandas as pd
-
-from bayesglm import families, model_fit, notes
-from bayesglm.arrays import Array
-from bayesglm.design.base import ColumnStatistics
-from bayesglm.design.predictors import Layout
-from bayesglm.design.rows import Observations, Outcome, Rows
+from bayesglm.analysis.prior_draws import sample_prior, simulate
+from bayesglm.data.formula import caller_scope
 from bayesglm.errors import InputError
-from bayesglm.families import Family, Response
-from bayesglm.formula import Reader, Table, caller_scope
-from bayesglm.inference.fit import Fit
-from bayesglm.inference.problem import Problem
-from bayesglm.model_prior import PriorChoices, build_prior
-from bayesglm.parameters import ParameterGroup, group_parameters, lay_out, name_coefficients
-from bayesglm.partitioned.remote import Remote
-from bayesglm.partitioned.rows import PartitionedRows
-from bayesglm.partitioned.table import PartitionedTable
-from bayesglm.prior_draws import sample_prior, simulate
-from bayesglm.priors import report
+from bayesglm.families import Family
+from bayesglm.fitting.fit import run
+from bayesglm.fitting.priors import PriorChoices
+from bayesglm.fitting.source import Source
+from bayesglm.fitting.spec import ModelSpec
+from bayesglm.inference import ladder
 from bayesglm.priors.assign import Priors
 from bayesglm.priors.base import Prior
-from bayesglm.priors.compiled import ModelPrior
-from bayesglm.priors.target import Coefficients
-from bayesglm.progress import showing
-from bayesglm.source import Source
-from bayesglm.start import feasible_start
+from bayesglm.results import Results
 
 
-class GLM:
+class GLM(ModelSpec):
     """A Bayesian generalized linear model of arrays. It is immutable; `glm` builds one by formula.
 
     Parameters
@@ -58,21 +41,6 @@ class GLM:
     parameters : tuple of ParameterGroup
         Everything that a fit reports, in order.
     """
-
-    family: Family
-    nobs: float
-    reader: Reader
-    table: Table
-    response: Response
-    statistics: tuple[ColumnStatistics, ...]
-    rows: Rows
-    layout: Layout
-    coefficients: tuple[Coefficients, ...]
-    prior: ModelPrior
-    updated: bool
-    _source: Source
-    _given_family: Family
-    _choices: PriorChoices
 
     def __init__(
         self,
@@ -147,53 +115,44 @@ class GLM:
         choices = PriorChoices(prior, prior_intercept, prior_dispersion)
         return cls.__new__(cls)._build(Source.of(arguments, caller_scope(1)), family, choices)
 
-    @showing(None)
-    def _build(
-        self, source: Source, family: str | Family, choices: PriorChoices, like: GLM | None = None
-    ) -> Self:
-        """Set every attribute, taking the data as `like` read them if it is given."""
-        given = families.resolve(family)
-        reader, table = (like.reader, like.table) if like else source.read()
-        at_hand = table.example if isinstance(table, PartitionedTable) else table
-        assert at_hand.response is not None
-        response = given.read(at_hand.response, at_hand.var_weights)
-        family = given.bound_to(response)
-        layout = lay_out(family, reader.columns)
-        statistics = like.statistics if like and not like.updated else table.statistics()
-        rows: Rows
-        if isinstance(table, PartitionedTable):
-            response = replace(response, y=Remote.like(response.y), size=Remote.like(response.size))
-            rows = PartitionedRows.of(table, partial(_read_rows, family, response, statistics))
-        else:
-            rows = _rows(table, response, statistics)
-        nobs = _count(rows)
-        coefficients = name_coefficients(family, layout, reader.columns, statistics)
-        vars(self).update(
-            family=family,
-            nobs=nobs,
-            reader=reader,
-            table=table,
-            response=response,
-            statistics=statistics,
-            rows=rows,
-            layout=layout,
-            coefficients=coefficients,
-            prior=build_prior(choices, family, rows, layout, coefficients, float(nobs)),
-            updated=False,
-            _source=source,
-            _given_family=given,
-            _choices=choices,
-        )
-        return self
+    def fit(
+        self,
+        method: str = "auto",
+        *,
+        seed: int = 0,
+        draws: int | None = None,
+        hessian: str = "full",
+        progress: bool | None = None,
+    ) -> Results:
+        """Compute the posterior. The same call gives the same numbers.
 
-    def __setattr__(self, name: str, value: Any) -> NoReturn:
-        raise AttributeError(f"A model is immutable; model.replace({name}=...) gives a new one.")
+        Parameters
+        ----------
+        method : str
+            "auto" takes the cheapest route that is accurate. The others are "conjugate",
+            "laplace", "corrected_laplace", "variational", "importance", "mcmc", and "mle",
+            which ignores the priors.
+        seed : int
+        draws : int, optional
+            How many draws a sampling route makes.
+        hessian : {"full", "diagonal", "block", "kronecker"}
+            Which posterior correlations to keep. Any form but "full" gives an unchecked Laplace
+            approximation, for models too large for a full Hessian.
+        progress : bool, optional
+            Whether long work shows a progress bar; by default it does on a terminal.
 
-    def __repr__(self) -> str:
-        what = (
-            self.reader.formula or f"{self.response.name} on {self.coefficients[0].width} columns"
-        )
-        return f"<GLM {what}: {self.family.name}, {self.family.link.name} link, n = {self.nobs:,}>"
+        Returns
+        -------
+        Results
+
+        Warns
+        -----
+        AccuracyWarning
+            If the result falls short of the accuracy targets.
+        """
+        ladder.check_options(method, seed, draws, hessian)
+        found = run(self, method, seed=seed, draws=draws, hessian=hessian, progress=progress)
+        return Results.of(self, found)
 
     def replace(self, **changes: Any) -> Self:
         """A new model with some of the arguments of `glm`, or of `GLM`, changed."""
@@ -210,128 +169,8 @@ class GLM:
             return new._build(self._source, family, choices, like=self)
         return new._build(self._source.with_changes(changes, caller_scope(1)), family, choices)
 
-    def continued(self, table: Table, rows: Rows) -> Self:
-        """The model with more rows, and with its coding, centring and priors as they are."""
-        new = type(self).__new__(type(self))
-        vars(new).update(
-            {name: getattr(self, name) for name in GLM.__annotations__},
-            table=table,
-            response=self._response_of(table),
-            rows=rows,
-            nobs=_count(rows),
-            updated=True,
-            _source=self._source.without_rows(),
-        )
-        return new
-
-    @property
-    def missing(self) -> str:
-        """What is done with rows that have missing values: "drop" or "raise"."""
-        return str(self._source.arguments["missing"])
-
-    @cached_property
-    def parameters(self) -> tuple[ParameterGroup, ...]:
-        """Everything that a fit reports, in order."""
-        return group_parameters(self.family, self.layout, self.coefficients, self.prior.hypers)
-
-    @cached_property
-    def problem(self) -> Problem:
-        """The model as the fitting routes see it."""
-        start = feasible_start(self.family, self.rows, self.layout, self.coefficients)
-        start = np.r_[start, self.prior.start]
-        lacking = self._missing_moments
-        momentless = tuple(
-            among.start + at
-            for among in (self.coefficients if lacking else ())
-            for at, name in enumerate(among.names)
-            if name in lacking
-        )
-        return Problem(self.rows, self.layout, self.family, self.prior.joint, start, momentless)
-
-    @property
-    def fixed_hyperparameters(self) -> Mapping[str, float]:
-        """The family's extra parameters that are fixed to a number."""
-        return {each.name: each.fixed for each in self.family.extras if each.fixed is not None}
-
-    fit = model_fit.fit
-    run = model_fit.run
-    results = model_fit.results
-
-    def undefined_moments(self, fit: Fit) -> Mapping[str, int]:
-        """The parameters known to have no posterior mean (1), or a mean but no sd (2)."""
-        return {} if fit.method == "mle" else self._missing_moments
-
-    @cached_property
-    def _missing_moments(self) -> Mapping[str, int]:
-        return notes.missing_moments(self)
-
-    def new_rows(
-        self,
-        new: Any,
-        *,
-        response: bool = False,
-        weights: bool = False,
-        offset: Any = None,
-        exposure: Any = None,
-    ) -> tuple[Rows, Table]:
-        """New data, coded and centred as the training data were."""
-        table = self.reader.read(
-            new, response=response, weights=weights, offset=offset, exposure=exposure
-        )
-        return self.rows_of(table), table
-
-    def rows_of(self, table: Table) -> Rows:
-        """The rows of a table that this model's reader read."""
-        return _rows(table, self._response_of(table), self.statistics)
-
-    def _response_of(self, table: Table) -> Response | None:
-        return _read_response(self.family, self.response, table)
-
-    def each_part(self, work: Callable[[Table, Rows, int], Outcome]) -> Iterator[Outcome]:
-        """As `Rows.each_part`, for work that needs each part's table too."""
-        if isinstance(self.table, PartitionedTable):
-            return self.table.each(lambda table, first: work(table, self.rows_of(table), first))
-        return iter([work(self.table, self.rows, 0)])
-
-    def prior_summary(self) -> pd.DataFrame:
-        """Each parameter's prior, with the numbers that defaults and `autoscale` came to."""
-        return report.table(self.prior, self.fixed_hyperparameters)
-
-    def prior_lines(self) -> list[str]:
-        """The priors in a few short strings."""
-        return report.lines(self.prior, self.fixed_hyperparameters)
-
-    def prior_density(self, name: str, x: Array) -> Array | None:
-        """A reported parameter's marginal prior density; None where it has no closed form."""
-        return report.density(self.prior, name, np.asarray(x, float))
-
     sample_prior = sample_prior
     simulate = simulate
 
 
 glm = GLM.from_formula
-
-
-def _count(rows: Rows) -> float:
-    total = float(rows.n_rows)
-    if rows.observed.frequency is not None:
-        total = float(sum(rows.observed.each_part(lambda part: np.asarray(part.frequency).sum())))
-    return int(total) if total.is_integer() else total
-
-
-def _read_response(family: Family, like: Response, table: Table) -> Response | None:
-    if table.response is None:
-        return None
-    return family.read_new(table.response, table.var_weights, like)
-
-
-def _read_rows(
-    family: Family, like: Response, stats: tuple[ColumnStatistics, ...], table: Table
-) -> Rows:
-    return _rows(table, _read_response(family, like, table), stats)
-
-
-def _rows(table: Table, response: Response | None, stats: tuple[ColumnStatistics, ...]) -> Rows:
-    y, size = (None, table.var_weights) if response is None else (response.y, response.size)
-    observed = Observations(y, size, table.freq_weights, table.offset)
-    return Rows(table.designs, tuple(each.center for each in stats), observed)

@@ -17,7 +17,7 @@ class Reference(griffe.Extension):
 
     def on_package(self, *, pkg, **_):
         # A function that is bound as a method names its instance; signatures hide only `self`.
-        for owner in pkg["results.results.Results"], pkg["model.GLM"]:
+        for owner in pkg["results.Results"], pkg["model.GLM"]:
             for member in owner.functions.values():
                 for first in list(member.parameters)[:1]:
                     if first.name in ("results", "model"):

@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import bayesglm as bg
-from bayesglm.results.exchange.arviz import to_arviz
+from bayesglm.analysis.arviz import to_arviz
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")  # some versions announce the next one on import

@@ -14,19 +14,16 @@ PACKAGE = Path(bg.__file__).parent
 # From the bottom up. A module is in the layer with the longest name that matches its own.
 LAYERS = [
     "errors phrases arrays progress",
-    "design datasets",
-    "formula links",
+    "linalg",
+    "data.design datasets",
+    "data.formula links",
     "priors",
     "families",
-    "posterior parameters start model_prior partitioned",
-    "inference source",
+    "posterior data",
+    "inference",
+    "fitting",
+    "analysis report objective storage.files",
     "results",
-    "plots notes objective prior_draws storage.files",
-    "results.results",
-    "results.__init__ results.Results results.comparison.alike",
-    "results.comparison.compare",
-    "results.comparison.average",
-    "model_fit",
     "model",
     "storage",
     "__init__",
@@ -108,7 +105,7 @@ def test_modules_form_no_cycle():
 
 def test_the_core_knows_no_frames_formulas_plots_or_families():
     barred = {"pandas", "patsy", "matplotlib"}
-    barred |= {f"bayesglm.{name}" for name in ("formula", "families", "links", "plots")}
+    barred |= {f"bayesglm.{name}" for name in ("data.formula", "families", "links", "report")}
     found = [
         f"{module} imports {name}"
         for module in CORE

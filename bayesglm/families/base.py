@@ -14,8 +14,8 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 
 from bayesglm.arrays import Array, Jet
-from bayesglm.design.response import RawResponse
-from bayesglm.design.rows import Observations
+from bayesglm.data.design.response import RawResponse
+from bayesglm.data.design.rows import Observations
 from bayesglm.errors import DataError, InputError, PriorError, UndefinedError
 from bayesglm.families.extra import Extra
 from bayesglm.families.moments import Moments, as_given, offset_range

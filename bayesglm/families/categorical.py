@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from bayesglm.arrays import Array
-from bayesglm.design.response import RawResponse
-from bayesglm.design.rows import Observations
+from bayesglm.data.design.response import RawResponse
+from bayesglm.data.design.rows import Observations
 from bayesglm.errors import DataError, InputError, UndefinedError
 from bayesglm.families.base import Family
 from bayesglm.families.extra import Extra

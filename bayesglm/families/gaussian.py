@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from bayesglm.arrays import Array
-from bayesglm.design.rows import Observations
+from bayesglm.data.design.rows import Observations
 from bayesglm.families.base import Family
 from bayesglm.families.extra import Hyperparameter
 from bayesglm.families.moments import Moments

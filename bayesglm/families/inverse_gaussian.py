@@ -9,8 +9,8 @@ import numpy as np
 from scipy import special
 
 from bayesglm.arrays import Array
-from bayesglm.design.response import RawResponse
-from bayesglm.design.rows import Observations
+from bayesglm.data.design.response import RawResponse
+from bayesglm.data.design.rows import Observations
 from bayesglm.families.base import Family
 from bayesglm.families.extra import Hyperparameter
 from bayesglm.families.moments import Moments

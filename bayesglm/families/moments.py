@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from bayesglm.arrays import Array
-from bayesglm.design.rows import Observations
+from bayesglm.data.design.rows import Observations
 from bayesglm.links import Link
 
 # From some rows to their values on the scale of the mean, and the weights of those.

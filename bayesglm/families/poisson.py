@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from bayesglm.arrays import Array
-from bayesglm.design.response import RawResponse
+from bayesglm.data.design.response import RawResponse
 from bayesglm.families.base import Family
 from bayesglm.families.response import counts
 from bayesglm.families.special import gamma_normalizer

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayesglm.arrays import Array
-from bayesglm.design.response import RawResponse
+from bayesglm.data.design.response import RawResponse
 from bayesglm.errors import DataError
 from bayesglm.phrases import listing
 

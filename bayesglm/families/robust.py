@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesglm.arrays import Array
-from bayesglm.design.rows import Observations
+from bayesglm.data.design.rows import Observations
 from bayesglm.families.base import Family
 from bayesglm.families.moments import Moments, as_given
 from bayesglm.priors.base import Prior

@@ -9,9 +9,9 @@ from scipy.linalg import solve_triangular
 from scipy.special import ndtr
 
 from bayesglm.arrays import Array
-from bayesglm.design.matrix import Dense
-from bayesglm.design.predictors import Layout
-from bayesglm.design.rows import Rows
+from bayesglm.data.design.matrix import Dense
+from bayesglm.data.design.predictors import Layout
+from bayesglm.data.design.rows import Rows
 from bayesglm.errors import FitError
 from bayesglm.inference.fit import Check, Evidence, Fit
 from bayesglm.inference.problem import Problem

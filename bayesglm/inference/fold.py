@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from bayesglm.arrays import Array
-from bayesglm.design.rows import Block, Rows, add_up
+from bayesglm.data.design.rows import Block, Rows, add_up
 from bayesglm.inference.log_joint import Likelihood, LogJoint
 from bayesglm.inference.newton import Expansion
 from bayesglm.inference.terms import TaylorTerm, Term

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayesglm.design.matrix import Dense
+from bayesglm.data.design.matrix import Dense
 from bayesglm.errors import FitError
 from bayesglm.inference import corrected
 from bayesglm.inference.accuracy import MEAN_TARGET, QUANTILE_TARGET, SD_TARGET

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesglm.arrays import Array
-from bayesglm.design.threads import single_threaded_blas
+from bayesglm.data.design.threads import single_threaded_blas
 from bayesglm.inference.fit import Evidence
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.proposal import Jumps

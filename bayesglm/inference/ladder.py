@@ -11,7 +11,7 @@ from numbers import Integral
 import numpy as np
 
 from bayesglm.arrays import Array
-from bayesglm.design.threads import single_threaded_blas
+from bayesglm.data.design.threads import single_threaded_blas
 from bayesglm.errors import FitError, InputError
 from bayesglm.inference import conjugate, gaussian_routes, rungs
 from bayesglm.inference.fit import Fit, Learned

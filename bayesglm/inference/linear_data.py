@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from bayesglm.arrays import Array
-from bayesglm.design.rows import Block, Rows
+from bayesglm.data.design.rows import Block, Rows
 
 # A Gram matrix loses twice the digits that a QR factor does.
 _SMALLEST_SAFE_PIVOT = 1e-3

@@ -9,7 +9,7 @@ from operator import call
 import numpy as np
 
 from bayesglm.arrays import Array
-from bayesglm.design.threads import in_order
+from bayesglm.data.design.threads import in_order
 from bayesglm.inference.accuracy import monte_carlo_error, nested_rhat
 from bayesglm.inference.bridge import bridge_evidence
 from bayesglm.inference.fit import Fit

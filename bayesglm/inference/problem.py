@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from bayesglm.arrays import Array, Jet
-from bayesglm.design.predictors import Layout
-from bayesglm.design.rows import Rows
+from bayesglm.data.design.predictors import Layout
+from bayesglm.data.design.rows import Rows
 from bayesglm.priors.joint import JointPrior
 
 

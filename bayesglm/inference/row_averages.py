@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from bayesglm.arrays import Array, Jet
-from bayesglm.design.predictors import Predictors
+from bayesglm.data.design.predictors import Predictors
 from bayesglm.posterior.rules import normal_rule
 
 _MOST_FOR_PRODUCT_RULE = 3

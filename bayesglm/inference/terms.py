@@ -11,8 +11,8 @@ import numpy as np
 from scipy import sparse
 
 from bayesglm.arrays import Array, Jet
-from bayesglm.design.predictors import Predictors
-from bayesglm.design.rows import add_up
+from bayesglm.data.design.predictors import Predictors
+from bayesglm.data.design.rows import add_up
 from bayesglm.inference.row_averages import Cubic, average_rows
 from bayesglm.priors.joint import PriorPart
 

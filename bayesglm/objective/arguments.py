@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesglm.analysis.arguments import positions_of
 from bayesglm.arrays import Array
 from bayesglm.errors import InputError
 from bayesglm.objective.bounds import Bounds
 from bayesglm.objective.curvature import Form
 from bayesglm.objective.density import Function
 from bayesglm.posterior.large import MOST_FOR_FULL_MATRIX
-from bayesglm.results.arguments import positions_of
 
 
 def read_starts(start: Any, names: Sequence[str] | None) -> tuple[Array, tuple[str, ...]]:

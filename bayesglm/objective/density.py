@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from bayesglm.arrays import Array, Jet
-from bayesglm.design.matrix import Ones
-from bayesglm.design.predictors import Predictors
+from bayesglm.data.design.matrix import Ones
+from bayesglm.data.design.predictors import Predictors
 from bayesglm.errors import FitError, InputError
 from bayesglm.inference.hyper.search import Differenced
 from bayesglm.inference.terms import Averages, RowTerm

@@ -9,19 +9,20 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from bayesglm.analysis import arguments
+from bayesglm.analysis.diagnostics import Diagnostics
+from bayesglm.analysis.evidence import with_warning
+from bayesglm.analysis.intervals import COLUMNS, credible_limits
 from bayesglm.arrays import Array
 from bayesglm.errors import InputError, UndefinedError
 from bayesglm.inference.fit import Evidence, Fit
 from bayesglm.objective.bounds import Bounds
 from bayesglm.posterior.base import Marginals
 from bayesglm.posterior.draws import Draws
-from bayesglm.results import arguments, wording
-from bayesglm.results.diagnostics import Diagnostics
-from bayesglm.results.digits import percent, probability, to_spread
-from bayesglm.results.evidence import with_warning
-from bayesglm.results.formats import Section
-from bayesglm.results.intervals import COLUMNS, credible_limits
-from bayesglm.results.summary import Summary
+from bayesglm.report import wording
+from bayesglm.report.digits import percent, probability, to_spread
+from bayesglm.report.formats import Section
+from bayesglm.report.summary import Summary
 
 _POINTS = 16_384
 _MOST_COVARIANCE_VALUES = 110_000_000

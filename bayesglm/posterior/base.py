@@ -8,8 +8,8 @@ from collections.abc import Callable
 import numpy as np
 
 from bayesglm.arrays import Array
-from bayesglm.design.matrix import Dense, Matrix
-from bayesglm.design.predictors import Predictors
+from bayesglm.data.design.matrix import Dense, Matrix
+from bayesglm.data.design.predictors import Predictors
 
 
 class Marginals(ABC):

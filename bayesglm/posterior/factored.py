@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesglm.arrays import Array
-from bayesglm.design.matrix import Matrix
+from bayesglm.data.design.matrix import Matrix
 from bayesglm.posterior.bells import Bells
 from bayesglm.posterior.columns import some_columns, squared
 from bayesglm.posterior.large import LargePosterior

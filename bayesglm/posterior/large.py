@@ -7,8 +7,8 @@ from abc import abstractmethod
 import numpy as np
 
 from bayesglm.arrays import Array
-from bayesglm.design.matrix import Matrix
-from bayesglm.design.predictors import Predictors
+from bayesglm.data.design.matrix import Matrix
+from bayesglm.data.design.predictors import Predictors
 from bayesglm.errors import InputError
 from bayesglm.posterior.base import Posterior
 

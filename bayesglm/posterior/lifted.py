@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from bayesglm.arrays import Array
-from bayesglm.design.matrix import Dense, Matrix, Ones
+from bayesglm.data.design.matrix import Dense, Matrix, Ones
 from bayesglm.posterior.base import Marginals, Posterior
 from bayesglm.posterior.bells import BellMixtures, Bells
 from bayesglm.posterior.columns import some_columns, squared

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from bayesglm.arrays import Array
-from bayesglm.design.matrix import Matrix
+from bayesglm.data.design.matrix import Matrix
 from bayesglm.posterior.base import Marginals, Posterior
 from bayesglm.posterior.bells import BellMixtures, Bells
 from bayesglm.posterior.grid import Grid

@@ -11,8 +11,8 @@ import numpy as np
 from scipy.special import expit
 
 from bayesglm.arrays import Array
+from bayesglm.data.formula.bases import KERNELS, Waves
 from bayesglm.errors import PriorError
-from bayesglm.formula.bases import KERNELS, Waves
 from bayesglm.priors.base import PositivePrior, Prior, brief, is_unknown
 from bayesglm.priors.densities import NormalDensity
 from bayesglm.priors.joint import PriorPart

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesglm.design.base import Pool
+from bayesglm.data.design.base import Pool
 from bayesglm.errors import PriorError
 from bayesglm.priors.assign import Assignment
 from bayesglm.priors.independent import Normal

@@ -11,7 +11,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from bayesglm.arrays import Array
-from bayesglm.design.base import Columns, ColumnStatistics
+from bayesglm.data.design.base import Columns, ColumnStatistics
 from bayesglm.priors.base import PositivePrior, Prior
 from bayesglm.priors.densities import StandardDensity
 from bayesglm.priors.joint import PriorPart

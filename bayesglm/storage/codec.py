@@ -13,14 +13,14 @@ import numpy as np
 import pandas as pd
 
 from bayesglm.arrays import Array
-from bayesglm.design.parts import Numbers
+from bayesglm.data.design.parts import Numbers
+from bayesglm.data.formula.expression import Expression
+from bayesglm.data.formula.functions import CONTRASTS
+from bayesglm.data.formula.scope import Module
 from bayesglm.errors import InputError
-from bayesglm.formula.expression import Expression
-from bayesglm.formula.functions import CONTRASTS
-from bayesglm.formula.scope import Module
+from bayesglm.fitting.source import Source
 from bayesglm.inference.fit import Fit
 from bayesglm.results import Results
-from bayesglm.source import Source
 from bayesglm.storage.archive import ARRAY_KINDS
 from bayesglm.storage.classes import CLASSES, TAGS, field_names
 from bayesglm.storage.plain import FORMS

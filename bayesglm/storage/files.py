@@ -25,7 +25,7 @@ def save(results: Results, path: str | os.PathLike[str], *, remove_data: bool = 
         Store no rows. Summaries, draws and predictions for new rows still work.
     """
     from bayesglm import __version__
-    from bayesglm.partitioned.table import PartitionedTable
+    from bayesglm.data.partitioned.table import PartitionedTable
     from bayesglm.storage import archive, codec, formats, rowless
 
     if isinstance(results.model.table, PartitionedTable) and not remove_data:

@@ -8,18 +8,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
-from bayesglm.arrays import Array
-from bayesglm.design.rows import Rows
-from bayesglm.errors import BayesGLMError
-from bayesglm.families import Response
-from bayesglm.formula import Table
-from bayesglm.formula.complete import CompleteRows
-from bayesglm.inference.linear_data import reduce_rows
-from bayesglm.inference.problem import Problem
-from bayesglm.model import GLM
-from bayesglm.partitioned.table import PartitionedTable
-from bayesglm.results import Results
-from bayesglm.results.learning.removed import (
+from bayesglm.analysis.learning.removed import (
     Removed,
     RemovedDesign,
     counted_rows,
@@ -27,7 +16,19 @@ from bayesglm.results.learning.removed import (
     has_rows,
     refuse,
 )
-from bayesglm.results.learning.update import is_reducible
+from bayesglm.analysis.learning.update import is_reducible
+from bayesglm.arrays import Array
+from bayesglm.data.design.rows import Rows
+from bayesglm.data.formula import Table
+from bayesglm.data.formula.complete import CompleteRows
+from bayesglm.data.partitioned.table import PartitionedTable
+from bayesglm.errors import BayesGLMError
+from bayesglm.families import Response
+from bayesglm.fitting.spec import ModelSpec
+from bayesglm.inference.linear_data import reduce_rows
+from bayesglm.inference.problem import Problem
+from bayesglm.model import GLM
+from bayesglm.results import Results
 
 
 class RowlessGLM(GLM):
@@ -67,7 +68,7 @@ def without_rows(results: Results) -> Results:
     rows = counted_rows(table, model.rows, reduced)
     rowless = RowlessGLM.__new__(RowlessGLM)
     vars(rowless).update(
-        {name: getattr(model, name) for name in GLM.__annotations__},
+        {name: getattr(model, name) for name in ModelSpec.__annotations__},
         table=table,
         rows=rows,
         response=replace(model.response, y=rows.observed.y, size=rows.observed.size),  # type: ignore[arg-type]

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from bayesglm.errors import InputError
-from bayesglm.source import Source
+from bayesglm.fitting.source import Source
 
 
 class SavedSource(Source):

@@ -8,9 +8,9 @@ from collections.abc import Collection
 
 import numpy as np
 
+from bayesglm.data.formula.expression import Expression
+from bayesglm.data.formula.functions import CONSTANTS, FUNCTIONS, TRANSFORMS
 from bayesglm.errors import FormulaError
-from bayesglm.formula.expression import Expression
-from bayesglm.formula.functions import CONSTANTS, FUNCTIONS, TRANSFORMS
 from bayesglm.phrases import brief
 
 _LONGEST_CODE = 100_000

@@ -7,9 +7,9 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import bayesglm as bg
+from bayesglm.analysis.checks.rescale import rescaled
 from bayesglm.inference import ladder
 from bayesglm.priors import HalfNormal, Normal
-from bayesglm.results.checks.rescale import rescaled
 
 rng = np.random.default_rng(0)
 DATA = pd.DataFrame(rng.normal(size=(20, 3)), columns=["y", "a", "b"])

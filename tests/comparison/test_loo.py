@@ -6,8 +6,8 @@ import pytest
 from scipy import special, stats
 
 import bayesglm as bg
-from bayesglm.results.comparison import loo as loo_module
-from bayesglm.results.comparison.reweighting import smoothed
+from bayesglm.analysis.comparison import loo as loo_module
+from bayesglm.analysis.comparison.reweighting import smoothed
 
 load = bg.datasets.load
 

@@ -7,7 +7,7 @@ import statsmodels.formula.api as smf
 from scipy import sparse, special
 
 import bayesglm as bg
-from bayesglm.results.effects import averaging
+from bayesglm.analysis.effects import averaging
 
 
 @pytest.fixture(scope="module")

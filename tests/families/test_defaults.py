@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from bayesglm.design.rows import Observations
+from bayesglm.data.design.rows import Observations
 from bayesglm.errors import PriorError
 from bayesglm.families import Binomial, Gamma, Gaussian, Poisson
 

@@ -12,8 +12,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from bayesglm import families, priors
-from bayesglm.design.response import RawResponse
-from bayesglm.design.rows import Observations
+from bayesglm.data.design.response import RawResponse
+from bayesglm.data.design.rows import Observations
 from bayesglm.errors import DataError, InputError, PriorError
 
 ROWS = 12

@@ -4,7 +4,7 @@ import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_array_equal
 
-from bayesglm.design.response import RawResponse
+from bayesglm.data.design.response import RawResponse
 from bayesglm.errors import DataError, InputError
 from bayesglm.families import Binomial, Gamma, Gaussian, Poisson, resolve
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 import bayesglm as bg
-from bayesglm.design.rows import Observations
+from bayesglm.data.design.rows import Observations
 from bayesglm.errors import PriorError, UndefinedError
 
 

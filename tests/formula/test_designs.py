@@ -10,9 +10,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from bayesglm.design.matrix import Mixed
+from bayesglm.data.design.matrix import Mixed
+from bayesglm.data.formula import read_arrays, read_formula
 from bayesglm.errors import DataError
-from bayesglm.formula import read_arrays, read_formula
 
 TERMS = "x + C(a) * z + C(a):b + C(a):bs(x, df=3) + C(c, Sum)"
 

@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bayesglm as bg
+from bayesglm.data.formula import read_formula
 from bayesglm.errors import DataError, DataWarning, FormulaError
-from bayesglm.formula import read_formula
 
 # R's `women`: average heights and weights, from The World Almanac and Book of Facts (1975).
 WOMEN = {

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse, stats
 
 import bayesglm as bg
-from bayesglm.design.stacked import StackedDesign
+from bayesglm.data.design.stacked import StackedDesign
 from bayesglm.families import Gaussian
 from bayesglm.priors import HalfNormal, Normal, NormalInverseGamma
 

@@ -7,9 +7,9 @@ from scipy.optimize import linprog
 from scipy.special import expit
 
 import bayesglm as bg
-from bayesglm import notes
 from bayesglm.families import Gaussian
-from bayesglm.notes.findings import examine
+from bayesglm.fitting import notes
+from bayesglm.fitting.notes.findings import examine
 from bayesglm.priors import Cauchy, Flat, HalfNormal, Normal, StudentT
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesglm.AccuracyWarning")

@@ -5,9 +5,9 @@ import pytest
 from scipy.special import logsumexp
 
 import bayesglm as bg
-from bayesglm import notes
 from bayesglm.families import Family, Response
-from bayesglm.notes.findings import examine
+from bayesglm.fitting import notes
+from bayesglm.fitting.notes.findings import examine
 from bayesglm.priors import Cauchy, MultivariateNormal, Normal
 
 

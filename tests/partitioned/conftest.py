@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bayesglm.partitioned import census
+from bayesglm.data.partitioned import census
 
 
 def simulated(n_rows):

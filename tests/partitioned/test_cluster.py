@@ -6,7 +6,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import bayesglm as bg
-from bayesglm.partitioned import partitions
+from bayesglm.data.partitioned import partitions
 
 FORMULA = "event ~ ns(x, df=3) + z + g"
 

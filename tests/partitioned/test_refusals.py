@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import bayesglm as bg
+from bayesglm.data.partitioned import rows
 from bayesglm.errors import DataError, FormulaError, InputError, UndefinedError
-from bayesglm.partitioned import rows
 
 NEEDING_ROWS = {
     "resid_response": lambda res, data: res.resid_response,

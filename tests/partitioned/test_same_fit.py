@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import bayesglm as bg
+from bayesglm.data.partitioned import ranks
 from bayesglm.errors import AccuracyWarning, InputError
-from bayesglm.partitioned import ranks
 
 CASES = {
     "logistic": ("event ~ x + z + g", {"family": "binomial"}),

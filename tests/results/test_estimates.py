@@ -9,10 +9,10 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 import bayesglm as bg
+from bayesglm.analysis.intervals import credible_limits
 from bayesglm.errors import AccuracyWarning, InputError, UndefinedError
 from bayesglm.inference.fit import Check, Evidence
 from bayesglm.results import Results
-from bayesglm.results.intervals import credible_limits
 
 
 def test_flat_priors_give_the_classical_t_results(linear, data):

@@ -9,11 +9,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, special, stats
 
 import bayesglm as bg
-from bayesglm.design.predictors import Layout
+from bayesglm.analysis import forecast
+from bayesglm.data.design.predictors import Layout
 from bayesglm.errors import AccuracyWarning, InputError
 from bayesglm.inference.fit import Check, Fit
 from bayesglm.posterior.gaussian import Gaussian
-from bayesglm.results import Results, forecast
+from bayesglm.results import Results
 
 ORIGIN = pd.DataFrame({"x": [0.0]})
 OBS = ["obs_ci_lower", "obs_ci_upper"]

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import bayesglm as bg
-from bayesglm.design.base import Design
-from bayesglm.formula import Reader
+from bayesglm.data.design.base import Design
+from bayesglm.data.formula import Reader
 from bayesglm.inference.fit import Check
 from bayesglm.posterior.base import Posterior
 from bayesglm.priors.base import Prior
@@ -61,7 +61,7 @@ def test_every_class_that_results_can_hold_is_listed():
     held = bg.families.Family, bg.links.Link, Prior, StandardDensity, Posterior, Design, Reader
     names = [each.name for each in pkgutil.walk_packages(bg.__path__, "bayesglm.")]
     # An objective's posterior belongs to no Results, and partitions are never saved.
-    unsaved = "bayesglm.objective", "bayesglm.partitioned"
+    unsaved = "bayesglm.objective", "bayesglm.data.partitioned"
     modules = [importlib.import_module(name) for name in names if not name.startswith(unsaved)]
     concrete = {
         kind

@@ -15,7 +15,7 @@ from scipy.special import logsumexp
 from sklearn.gaussian_process.kernels import RBF, Matern
 
 import bayesglm as bg
-from bayesglm.formula.bases import Smooth
+from bayesglm.data.formula.bases import Smooth
 from bayesglm.priors import Normal
 from bayesglm.priors.kernel import Kernel
 

@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from bayesglm.arrays import Array, Jet
-from bayesglm.design.predictors import Layout
+from bayesglm.data.design.predictors import Layout
 from bayesglm.inference.problem import Problem, RowDensity
 from bayesglm.priors.joint import LOG_FACTOR_LIMIT, JointPrior, PriorPart, Scaling
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from bayesglm.arrays import Array
-from bayesglm.design.predictors import Predictors
-from bayesglm.design.rows import add_up
+from bayesglm.data.design.predictors import Predictors
+from bayesglm.data.design.rows import add_up
 from bayesglm.errors import FitError
 from bayesglm.inference.log_joint import Likelihood, part_term
 from bayesglm.inference.newton import BAD_START

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayesglm.arrays import Array
-from bayesglm.design.predictors import Predictors
+from bayesglm.data.design.predictors import Predictors
 from bayesglm.errors import FitError, InputError
 from bayesglm.inference.large.bend import Bend, block_of
 from bayesglm.inference.newton import Curvature

@@ -12,11 +12,11 @@ import numpy as np
 from scipy.linalg import qr
 
 from bayesglm.arrays import Array
-from bayesglm.design.base import Columns
-from bayesglm.design.parts import Numbers
-from bayesglm.design.predictors import Layout
-from bayesglm.design.products import Product, ProductDesign
-from bayesglm.design.rows import Rows
+from bayesglm.data.design.base import Columns
+from bayesglm.data.design.parts import Numbers
+from bayesglm.data.design.predictors import Layout
+from bayesglm.data.design.products import Product, ProductDesign
+from bayesglm.data.design.rows import Rows
 from bayesglm.inference.fit import Fit
 from bayesglm.inference.problem import Problem
 from bayesglm.posterior.columns import some_columns

@@ -1,0 +1,1 @@
+"""Questions put to a fitted model: predictions, effects, checks, comparisons and updates."""

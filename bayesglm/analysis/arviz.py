@@ -1,0 +1,127 @@
+"""A fit as draws that ArviZ can summarise and plot."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesglm.analysis.arguments import check_draws, generator
+from bayesglm.arrays import Array
+from bayesglm.errors import InputError, UndefinedError
+
+if TYPE_CHECKING:
+    from bayesglm.fitting.fit import FittedModel
+    from bayesglm.fitting.spec import ModelSpec
+
+_CHAINS = 4
+_MOST_VALUES = 100_000_000
+_DIMENSIONS = "chain", "draw", "row"
+
+
+def to_arviz(
+    results: FittedModel,
+    draws: int = 1000,
+    *,
+    seed: int | np.random.Generator = 0,
+    pointwise: bool = True,
+) -> Any:
+    """Draws from the posterior for ArviZ, which must be installed.
+
+    The four "chains" are random draws from the finished posterior, so ArviZ's R-hat and effective
+    sizes say nothing about the fit: `diagnostics` does.
+
+    Parameters
+    ----------
+    draws : int
+        The number in each chain.
+    seed : int or Generator
+    pointwise : bool
+        Whether to add `log_likelihood`, `posterior_predictive` and `observed_data`, in which a row
+        appears `freq_weights` times. They are limited to 100 million values each.
+
+    Returns
+    -------
+    InferenceData, or a DataTree from ArviZ 1.0
+        A variable for each parameter, under its printed name.
+    """
+    import arviz
+    import xarray
+
+    if results.estimates.maximum_likelihood:
+        raise UndefinedError('A fit by method="mle" has no posterior to draw. Use method="auto".')
+    model, rng = results.model, generator(seed)
+    check_draws(draws, _CHAINS * model.prior.joint.size)
+    rows = _repeated_rows(model, _CHAINS * draws) if pointwise else None
+    theta = results.fit.posterior.sample(_CHAINS * draws, rng)
+    coords: dict[str, Any] = {"chain": np.arange(_CHAINS), "draw": np.arange(draws)}
+    attrs = {"inference_library": "bayesglm", "method": results.method}
+
+    def dataset(variables: dict[str, Array], dims: tuple[str, ...]) -> Any:
+        shape = [len(coords[dim]) for dim in dims]
+        arrays = {_legal(name): (dims, x.reshape(shape)) for name, x in variables.items()}
+        return xarray.Dataset(arrays, {dim: coords[dim] for dim in dims}, attrs)
+
+    parameters = dict(zip(results.estimates.names, results.estimates.at(theta).T, strict=True))
+    groups = {"posterior": dataset(parameters, _DIMENSIONS[:2])}
+    if rows is not None:
+        labels, name = model.table.index[rows], model.response.name
+        usable = labels.is_unique and labels.nlevels == 1
+        coords["row"] = labels.to_numpy() if usable else np.arange(len(rows))
+        logs, simulated = _by_row(model, rows, theta, rng)
+        groups["log_likelihood"] = dataset({name: logs}, _DIMENSIONS)
+        groups["observed_data"] = dataset({name: _typed(model, model.response.y[rows])}, ("row",))
+        if simulated is not None:
+            groups["posterior_predictive"] = dataset({name: _typed(model, simulated)}, _DIMENSIONS)
+    if arviz.__version__.startswith("0."):
+        return arviz.InferenceData(**groups)
+    return xarray.DataTree.from_dict(groups)
+
+
+def _repeated_rows(model: ModelSpec, draws: int) -> Array:
+    """The position of each observation's row; ArviZ knows no weights."""
+    frequency, positions = model.rows.observed.frequency, np.arange(model.rows.n_rows)
+    if model.nobs * draws > _MOST_VALUES:
+        raise InputError(
+            f"{draws:,} draws for {model.nobs:,} observations are more than the limit of "
+            f"{_MOST_VALUES:,} values. Pass pointwise=False, or fewer draws."
+        )
+    if frequency is not None and (frequency % 1).any():
+        raise InputError(
+            "ArviZ cannot count a row a fractional number of times. "
+            "Pass pointwise=False, and use loo() for leave-one-out."
+        )
+    return positions if frequency is None else positions.repeat(frequency.astype(int))
+
+
+def _by_row(
+    model: ModelSpec, rows: Array, theta: Array, rng: np.random.Generator
+) -> tuple[Array, Array | None]:
+    """Draws x observations of log likelihoods, and of responses if the family can draw them."""
+    logs = np.empty((len(theta), len(rows)))
+    simulated: Array | None = np.empty_like(logs)
+    step = max(1, 2**18 // len(theta))
+    for first in range(0, len(rows), step):
+        some = slice(first, first + step)
+        block = model.rows.take(rows[some])
+        shape, size = (len(theta), block.n_rows), block.observed.size
+        eta = [np.broadcast_to(each, shape) for each in model.layout.predictors(block).at(theta)]
+        with np.errstate(all="ignore"):
+            logs[:, some] = model.family.log_density(model.response.y[rows[some]], eta, size)
+            try:
+                if simulated is not None:
+                    simulated[:, some] = model.family.sample(eta, size, rng)
+            except UndefinedError:
+                simulated = None
+    return logs, simulated
+
+
+def _typed(model: ModelSpec, responses: Array) -> Array:
+    """ArviZ picks its plots for counts by their type."""
+    countable = model.family.discrete and (abs(responses) < 2.0**62).all()
+    return responses.astype(np.int64) if countable else responses
+
+
+def _legal(name: str) -> str:
+    """xarray reads a slash as a path, and a variable cannot share a dimension's name."""
+    return f"Q({name!r})" if name in _DIMENSIONS else name.replace("/", "\N{DIVISION SLASH}")

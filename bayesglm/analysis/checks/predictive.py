@@ -1,0 +1,135 @@
+"""Posterior predictive checks: could the fitted model have produced its own data?"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayesglm.analysis.arguments import check_alpha, generator
+from bayesglm.analysis.checks.findings import Findings, listed
+from bayesglm.analysis.checks.replicates import MAX_ROWS, lost_note, replicate
+from bayesglm.analysis.checks.sample import Sample
+from bayesglm.analysis.checks.statistics import NEED_VARIANCE, choose
+from bayesglm.errors import UndefinedError
+from bayesglm.report.digits import percent, probability, to_spread
+
+if TYPE_CHECKING:
+    from bayesglm.fitting.fit import FittedModel
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PredictiveCheck(Findings):
+    """The outcome of `Results.check`.
+
+    Attributes
+    ----------
+    table : DataFrame
+        For each statistic: its `observed` value; the median (`expected`) and the `lower` and
+        `upper` limits of its simulated values; `p_value`, the probability that a simulated value
+        is the larger, with ties counted as half; and whether it shows a `misfit`.
+    notes : tuple of str
+        The conclusions in plain words.
+    replicates : DataFrame
+        Each statistic in each simulated data set.
+    alpha : float
+    """
+
+    replicates: pd.DataFrame
+    alpha: float
+
+    def _layout(self) -> tuple[str, list[list[str]]]:
+        tails = percent(self.alpha / 2), percent(1 - self.alpha / 2)
+        rows = [["", "observed", "expected", *tails, "P(larger)", ""]]
+        for name, *values, p_value, misfit in self.table.itertuples():
+            numbers = to_spread(values, (values[3] - values[2]) / 2)
+            rows.append([name, *numbers, probability(p_value), "misfit" if misfit else ""])
+        return f"Predictive check against {len(self.replicates):,} simulated data sets", rows
+
+
+def check(
+    results: FittedModel,
+    statistics: Any = None,
+    *,
+    alpha: float = 0.05,
+    draws: int = 1000,
+    max_rows: int = MAX_ROWS,
+    seed: int | np.random.Generator = 0,
+) -> PredictiveCheck:
+    """Compare statistics of the data with those of data sets simulated from the fit.
+
+    Parameters
+    ----------
+    statistics : str, callable, or a list or dict of them, optional
+        By default, those that suit the response. The names are "mean", "sd", "skewness", "min",
+        "max", "zeros", "dispersion" and "max_residual"; for a yes-or-no response, "mean" and
+        "miscalibration"; for classes, "share[LEVEL]" and "miscalibration". A function takes an
+        array of responses (per trial, or class codes) and returns a number.
+    alpha : float
+        A statistic is a misfit if it lies in a tail of probability `alpha / 2`.
+    draws : int
+        How many data sets to simulate.
+    max_rows : int
+        Of more rows than this, a random sample is checked, and a note says so.
+    seed : int or Generator
+
+    Returns
+    -------
+    PredictiveCheck
+        It prints as a report, and holds a `table` and `notes`.
+    """
+    check_alpha(alpha)
+    rng = generator(seed)
+    sample = Sample.of(results, max_rows, rng)
+    chosen = choose(sample, statistics)
+    parts = []
+    for batch in replicate(sample, draws, rng):
+        both = np.broadcast_to(sample.y, batch.y.shape), batch.y
+        with np.errstate(all="ignore"):
+            pairs = np.array([[each(y, batch) for each in chosen.values()] for y in both])
+        if not np.isfinite(batch.variance).any():
+            pairs[:, np.isin(list(chosen), NEED_VARIANCE)] = np.nan
+        parts.append(pairs)
+    found, names = np.concatenate(parts, axis=-1), pd.Index(list(chosen), name="statistic")
+    defined = np.isfinite(found).all(axis=(0, 2))
+    if not defined.any() or (statistics is not None and not defined.all()):
+        raise UndefinedError(
+            f"The statistic {names[~defined][0]!r} is not a finite number for the data, or for "
+            "some of the simulated data sets. Choose another."
+        )
+    (observed, simulated), names = found[:, defined], names[defined]
+    tied = np.isclose(simulated, observed, rtol=1e-12, atol=0)
+    above, ties = ((simulated > observed) & ~tied).mean(axis=1), tied.mean(axis=1)
+    expected, lower, upper = np.quantile(simulated, [0.5, alpha / 2, 1 - alpha / 2], axis=1)
+    columns = {"observed": np.median(observed, axis=1), "expected": expected}
+    columns |= {"lower": lower, "upper": upper, "p_value": above + ties / 2}
+    columns["misfit"] = np.minimum(above + ties, 1 - above) < alpha / 2
+    table = pd.DataFrame(columns, names)
+    notes = [*_conclusions(results, table), sample.note, lost_note(draws, simulated.shape[1])]
+    replicates = pd.DataFrame(simulated.T, columns=names)
+    return PredictiveCheck(table, tuple(filter(None, notes)), replicates, alpha)
+
+
+def _conclusions(results: FittedModel, table: pd.DataFrame) -> Iterator[str]:
+    if not results.fit.check.passed:
+        yield "The fit failed its own accuracy check, so these figures are rough."
+    misfits = table[table["misfit"]]
+    high, low = (list(misfits.index[(misfits["p_value"] < 0.5) == side]) for side in (True, False))
+    if misfits.empty:
+        yield "The model reproduces every statistic checked."
+    for names, side in (high, "higher"), (low, "lower"):
+        if names:
+            yield f"The data have {side} {listed(names)} than the model can account for."
+    family = results.model.family
+    if family.discrete and "dispersion" in high:
+        counts = family.support[1] == np.inf and not family.extras
+        cure = "family='negative_binomial'" if counts else "more terms, or a group term (1 | g)"
+        yield f"The counts are overdispersed, so intervals are too narrow. Try {cure}."
+    elif "max_residual" in high:
+        cure = ", or try family='student_t'" if family.linear_gaussian else ""
+        yield f"Some rows lie far from the fit. Find them with resid_quantile{cure}."
+    if "miscalibration" in high:
+        yield "The fitted probabilities are off in places. Try a curve, an interaction or a link."

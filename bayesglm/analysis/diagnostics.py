@@ -1,0 +1,66 @@
+"""How far a fit can be trusted."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesglm.fitting.estimates import Estimates
+from bayesglm.report.text import WIDTH, wrap
+
+
+@dataclass(frozen=True, repr=False)
+class Diagnostics:
+    """The outcome of a fit's own accuracy check, and what else a reader should know.
+
+    Attributes
+    ----------
+    method : str
+        The route that ran.
+    reliable : bool
+        Whether the posterior is judged to be within the accuracy targets.
+    verdict : str
+        The check's finding; after a failure it also says what to change.
+    figures : mapping of str to float
+        The measurements behind the verdict.
+    notes : tuple of str
+        Cautions in plain words. A failed check's verdict comes first.
+    """
+
+    method: str
+    reliable: bool
+    verdict: str
+    figures: Mapping[str, float]
+    notes: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        lines = [f"Method: {self.method} ({'reliable' if self.reliable else 'NOT RELIABLE'})"]
+        lines += wrap(self.verdict, WIDTH)
+        width = max(map(len, self.figures), default=0)
+        for name, value in self.figures.items():
+            shown = f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.4g}"
+            lines.append(f"  {name:{width}}  {shown}")
+        for note in self.notes:
+            if note != self.verdict:
+                lines += wrap(note, WIDTH, first="- ", rest="  ")
+        return "\n".join(lines)
+
+
+def diagnose(estimates: Estimates, model_notes: tuple[str, ...]) -> Diagnostics:
+    """The diagnostics of a fit, given what its model has to say."""
+    check = estimates.fit.check
+    notes = [] if check.passed else [check.verdict]
+    notes += model_notes
+    no_mean = np.isnan(estimates.mean)
+    for lacking, what in (no_mean, "mean or sd"), (np.isnan(estimates.sd) & ~no_mean, "sd"):
+        names = [estimates.names[at] for at in np.flatnonzero(lacking)]
+        if names:
+            more = f" and {len(names) - 6:,} more" if len(names) > 6 else ""
+            notes.append(
+                f"The posterior of {', '.join(names[:6])}{more} has tails so heavy that it has no "
+                f"{what}, shown as NaN. Use the median and the limits."
+            )
+    unique = tuple(dict.fromkeys(notes))
+    return Diagnostics(
+        estimates.fit.method, bool(check.passed), check.verdict, check.figures, unique
+    )

@@ -1,0 +1,65 @@
+"""The share of the response's variance that a model explains."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from bayesglm.analysis.arguments import check_alpha
+from bayesglm.analysis.effects.averaging import Averager
+from bayesglm.analysis.effects.cloud import describe
+from bayesglm.analysis.effects.scenario import Scenario
+from bayesglm.analysis.effects.variables import Variables
+from bayesglm.analysis.intervals import COLUMNS
+from bayesglm.arrays import Array
+from bayesglm.errors import UndefinedError
+
+if TYPE_CHECKING:
+    from bayesglm.fitting.fit import FittedModel
+
+
+def r2(results: FittedModel, alpha: float = 0.05) -> pd.Series:
+    """Bayesian R-squared: the variance of the rows' means, over that plus the noise's variance.
+
+    Both come from the model, at each point of the posterior. Rows count by their frequency and by
+    their trials or variance weight. With several classes, each variance is summed over them.
+
+    Parameters
+    ----------
+    alpha : float
+        The probability outside the equal-tailed interval.
+
+    Returns
+    -------
+    Series
+        The `mean`, `sd`, `median`, `lower` and `upper` of R-squared.
+    """
+    check_alpha(alpha)
+    averager = Averager.of(results, by_size=True)
+    fitted = [(Scenario(Variables(results.model), {}), 1.0)]
+    # Squares about a typical mean keep their digits, wherever the response's origin is.
+    origin = averager.at_center(fitted, averager.means)
+
+    def moments(eta: list[Array], size: Array | None) -> Array:
+        means = averager.means(eta)
+        if averager.source.family.has_classes:
+            noise = (means * (1 - means)).sum(axis=0)
+        else:
+            noise = np.broadcast_to(results.model.family.variance(eta, size), eta[0].shape)
+        apart = (means.T - origin).T
+        return np.stack([noise, (apart**2).sum(axis=0), *apart])
+
+    noise, square, *shifts = averager.average(fitted, moments)
+    weights = averager.cloud.weights
+    explained = np.maximum(square - np.square(shifts).sum(axis=0), 0)
+    with np.errstate(invalid="ignore"):
+        shares = averager.cloud.restore(explained / (explained + noise)).clip(0, 1)
+    found = describe(shares, weights, alpha)
+    if np.isnan(found[0]) or weights @ np.isinf(noise) > 0.5:
+        raise UndefinedError(
+            "R-squared needs a finite mean and variance in every row, which this "
+            f"{results.model.family.name} model does not give. Use loo() to measure its fit."
+        )
+    return pd.Series(found[:-1], COLUMNS[:-1], name="r2")

@@ -1,0 +1,172 @@
+"""The uncertain predictors of some rows, cut into pieces whose temporaries stay small."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesglm.arrays import Array, Selection
+from bayesglm.data.design.predictors import Layout, Predictors
+from bayesglm.data.design.rows import Block, Rows
+from bayesglm.posterior.base import Marginals, Posterior
+
+if TYPE_CHECKING:
+    from bayesglm.families.base import Family
+
+# The most values, nodes times rows, in one temporary array.
+_BUDGET = 2**18
+_CLOUD_POINTS = 4096
+# A row has no prediction when more of its posterior than this lies past an end of the link.
+OUTSIDE = 0.001
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """What the predictions of all rows share."""
+
+    family: Family
+    layout: Layout
+    posterior: Posterior
+
+    def over(self, rows: Rows, work: Callable[[Forecast], Array]) -> Array:
+        """`work` for every row, joined along the last axis."""
+
+        def whole_block(block: Block) -> Array:
+            # Rows outside the link's domain, or beyond floating point, come out as NaN or inf.
+            with np.errstate(all="ignore"):
+                return work(Forecast(self, block))
+
+        return np.concatenate(rows.map(whole_block), axis=-1)
+
+    @cached_property
+    def cloud(self) -> tuple[Array, Array]:
+        """Weighted points that stand for the joint posterior."""
+        return self.posterior.points(_CLOUD_POINTS)
+
+    @cached_property
+    def restricted(self) -> bool:
+        """Whether some values of the linear predictor give no mean."""
+        if self.family.has_classes:
+            return False
+        with np.errstate(all="ignore"):
+            means = self.family.mean([np.array([-1e3, -1, -1e-3, 1e-3, 1, 1e3])])
+        return not _monotone(means)
+
+
+@dataclass(frozen=True, eq=False)
+class Forecast:
+    """The posterior of the predictors of one block of rows."""
+
+    source: Source
+    block: Block
+
+    @property
+    def family(self) -> Family:
+        """The response's family."""
+        return self.source.family
+
+    @property
+    def n_rows(self) -> int:
+        """The number of rows."""
+        return self.block.n_rows
+
+    @property
+    def y(self) -> Array:
+        """The response, which must have been read."""
+        assert self.block.observed.y is not None
+        return self.block.observed.y
+
+    @property
+    def size(self) -> Array | None:
+        """Each row's trials or variance weight."""
+        return self.block.observed.size
+
+    @property
+    def offset(self) -> Array | float:
+        """What is added to the first predictor."""
+        offset = self.block.observed.offset
+        return 0.0 if offset is None else offset
+
+    @cached_property
+    def predictors(self) -> Predictors:
+        """The map from parameters to predictors."""
+        return self.source.layout.predictors(self.block)
+
+    @cached_property
+    def marginals(self) -> Marginals:
+        """The distribution of the first predictor, less the offset."""
+        place = self.source.layout.places[0]
+        return self.source.posterior.marginals(self.predictors.matrices[0], place)
+
+    @cached_property
+    def center(self) -> list[Array]:
+        """The mean of each predictor."""
+        eta = self.predictors.at(self.source.posterior.mean)
+        return [np.broadcast_to(each, (self.n_rows,)) for each in eta]
+
+    def quantile(self, probabilities: Array) -> Array:
+        """Quantiles of the first predictor."""
+        return self.marginals.quantile(probabilities) + self.offset
+
+    def at(self, theta: Array) -> list[Array]:
+        """The predictors at each of m parameter vectors, all of shape (m, n)."""
+        shape = len(theta), self.n_rows
+        return [np.broadcast_to(each, shape) for each in self.predictors.at(theta)]
+
+    def sigma_points(self) -> list[Array]:
+        """2K equally weighted values of the K predictors, with their mean and covariance."""
+        covariances = self.source.posterior.row_covariances(self.predictors)
+        count = covariances.shape[-1]
+        root = _cholesky(np.moveaxis(covariances, 0, -1)) * np.sqrt(count)
+        return [at + np.concatenate([row, -row]) for at, row in zip(self.center, root, strict=True)]
+
+    def inside(self) -> Array:
+        """Which rows have nearly all of their posterior inside the link's domain."""
+        if not self.source.restricted:
+            return np.ones(self.n_rows, dtype=bool)
+        bulk = np.array([OUTSIDE, 0.5, 1 - OUTSIDE])
+        return self.in_pieces(
+            self.node_count(3), lambda piece: _monotone(self.family.mean([piece.quantile(bulk)]))
+        )
+
+    def node_count(self, resolution: int) -> int:
+        """How many values a row's marginal distribution takes up at this resolution."""
+        return len(self.take(slice(0, 1)).marginals.nodes(resolution)[1])
+
+    def take(self, rows: Selection) -> Forecast:
+        """Some of the rows."""
+        return Forecast(self.source, self.block.take(rows))
+
+    def in_pieces(self, width: int, work: Callable[[Forecast], Array]) -> Array:
+        """`work`, which needs `width` values per row, on a few rows at a time."""
+        step = max(1, _BUDGET // width)
+        if self.n_rows <= step:
+            return work(self)
+        starts = range(0, self.n_rows, step)
+        return np.concatenate([work(self.take(slice(at, at + step))) for at in starts], axis=-1)
+
+    def fill(self, found: Array, chosen: Array, work: Callable[[Forecast], Array]) -> None:
+        """Write `work` for the rows where `chosen` is true into `found`."""
+        if chosen.all():
+            found[...] = work(self)
+        elif chosen.any():
+            found[..., chosen] = work(self.take(np.flatnonzero(chosen)))
+
+
+def _monotone(values: Array) -> Array:
+    """Whether values rise or fall all along the first axis; never where one is NaN."""
+    earlier, later = values[:-1], values[1:]
+    return np.asarray((later >= earlier).all(axis=0) | (later <= earlier).all(axis=0))
+
+
+def _cholesky(covariances: Array) -> Array:
+    """Lower factors of K x K x n covariances, which may be singular."""
+    root = np.zeros(covariances.shape)
+    for at in range(len(root)):
+        column = covariances[at:, at] - (root[at:, :at] * root[at, :at]).sum(axis=1)
+        root[at:, at] = np.where(column[0] <= 0, 0, column / np.sqrt(column[0]))
+    return root

@@ -1,0 +1,117 @@
+"""Read a further batch of training rows as the first one was read."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from bayesglm.arrays import Array
+from bayesglm.data.design.stacked import FilledDesign
+from bayesglm.data.formula import Table, vectors
+from bayesglm.data.formula.complete import Argument, CompleteRows, complete_rows
+from bayesglm.data.formula.exog import as_exog
+from bayesglm.data.formula.frames import Frame, as_frame
+from bayesglm.data.formula.messages import which_rows
+from bayesglm.data.formula.variables import take
+from bayesglm.errors import DataError
+
+if TYPE_CHECKING:
+    from bayesglm.fitting.spec import ModelSpec
+
+
+def read_batch(model: ModelSpec, data: Any, given: Mapping[str, Any]) -> Table:
+    """The complete rows of `data`; `given` holds the offset, exposure and weights passed."""
+    reader = model.reader
+    if reader.formula is None and isinstance(data, tuple) and len(data) == 2:
+        data = _like_first_exog(model, *data)
+    table = reader.read(data, response=True, offset=given["offset"], exposure=given["exposure"])
+    passed = {role: given[role] for role in ("freq_weights", "var_weights")}
+    if any(role in reader.sources or value is not None for role, value in passed.items()):
+        frame = replace(_frame(model, data), index=table.input_index)
+        table = _weighted(
+            table, frame, vectors.for_new_data(reader.sources, frame, False, **passed)
+        )
+    _refuse_new_groups(table)
+    if table.missing and model.missing == "raise":
+        name, count = next(iter(table.missing.items()))
+        raise DataError(
+            f"{name!r} is missing in {count:,} of the new rows, and the model has missing='raise'. "
+            "Fill in the values, or drop those rows."
+        )
+    # A vector that stands in for a named column continues that column.
+    names: dict[Any, Any] = {
+        Argument(role): column for role, column in reader.sources.items() if column
+    }
+    found = table.complete.variables
+    rows = replace(table.complete, variables={names.get(k, k): v for k, v in found.items()})
+    parts = data if isinstance(data, tuple) else (data,)
+    if not any(isinstance(part, pd.DataFrame | pd.Series) for part in parts):
+        first = len(model.table.input_index)
+        labels = pd.RangeIndex(first, first + len(rows.input_index))
+        kept = labels if rows.kept is None else labels[rows.kept]
+        rows = replace(rows, input_index=labels, index=kept)
+    return replace(table, complete=rows)
+
+
+def _refuse_new_groups(table: Table) -> None:
+    """Prediction sends every new level to one spare column, which a fit would take for a group."""
+    for design in table.designs:
+        for term, pool in design.columns.pools.items():
+            if pool.spare is None:
+                continue
+            spare = (np.arange(len(design.columns.names)) == pool.spare).astype(float)
+            starts = range(0, design.n_rows, design.block_rows)
+            found = [design.take(slice(at, at + design.block_rows)).dot(spare) for at in starts]
+            if (new := np.concatenate([np.empty(0), *found]) != 0).any():
+                raise DataError(
+                    f"{term} has a level that the first fit did not, in "
+                    f"{which_rows(table.index, new)}. An update cannot add parameters: fit a new "
+                    "model to all the rows."
+                )
+
+
+def _like_first_exog(model: ModelSpec, endog: Any, exog: Any) -> tuple[Any, Any]:
+    if sparse.issparse(exog) and Argument("exog") not in model.table.complete.variables:
+        exog = exog.toarray()
+    return [endog] if np.isscalar(endog) else endog, exog
+
+
+def _frame(model: ModelSpec, data: Any) -> Frame:
+    if model.reader.formula is not None:
+        return as_frame(data)
+    return as_exog(data[1] if isinstance(data, tuple) else data, model.coefficients[0].width).frame
+
+
+def _weighted(table: Table, frame: Frame, given: Mapping[str, Any]) -> Table:
+    """The table with its weights, less the rows in which one is missing."""
+    everywhere = vectors.gather(given, frame)
+    kept = np.arange(len(frame.index)) if table.kept is None else table.kept
+    own = complete_rows({key: take(each, kept) for key, each in everywhere.items()}, table.index)
+    if own.kept is not None:
+        table = _some(table, own.kept, kept[own.kept])
+    rows = replace(
+        table.complete,
+        variables={**table.complete.variables, **own.variables},
+        missing={**table.missing, **complete_rows(everywhere, frame.index).missing},
+    )
+    weights = vectors.checked(given, own) if len(own.index) else {}
+    return replace(table, complete=rows, **weights)  # type: ignore[arg-type]
+
+
+def _some(table: Table, rows: Array, kept: Array) -> Table:
+    """Some rows of a table without weights; `kept` is where they stand in the input."""
+    assert table.response is not None
+    index = table.index[rows]
+    variables = {key: take(each, rows) for key, each in table.complete.variables.items()}
+    return replace(
+        table,
+        designs=tuple(FilledDesign.of(design, rows) for design in table.designs),
+        response=replace(table.response, values=table.response.values[rows], index=index),
+        offset=None if table.offset is None else table.offset[rows],
+        complete=CompleteRows(variables, table.input_index, index, kept, table.missing),
+    )

@@ -1,0 +1,212 @@
+"""The distribution of a new response: its limits and its density.
+
+Each row gets the cheapest rule that is accurate for it. Where the parameters matter little beside
+the noise, a few points with the right mean and covariance serve. Where they dwarf it, the
+integrand is nearly a step or a spike, so the nodes crowd around that place.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+from scipy import special
+
+from bayesglm.analysis.forecast import Forecast
+from bayesglm.analysis.mixture import Mixture
+from bayesglm.arrays import Array
+from bayesglm.data.design.matrix import Dense
+from bayesglm.posterior.base import Marginals
+
+# The few points serve while the mean's sd is this share of the noise, whose log is this certain.
+_NARROW_MEAN, _NARROW_NOISE = 0.3, 0.1
+# Past this ratio of the mean's sd to the noise, the noise's own uncertainty has no effect.
+_DWARFED = 15
+# A density that rests on fewer posterior points than this is rough.
+_FEW_POINTS = 20
+_TABLE_SCORES = np.linspace(-3, 3, 25)
+
+
+def response_limits(forecast: Forecast, alpha: float, mean: Array, limits: Array) -> Array:
+    """The limits of a new response on the mean's scale, given the mean and its own limits."""
+    tails = np.array([alpha / 2, 1 - alpha / 2])
+    if _exact(forecast.take(slice(0, 1))) is not None:
+        return forecast.in_pieces(forecast.node_count(3), partial(_exact_limits, tails=tails))
+    if _single_trials(forecast):
+        return np.where(np.isnan(mean), np.nan, 1 - mean < tails[:, None])
+    found = np.full((2, forecast.n_rows), np.nan)
+    ratio, noise_sd = _uncertainty(forecast)
+    narrow = (ratio < _NARROW_MEAN) & (noise_sd < _NARROW_NOISE)
+    inside = ~np.isnan(limits).any(axis=0)
+    forecast.fill(found, inside & narrow, partial(_narrow_limits, tails=tails))
+    forecast.fill(found, inside & ~narrow, partial(_wide_limits, tails=tails))
+    return forecast.family.on_mean_scale(found, forecast.size)
+
+
+def log_density(forecast: Forecast) -> Array:
+    """The log predictive density of each row's response, and 1 where that figure is rough."""
+    found = np.stack([np.full(forecast.n_rows, np.nan), np.zeros(forecast.n_rows)])
+    pending = forecast.inside()
+    if _exact(forecast.take(slice(0, 1))) is not None:
+        width = forecast.node_count(3) + forecast.predictors.matrices[0].shape[1]
+        found = forecast.in_pieces(width, _exact_log_density)
+        pending &= ~np.isfinite(found[0])
+    if not pending.any():
+        return found
+    each, middle = _logs(forecast, forecast.sigma_points()), _logs(forecast, forecast.center)
+    flat = (np.ptp(each, axis=0) < 0.5) & (abs(each.mean(axis=0) - middle) < 0.02)
+    flat |= (each == middle).all(axis=0)
+    found[0] = np.where(pending & flat, special.logsumexp(each, 0, 1 / len(each)), found[0])
+    pending &= ~flat
+    on_line = np.full(forecast.n_rows, len(forecast.center) == 1)
+    if not (on_line.all() or forecast.family.has_classes):
+        on_line = _uncertainty(forecast)[0] > _DWARFED
+    forecast.fill(found[0], pending & on_line, _line_log_density)
+    forecast.fill(found, pending & ~on_line, _cloud_log_density)
+    return found
+
+
+def _exact(forecast: Forecast) -> Marginals | None:
+    matrix, place = forecast.predictors.matrices[0], forecast.source.layout.places[0]
+    return forecast.source.posterior.with_noise(matrix, place, forecast.size)
+
+
+def _exact_limits(forecast: Forecast, tails: Array) -> Array:
+    exact = _exact(forecast)
+    assert exact is not None
+    return exact.quantile(tails) + forecast.offset
+
+
+def _exact_log_density(forecast: Forecast) -> Array:
+    """The slope of the distribution function, taken in the lower tail where it keeps its digits."""
+    value = forecast.y - forecast.offset
+    side = np.where(forecast.y > forecast.center[0], -1.0, 1.0)
+    mirrored = Dense(forecast.predictors.matrices[0].to_array().T * side)
+    exact = forecast.source.posterior.with_noise(
+        mirrored, forecast.source.layout.places[0], forecast.size
+    )
+    assert exact is not None
+    step = 5e-5 * np.diff(exact.quantile(np.array([0.25, 0.75])), axis=0)[0]
+    low, high = side * value - step, side * value + step
+    tail = exact.cdf(high)
+    # A gross outlier is explained by noise larger than any that the posterior's mixture holds.
+    scores, noise_sd = special.ndtri(tail), _uncertainty(forecast)[1]
+    rough = (scores < -7) & ~(scores**2 * noise_sd < 2.5) & (len(forecast.center) > 1)
+    return np.stack([np.log((tail - exact.cdf(low)) / (high - low)), rough])
+
+
+def _single_trials(forecast: Forecast) -> bool:
+    """Whether every response is 0 or 1, so that the mean gives the whole distribution."""
+    family, size = forecast.family, forecast.size
+    return family.counts_successes and (size is None or bool((size == 1).all()))
+
+
+def _uncertainty(forecast: Forecast) -> tuple[Array, Array]:
+    """The sd of each row's mean over that of the noise, and the sd of the log of the latter."""
+    eta = forecast.sigma_points()
+    spread = np.broadcast_to(forecast.family.spread(eta, forecast.size), eta[0].shape)
+    noise = forecast.family.spread(forecast.center, forecast.size)
+    return forecast.family.mean(eta).std(axis=0) / noise, np.log(spread).std(axis=0)
+
+
+def _narrow_limits(forecast: Forecast, tails: Array) -> Array:
+    eta = forecast.sigma_points()
+    weights = np.full(len(eta[0]), 1 / len(eta[0]))
+    means = forecast.family.mean(eta)
+    near = means.mean(axis=0) + special.ndtri(tails)[:, None] * means.std(axis=0)
+    return np.stack(
+        [_solve(forecast, eta, weights, *pair) for pair in zip(tails, near, strict=True)]
+    )
+
+
+def _wide_limits(forecast: Forecast, tails: Array) -> Array:
+    def work(piece: Forecast) -> Array:
+        ends = piece.family.mean([piece.quantile(tails)])
+        direction = np.where(ends[0] <= ends[1], 1, -1)
+        found = []
+        for tail, near in zip(tails, np.sort(ends, axis=0), strict=True):
+            if len(piece.center) > 1:
+                points, weights = piece.source.cloud
+                found.append(_solve(piece, piece.at(points), weights, tail, near))
+                continue
+            scores, weights = _crowded(special.ndtri(tail), finest=0.002, reach=7.5)
+            eta = piece.quantile(special.ndtr(scores))
+            if (direction < 0).any():
+                eta = np.where(direction < 0, piece.quantile(special.ndtr(-scores)), eta)
+            found.append(_solve(piece, [eta], weights, tail, near))
+        return np.stack(found)
+
+    nodes = len(forecast.source.cloud[1]) if len(forecast.center) > 1 else 80
+    return forecast.in_pieces(max(nodes, forecast.node_count(3)), work)
+
+
+def _crowded(score: float, finest: float, reach: float) -> tuple[Array, Array]:
+    """A rule for a standard Normal whose nodes crowd around `score`."""
+    first, last = np.arcsinh((np.array([-reach, reach]) - score) / finest)
+    steps = np.arange(first, last, 0.22)
+    scores = score + finest * np.sinh(steps)
+    weights = np.cosh(steps) * np.exp(-(scores**2) / 2)
+    return scores, weights / weights.sum()
+
+
+def _solve(forecast: Forecast, eta: list[Array], weights: Array, tail: float, near: Array) -> Array:
+    family, size = forecast.family, forecast.size
+    shares = np.broadcast_to(weights[:, None], eta[0].shape)
+    if forecast.source.restricted:
+        valid = ~np.isnan(family.mean(eta))
+        shares = shares * valid / (weights @ valid)
+        eta = [np.where(valid, eta[0], forecast.center[0]), *eta[1:]]
+    per_count = family.on_mean_scale(np.ones(forecast.n_rows), size)
+    center = family.mean(forecast.center)
+    noise = family.spread(forecast.center, size)
+    mixture = Mixture(family, eta, shares, size)
+    return mixture.quantile(tail, center / per_count, near / per_count, noise / per_count)
+
+
+def _logs(forecast: Forecast, eta: list[Array]) -> Array:
+    found = forecast.family.log_density(forecast.y, eta, forecast.size)
+    return np.where(np.isnan(found), -np.inf, found)
+
+
+def _cloud_log_density(forecast: Forecast) -> Array:
+    points, weights = forecast.source.cloud
+
+    def work(piece: Forecast) -> Array:
+        terms = _logs(piece, piece.at(points)) + np.log(weights)[:, None]
+        total = special.logsumexp(terms, axis=0)
+        effective = 1 / np.exp(2 * (terms - total)).sum(axis=0)
+        return np.stack([total, effective < _FEW_POINTS])
+
+    return forecast.in_pieces(len(weights) * len(forecast.center), work)
+
+
+def _line_log_density(forecast: Forecast) -> Array:
+    """Integrate over the first predictor's Normal score, with the others at their means."""
+    steps = np.arange(-17, 17.1, 0.25)[:, None]
+    offsets, widths = 1e-6 * np.sinh(steps), 0.25e-6 * np.cosh(steps)
+
+    def work(piece: Forecast) -> Array:
+        table = piece.quantile(special.ndtr(_TABLE_SCORES))
+
+        def integrand(scores: Array) -> Array:
+            return _logs(piece, [_read_table(table, scores), *piece.center[1:]]) - scores**2 / 2
+
+        peak = np.zeros((1, piece.n_rows))
+        for reach in 512 / 8.0 ** np.arange(10):
+            scores = peak + reach * np.linspace(-1, 1, 17)[:, None]
+            peak = np.take_along_axis(scores, integrand(scores).argmax(axis=0)[None], axis=0)
+        return special.logsumexp(integrand(peak + offsets), 0, widths) - np.log(2 * np.pi) / 2
+
+    return forecast.in_pieces(max(len(steps), forecast.node_count(3)), work)
+
+
+def _read_table(table: Array, scores: Array) -> Array:
+    """The predictor at Normal scores: interpolated, and extended along the last unit's slope."""
+    first, last, count = _TABLE_SCORES[0], _TABLE_SCORES[-1], len(_TABLE_SCORES)
+    per_unit = round((count - 1) / (last - first))
+    position = (scores.clip(first, last) - first) * per_unit
+    cell = np.minimum(position.astype(int), count - 2)
+    low, high = (np.take_along_axis(table, cell + step, axis=0) for step in (0, 1))
+    below = np.minimum(scores - first, 0) * (table[per_unit] - table[0])
+    above = np.maximum(scores - last, 0) * (table[-1] - table[-1 - per_unit])
+    return low + (position - cell) * (high - low) + below + above

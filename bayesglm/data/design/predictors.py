@@ -1,0 +1,110 @@
+"""The linear map from the parameter vector to each row's K predictors, and its transposes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesglm.arrays import Array
+from bayesglm.data.design.matrix import Matrix, Ones
+from bayesglm.data.design.rows import Block
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where each of a family's predictors finds its coefficients in the parameter vector.
+
+    Attributes
+    ----------
+    designs : tuple of int or None
+        For each predictor, the design that it uses; None for a value that all rows share.
+    places : tuple of slice
+        For each predictor, its stretch of the parameter vector. They follow one another from 0.
+    """
+
+    designs: tuple[int | None, ...]
+    places: tuple[slice, ...]
+
+    @property
+    def size(self) -> int:
+        """The number of parameters that the likelihood depends on."""
+        return self.places[-1].stop
+
+    def predictors(self, block: Block) -> Predictors:
+        """The predictors of a block's rows."""
+        shared = Ones(block.n_rows)
+        matrices = tuple(shared if at is None else block.matrices[at] for at in self.designs)
+        return Predictors(matrices, self.places, block.observed.offset)
+
+
+@dataclass(frozen=True, eq=False)
+class Predictors:
+    """K linear functions of the parameter vector for each of n rows."""
+
+    matrices: tuple[Matrix, ...]
+    places: tuple[slice | Array, ...]
+    offset: Array | None = None
+
+    @property
+    def n_rows(self) -> int:
+        """The number of rows."""
+        return self.matrices[0].shape[0]
+
+    def at(self, theta: Array) -> list[Array]:
+        """The predictors at one parameter vector, or at each of a batch."""
+        eta = self.along(theta)
+        if self.offset is not None:
+            eta[0] = eta[0] + self.offset
+        return eta
+
+    def along(self, step: Array) -> list[Array]:
+        """How the predictors change with a step in the parameters."""
+        return [matrix.dot(step[..., place]) for matrix, place in self._pairs()]
+
+    def pull(self, slopes: Sequence[Array], shape: tuple[int, ...]) -> Array:
+        """Turn each row's gradient into the total gradient, of the given shape."""
+        total = np.zeros(shape)
+        for (matrix, place), slope in zip(self._pairs(), slopes, strict=True):
+            total[..., place] += matrix.pull(_filled(slope, (*shape[:-1], self.n_rows)))
+        return total
+
+    def precision(self, hessians: Sequence[Sequence[Array]] | Array, size: int) -> Array:
+        """Turn each row's Hessian into minus the total Hessian."""
+        first = self.places[0]
+        if len(self.places) == 1 and isinstance(first, slice) and first == slice(0, size):
+            return self.matrices[0].gram(_filled(-hessians[0][0], (self.n_rows,)))
+        total = np.zeros((size, size))
+        for a, (matrix, place) in enumerate(self._pairs()):
+            total[_square(place, place)] += matrix.gram(_filled(-hessians[a][a], (self.n_rows,)))
+            for b, (other, other_place) in enumerate(self._pairs()[:a]):
+                weights = _filled(hessians[a][b], (self.n_rows,))
+                same = other is matrix
+                between = matrix.gram(weights) if same else other.cross(weights, matrix)
+                total[_square(other_place, place)] -= between
+                total[_square(place, other_place)] -= between.T
+        return total
+
+    def covariances(self, covariance: Array) -> Array:
+        """The n x K x K covariances of each row's predictors."""
+        pairs = self._pairs()
+        found = np.empty((self.n_rows, len(pairs), len(pairs)))
+        for a, (matrix, place) in enumerate(pairs):
+            for b, (other, other_place) in enumerate(pairs[: a + 1]):
+                middle = covariance[_square(other_place, place)]
+                found[:, a, b] = found[:, b, a] = other.paired(middle, matrix)
+        return found
+
+    def _pairs(self) -> list[tuple[Matrix, slice | Array]]:
+        return list(zip(self.matrices, self.places, strict=True))
+
+
+def _filled(values: Array, shape: tuple[int, ...]) -> Array:
+    return values if np.shape(values) == shape else np.broadcast_to(values, shape).copy()
+
+
+def _square(rows: slice | Array, columns: slice | Array) -> tuple[slice | Array, slice | Array]:
+    if isinstance(rows, slice) or isinstance(columns, slice):
+        return rows, columns
+    return rows[:, None], columns

@@ -1,0 +1,267 @@
+"""The basis functions behind `s`, `gp` and `rbf`. Each maps d x m inputs to k x m columns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesglm.arrays import Array
+from bayesglm.data.formula.transforms import basis_size, numeric
+
+_MOST_POINTS = 2000
+_KNOTS = 20
+# Each kernel's Matern order, and the frequency, times the length scale, that a basis must reach.
+KERNELS = {
+    "squared_exponential": (None, 6.0),
+    "matern52": (2.5, 20.0),
+    "matern32": (1.5, 40.0),
+    "matern12": (0.5, 100.0),
+}
+# By number of inputs: how many waves, and the room between the domain and their zeros, in spans.
+_WAVES: dict[int, tuple[float, float]] = {1: (64, 0.6), 2: (144, 0.4), 3: (256, 0.25)}
+_MOST_CHOSEN_WAVES = 400
+
+
+@dataclass(frozen=True, eq=False)
+class Smooth:
+    """Natural cubic splines: a line, then curves that are orthogonal on the data.
+
+    Each curve has the same integrated squared second derivative, and their squares add up to one
+    on average. Independent coefficients of sd tau therefore give a wiggle of typical size tau.
+
+    Attributes
+    ----------
+    knots : ndarray
+    values, bends : ndarray
+        Each function and its second derivative at the knots.
+    """
+
+    knots: Array
+    values: Array
+    bends: Array
+
+    @classmethod
+    def learn(cls, x: Array, k: Any = None) -> Smooth:
+        """Place `k` knots at quantiles of the distinct values."""
+        distinct = np.unique(x)
+        count = min(_KNOTS, len(distinct)) if k is None else basis_size("k", k, 1, least=3)
+        if len(distinct) < max(count, 3):
+            cure = "Lower k." if len(distinct) > 2 else "Use it as a plain term."
+            raise ValueError(f"its input has only {len(distinct)} distinct value(s). {cure}")
+        knots = np.quantile(distinct, np.linspace(0, 1, count))
+        gaps = np.diff(knots)
+        roughness = np.diag(gaps[:-1] + gaps[1:]) / 3
+        roughness += (np.diag(gaps[1:-1], 1) + np.diag(gaps[1:-1], -1)) / 6
+        inner = np.linalg.inv(np.linalg.cholesky(roughness))
+        slopes = np.pad((inner @ roughness).cumsum(axis=1), [(0, 0), (1, 0)])
+        values = np.pad((slopes * gaps).cumsum(axis=1), [(0, 0), (1, 0)])
+        bends = np.pad(inner, [(0, 0), (1, 1)])
+
+        points = np.quantile(distinct, np.linspace(0, 1, min(len(distinct), _MOST_POINTS)))
+        line, at_knots = ((each - points.mean()) / points.std() for each in (points, knots))
+        curves = cls(knots, values, bends).at(points[None])
+        values = values - curves.mean(axis=1)[:, None]
+        values -= np.outer(curves @ line / len(points), at_knots)
+        curves = cls(knots, values, bends).at(points[None]) / np.sqrt(len(points))
+        axes, sizes, _ = np.linalg.svd(curves, full_matrices=False)
+        turn = axes.T * np.copysign(1 / np.linalg.norm(sizes), axes.T @ values[:, -1])[:, None]
+        return cls(
+            knots, np.vstack([at_knots, turn @ values]), np.vstack([0 * knots, turn @ bends])
+        )
+
+    @property
+    def width(self) -> int:
+        """The number of functions."""
+        return len(self.values)
+
+    def at(self, x: Array) -> Array:
+        """The functions, which are straight beyond the outer knots."""
+        left = (np.searchsorted(self.knots, x[0]) - 1).clip(0, len(self.knots) - 2)
+        gap = np.diff(self.knots)[left]
+        along = (x[0] - self.knots[left]) / gap
+        found = np.zeros((self.width, len(left)))
+        for knot, share in (left, 1 - along), (left + 1, along):
+            found += self.values[:, knot] * share
+            found += self.bends[:, knot] * ((share.clip(0, 1) ** 3 - share) * gap**2 / 6)
+        return found
+
+
+@dataclass(frozen=True, eq=False)
+class Waves:
+    """Products of sines that vanish on a box around the domain (Solin and Sarkka's basis).
+
+    With the kernel's spectral density as their variances, they add up to a Gaussian process.
+
+    Attributes
+    ----------
+    domain, box : ndarray
+        The d lower ends, then the d upper ends.
+    orders : ndarray
+        k x d numbers of half waves.
+    spans : ndarray
+        The range of each input in the data.
+    kernel : str
+    amplitude : float or None
+    length_scale : ndarray or None
+        The values that the formula fixes.
+    """
+
+    domain: Array
+    box: Array
+    orders: Array
+    spans: Array
+    kernel: str
+    amplitude: float | None
+    length_scale: Array | None
+
+    @classmethod
+    def learn(
+        cls,
+        x: Array,
+        kernel: Any = "squared_exponential",
+        amplitude: Any = None,
+        length_scale: Any = None,
+        domain: Any = None,
+        k: Any = None,
+    ) -> Waves:
+        """Choose the box and the slowest `k` waves in it."""
+        if not isinstance(kernel, str) or kernel not in KERNELS:
+            raise ValueError(f"kernel must be one of {', '.join(map(repr, KERNELS))}.")
+        spans, inputs = _spans(x), len(x)
+        domain = _domain(x, domain)
+        count, room = _WAVES[inputs]
+        if amplitude is not None:
+            amplitude = float(_positive("amplitude", amplitude, 1)[0])
+        if length_scale is None:
+            units, margin = spans, room * spans
+            count *= float(
+                np.prod((np.ptp(domain, axis=0) + 2 * margin) / (1.2 + 2 * room) / spans)
+            )
+        else:
+            units = length_scale = _positive("length_scale", length_scale, inputs)
+            margin = 3 * length_scale
+            reach = KERNELS[kernel][1] * (np.ptp(domain, axis=0) + 2 * margin) / units / np.pi
+            count = reach.prod() * (1, np.pi / 4, np.pi / 6)[inputs - 1]
+        count = min(max(count, 16), _MOST_CHOSEN_WAVES)
+        k = round(count) if k is None else basis_size("k", k, 1, least=2)
+        box = domain + np.array([-margin, margin])
+        orders = _slowest(units / np.ptp(box, axis=0), k)
+        return cls(domain, box, orders, spans, kernel, amplitude, length_scale)
+
+    @property
+    def width(self) -> int:
+        """The number of functions."""
+        return len(self.orders)
+
+    @property
+    def frequencies(self) -> Array:
+        """The k x d angular frequencies."""
+        return np.pi * self.orders / np.ptp(self.box, axis=0)
+
+    @property
+    def height(self) -> float:
+        """What makes a wave's square integrate to one over the box."""
+        return float(np.sqrt(2 / np.ptp(self.box, axis=0)).prod())
+
+    def at(self, x: Array) -> Array:
+        """The waves, with peaks of one."""
+        found = np.ones((self.width, x.shape[1]))
+        for values, orders, (low, high) in zip(x, self.orders.T, self.box.T, strict=True):
+            angles = np.outer(np.arange(orders.max() + 1), np.pi * (values - low) / (high - low))
+            found *= np.sin(angles)[orders]
+        return found
+
+
+@dataclass(frozen=True, eq=False)
+class Bumps:
+    """Gaussian basis functions, exp(-|(x - center) / widths|^2 / 2), at k x d `centers`."""
+
+    centers: Array
+    widths: Array
+
+    @classmethod
+    def learn(cls, x: Array, centers: Any = None, width: Any = None, k: Any = None) -> Bumps:
+        """Spread the centres over the data, about one width apart, unless they are given."""
+        spans, inputs = _spans(x), len(x)
+        if centers is not None:
+            centers = numeric(centers)
+            centers = centers[:, None] if centers.ndim == 1 and inputs == 1 else centers
+            if centers.shape[1:] != (inputs,) or not np.isfinite(centers).all() or k is not None:
+                raise ValueError(f"centers must list points of {inputs} number(s), without k=.")
+            basis_size("the number of centers", len(centers), 1)
+        else:
+            count = (10 if inputs == 1 else 30) if k is None else basis_size("k", k, 1, least=2)
+            centers = _spread_out(x, spans, count)
+        if width is not None:
+            return cls(centers, _positive("width", width, inputs))
+        scaled = centers / spans
+        apart = np.array([np.linalg.norm(scaled - each, axis=1) for each in scaled])
+        return cls(centers, spans * np.where(apart > 0, apart, inputs**0.5).min(axis=1).mean())
+
+    @property
+    def width(self) -> int:
+        """The number of functions."""
+        return len(self.centers)
+
+    def at(self, x: Array) -> Array:
+        """The bumps, with peaks of one."""
+        squares = np.zeros((self.width, x.shape[1]))
+        for values, centers, width in zip(x, self.centers.T, self.widths, strict=True):
+            squares += ((values - centers[:, None]) / width) ** 2
+        return np.exp(-squares / 2)
+
+
+def _spans(x: Array) -> Array:
+    spans = np.ptp(x, axis=1)
+    if not spans.all():
+        raise ValueError("an input is constant.")
+    return spans
+
+
+def _positive(name: str, given: Any, count: int) -> Array:
+    values = np.asarray(given)
+    usable = values.dtype.kind in "fiu" and values.shape in ((), (count,))
+    if not usable or not (np.isfinite(values) & (values > 0)).all():
+        raise ValueError(f"{name} must be a positive number{', or one per input' * (count > 1)}.")
+    return values * np.ones(count)
+
+
+def _domain(x: Array, given: Any) -> Array:
+    low, high = x.min(axis=1), x.max(axis=1)
+    if given is None:
+        return np.array([low - (high - low) / 10, high + (high - low) / 10])
+    domain = np.atleast_2d(numeric(given)).T
+    if domain.shape != (2, len(x)) or not np.isfinite(domain).all():
+        raise ValueError("domain must be a (low, high) pair for each input.")
+    if (domain[0] > low).any() or (domain[1] < high).any():
+        ranges = ", ".join(f"{a:g} to {b:g}" for a, b in zip(low, high, strict=True))
+        raise ValueError(f"domain must cover the data, which run from {ranges}.")
+    return domain
+
+
+def _slowest(steps: Array, count: int) -> Array:
+    """The `count` tuples of whole numbers from 1 up that are shortest in units of `steps`."""
+    orders = np.empty((1, 0), int)
+    for axis in range(len(steps)):
+        further = np.arange(1, count + 1)
+        orders = np.c_[orders.repeat(len(further), axis=0), np.tile(further, len(orders))]
+        # Rounding settles ties the same way in any units.
+        lengths = ((orders * steps[: axis + 1] / steps.max()) ** 2).sum(axis=1).round(9)
+        orders = orders[np.argsort(lengths, kind="stable")[:count]]
+    return orders
+
+
+def _spread_out(x: Array, spans: Array, count: int) -> Array:
+    """An even grid for one input; for more, each next point is the farthest from the others."""
+    if len(x) == 1:
+        return np.linspace(x.min(), x.max(), count)[:, None]
+    points = np.unique(x.T, axis=0)
+    points = points[:: -(-len(points) // (10 * _MOST_POINTS))]
+    scaled = (points - points.mean(axis=0)) / spans
+    chosen, distances = [(scaled**2).sum(axis=1).argmin()], np.full(len(points), np.inf)
+    for _ in range(min(count, len(points)) - 1):
+        distances = np.minimum(distances, ((scaled - scaled[chosen[-1]]) ** 2).sum(axis=1))
+        chosen.append(distances.round(12).argmax())
+    return points[chosen]

@@ -1,0 +1,237 @@
+"""From terms to columns. patsy decides which contrasts a term needs, and their order and names."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import patsy
+from patsy.contrasts import code_contrast_matrix
+from patsy.redundancy import pick_contrasts_for_term
+
+from bayesglm.arrays import Array
+from bayesglm.data.design.base import Columns
+from bayesglm.data.design.parts import Contrasts, Indicators, Numbers, Part
+from bayesglm.data.design.products import Product, ProductDesign
+from bayesglm.data.formula.expression import Expression
+from bayesglm.data.formula.factors import Learned, Values
+from bayesglm.data.formula.limits import MAX_COLUMNS, MAX_CONTRAST_LEVELS, MAX_FACTORS_IN_TERM
+from bayesglm.data.formula.parser import Term
+from bayesglm.data.formula.pooled import Pooled
+from bayesglm.data.formula.pools import Curve, Groups
+from bayesglm.errors import DataError, FormulaError
+from bayesglm.phrases import brief, listing
+
+# Indicators are kept sparse from this many columns, once they would fill this many cells.
+_SPARSE_COLUMNS = 30
+_SPARSE_CELLS = 100_000
+
+
+class Piece(NamedTuple):
+    """How one factor enters a product.
+
+    `contrast` is None for numbers, the column of each level (-1 for none) for indicators, and
+    otherwise a matrix with one row per level.
+    """
+
+    expression: Expression
+    suffixes: tuple[str, ...]
+    contrast: Array | None = None
+
+    @property
+    def is_indicators(self) -> bool:
+        """Whether each row has a single one, or none."""
+        return self.contrast is not None and self.contrast.ndim == 1
+
+    def part(self, values: Values) -> Part:
+        """The piece, for rows with these values."""
+        if isinstance(values, Numbers):
+            return values
+        assert self.contrast is not None
+        if self.is_indicators:
+            return Indicators(values, self.contrast, len(self.suffixes))
+        return Contrasts(values, self.contrast)
+
+
+@dataclass(frozen=True, eq=False)
+class Coding:
+    """The recipe for a design. `sparse` is fixed with it, since sparse columns are not centred."""
+
+    columns: Columns
+    products: tuple[tuple[Piece, ...], ...]
+    sparse: tuple[bool, ...]
+    variables: Mapping[str, tuple[Any, ...]]
+    curves: tuple[Curve, ...] = ()
+    groups: tuple[Groups, ...] = ()
+    sparse_groups: bool = False
+
+    def design(self, values: Mapping[Expression, Values], n_rows: int) -> ProductDesign:
+        """The design of rows whose factors have these values."""
+        products = (
+            Product(tuple(piece.part(values[piece.expression]) for piece in pieces), is_sparse)
+            for pieces, is_sparse in zip(self.products, self.sparse, strict=True)
+        )
+        curves = (curve.product(values) for curve in self.curves)
+        groups = [each.products(values, self.sparse_groups) for each in self.groups]
+        seen, spare = ([pair[at] for pair in groups] for at in range(2))
+        return ProductDesign(self.columns, n_rows, (*products, *curves, *seen, *spare))
+
+
+def learn_coding(
+    terms: Sequence[Term],
+    pooled: Sequence[Pooled],
+    learned: Mapping[Expression, Learned],
+    n_rows: int,
+    frequency: Array | None,
+) -> Coding:
+    """Choose the columns of each term."""
+    plan = _plan(terms, learned)
+    curves = tuple(Curve.learn(term, learned) for term in pooled if term.kind != "group")
+    groups = tuple(
+        Groups.learn(term, learned, frequency) for term in pooled if term.kind == "group"
+    )
+    added = {each.name: each.names for each in curves} | {each.name: each.names for each in groups}
+    _check_size(plan, learned, {name: len(own) for name, own in added.items()})
+    names: list[str] = []
+    places, variables, products, sparse = {}, {}, [], []
+    for term, subterms in plan.items():
+        start = len(names)
+        for subterm in subterms:
+            pieces = tuple(_piece(learned[factor], full) for factor, full in subterm.items())
+            names += _column_names(pieces)
+            products.append(pieces)
+            width = math.prod(len(piece.suffixes) for piece in pieces if piece.is_indicators)
+            sparse.append(_is_sparse(width, n_rows))
+        places[_name(term)] = slice(start, len(names))
+        variables[_name(term)] = tuple(dict.fromkeys(c for part in term for c in part.columns))
+    for name, own in added.items():
+        places[name] = slice(len(names), len(names) + len(own))
+        names += own
+    variables |= {term.name: term.columns for term in pooled}
+    pools = {curve.name: curve.pool(places[curve.name].start) for curve in curves}
+    for each in groups:
+        pools[each.name] = each.pool(places[each.name].start, len(names))
+        names.append(f"{each.name}.new")
+    if len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        raise DataError(f"Several columns would be named {listing(repeated)}. Rename the levels.")
+    columns = Columns(tuple(names), places, 0 if () in plan else None, pools)
+    thin = _is_sparse(sum(len(each.levels) for each in groups), n_rows)
+    return Coding(columns, tuple(products), tuple(sparse), variables, curves, groups, thin)
+
+
+def _is_sparse(width: int, n_rows: int) -> bool:
+    return width >= _SPARSE_COLUMNS and width * n_rows >= _SPARSE_CELLS
+
+
+def _plan(
+    terms: Sequence[Term], learned: Mapping[Expression, Learned]
+) -> dict[Term, list[dict[Expression, bool]]]:
+    """For each term in column order, its products: their factors, and which have full rank."""
+    numeric = {factor for factor, found in learned.items() if found.factor.levels is None}
+    groups: dict[frozenset[Expression], list[Term]] = {frozenset(): []}
+    for term in terms:
+        if sum(factor not in numeric for factor in term) > MAX_FACTORS_IN_TERM:
+            raise FormulaError(
+                f"The term {_name(term)!r} crosses more than the limit of {MAX_FACTORS_IN_TERM} "
+                "categorical factors."
+            )
+        groups.setdefault(frozenset(numeric.intersection(term)), []).append(term)
+    plan = {}
+    for group in groups.values():
+        spanned: set[Any] = set()
+        for term in sorted(group, key=len):
+            plan[term] = [
+                {part: ranks.get(part, True) for part in term if part in ranks or part in numeric}
+                for ranks in pick_contrasts_for_term(patsy.Term(term), numeric, spanned)
+            ]
+    return plan
+
+
+def _check_size(
+    plan: Mapping[Term, list[dict[Expression, bool]]],
+    learned: Mapping[Expression, Learned],
+    pooled: Mapping[str, int],
+) -> None:
+    def width(expression: Expression, full: bool) -> int:
+        factor = learned[expression].factor
+        return factor.width if factor.levels is None else len(factor.levels) - (not full)
+
+    widths = dict(pooled) | {
+        _name(term): sum(math.prod(map(width, subterm, subterm.values())) for subterm in subterms)
+        for term, subterms in plan.items()
+    }
+    if (total := sum(widths.values())) > MAX_COLUMNS:
+        widest = max(widths, key=widths.__getitem__)
+        raise FormulaError(
+            f"The design would have {total:,} columns, {widths[widest]:,} of them from "
+            f"{brief(widest)!r}; the limit is {MAX_COLUMNS:,}. Drop terms or merge levels."
+        )
+
+
+def _piece(learned: Learned, full: bool) -> Piece:
+    factor, _, contrast = learned
+    if factor.levels is None:
+        numbered = tuple(f"[{at}]" for at in range(factor.width))
+        return Piece(factor.expression, numbered if factor.width > 1 else ("",))
+    if contrast is None or contrast is patsy.Treatment or type(contrast) is patsy.Treatment:
+        reference = getattr(contrast, "reference", None)
+        return _treatment(factor.expression, factor.levels, reference, full)
+    if len(factor.levels) > MAX_CONTRAST_LEVELS:
+        raise FormulaError(
+            f"{factor.name!r} has {len(factor.levels):,} levels; the limit for a contrast other "
+            f"than Treatment is {MAX_CONTRAST_LEVELS:,}."
+        )
+    try:
+        with np.errstate(all="ignore"):
+            coded = code_contrast_matrix(full, factor.levels, contrast)
+        matrix = np.array(coded.matrix, dtype=np.float64)
+        if len(matrix) != len(factor.levels) or not np.isfinite(matrix).all():
+            raise ValueError("it needs one row of finite numbers per level")
+    except Exception as error:
+        raise FormulaError(
+            f"The contrast of {factor.name!r} does not suit its levels, {listing(factor.levels)}: "
+            f"{error}."
+        ) from error
+    return Piece(factor.expression, tuple(coded.column_suffixes), matrix)
+
+
+def _treatment(
+    expression: Expression, levels: tuple[Any, ...], reference: Any, full: bool
+) -> Piece:
+    """patsy's Treatment, without its matrix of levels by levels."""
+    labels = [level if isinstance(level, str) else repr(level) for level in levels]
+    columns = np.arange(len(levels), dtype=np.int32)
+    if full:
+        return Piece(expression, tuple(f"[{label}]" for label in labels), columns)
+    if reference is None:
+        omitted = 0
+    elif np.ndim(reference) == 0 and reference in levels:
+        omitted = levels.index(reference)
+    elif isinstance(reference, int) and -len(levels) <= reference < len(levels):
+        omitted = reference % len(levels)
+    else:
+        raise FormulaError(
+            f"The reference {reference!r} of {expression.name!r} is not among its levels, "
+            f"{listing(levels)}."
+        )
+    columns[omitted:] -= 1
+    columns[omitted] = -1
+    del labels[omitted]
+    return Piece(expression, tuple(f"[T.{label}]" for label in labels), columns)
+
+
+def _column_names(pieces: Sequence[Piece]) -> list[str]:
+    names = [""]
+    for piece in pieces:
+        own = [piece.expression.name + suffix for suffix in piece.suffixes]
+        names = [f"{earlier}:{name}" if earlier else name for name in own for earlier in names]
+    return names if pieces else ["Intercept"]
+
+
+def _name(term: Term) -> str:
+    return ":".join(factor.name for factor in term) or "Intercept"

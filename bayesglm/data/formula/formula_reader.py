@@ -1,0 +1,186 @@
+"""Read a table through a formula, the same way for fitting and for prediction."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from bayesglm.data.design.base import Columns
+from bayesglm.data.design.parts import Numbers
+from bayesglm.data.formula import vectors
+from bayesglm.data.formula.coding import Coding, learn_coding
+from bayesglm.data.formula.complete import CompleteRows, complete_rows
+from bayesglm.data.formula.expression import Expression
+from bayesglm.data.formula.factors import Factor, Values, learn_factor
+from bayesglm.data.formula.frames import Frame, as_frame
+from bayesglm.data.formula.kinds import Kind
+from bayesglm.data.formula.response import join_response
+from bayesglm.data.formula.scope import Scope
+from bayesglm.data.formula.sides import Formula, parse_dispersion, parse_formula
+from bayesglm.data.formula.table import Reader, Table
+from bayesglm.data.formula.transforms import Transform
+from bayesglm.data.formula.variables import Variable, read_variable
+from bayesglm.errors import FormulaError
+
+
+@dataclass(frozen=True, eq=False)
+class FormulaReader(Reader):
+    """A formula with the kinds, levels, knots and codings that the training data gave it."""
+
+    formula: str
+    dispersion_formula: str | None
+    sources: Mapping[str, str | None]
+    kinds: Mapping[Hashable, Kind]
+    response: tuple[Factor, ...]
+    predictors: tuple[Factor, ...]
+    codings: tuple[Coding, ...]
+
+    @property
+    def columns(self) -> tuple[Columns, ...]:
+        return tuple(coding.columns for coding in self.codings)
+
+    @property
+    def variables(self) -> Mapping[str, tuple[str, ...]]:
+        return {term: names for coding in self.codings for term, names in coding.variables.items()}
+
+    def read(
+        self,
+        new: Any,
+        *,
+        response: bool = False,
+        weights: bool = False,
+        offset: Any = None,
+        exposure: Any = None,
+    ) -> Table:
+        frame = as_frame(new)
+        given = vectors.for_new_data(self.sources, frame, weights, offset=offset, exposure=exposure)
+        return self._read(frame, given, self.response if response else ())
+
+    def read_training(self, data: Any) -> Table:
+        """Read part of the training data, leaving the frequency weights for the caller to check."""
+        return self._read(as_frame(data), self.sources, self.response, unchecked="freq_weights")
+
+    def _read(
+        self,
+        frame: Frame,
+        given: Mapping[str, Any],
+        outcomes: tuple[Factor, ...],
+        unchecked: str | None = None,
+    ) -> Table:
+        raw = _read_columns(frame, (factor.expression for factor in outcomes + self.predictors))
+        alike = {name: self.kinds[name].conform(name, variable) for name, variable in raw.items()}
+        rows = complete_rows(vectors.gather(given, frame) | alike, frame.index)
+        values = {factor.expression: factor.read(rows) for factor in self.predictors}
+        given = {role: value for role, value in given.items() if role != unchecked}
+        return self.table(rows, given, values, [factor.read(rows) for factor in outcomes])
+
+    def table(
+        self,
+        rows: CompleteRows,
+        given: Mapping[str, Any],
+        values: Mapping[Expression, Values],
+        outcomes: list[Values],
+    ) -> Table:
+        """The table of rows whose factors have been evaluated."""
+        designs = tuple(coding.design(values, len(rows.index)) for coding in self.codings)
+        response = join_response(self.response, outcomes, rows.index) if outcomes else None
+        offsets = []
+        for expression, found in values.items():
+            if expression.is_offset:
+                if not isinstance(found, Numbers) or found.width > 1:
+                    raise FormulaError(f"{expression.name} must give one number for each row.")
+                offsets.append(found.floats())
+        return Table.assemble(designs, response, rows, given, offsets)
+
+
+def read_formula(
+    formula: str,
+    data: Any,
+    *,
+    dispersion_formula: str | None = None,
+    offset: Any = None,
+    exposure: Any = None,
+    freq_weights: Any = None,
+    var_weights: Any = None,
+    missing: str = "drop",
+    scope: Mapping[str, Any] | None = None,
+) -> tuple[Reader, Table]:
+    """Read training data through a formula.
+
+    Parameters
+    ----------
+    formula : str
+    data : DataFrame, polars DataFrame, Arrow table or dict of columns
+    dispersion_formula : str, optional
+        A right-hand side, which gives a second design.
+    offset, exposure, freq_weights, var_weights : str or array_like, optional
+        A column's name, or one value per row.
+    missing : {"drop", "raise"}
+    scope : mapping, optional
+        Where the formula finds functions, modules and constants.
+
+    Returns
+    -------
+    Reader
+        Reads new data the same way.
+    Table
+        The training data.
+    """
+    if isinstance(data, str) and not isinstance(formula, str):
+        raise FormulaError("The formula comes first, then the data.")
+    frame = as_frame(data)
+    given = vectors.by_role(offset, exposure, freq_weights, var_weights)
+    names = Scope(frame.counts, len(frame.index), {} if scope is None else scope)
+    parsed = parse_sides(formula, dispersion_formula, names, vectors.sources(given))
+    return learn_formula((formula, dispersion_formula), parsed, frame, given, missing, {})
+
+
+def parse_sides(
+    formula: str, dispersion_formula: str | None, names: Scope, sources: Mapping[str, str | None]
+) -> list[Formula]:
+    """The mean's formula, then the dispersion's if there is one."""
+    mean = parse_formula(formula, names, sources.values())
+    if dispersion_formula is None:
+        return [mean]
+    return [mean, parse_dispersion(dispersion_formula, names, mean.response, sources.values())]
+
+
+def learn_formula(
+    texts: tuple[str, str | None],
+    parsed: Sequence[Formula],
+    frame: Frame,
+    given: Mapping[str, Any],
+    missing: str,
+    known: Mapping[Expression, tuple[Transform, ...]],
+) -> tuple[FormulaReader, Table]:
+    """Learn the levels, codings and whichever transforms are not `known` from these rows."""
+    mean, sources = parsed[0], vectors.sources(given)
+    expressions = list(dict.fromkeys(each for side in parsed for each in side.expressions))
+
+    raw = _read_columns(frame, [*mean.response, *expressions])
+    rows = complete_rows(raw | vectors.gather(given, frame), frame.index, str(missing))
+    outcomes = [learn_factor(part, rows, True, known.get(part, ())) for part in mean.response]
+    learned = {each: learn_factor(each, rows, known=known.get(each, ())) for each in expressions}
+    weights = {
+        "freq_weights": given["freq_weights"] if any(side.pooled for side in parsed) else None
+    }
+    frequency = vectors.checked(weights, rows).get("freq_weights")
+    reader = FormulaReader(
+        *texts,
+        sources,
+        {name: Kind.of(variable) for name, variable in raw.items()},
+        tuple(found.factor for found in outcomes),
+        tuple(found.factor for found in learned.values()),
+        tuple(
+            learn_coding(side.terms, side.pooled, learned, len(rows.index), frequency)
+            for side in parsed
+        ),
+    )
+    values = {expression: found.values for expression, found in learned.items()}
+    return reader, reader.table(rows, given, values, [found.values for found in outcomes])
+
+
+def _read_columns(frame: Frame, expressions: Iterable[Expression]) -> dict[Hashable, Variable]:
+    names = dict.fromkeys(name for expression in expressions for name in expression.columns)
+    return {name: read_variable(name, frame.column(name)) for name in names}

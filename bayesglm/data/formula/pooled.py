@@ -1,0 +1,120 @@
+"""Terms whose coefficients share an unknown scale, as written: `(1 | g)`, `s`, `gp` and `rbf`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from bayesglm.data.formula.expression import Expression, Grouping
+from bayesglm.data.formula.names import constant, resolve
+from bayesglm.data.formula.scope import Scope
+from bayesglm.data.formula.tokens import Token, depths, spelling
+from bayesglm.errors import FormulaError
+from bayesglm.phrases import brief, listing
+
+# Each curve's options, and the most inputs that it takes.
+_CURVES = {
+    "s": (("k", "by"), 1),
+    "gp": (("kernel", "amplitude", "length_scale", "domain", "k", "by"), 3),
+    "rbf": (("centers", "width", "k", "by"), 100),
+}
+
+
+@dataclass(frozen=True)
+class Pooled(Expression):
+    """A whole term. It is never evaluated itself; its `inputs` and `by` are.
+
+    Attributes
+    ----------
+    kind : {"group", "s", "gp", "rbf"}
+    inputs : tuple of Expression
+        A curve's arguments, or the factors of a varying slope.
+    by : tuple of Expression
+        The factors for each of whose levels there is an effect or a curve.
+    options : mapping
+    """
+
+    kind: str = field(compare=False, default="group")
+    inputs: tuple[Expression, ...] = field(compare=False, default=())
+    by: tuple[Expression, ...] = field(compare=False, default=())
+    options: Mapping[str, Any] = field(compare=False, default_factory=dict)
+
+
+def group_terms(
+    written: str,
+    effects: Sequence[tuple[Expression, ...]],
+    groupings: Iterable[tuple[Expression, ...]],
+    independent: bool,
+) -> Iterator[Pooled]:
+    """One term for each effect (the empty one is the intercept) and each grouping."""
+    groupings = list(groupings)
+    factors = [factor for term in (*effects, *groupings) for factor in term]
+    if not effects or not groupings or any(isinstance(f, Pooled) or f.is_offset for f in factors):
+        raise FormulaError(
+            f"{written!r} is not a group term. Write (1 | g) for an intercept per level of g, "
+            "(0 + x | g) for a slope, or (x || g) for both."
+        )
+    if len(effects) > 1 and not independent:
+        raise FormulaError(
+            f"{written!r} asks for correlated group effects, which are not supported. Write "
+            f"{written.replace('|', '||')} for independent ones."
+        )
+    for grouping in groupings:
+        by = tuple(Grouping(**vars(factor)) for factor in grouping)
+        for effect in effects:
+            left = "0 + " + ":".join(factor.name for factor in effect) if effect else "1"
+            name = f"({left} | {':'.join(factor.name for factor in by)})"
+            code = str([sorted(factor.code for factor in side) for side in (effect, by)])
+            yield Pooled(code, name, _columns(effect + by), inputs=effect, by=by)
+
+
+def is_curve(tokens: Sequence[Token], scope: Scope) -> bool:
+    """Whether the tokens are one call of `s`, `gp` or `rbf`, and not of the user's namesake."""
+    name = tokens[0].text
+    if name not in _CURVES or len(tokens) < 3 or tokens[1].text != "(":
+        return False
+    one_call = all(depth for at, depth in depths(tokens) if at > 1)
+    return one_call and not callable(scope.outside.get(name))
+
+
+def curve_term(tokens: Sequence[Token], scope: Scope) -> Pooled:
+    """The term that such a call spells."""
+    kind, name = tokens[0].text, spelling(tokens)
+    known, most = _CURVES[kind]
+    inputs, by, options = [], [], {}
+    captured: dict[str, Any] = {}
+    for argument in _arguments(tokens[2:-1]):
+        if len(argument) < 3 or argument[1].text != "=":
+            if argument[0].kind == "number":
+                raise FormulaError(f"In {brief(name)!r}, name each option: {listing(known)}.")
+            inputs.append(resolve(argument, scope))
+        elif (option := argument[0].text) not in known:
+            raise FormulaError(f"{kind}() has no option {option!r}; it takes {listing(known)}.")
+        elif option == "by":
+            by = [as_factor(argument[2:], scope)]
+        else:
+            options[option], used = constant(argument[2:], scope)
+            captured |= used
+    if not 1 <= len(inputs) <= most:
+        count = f"1 to {most} inputs" if most > 1 else "one input; for a surface, use gp(x, z)"
+        raise FormulaError(f"In {brief(name)!r}: {kind}() takes {count}.")
+    columns = _columns([*inputs, *by])
+    return Pooled(name, name, columns, captured, True, kind, tuple(inputs), tuple(by), options)
+
+
+def as_factor(tokens: Sequence[Token], scope: Scope) -> Expression:
+    """The expression, with a level for each of its values."""
+    if tokens[0].text not in ("C", "factor") or len(tokens) == 1:
+        tokens = [Token("name", "C"), Token("operator", "("), *tokens, Token("operator", ")")]
+    return resolve(tokens, scope)
+
+
+def _arguments(tokens: Sequence[Token]) -> list[Sequence[Token]]:
+    commas = [at for at, depth in depths(tokens) if depth == 0 and tokens[at].text == ","]
+    spans = zip([-1, *commas], [*commas, len(tokens)], strict=True)
+    return [tokens[start + 1 : stop] for start, stop in spans if stop > start + 1]
+
+
+def _columns(expressions: Iterable[Expression]) -> tuple[Any, ...]:
+    return tuple(dict.fromkeys(column for each in expressions for column in each.columns))

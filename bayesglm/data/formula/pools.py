@@ -1,0 +1,197 @@
+"""What curves and group terms learn from the training data, and their columns for any rows."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesglm.arrays import Array
+from bayesglm.data.design.base import Pool
+from bayesglm.data.design.parts import Contrasts, Expanded, Indicators, Numbers, Part
+from bayesglm.data.design.products import Product
+from bayesglm.data.formula.bases import Bumps, Smooth, Waves
+from bayesglm.data.formula.expression import Expression
+from bayesglm.data.formula.factors import Learned, Values
+from bayesglm.data.formula.pooled import Pooled
+from bayesglm.errors import DataError, DataWarning, FormulaError, warn
+from bayesglm.phrases import brief
+
+_BASES: dict[str, Any] = {"s": Smooth, "gp": Waves, "rbf": Bumps}
+_MOST_CURVES = 50
+# A numerical derivative may step this share of the range past the data without a warning.
+_OVERHANG = 0.002
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """An effect for each level, and a spare one that stands for any level that is new.
+
+    Attributes
+    ----------
+    name : str
+    slope, by : tuple of Expression
+    cells : ndarray
+        For each factor in `by`, its code in each of the term's levels.
+    levels : tuple
+    unit : float
+        The spread of what the effects multiply.
+    """
+
+    name: str
+    slope: tuple[Expression, ...]
+    by: tuple[Expression, ...]
+    cells: Array
+    levels: tuple[Any, ...]
+    unit: float
+
+    @classmethod
+    def learn(
+        cls, term: Pooled, learned: Mapping[Expression, Learned], frequency: Array | None
+    ) -> Groups:
+        """Find the levels that occur."""
+        codes = np.array([learned[factor].values for factor in term.by])
+        cells = codes[:, np.unique(_numbered(codes), return_index=True)[1]]
+        cells = cells[:, np.lexsort(cells[::-1])]
+        known: list[Any] = [learned[factor].factor.levels for factor in term.by]
+        levels = [tuple(own[at] for own, at in zip(known, cell, strict=True)) for cell in cells.T]
+        slope = np.ones(codes.shape[1])
+        for factor, values, _ in (learned[each] for each in term.inputs):
+            if factor.width > 1 or len(factor.levels or ()) > 2:
+                raise FormulaError(
+                    f"In {term.name!r}, a varying slope needs one column, but {factor.name!r} has "
+                    "several. For an effect of each level of f within each group, write (1 | g:f)."
+                )
+            slope *= _multiplier(values).block(slice(None))[0]
+        named = tuple(level if len(known) > 1 else level[0] for level in levels)
+        return cls(term.name, term.inputs, term.by, cells, named, _spread(slope, frequency))
+
+    @property
+    def names(self) -> list[str]:
+        """The columns' names."""
+        cells = self.levels if len(self.by) > 1 else [(level,) for level in self.levels]
+        return [f"{self.name}[{':'.join(map(str, cell))}]" for cell in cells]
+
+    def pool(self, start: int, spare: int) -> Pool:
+        """Its description, given where its columns are."""
+        return Pool(
+            "group", np.arange(start, start + len(self.levels)), spare, self.unit, self.levels
+        )
+
+    def products(self, values: Mapping[Expression, Values], sparse: bool) -> list[Product]:
+        """The levels' columns, and the spare one. Codes past the last level tell new ones apart."""
+        count = len(self.levels)
+        codes = _numbered(np.hstack([self.cells, np.array([values[f] for f in self.by])]))[count:]
+        every = np.arange(codes.max(initial=0) + 1, dtype=np.int32)
+        seen = Indicators(codes, np.where(every < count, every, -1), count)
+        unseen = Indicators(codes, (every >= count).astype(np.int32) - 1, 1)
+        slope = [_multiplier(values[factor]) for factor in self.slope]
+        return [Product((part, *slope), sparse) for part in (seen, unseen)]
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """Basis functions of some inputs, for all rows or for each of the `levels` of `by`."""
+
+    name: str
+    kind: str
+    inputs: tuple[Expression, ...]
+    by: tuple[Expression, ...]
+    levels: tuple[Any, ...]
+    basis: Smooth | Waves | Bumps
+
+    @classmethod
+    def learn(cls, term: Pooled, learned: Mapping[Expression, Learned]) -> Curve:
+        """Fit the basis to the inputs."""
+        x, name = [], brief(term.name)
+        for factor, values, _ in (learned[each] for each in term.inputs):
+            if not isinstance(values, Numbers) or values.width > 1:
+                raise FormulaError(
+                    f"In {name!r}, {factor.name!r} must be one column of numbers. For a curve per "
+                    "level of a factor, pass it as by=; convert dates to numbers first."
+                )
+            x.append(values.floats())
+        levels = learned[term.by[0]].factor.levels or () if term.by else ()
+        if len(levels) > _MOST_CURVES:
+            raise FormulaError(
+                f"In {name!r}, by= has {len(levels):,} levels, each of which would get a curve; "
+                f"the limit is {_MOST_CURVES}."
+            )
+        try:
+            basis = _BASES[term.kind].learn(np.array(x), **term.options)
+        except (ValueError, TypeError) as error:
+            raise FormulaError(f"{name!r} cannot be computed: {error}") from None
+        return cls(term.name, term.kind, term.inputs, term.by, levels, basis)
+
+    @property
+    def names(self) -> list[str]:
+        """The columns' names."""
+        own = ["linear"] * self._lines + list(map(str, range(self.basis.width - self._lines)))
+        prefixes = [f"{level}, " for level in self.levels] or [""]
+        return [f"{self.name}[{prefix}{each}]" for prefix in prefixes for each in own]
+
+    def pool(self, start: int) -> Pool:
+        """Its description, given where its columns start."""
+        columns = start + np.arange(len(self.names)).reshape(-1, self.basis.width)
+        inputs = tuple(each.name for each in self.inputs)
+        shrunk = columns[:, self._lines :].ravel()
+        return Pool(self.kind, shrunk, levels=self.levels, basis=self.basis, inputs=inputs)
+
+    def product(self, values: Mapping[Expression, Any]) -> Product:
+        """Its columns, which are computed a block of rows at a time."""
+        inputs = tuple(values[each] for each in self.inputs)
+        for axis, numbers in enumerate(inputs):
+            self._check_reach(axis, numbers.stored())
+        every = np.arange(len(self.levels), dtype=np.int32)
+        by = [Indicators(values[factor], every, len(every)) for factor in self.by]
+        return Product((Expanded(inputs, self.basis), *by))
+
+    @property
+    def _lines(self) -> int:
+        return int(isinstance(self.basis, Smooth))
+
+    def _check_reach(self, axis: int, x: Array) -> None:
+        name, basis = self.inputs[axis].name, self.basis
+        if isinstance(basis, Bumps):
+            return
+        low, high = basis.knots[[0, -1]] if isinstance(basis, Smooth) else basis.domain[:, axis]
+        slack = _OVERHANG * (high - low)
+        outside = x[(x < low - slack) | (x > high + slack)]
+        if len(outside) and isinstance(basis, Waves):
+            raise DataError(
+                f"{name} = {outside[0]:g} is outside the domain of {self.name!r}, {low:g} to "
+                f"{high:g}. To predict there, widen it, as in gp(x, domain=(low, high))."
+            )
+        if len(outside):
+            warn(
+                f"{self.name!r} was fitted for {name} from {low:g} to {high:g}. It is extended as "
+                f"a straight line to {len(outside):,} value(s) beyond it, such as {outside[0]:g}.",
+                DataWarning,
+            )
+
+
+def _numbered(codes: Array) -> Array:
+    """A number for each distinct column of `codes`, in order of first appearance."""
+    numbers = np.zeros(codes.shape[1], np.int64)
+    for row in codes:
+        numbers = pd.factorize(numbers * (int(row.max()) + 1) + row)[0]
+    return numbers.astype(np.int32)
+
+
+def _multiplier(values: Values) -> Part:
+    """A slope's factor: numbers, or the indicator of the second of two levels."""
+    return values if isinstance(values, Numbers) else Contrasts(values, np.array([[0.0], [1.0]]))
+
+
+def _spread(x: Array, frequency: Array | None) -> float:
+    """As for any column: the sd, the range of two values, or the size of a constant."""
+    weights = np.ones(len(x)) if frequency is None else frequency
+    counted = x[weights > 0]
+    low, high = counted.min(), counted.max()
+    if ((counted == low) | (counted == high)).all():
+        return float(high - low or abs(high) or 1.0)
+    total = weights.sum()
+    return float(np.sqrt(weights @ (x - weights @ x / total) ** 2 / (total - (total > 1))))

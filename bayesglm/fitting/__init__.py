@@ -1,0 +1,1 @@
+"""From a model's specification to a fitted model, with its notes."""

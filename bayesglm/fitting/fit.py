@@ -1,0 +1,51 @@
+"""From a model's specification to a fitted model."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any, Self
+
+from bayesglm.errors import AccuracyWarning, InputError, warn
+from bayesglm.fitting import notes
+from bayesglm.fitting.estimates import Estimates
+from bayesglm.fitting.spec import ModelSpec
+from bayesglm.inference import ladder
+from bayesglm.inference.fit import Fit
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FittedModel:
+    """A specification, its approximate posterior and its notes. `Results` is its public face."""
+
+    model: ModelSpec
+    fit: Fit
+    notes: tuple[str, ...] | Callable[[], tuple[str, ...]] = ()
+    known: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        vars(self).update(self.known)
+
+    @classmethod
+    def of(cls, model: ModelSpec, fit: Fit) -> Self:
+        """A fit with its notes, and a warning if it failed its check."""
+        if not fit.check.passed:
+            warn(fit.check.verdict, AccuracyWarning)
+        return cls(model, fit, partial(notes.describe, model, fit))
+
+    @cached_property
+    def estimates(self) -> Estimates:
+        """Every reported parameter's distribution, as plain arrays."""
+        return Estimates(self.model, self.fit)
+
+
+def run(model: ModelSpec, method: str, **options: Any) -> Fit:
+    """The outcome of a route, once the model is known to have an estimate."""
+    if method == "mle" and model.prior.hypers:
+        raise InputError(
+            "method='mle' uses no prior, so it cannot estimate "
+            f"{model.prior.hypers[0].names[0]}. Use method='auto'."
+        )
+    notes.require_estimate(model, use_prior=method != "mle")
+    return ladder.fit(model.problem, method, **options)

@@ -1,0 +1,69 @@
+"""Plain words on where the prior, not the data, decides a result."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesglm.arrays import Array
+from bayesglm.fitting.notes.conflict import conflicting
+from bayesglm.fitting.notes.findings import Findings, examine, remarks, require_estimate
+from bayesglm.fitting.notes.moments import missing_moments
+from bayesglm.fitting.notes.populations import wide_populations
+from bayesglm.fitting.notes.resolution import coarse_curves
+from bayesglm.inference.fit import Fit
+from bayesglm.phrases import listing
+from bayesglm.priors.target import Coefficients
+
+if TYPE_CHECKING:
+    from bayesglm.fitting.spec import ModelSpec
+
+__all__ = ["describe", "missing_moments", "require_estimate"]
+
+
+def describe(model: ModelSpec, fit: Fit) -> tuple[str, ...]:
+    """The notes on a fit. Maximum likelihood has none: it refuses what would call for one."""
+    if fit.method == "mle":
+        return ()
+    found = examine(model, [_unpooled(among) for among in model.coefficients])
+    notes = [f"{each}, so only the prior identifies {_its(each.names)}." for each in found.aliasing]
+    notes += [
+        f"{each}. The data give the direction of the effect, and the prior sets its size."
+        for each in filter(None, [*found.levels, found.separation])
+    ]
+    # Separated data pull against every prior, however reasonable.
+    names = [] if found.separation else conflicting(model, fit.posterior, _unbounded(model, found))
+    if names:
+        listed = listing(names, 6)
+        subject = f"priors of {listed} are" if len(names) > 1 else f"prior of {listed} is"
+        notes.append(
+            f"The {subject} in conflict with the data, which point to values that were all but "
+            "ruled out. Check the units and scales in prior_summary()."
+        )
+    for find in coarse_curves, wide_populations, remarks:
+        notes += find(model, fit.posterior)
+    return tuple(notes)
+
+
+def _unpooled(among: Coefficients) -> Array:
+    """Curves and groups are meant to lean on their priors, so they call for no note."""
+    return among.in_every_vector(np.flatnonzero(~among.columns.pooled()))
+
+
+def _its(names: tuple[str, ...]) -> str:
+    return "its coefficient" if len(names) == 1 else "the separate coefficients"
+
+
+def _unbounded(model: ModelSpec, found: Findings) -> set[str]:
+    """Coefficients that the data push for ever, and which any prior must therefore resist."""
+    among = model.coefficients[0]
+    names = {
+        name
+        for each in found.levels
+        if each.term
+        for name in among.names[among.columns.terms[each.term]]
+    }
+    if found.levels and among.columns.intercept is not None:
+        names.add(among.names[among.columns.intercept])
+    return names

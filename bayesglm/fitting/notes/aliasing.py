@@ -1,0 +1,85 @@
+"""Columns whose coefficients the data cannot tell apart."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesglm.arrays import Array
+from bayesglm.data.design.rows import Block
+from bayesglm.fitting.notes.cone import null_space
+from bayesglm.fitting.notes.subspace import informative, intercept_shifts, thinned
+from bayesglm.phrases import listing
+
+if TYPE_CHECKING:
+    from bayesglm.fitting.spec import ModelSpec
+
+_WIDEST_GRAM = 3000
+
+
+@dataclass(frozen=True)
+class Aliasing:
+    """A finding in words, and the coefficients that it concerns."""
+
+    finding: str
+    names: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return self.finding
+
+
+def find_aliasing(model: ModelSpec, design: int, chosen: Array) -> list[Aliasing]:
+    """Linear dependence among the chosen coefficients of one predictor."""
+    among, n_rows = model.coefficients[design], model.rows.n_rows
+    if len(chosen) > n_rows:
+        finding = f"The model has more coefficients ({len(chosen):,}) than rows ({n_rows:,})"
+        return [Aliasing(finding, tuple(among.names[at] for at in chosen))]
+    columns = chosen % among.width
+    constant = among.statistics.spread[columns] == 0
+    if among.width <= _WIDEST_GRAM:
+        involved = _dependent(model, design, chosen)
+    else:
+        involved = constant & (among.statistics.mean[columns] == 0)
+    involved &= columns != (-1 if among.columns.intercept is None else among.columns.intercept)
+    if among.columns.intercept is None:
+        constant &= among.statistics.mean[columns] == 0
+    found = []
+    for mask, one, several in [
+        (involved & constant, "is constant", "are constant"),
+        (involved & ~constant, "does not vary in the rows that count", "are linearly dependent"),
+    ]:
+        if names := tuple(among.names[at] for at in chosen[mask]):
+            subject = f"Column{'s' * (len(names) > 1)} {listing(names, 8)}"
+            found.append(Aliasing(f"{subject} {several if len(names) > 1 else one}", names))
+    return found
+
+
+def _dependent(model: ModelSpec, design: int, chosen: Array) -> Array:
+    """Which chosen coefficients take part in a dependence. A sample of rows usually shows none."""
+    among, rows = model.coefficients[design], model.rows
+    columns, intercept = chosen % among.width, among.columns.intercept
+    unit = among.unit[columns]
+
+    def work(block: Block) -> tuple[Array]:
+        counts = informative(block.observed, block.n_rows)
+        return (block.matrices[design].gram(counts.astype(float)),)
+
+    def involved(gram: Array, n_rows: int) -> Array:
+        part = gram[np.ix_(columns, columns)]
+        if intercept is not None and intercept not in columns:
+            shift = intercept_shifts(model, among, chosen)
+            cross = np.outer(
+                shift, gram[intercept, columns] + shift * gram[intercept, intercept] / 2
+            )
+            part = part + cross + cross.T
+        vectors, _ = null_space(part / np.outer(unit, unit), 1e-10 * n_rows)
+        return (vectors**2).sum(axis=1) > 1e-10
+
+    sample = thinned(rows.n_rows, max(500, 10 * len(chosen)))
+    if len(sample) < rows.n_rows:
+        suspects = involved(*work(rows.take(sample)), len(sample))
+        if not suspects.any():
+            return suspects
+    return involved(rows.sum(work)[0], rows.n_rows)

@@ -1,0 +1,37 @@
+"""Curves whose basis is too coarse for what the data show."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from bayesglm.analysis.groups import degrees_of_freedom, pooled_terms
+from bayesglm.posterior.base import Posterior
+
+if TYPE_CHECKING:
+    from bayesglm.fitting.spec import ModelSpec
+
+# The degrees of freedom that each of the finest tenth of the functions may use. Waves overlap on
+# the data, so they never come near one each.
+_MOST_SHARE = {"s": 0.6, "gp": 0.1}
+_FEWEST_FUNCTIONS = 8
+
+
+def coarse_curves(model: ModelSpec, posterior: Posterior) -> list[str]:
+    """A note for each curve in which even the finest functions are decided by the data."""
+    curves = [
+        term
+        for term in pooled_terms(model)
+        if term.pool.kind in _MOST_SHARE and term.pool.basis.width >= _FEWEST_FUNCTIONS
+    ]
+    if not curves:
+        return []
+    shares, notes = degrees_of_freedom(model, posterior), []
+    for term in curves:
+        width = term.pool.basis.width
+        finest = shares[term.positions.reshape(-1, width)[:, -max(width // 10, 1) :]]
+        if finest.mean(axis=1).max() > _MOST_SHARE[term.pool.kind]:
+            notes.append(
+                f"{term.name} uses even the finest of its {width} functions, so it may miss "
+                "detail. If its input has enough distinct values, refit with a larger k=."
+            )
+    return notes

@@ -1,0 +1,79 @@
+"""What a model was built from, kept so that a changed model can be built from it again."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from bayesglm.data.formula import Reader, Table, read_arrays, read_formula
+from bayesglm.data.formula.frames import is_partitioned
+from bayesglm.data.partitioned.table import PartitionedTable, read_partitioned
+from bayesglm.errors import InputError
+
+ROW_OPTIONS = "offset", "exposure", "freq_weights", "var_weights", "missing"
+_FORMULA_ARGUMENTS = "formula", "data", "dispersion_formula", *ROW_OPTIONS
+_ARRAY_ARGUMENTS = "endog", "exog", *ROW_OPTIONS
+_BULK = "data", "endog", "exog"
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """The arguments that decide a model's rows and columns, and the names that a formula sees."""
+
+    arguments: Mapping[str, Any]
+    scope: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any], scope: Mapping[str, Any]) -> Source:
+        """Hold on to the arguments as they are now, and to no more of the scope than they name."""
+        text = f"{arguments.get('formula')} {arguments.get('dispersion_formula')}"
+        named = {name: scope[name] for name in re.findall(r"\w+", text) if name in scope}
+        held = {
+            name: value.copy(deep=False) if _is_editable(value) else value
+            for name, value in arguments.items()
+        }
+        return cls(held, named)
+
+    @property
+    def accepts(self) -> tuple[str, ...]:
+        """The names of the arguments."""
+        return _FORMULA_ARGUMENTS if "formula" in self.arguments else _ARRAY_ARGUMENTS
+
+    def read(self) -> tuple[Reader, Table | PartitionedTable]:
+        """Read the data."""
+        if absent := [name for name in self.accepts if name not in self.arguments]:
+            raise InputError(
+                "A model that was updated, pickled or saved keeps only the rows and columns that "
+                f"it uses. To change those, pass {' and '.join(f'{n}=' for n in absent)} as well."
+            )
+        if is_partitioned(self.arguments.get("data")):
+            return read_partitioned(**self.arguments, scope=self.scope)
+        if lazy := [name for name, value in self.arguments.items() if is_partitioned(value)]:
+            raise InputError(
+                f"{lazy[0]} is a Dask collection. Put every column in one Dask DataFrame and use "
+                "bg.glm(formula, data), or call .compute() first."
+            )
+        if "formula" in self.arguments:
+            return read_formula(**self.arguments, scope=self.scope)
+        return read_arrays(**self.arguments)
+
+    def with_changes(self, changes: Mapping[str, Any], scope: Mapping[str, Any]) -> Source:
+        """The source with some arguments replaced."""
+        return Source.of({**self.arguments, **changes}, {**self.scope, **scope})
+
+    def without_rows(self) -> Source:
+        """The source less the user's data, for a model whose rows are no longer just those."""
+        kept = {name: value for name, value in self.arguments.items() if name not in _BULK}
+        return Source(kept, self.scope)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The user's whole table, and whatever else was in scope, do not belong in a pickle.
+        return Source, (self.without_rows().arguments,)
+
+
+def _is_editable(value: Any) -> bool:
+    return isinstance(value, pd.DataFrame) or (is_partitioned(value) and hasattr(value, "columns"))

@@ -1,0 +1,1 @@
+"""Tables, their formats, and plots."""

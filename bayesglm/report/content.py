@@ -1,0 +1,140 @@
+"""Decide what a fit's summary says."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from bayesglm.analysis.arguments import check_alpha
+from bayesglm.analysis.groups import pooled_terms
+from bayesglm.report import wording
+from bayesglm.report.digits import percent
+from bayesglm.report.formats import Section
+from bayesglm.report.summary import Summary
+from bayesglm.report.table import tabulate
+
+if TYPE_CHECKING:
+    from bayesglm.fitting.fit import FittedModel
+    from bayesglm.fitting.spec import ModelSpec
+
+_LONGEST_FORMULA = 400
+_MOST_LISTED = 8
+
+
+def summarize(
+    results: FittedModel, alpha: float, exp: bool, labels: Mapping[str, str] | None
+) -> Summary:
+    """The summary of a fit."""
+    check_alpha(alpha)
+    model, estimates = results.model, results.estimates
+    table, headings, sections = tabulate(results, alpha, exp, labels)
+    kind = "Maximum-likelihood GLM" if estimates.maximum_likelihood else "Bayesian GLM"
+    return Summary(
+        title=f"{kind}: {model.family.name.replace('_', ' ')} family, "
+        f"{model.family.link.name.replace('_', ' ')} link",
+        facts=_facts(results),
+        table=table,
+        headings=headings,
+        sections=sections,
+        notes=_notes(results, alpha, exp) + _legend(table, sections, model),
+    )
+
+
+def _facts(results: FittedModel) -> tuple[tuple[str, tuple[str, ...]], ...]:
+    model = results.model
+    formulas = [model.reader.formula] if model.reader.formula else []
+    formulas += [
+        f"log({group.label}) ~ {(model.reader.dispersion_formula or '').split('~')[-1].strip()}"
+        for group in model.parameters
+        if group.kind == "dispersion"
+    ]
+    fixed = [f"{name} = {value:.6g}" for name, value in model.fixed_hyperparameters.items()]
+    facts = {
+        "Formula": [_shortened(formula) for formula in formulas],
+        "Modelled": [wording.modelled(model)],
+        "Rows": _rows(model),
+        "Groups": _groups(model),
+        "Priors": [] if results.estimates.maximum_likelihood else model.prior_lines(),
+        "Fixed": fixed if results.estimates.maximum_likelihood else [],
+        "Method": [wording.method(results.fit)],
+    }
+    if results.estimates.maximum_likelihood:
+        facts["Fit"] = [f"log likelihood {results.llf:.2f}"]
+    else:
+        facts["Evidence"] = [
+            wording.evidence(results.fit.evidence, bool(model.prior.joint.learned))
+        ]
+    return tuple((topic, tuple(lines)) for topic, lines in facts.items() if lines)
+
+
+def _shortened(formula: str) -> str:
+    formula = " ".join(formula.split())
+    if len(formula) <= _LONGEST_FORMULA:
+        return formula
+    return formula[:_LONGEST_FORMULA].rsplit(" ", 1)[0] + " ... (shortened)"
+
+
+def _rows(model: ModelSpec) -> list[str]:
+    table = model.table
+    used = f"{model.rows.n_rows:,} used"
+    if table.freq_weights is not None:
+        used += f", standing for {model.nobs:,.10g} by frequency weights"
+    if table.var_weights is not None:
+        used += ", with variance weights"
+    dropped = table.n_dropped
+    if not dropped:
+        return [f"{used}, none dropped"]
+    counts = sorted((pair for pair in table.missing.items() if pair[1]), key=lambda pair: -pair[1])
+    causes = [f"{name} {count:,}" for name, count in counts[:_MOST_LISTED]]
+    if len(counts) > _MOST_LISTED:
+        causes.append(f"{len(counts) - _MOST_LISTED:,} more columns")
+    return [f"{used}, {dropped:,} dropped" + (f" (missing: {', '.join(causes)})" if causes else "")]
+
+
+def _groups(model: ModelSpec) -> list[str]:
+    terms = [term for term in pooled_terms(model) if term.pool.kind == "group"]
+    return [f"{term.name} has {len(term.pool.levels):,} levels" for term in terms]
+
+
+def _legend(
+    table: pd.DataFrame, sections: tuple[Section, ...], model: ModelSpec
+) -> tuple[str, ...]:
+    """What the rows, columns and marks of special terms and priors mean."""
+    marks = {cell for section in sections for row in section.rows for cell in row[1:3]}
+    notes = {
+        "A group term's prior_scale is the sd between levels; see group_effects().": _groups(model),
+        "A curve's prior_scale is the size of its bends (for gp, its amplitude), and edf is "
+        "its effective degrees of freedom.": "edf" in table,
+        "P(in) is the posterior probability that the coefficient is not zero.": "inclusion"
+        in table,
+        "A learned value maximises the evidence, and is then taken as known.": "learned" in marks,
+        "A pruned coefficient has a learned prior scale of zero; see relevance.": "pruned" in marks,
+    }
+    return tuple(note for note, applies in notes.items() if applies)
+
+
+def _notes(results: FittedModel, alpha: float, exp: bool) -> tuple[str, ...]:
+    model, diagnostics = results.model, results.diagnostics
+    notes = [note for note in diagnostics.notes if note != diagnostics.verdict]
+    level = percent(1 - alpha)
+    if results.estimates.maximum_likelihood:
+        notes.append(f"No prior is used. The limits are {level} Wald confidence limits.")
+    else:
+        if results.fit.evidence is not None and results.fit.evidence.doubt:
+            notes.append(results.fit.evidence.doubt)
+        edge = int(exp)
+        notes.append(
+            f"The limits enclose {level} of the posterior, with equal tails. P(>{edge}) is the "
+            f"posterior probability that the value is above {edge}."
+        )
+    name = model.family.ratio_name
+    if exp and name is None:
+        notes.append(
+            f"With the {model.family.link.name} link, exp(coefficient) is not a ratio of odds, "
+            "rates or means."
+        )
+    elif exp and model.reader.columns[0].intercept is not None:
+        notes.append("The intercept is the baseline, with every other column at zero, not a ratio.")
+    return tuple(notes)

@@ -1,0 +1,184 @@
+"""The columns of the data as plots use them: along an axis, or held at one value."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayesglm.analysis.checks.sample import choose_rows
+from bayesglm.analysis.effects.variables import Variables as EffectVariables
+from bayesglm.arrays import Array
+from bayesglm.data.design.rows import Rows
+from bayesglm.data.formula.complete import Argument
+from bayesglm.errors import InputError
+from bayesglm.phrases import listing
+from bayesglm.report.plots import style
+
+if TYPE_CHECKING:
+    from bayesglm.fitting.spec import ModelSpec
+
+# Typical values come from at most this many rows.
+_ENOUGH = 50_000
+_MOST_NAMED = 6
+_NEW_LEVEL = "(a new level)"
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """One column of the fitted rows.
+
+    Attributes
+    ----------
+    name : hashable
+    values : ndarray
+        Numbers, or positions in `levels`.
+    levels : list or None
+        None for a column that varies continuously.
+    """
+
+    name: Hashable
+    values: Array
+    levels: list[Any] | None
+
+    def grid(self, count: int) -> list[Any]:
+        """Its levels, or evenly spaced values across its range."""
+        return self.levels or np.linspace(self.values.min(), self.values.max(), count).tolist()
+
+    def typical(self, rows: Array) -> Any:
+        """Its most common level in some rows, or its median there."""
+        if self.levels is None:
+            return float(np.quantile(self.values[rows], 0.5, method="lower"))
+        return self.levels[np.bincount(self.values[rows]).argmax()]
+
+
+@dataclass(frozen=True, eq=False)
+class Variables:
+    """The predictors of a model, and new rows in which most of them are held fixed."""
+
+    model: ModelSpec
+
+    @cached_property
+    def names(self) -> list[Hashable]:
+        """The columns behind the terms; none where the design is a sparse matrix."""
+        every = (name for names in self.model.reader.variables.values() for name in names)
+        return [n for n in dict.fromkeys(every) if n in self.model.table.complete.variables]
+
+    @cached_property
+    def some_rows(self) -> Array:
+        """Rows that stand for the data."""
+        return choose_rows(self.model, _ENOUGH, np.random.default_rng(0))
+
+    def column(self, name: Hashable) -> Column:
+        """A predictor by its name in the data."""
+        if not self.names:
+            raise InputError(
+                "This plot needs a predictor that is a column of a table or of a dense array, "
+                "and the model has none."
+            )
+        if name not in self.names:
+            raise InputError(
+                f"The model has no predictor {name!r}. Name a column of the data: "
+                f"{listing(self.names, 12)}."
+            )
+        return self._read(name)
+
+    def held(self, varying: list[Hashable], at: Mapping[Any, Any] | None) -> dict[Hashable, Any]:
+        """A value for every other column: the one in `at`, or a typical one."""
+        if not isinstance(at, Mapping | None):
+            raise InputError(f"at must be a dict from columns to values; got {at!r}.")
+        others = [name for name in self._needed if name not in varying]
+        for name, value in (at or {}).items():
+            if name not in others:
+                can = f"It can hold {listing(others, 12)}" if others else "Leave it out"
+                raise InputError(f"at cannot hold {name!r}, which is plotted or unused. {can}.")
+            if np.ndim(value) or pd.isna(value):
+                raise InputError(f"at needs one value for {name!r}; got {value!r}.")
+        return {name: at[name] if at and name in at else self._typical(name) for name in others}
+
+    def rows(self, varying: Mapping[Hashable, Any], held: Mapping[Hashable, Any]) -> Rows:
+        """New rows, with the typical number of trials or weight."""
+        frame = pd.DataFrame({**varying, **held})
+        sources = self.model.reader.sources
+        vectors = {
+            role: np.full(len(frame), self._read(Argument(role)).typical(self.some_rows), float)
+            for role in ("offset", "exposure")
+            if sources.get(role, "") is None
+        }
+        rows, _ = self.model.new_rows(frame, **vectors)  # type: ignore[arg-type]
+        if self.size is None:
+            return rows
+        return replace(rows, observed=replace(rows.observed, size=np.full(len(frame), self.size)))
+
+    @cached_property
+    def size(self) -> float | None:
+        """The median number of trials, or variance weight."""
+        size = self.model.rows.observed.size
+        return None if size is None else Column("", size, None).typical(self.some_rows)
+
+    def describe(self, held: Mapping[Hashable, Any], labels: Mapping[Any, str] | None) -> str:
+        """A sentence that says where the other columns are held."""
+        parts = [
+            f"{style.label(name, labels)} = {shown(value)}"
+            for name, value in list(held.items())[:_MOST_NAMED]
+        ]
+        if (more := len(held) - _MOST_NAMED) > 0:
+            parts.append(f"and {more:,} more at given or typical values")
+        for role in "offset", "exposure":
+            if self.model.reader.sources.get(role, "") is None:
+                parts.append(
+                    f"{role} = {shown(self._read(Argument(role)).typical(self.some_rows))}"
+                )
+        return f"Held at {', '.join(parts)}." if parts else ""
+
+    def is_group(self, name: Hashable) -> bool:
+        """Whether a column only names the groups of terms such as `(1 | g)`."""
+        return EffectVariables(self.model).names_groups(name)
+
+    @cached_property
+    def _needed(self) -> list[Hashable]:
+        """The predictors, then the columns that only offsets and exposures read."""
+        reader = self.model.reader
+        in_formula = (n for f in getattr(reader, "predictors", ()) for n in f.expression.columns)
+        named = filter(None, map(reader.sources.get, ("offset", "exposure")))
+        return list(dict.fromkeys([*self.names, *in_formula, *named]))
+
+    def _typical(self, name: Hashable) -> Any:
+        column = self._read(name)
+        if not self.is_group(name):
+            return column.typical(self.some_rows)
+        assert column.levels is not None
+        numbers = all(isinstance(level, int | float) for level in column.levels)
+        return _Unseen(2 * max(map(abs, column.levels)) + 1) if numbers else _NEW_LEVEL
+
+    def _read(self, name: Hashable) -> Column:
+        series = self.model.table.select([name]).iloc[:, 0]
+        if series.dtype == np.float64 and not self._is_factor(name, series.to_numpy()):
+            return Column(name, series.to_numpy(), None)
+        codes, levels = pd.factorize(series, sort=True)
+        return Column(name, codes, levels.tolist())
+
+    def _is_factor(self, name: Hashable, values: Array) -> bool:
+        """Whether numbers are labels: of groups, of a factor's levels, or just 0 and 1."""
+        first = set(values[:1000].tolist())
+        factors = getattr(self.model.reader, "predictors", ())
+        levels = (f.levels for f in factors if f.levels and f.expression.columns == (name,))
+        binary = first <= {0, 1} and bool(((values == 0) | (values == 1)).all())
+        return binary or self.is_group(name) or any(first <= set(each) for each in levels)
+
+
+class _Unseen(float):
+    """A number that names no group of the data."""
+
+
+def shown(value: Any) -> str:
+    """A value of a column, as a caption or legend prints it."""
+    if isinstance(value, _Unseen):
+        return _NEW_LEVEL
+    if isinstance(value, float):
+        return f"{value:.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
+    return style.shortened(str(value), 30)

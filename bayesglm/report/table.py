@@ -1,0 +1,155 @@
+"""The rows and columns of a summary's table."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from itertools import groupby
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayesglm.analysis.arguments import display_names
+from bayesglm.analysis.groups import is_pooled, pooled_terms
+from bayesglm.arrays import Array
+from bayesglm.errors import UndefinedError
+from bayesglm.report.digits import percent, probability, to_spread
+from bayesglm.report.formats import Section
+
+if TYPE_CHECKING:
+    from bayesglm.fitting.fit import FittedModel
+    from bayesglm.fitting.parameters import ParameterGroup
+    from bayesglm.fitting.spec import ModelSpec
+
+_POOLED = "Curves and groups, each by its prior_scale"
+
+
+class Row(NamedTuple):
+    """A row's section and name, and by column its numbers and how they print."""
+
+    title: str
+    name: str
+    values: dict[str, float]
+    cells: dict[str, str]
+
+
+def tabulate(
+    results: FittedModel, alpha: float, exp: bool, labels: Mapping[str, str] | None
+) -> tuple[pd.DataFrame, tuple[str, ...], tuple[Section, ...]]:
+    """The numbers, the printed headings, and the printed rows in their sections."""
+    columns = _columns(alpha, exp, results.estimates.maximum_likelihood)
+    by_name = _parameter_rows(results, alpha, exp, labels, list(columns))
+    _mark_sparsity(results, by_name)
+    pooled = _pooled_rows(results, by_name, exp)
+    rows = [*by_name.values(), *pooled]
+    for key, heading in ("inclusion", "P(in)"), ("edf", "edf"):
+        if any(key in row.values for row in rows):
+            columns[key] = key, heading
+    values = np.array([[row.values.get(key, np.nan) for key in columns] for row in rows])
+    table = pd.DataFrame(values, [row.name for row in rows], [name for name, _ in columns.values()])
+    sections = tuple(
+        Section(
+            title, tuple((row.name, *(row.cells.get(key, "") for key in columns)) for row in own)
+        )
+        for title, own in groupby(rows, key=lambda row: row.title)
+    )
+    return table, tuple(heading for _, heading in columns.values()), sections
+
+
+def _columns(alpha: float, exp: bool, maximum_likelihood: bool) -> dict[str, tuple[str, str]]:
+    """The columns of `summary_frame` that are shown, each with its name and printed heading."""
+    limits = {"lower": ("lower", percent(alpha / 2)), "upper": ("upper", percent(1 - alpha / 2))}
+    if maximum_likelihood:
+        error = {} if exp else {"sd": ("se", "std err")}
+        return {"mean": ("estimate", "estimate"), **error, **limits}
+    median = {"median": ("median", "median")}
+    if exp:
+        return {**median, **limits, "prob_positive": ("prob_above_one", "P(>1)")}
+    moments = {"mean": ("mean", "mean"), "sd": ("sd", "sd")}
+    return {**moments, **median, **limits, "prob_positive": ("prob_positive", "P(>0)")}
+
+
+def _parameter_rows(
+    results: FittedModel, alpha: float, exp: bool, labels: Mapping[str, str] | None, keys: list[str]
+) -> dict[str, Row]:
+    """A row for each parameter, except the coefficients of curves and group terms."""
+    model, estimates = results.model, results.estimates
+    shown, frame = display_names(labels, estimates.names), results.summary_frame(alpha)
+    numeric = [key for key in keys if key != "prob_positive"]
+    numbers, positive = frame[numeric].to_numpy(), frame["prob_positive"].to_numpy()
+    lower, upper = estimates.quantile(np.array([0.25, 0.75]))
+    spreads = np.fmin(estimates.sd, upper - np.where(np.isinf(lower), 0, lower))
+    rows = {}
+    for at in np.flatnonzero(~is_pooled(model) & ~estimates.local):
+        group = estimates.groups[at]
+        ratio = exp and group.kind == "coefficient"
+        with np.errstate(over="ignore"):
+            own = np.exp(numbers[at]) if ratio else numbers[at]
+        values = dict(zip(numeric, own, strict=True))
+        cells = dict(zip(numeric, _cells(own, spreads[at], ratio), strict=True))
+        if ratio or (not exp and group.kind in ("coefficient", "dispersion")):
+            values["prob_positive"], cells["prob_positive"] = (
+                positive[at],
+                probability(positive[at]),
+            )
+        if estimates.learned[at]:
+            values = {key: values[key] for key in ("mean", "median") if key in values}
+            cells = {keys[0]: f"{values[keys[0]]:.4g}", keys[1]: "learned"}
+        rows[estimates.names[at]] = Row(_title(group, model, exp), shown[at], values, cells)
+    return rows
+
+
+def _mark_sparsity(results: FittedModel, rows: dict[str, Row]) -> None:
+    with suppress(UndefinedError):
+        for name, chance in results.inclusion_probabilities.items():
+            if name in rows:
+                rows[name].values["inclusion"] = chance
+                rows[name].cells["inclusion"] = probability(chance)
+    with suppress(UndefinedError):
+        pruned = results.relevance["pruned"]
+        for name in rows.keys() & set(pruned.index[pruned]):
+            rows[name] = rows[name]._replace(cells={next(iter(rows[name].cells)): "pruned"})
+
+
+def _pooled_rows(results: FittedModel, others: dict[str, Row], exp: bool) -> list[Row]:
+    """A row for each curve and group term: that of its scale, which is taken from `others`."""
+    terms, found = list(pooled_terms(results.model)), []
+    title = _POOLED + " (not exponentiated)" * exp
+    shares = None
+    if any(term.pool.kind != "group" for term in terms):
+        shares = results.edf_shares
+    if results.estimates.maximum_likelihood:
+        shares = np.ones(results.model.layout.size)
+    for term in terms:
+        scale = f"prior_scale[{term.name}]"
+        row = others.pop(scale, Row(title, scale, {}, {}))
+        if shares is not None and term.pool.kind != "group":
+            row.values["edf"] = shares[term.positions].sum()
+            row.cells["edf"] = f"{row.values['edf']:.1f}"
+        found.append(row._replace(title=title, name=term.name if row.name == scale else row.name))
+    return found
+
+
+def _cells(values: Array, spread: float, ratio: bool) -> list[str]:
+    if not ratio:
+        return to_spread(values.tolist(), spread)
+    # A ratio's uncertainty is relative, so each of its limits has its own last digit.
+    return [to_spread([value], value * min(3 * spread, 0.2))[0] for value in values.tolist()]
+
+
+def _title(group: ParameterGroup, model: ModelSpec, exp: bool) -> str:
+    if group.kind == "dispersion":
+        return f"Coefficients of log {group.label}" + (" (not exponentiated)" if exp else "")
+    classes = model.family.has_classes
+    if group.kind != "coefficient":
+        if exp:
+            return "Other parameters (not exponentiated)"
+        return "Other parameters" if classes or model.reader.dispersion_formula else ""
+    if exp:
+        name = model.family.ratio_name
+        what = f"{name.capitalize()}s" if name else "exp(coefficient)"
+        return f"{what} for class {group.label}" if classes else what
+    if classes:
+        return f"Class {group.label}"
+    return "Coefficients of the mean" if model.reader.dispersion_formula else ""
