@@ -5,10 +5,11 @@ When a class moves or is renamed, change its place here and keep its tag.
 
 from __future__ import annotations
 
-from dataclasses import fields, is_dataclass
+from dataclasses import MISSING, fields, is_dataclass
 from functools import cache
 from importlib import import_module
 from inspect import get_annotations
+from typing import Any
 
 _PLACES = {
     "model.model": "model.GLM",
@@ -171,3 +172,14 @@ def field_names(kind: type) -> tuple[str, ...]:
     if is_dataclass(kind):
         return tuple(each.name for each in fields(kind))
     return tuple(name for base in reversed(kind.__mro__) for name in get_annotations(base))
+
+
+def defaults(kind: type) -> dict[str, Any]:
+    """What a field means when a file is older than the field."""
+    if issubclass(kind, tuple):
+        return dict(getattr(kind, "_field_defaults", {}))
+    found = {name: getattr(kind, name) for name in field_names(kind) if hasattr(kind, name)}
+    for each in fields(kind) if is_dataclass(kind) else ():
+        if each.default_factory is not MISSING:
+            found[each.name] = each.default_factory()
+    return found

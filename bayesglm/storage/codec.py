@@ -22,7 +22,7 @@ from bayesglm.fitting.source import Source
 from bayesglm.inference.fit import Fit
 from bayesglm.results import Results
 from bayesglm.storage.archive import ARRAY_KINDS
-from bayesglm.storage.classes import CLASSES, TAGS, field_names
+from bayesglm.storage.classes import CLASSES, TAGS, defaults, field_names
 from bayesglm.storage.plain import FORMS
 from bayesglm.storage.source import SavedSource
 from bayesglm.storage.syntax import UFUNCS, check_code
@@ -173,11 +173,13 @@ class Decoder:
                 f"The file holds a {tag!r:.60}, which this release does not know. Upgrade bayesglm."
             )
         kind = CLASSES[tag]
-        if set(fields) != set(field_names(kind)):
+        absent = {name: each for name, each in defaults(kind).items() if name not in fields}
+        if {*fields, *absent} != set(field_names(kind)):
             raise ValueError(f"the fields of a {tag} are wrong")
         if issubclass(kind, tuple):
             return kind(**{name: self._decode(each) for name, each in fields.items()})
         value = self._filled(kind, fields)
+        vars(value).update(absent)
         if isinstance(value, Expression):
             pairs = dict(zip(*fields["captured"]["dict"], strict=True))
             if type(value.captured) is not dict:
