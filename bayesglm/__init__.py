@@ -31,8 +31,8 @@ _HOMES = {
     "glm": "model",
     "laplace_approximation": "objective.approximation",
     "Results": "results",
-    "average": "results.comparison.average",
-    "compare": "results.comparison.compare",
+    "average": "analysis.comparison.average",
+    "compare": "analysis.comparison.compare",
     "load": "storage.files",
 }
 

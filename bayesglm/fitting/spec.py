@@ -198,7 +198,7 @@ class ModelSpec:
 def _count(rows: Rows) -> float:
     total = float(rows.n_rows)
     if rows.observed.frequency is not None:
-        total = float(sum(rows.observed.each_part(lambda part: np.asarray(part.frequency).sum())))
+        total = float(sum(rows.observed.each_part(lambda part: part.frequency.sum())))  # type: ignore[union-attr]
     return int(total) if total.is_integer() else total
 
 
