@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import expit
 
 from bayesglm.arrays import Array
-from bayesglm.data.formula.bases import KERNELS, Waves
+from bayesglm.data.formula.bases import KERNELS, HilbertBasis
 from bayesglm.errors import PriorError
 from bayesglm.priors.base import PositivePrior, Prior, brief, is_unknown
 from bayesglm.priors.densities import NormalDensity
@@ -50,7 +50,7 @@ class Kernel(CoefficientPrior):
     def part(self, target: Target, noise: Noise | None) -> PriorPart:
         raise PriorError("Kernel is for one whole gp() term: write prior={'gp(x)': Kernel(...)}.")
 
-    def completed(self, waves: Waves, inputs: Sequence[str], unit: float) -> Spectral:
+    def completed(self, waves: HilbertBasis, inputs: Sequence[str], unit: float) -> Spectral:
         """The prior of a term's waves; `unit` is the scale of the linear predictor."""
         for name in "amplitude", "length_scale":
             if getattr(self, name) is not None and getattr(waves, name) is not None:
@@ -68,7 +68,7 @@ class Kernel(CoefficientPrior):
 class Spectral(CoefficientPrior):
     """Normal priors on some waves; `settings` holds the amplitude, then each length scale."""
 
-    waves: Waves
+    waves: HilbertBasis
     inputs: tuple[str, ...]
     settings: tuple[Any, ...]
 

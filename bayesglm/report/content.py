@@ -90,7 +90,10 @@ def _rows(model: ModelSpec) -> list[str]:
     causes = [f"{name} {count:,}" for name, count in counts[:_MOST_LISTED]]
     if len(counts) > _MOST_LISTED:
         causes.append(f"{len(counts) - _MOST_LISTED:,} more columns")
-    return [f"{used}, {dropped:,} dropped" + (f" (missing: {', '.join(causes)})" if causes else "")]
+    reasons = [f"missing: {', '.join(causes)}"] if causes else []
+    if table.freq_weights is not None and dropped > sum(table.missing.values()):
+        reasons.append("the others of weight zero" if causes else "of weight zero")
+    return [f"{used}, {dropped:,} dropped" + (f" ({'; '.join(reasons)})" if reasons else "")]
 
 
 def _groups(model: ModelSpec) -> list[str]:

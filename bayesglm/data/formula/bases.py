@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from bayesglm.arrays import Array
 from bayesglm.data.formula.transforms import basis_size, numeric
+from bayesglm.errors import DataError, DataWarning, warn
 
 _MOST_POINTS = 2000
 _KNOTS = 20
@@ -22,14 +24,52 @@ KERNELS = {
 # By number of inputs: how many waves, and the room between the domain and their zeros, in spans.
 _WAVES: dict[int, tuple[float, float]] = {1: (64, 0.6), 2: (144, 0.4), 3: (256, 0.25)}
 _MOST_CHOSEN_WAVES = 400
+# A numerical derivative may step this share of the range past the data without a warning.
+_OVERHANG = 0.002
+
+
+class CurveBasis(ABC):
+    """The functions behind a term. A new kind of term is a subclass, and a line in `BASES`.
+
+    Attributes
+    ----------
+    most_inputs : int
+    unpenalized : tuple of str
+        The names of the leading functions that do not share the term's scale.
+    centered : bool
+        Whether every function averages zero, so that each level of `by` needs its own height.
+    """
+
+    most_inputs: ClassVar[int]
+    unpenalized: ClassVar[tuple[str, ...]] = ()
+    centered: ClassVar[bool] = False
+
+    @classmethod
+    @abstractmethod
+    def learn(cls, x: Array) -> CurveBasis:
+        """Fit the basis to d x n inputs. Any further parameters are the term's options."""
+
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """The number of functions."""
+
+    @abstractmethod
+    def at(self, x: Array) -> Array:
+        """From d x m inputs to width x m values."""
+
+    def check_reach(self, term: str, name: str, axis: int, x: Array) -> None:  # noqa: B027
+        """Warn of, or refuse, values of one input that lie beyond the basis."""
 
 
 @dataclass(frozen=True, eq=False)
-class Smooth:
+class Smooth(CurveBasis):
     """Natural cubic splines: a line, then curves that are orthogonal on the data.
 
     Each curve has the same integrated squared second derivative, and their squares add up to one
     on average. Independent coefficients of sd tau therefore give a wiggle of typical size tau.
+    This is the basis of Demmler and Reinsch (1975), for splines held by their values and second
+    derivatives as in Green and Silverman (1994, chapter 2).
 
     Attributes
     ----------
@@ -41,6 +81,10 @@ class Smooth:
     knots: Array
     values: Array
     bends: Array
+
+    most_inputs = 1
+    unpenalized = ("linear",)
+    centered = True
 
     @classmethod
     def learn(cls, x: Array, k: Any = None) -> Smooth:
@@ -87,12 +131,22 @@ class Smooth:
             found += self.bends[:, knot] * ((share.clip(0, 1) ** 3 - share) * gap**2 / 6)
         return found
 
+    def check_reach(self, term: str, name: str, axis: int, x: Array) -> None:
+        low, high = self.knots[[0, -1]]
+        if len(outside := _beyond(x, low, high)):
+            warn(
+                f"{term!r} was fitted for {name} from {low:g} to {high:g}. It is extended as "
+                f"a straight line to {len(outside):,} value(s) beyond it, such as {outside[0]:g}.",
+                DataWarning,
+            )
+
 
 @dataclass(frozen=True, eq=False)
-class Waves:
-    """Products of sines that vanish on a box around the domain (Solin and Sarkka's basis).
+class HilbertBasis(CurveBasis):
+    """Products of sines that vanish on a box around the domain.
 
-    With the kernel's spectral density as their variances, they add up to a Gaussian process.
+    With the kernel's spectral density as their variances, they add up to a Gaussian process: the
+    Hilbert-space approximation of Solin and Sarkka (2020).
 
     Attributes
     ----------
@@ -116,6 +170,8 @@ class Waves:
     amplitude: float | None
     length_scale: Array | None
 
+    most_inputs = len(_WAVES)
+
     @classmethod
     def learn(
         cls,
@@ -125,7 +181,7 @@ class Waves:
         length_scale: Any = None,
         domain: Any = None,
         k: Any = None,
-    ) -> Waves:
+    ) -> HilbertBasis:
         """Choose the box and the slowest `k` waves in it."""
         if not isinstance(kernel, str) or kernel not in KERNELS:
             raise ValueError(f"kernel must be one of {', '.join(map(repr, KERNELS))}.")
@@ -173,16 +229,30 @@ class Waves:
             found *= np.sin(angles)[orders]
         return found
 
+    def check_reach(self, term: str, name: str, axis: int, x: Array) -> None:
+        low, high = self.domain[:, axis]
+        if len(outside := _beyond(x, low, high)):
+            raise DataError(
+                f"{name} = {outside[0]:g} is outside the domain of {term!r}, {low:g} to "
+                f"{high:g}. To predict there, widen it, as in gp(x, domain=(low, high))."
+            )
+
 
 @dataclass(frozen=True, eq=False)
-class Bumps:
-    """Gaussian basis functions, exp(-|(x - center) / widths|^2 / 2), at k x d `centers`."""
+class RadialBasis(CurveBasis):
+    """Gaussian basis functions, exp(-|(x - center) / widths|^2 / 2), at k x d `centers`.
+
+    They are those of Broomhead and Lowe (1988). For several inputs, the centres are chosen by the
+    farthest-point rule of Gonzalez (1985).
+    """
 
     centers: Array
     widths: Array
 
+    most_inputs = 100
+
     @classmethod
-    def learn(cls, x: Array, centers: Any = None, width: Any = None, k: Any = None) -> Bumps:
+    def learn(cls, x: Array, centers: Any = None, width: Any = None, k: Any = None) -> RadialBasis:
         """Spread the centres over the data, about one width apart, unless they are given."""
         spans, inputs = _spans(x), len(x)
         if centers is not None:
@@ -206,11 +276,19 @@ class Bumps:
         return len(self.centers)
 
     def at(self, x: Array) -> Array:
-        """The bumps, with peaks of one."""
+        """The functions, with peaks of one."""
         squares = np.zeros((self.width, x.shape[1]))
         for values, centers, width in zip(x, self.centers.T, self.widths, strict=True):
             squares += ((values - centers[:, None]) / width) ** 2
         return np.exp(-squares / 2)
+
+
+BASES: dict[str, type[CurveBasis]] = {"s": Smooth, "gp": HilbertBasis, "rbf": RadialBasis}
+
+
+def _beyond(x: Array, low: float, high: float) -> Array:
+    slack = _OVERHANG * (high - low)
+    return x[(x < low - slack) | (x > high + slack)]
 
 
 def _spans(x: Array) -> Array:

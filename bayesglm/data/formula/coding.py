@@ -22,7 +22,7 @@ from bayesglm.data.formula.factors import Learned, Values
 from bayesglm.data.formula.limits import MAX_COLUMNS, MAX_CONTRAST_LEVELS, MAX_FACTORS_IN_TERM
 from bayesglm.data.formula.parser import Term
 from bayesglm.data.formula.pooled import Pooled
-from bayesglm.data.formula.pools import Curve, Groups
+from bayesglm.data.formula.pools import Curve, Groups, check_slopes
 from bayesglm.errors import DataError, FormulaError
 from bayesglm.phrases import brief, listing
 
@@ -94,6 +94,7 @@ def learn_coding(
     groups = tuple(
         Groups.learn(term, learned, frequency) for term in pooled if term.kind == "group"
     )
+    check_slopes(pooled, learned)
     added = {each.name: each.names for each in curves} | {each.name: each.names for each in groups}
     _check_size(plan, learned, {name: len(own) for name, own in added.items()})
     names: list[str] = []

@@ -115,11 +115,13 @@ class Grouping(Expression):
 class Memory:
     """The stateful transforms of an expression, in the order that it calls them.
 
-    Each is learned from the first data that reach it, and replayed after that.
+    Each is learned from the first data that reach it, whose rows have the frequency `weights`, and
+    is replayed after that.
     """
 
-    def __init__(self, learned: tuple[Transform, ...] = ()) -> None:
+    def __init__(self, learned: tuple[Transform, ...] = (), weights: Array | None = None) -> None:
         self.learned = learned
+        self._weights = weights
         self._calls = 0
 
     def apply(self, learn: Callable[..., Transform], *args: Any, **options: Any) -> Any:
@@ -128,7 +130,7 @@ class Memory:
             # One bad row would spoil what is learned, and with it every other row.
             _require_finite(np.asarray(args[0]).T)
         if self._calls == len(self.learned):
-            self.learned += (learn(*args, **options),)
+            self.learned += (learn(self._weights, *args, **options),)
         self._calls += 1
         return self.learned[self._calls - 1].apply(*args, **options)
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from bayesglm.arrays import Array
 from bayesglm.data.design.parts import Numbers
@@ -15,6 +17,7 @@ from bayesglm.data.formula.expression import Expression, Grouping, Memory
 from bayesglm.data.formula.functions import Coded
 from bayesglm.data.formula.levels import codes_among, open_codes, plain_levels, sorted_levels
 from bayesglm.data.formula.limits import MAX_LEVELS
+from bayesglm.data.formula.scope import can_change
 from bayesglm.data.formula.text import refuse_misread, warn_of_lookalikes
 from bayesglm.data.formula.transforms import Transform
 from bayesglm.data.formula.variables import Labels, Variable, as_labels, as_numbers, take
@@ -22,6 +25,8 @@ from bayesglm.errors import DataError, DataWarning, FormulaError, InputError, wa
 
 # A numeric factor's columns, or a categorical one's codes.
 Values: TypeAlias = Numbers | Array
+# Enough to notice a threshold that moves past 2% of the rows.
+_PROBES = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +44,8 @@ class Factor:
         The number of columns of a numeric factor.
     portable : bool
         Whether a row has the same value alone as among the training rows.
+    probe : tuple or None
+        If it calls the user's code: some inputs, and its values for them when it was learned.
     """
 
     expression: Expression
@@ -46,6 +53,7 @@ class Factor:
     levels: tuple[Any, ...] | None
     width: int = 1
     portable: bool = True
+    probe: tuple[dict[Hashable, Variable], Array] | None = None
 
     @property
     def name(self) -> str:
@@ -63,7 +71,23 @@ class Factor:
         if not len(rows.index):
             shape = (0,) if self.width == 1 else (self.width, 0)
             return np.empty(0, np.int32) if self.levels else Numbers(np.empty(shape))
-        found = self.expression.evaluate(rows.variables, rows.index, Memory(self.learned))
+        if self.probe is not None:
+            self._check_unchanged(*self.probe)
+        return self._values(rows.variables, rows.index)
+
+    def _check_unchanged(self, inputs: dict[Hashable, Variable], expected: Array) -> None:
+        found = _as_array(self._values(inputs, pd.RangeIndex(_PROBES)))
+        # The slack allows for single precision on another machine.
+        slack = 1e-6 * np.ptp(expected, axis=1) + 1e-12 * np.abs(expected).max(axis=1)
+        if (np.abs(found - expected).max(axis=1) > slack).any():
+            raise FormulaError(
+                f"{self.name!r} no longer gives the values that it gave when the model was built: "
+                "a function in it, or something that the function reads, has changed. Restore "
+                "it, or build the model again."
+            )
+
+    def _values(self, variables: Mapping[Hashable, Variable], index: pd.Index) -> Values:
+        found = self.expression.evaluate(variables, index, Memory(self.learned))
         variable = found.labels if isinstance(found, Coded) else found
         if self.levels is not None:
             coder = open_codes if isinstance(self.expression, Grouping) else codes_among
@@ -90,9 +114,10 @@ def learn_factor(
     rows: CompleteRows,
     is_response: bool = False,
     known: tuple[Transform, ...] = (),
+    weights: Array | None = None,
 ) -> Learned:
     """Evaluate an expression on the training rows, learning the transforms that are not `known`."""
-    memory = Memory(known)
+    memory = Memory(known, weights)
     found = expression.evaluate(rows.variables, rows.index, memory)
     if isinstance(expression, Grouping) and not isinstance(found, Coded):
         found = Coded(_as_groups(expression, found))
@@ -108,8 +133,44 @@ def learn_factor(
     else:
         learned = Learned(Factor(expression, memory.learned, None, found.width), found)
     if expression.row_wise or _same_alone(learned, rows):
-        return learned
+        return learned._replace(factor=_with_probe(learned.factor, rows))
+    if weights is not None and (weights != 1).any():
+        warn(
+            f"{expression.name!r} depends on the other rows, and counts each of them once whatever "
+            "its freq_weights. center() and standardize() use the weights.",
+            DataWarning,
+        )
     return learned._replace(factor=replace(learned.factor, portable=False))
+
+
+def _with_probe(factor: Factor, rows: CompleteRows) -> Factor:
+    """Record what the user's code gives now, since it cannot be copied as a constant is."""
+    if not any(map(can_change, factor.expression.captured.values())):
+        return factor
+    inputs = {name: _typical(rows.variables[name]) for name in factor.expression.columns}
+    try:
+        values = factor._values(inputs, pd.RangeIndex(_PROBES))
+    except InputError:  # it is defined only for the combinations that occur
+        return factor
+    return replace(factor, probe=(inputs, _as_array(values)))
+
+
+def _typical(variable: Variable) -> Variable:
+    """Values across a column's range. They are saved, so they must not give its rows away."""
+    if isinstance(variable, Labels):
+        used = variable.used()
+        codes = used[np.linspace(0, len(used) - 1, _PROBES).round().astype(int)]
+        if variable.kind in ("category", "boolean"):
+            return replace(variable, codes=codes)
+        shown, codes = np.unique(codes, return_inverse=True)
+        return replace(variable, codes=codes, levels=variable.levels[shown])
+    values = variable.stored()
+    found = np.quantile(values, np.linspace(0, 1, _PROBES), method="nearest")
+    if (found % 1).any() and 2 * len(np.unique(found)) > min(len(values), _PROBES):
+        # A measurement, not codes: take points between the values.
+        edges = np.quantile(values, np.linspace(0, 1, _PROBES + 1))
+        found = (edges[:-1] + edges[1:]) / 2
+    return Numbers(found)
 
 
 def _as_groups(expression: Expression, variable: Variable) -> Labels:
@@ -156,14 +217,16 @@ def _levels(name: str, coded: Coded, rows: CompleteRows, is_response: bool) -> t
     if count > MAX_LEVELS:
         raise DataError(
             f"{name!r} has {count:,} levels; the limit is {MAX_LEVELS:,}. If it is an identifier, "
-            "leave it out of the formula; otherwise merge its levels."
+            "leave it out of the formula; otherwise merge its levels. A continuous number cannot "
+            "be a factor, a group or a curve's by=."
         )
     levels = sorted_levels(labels) if coded.levels is None else coded.levels
     if is_response and len(levels) == 1 and labels.kind == "category" and len(labels.levels) == 2:
         # The declared order still says whether the one value seen is the event.
         levels = plain_levels(labels.levels)
     if len(levels) < 2:
-        after = " once rows with missing values are left out" if rows.kept is not None else ""
+        after = " once rows with missing values are left out" if rows.missing else ""
+        after = after or " among the rows that have weight" * (rows.kept is not None)
         cure = "Code it as 0 and 1" if is_response else "Remove it from the formula"
         raise DataError(
             f"{name!r} has only one level{after}: {', '.join(map(repr, levels))}. {cure}, or list "

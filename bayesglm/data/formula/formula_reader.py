@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +12,7 @@ from bayesglm.data.design.base import Columns
 from bayesglm.data.design.parts import Numbers
 from bayesglm.data.formula import vectors
 from bayesglm.data.formula.coding import Coding, learn_coding
-from bayesglm.data.formula.complete import CompleteRows, complete_rows
+from bayesglm.data.formula.complete import Argument, CompleteRows, complete_rows
 from bayesglm.data.formula.expression import Expression
 from bayesglm.data.formula.factors import Factor, Values, learn_factor
 from bayesglm.data.formula.frames import Frame, as_frame
@@ -21,7 +23,7 @@ from bayesglm.data.formula.sides import Formula, parse_dispersion, parse_formula
 from bayesglm.data.formula.table import Reader, Table
 from bayesglm.data.formula.transforms import Transform
 from bayesglm.data.formula.variables import Variable, read_variable
-from bayesglm.errors import FormulaError
+from bayesglm.errors import DataWarning, FormulaError, InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +60,7 @@ class FormulaReader(Reader):
         return self._read(frame, given, self.response if response else ())
 
     def read_training(self, data: Any) -> Table:
-        """Read part of the training data, leaving the frequency weights for the caller to check."""
+        """Read part of the training data, less its rows of weight zero, without the weights."""
         return self._read(as_frame(data), self.sources, self.response, unchecked="freq_weights")
 
     def _read(
@@ -71,8 +73,16 @@ class FormulaReader(Reader):
         raw = _read_columns(frame, (factor.expression for factor in outcomes + self.predictors))
         alike = {name: self.kinds[name].conform(name, variable) for name, variable in raw.items()}
         rows = complete_rows(vectors.gather(given, frame) | alike, frame.index)
-        values = {factor.expression: factor.read(rows) for factor in self.predictors}
+        if unchecked in given:
+            rows = vectors.counted(rows, given[unchecked])
         given = {role: value for role, value in given.items() if role != unchecked}
+        return self.evaluate(rows, given, outcomes)
+
+    def evaluate(
+        self, rows: CompleteRows, given: Mapping[str, Any], outcomes: tuple[Factor, ...]
+    ) -> Table:
+        """The table of complete rows."""
+        values = {factor.expression: factor.read(rows) for factor in self.predictors}
         return self.table(rows, given, values, [factor.read(rows) for factor in outcomes])
 
     def table(
@@ -159,13 +169,14 @@ def learn_formula(
     expressions = list(dict.fromkeys(each for side in parsed for each in side.expressions))
 
     raw = _read_columns(frame, [*mean.response, *expressions])
-    rows = complete_rows(raw | vectors.gather(given, frame), frame.index, str(missing))
-    outcomes = [learn_factor(part, rows, True, known.get(part, ())) for part in mean.response]
-    learned = {each: learn_factor(each, rows, known=known.get(each, ())) for each in expressions}
-    weights = {
-        "freq_weights": given["freq_weights"] if any(side.pooled for side in parsed) else None
-    }
-    frequency = vectors.checked(weights, rows).get("freq_weights")
+    every = complete_rows(raw | vectors.gather(given, frame), frame.index, str(missing))
+    frequency = vectors.checked({"freq_weights": given["freq_weights"]}, every).get("freq_weights")
+    key = None if frequency is None else sources["freq_weights"] or Argument("freq_weights")
+    rows = vectors.counted(every, key)
+    weights = vectors.counts(rows, key)
+    frequency = None if frequency is None else frequency[frequency > 0]
+    outcomes = [learn_factor(y, rows, True, known.get(y, ()), weights) for y in mean.response]
+    learned = {x: learn_factor(x, rows, False, known.get(x, ()), weights) for x in expressions}
     reader = FormulaReader(
         *texts,
         sources,
@@ -177,6 +188,10 @@ def learn_formula(
             for side in parsed
         ),
     )
+    if rows is not every:
+        # Rows of weight zero taught nothing, but get fitted values if the model reaches them all.
+        with suppress(InputError), warnings.catch_warnings(action="ignore", category=DataWarning):
+            return reader, reader.evaluate(every, given, reader.response)
     values = {expression: found.values for expression, found in learned.items()}
     return reader, reader.table(rows, given, values, [found.values for found in outcomes])
 

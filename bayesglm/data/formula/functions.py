@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import reduce
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from bayesglm.arrays import Array
 from bayesglm.data.design.parts import Numbers
 from bayesglm.data.formula import splines, transforms
 from bayesglm.data.formula.levels import plain_levels, sorted_levels
+from bayesglm.data.formula.r_syntax import instead_of
 from bayesglm.data.formula.variables import Labels, as_labels, read_variable
 from bayesglm.phrases import listing
 
@@ -31,6 +34,8 @@ def _coded(data: Any, contrast: Any = None, levels: Any = None) -> Coded:
             data = read_variable("C()", pd.Series(data))
         data = Coded(as_labels(data))
     if levels is not None:
+        if np.isscalar(levels) and not isinstance(levels, str):
+            raise ValueError("its levels must be a list, as in levels=c(1, 2, 3).")
         levels = plain_levels(levels)
         if len(set(levels)) < len(levels):
             raise ValueError("its levels must be distinct.")
@@ -38,7 +43,9 @@ def _coded(data: Any, contrast: Any = None, levels: Any = None) -> Coded:
     return data if contrast is None else replace(data, contrast=contrast)
 
 
-def _factor(data: Any, levels: Any = None) -> Coded:
+def _factor(data: Any, levels: Any = None, *labels: Any) -> Coded:
+    if labels:
+        raise ValueError(f"it takes no labels.{instead_of('factor(labels)')}")
     return _coded(data, levels=levels)
 
 
@@ -49,10 +56,21 @@ class Relevel:
     levels: tuple[Any, ...]
 
     @classmethod
-    def learn(cls, data: Any, ref: Any) -> "Relevel":
-        """Put `ref` first among the levels of the training data."""
+    def learn(cls, _: Array | None, /, data: Any, ref: Any) -> "Relevel":
+        """Put `ref` first: the name of a level or, as in R, its position from 1.
+
+        A number that R would refuse, since it is no position or `data` is no factor, is a level.
+        """
         coded = _coded(data)
-        levels = coded.levels or sorted_levels(coded.labels)
+        levels = declared = coded.levels or sorted_levels(coded.labels)
+        if coded.levels is None and coded.labels.kind == "category":
+            declared = plain_levels(coded.labels.levels)
+        is_factor = isinstance(data, Coded) or data.dtype.kind not in "fiu"
+        is_number = isinstance(ref, Real) and not isinstance(ref, bool)
+        if is_factor and is_number and ref in range(1, len(declared) + 1):
+            ref = declared[int(ref) - 1]
+        elif isinstance(ref, str) and ref not in levels:
+            ref = next((level for level in levels if ref in _spellings(level)), ref)
         if ref not in levels:
             raise ValueError(f"{ref!r} is not among its levels, {listing(levels)}.")
         return cls(tuple(sorted(levels, key=lambda level: level != ref)))
@@ -60,6 +78,33 @@ class Relevel:
     def apply(self, data: Any, *_: Any, **__: Any) -> Coded:
         """The factor with those levels."""
         return _coded(data, levels=self.levels)
+
+
+def _spellings(level: Any) -> tuple[str, ...]:
+    """A level as Python and R print it."""
+    if isinstance(level, bool):
+        return str(level), str(level).upper()
+    return (str(level), f"{level:.15g}") if isinstance(level, float) else (str(level),)
+
+
+def _concatenate(*values: Any) -> list[Any]:
+    return [each for value in values for each in (value if np.ndim(value) else [value])]
+
+
+def _sum(values: Any, *more: Any, **options: Any) -> Any:
+    """R's total of all its arguments, or Python's sum of a list of columns."""
+    if isinstance(values, pd.Series | np.ndarray) and more:
+        return sum(map(np.sum, (values, *more)))
+    return sum(values, *more, **options)
+
+
+def _range(*values: Any) -> Any:
+    """R's two ends of a column, or Python's run of whole numbers."""
+    return [np.min(values), np.max(values)] if np.ndim(values[0]) else range(*values)
+
+
+def _round(x: Any, digits: int = 0, *, decimals: int = 0) -> Any:
+    return np.round(x, digits or decimals)
 
 
 def _identity(x: Any) -> Any:
@@ -85,19 +130,19 @@ _ROW_WISE_FUNCTIONS: dict[str, Any] = {
     "factor": _factor,
     "offset": _identity,
     "cbind": _cbind,
-    "c": lambda *values: list(values),
     "log": _log,
     "abs": np.abs,
-    "round": np.round,
+    "round": _round,
     "ceiling": np.ceil,
-    "ifelse": np.where,
+    "ifelse": lambda test, yes, no: np.where(test, yes, no),
+    "c": lambda *values: list(values),
     "pmin": np.minimum,
     "pmax": np.maximum,
     **{name: getattr(np, name) for name in _NUMPY},
     **CONTRASTS,
 }
 _TYPES = {kind.__name__: kind for kind in (bool, int, float, str)}
-_PYTHON: tuple[Any, ...] = len, min, max, sum, pow, range, list, tuple, dict, set, sorted, zip, map
+_PYTHON: tuple[Any, ...] = len, min, max, sum, pow, list, tuple, dict, set, sorted, zip, map
 
 FUNCTIONS: dict[str, Any] = {
     **_ROW_WISE_FUNCTIONS,
@@ -106,6 +151,13 @@ FUNCTIONS: dict[str, Any] = {
     "mean": np.mean,
     "median": np.median,
     "sd": lambda x: np.std(x, ddof=1),
+    "range": _range,
+    # A formula's f() is compiled to _f() if that is here. Files of format 1 call the plain names.
+    "_c": _concatenate,
+    "_pmin": lambda *columns: reduce(np.minimum, columns),
+    "_pmax": lambda *columns: reduce(np.maximum, columns),
+    "_sum": _sum,
+    "_vector": transforms.numeric,
 }
 CONSTANTS: dict[str, Any] = {
     "np": np,
@@ -116,10 +168,11 @@ CONSTANTS: dict[str, Any] = {
     **_TYPES,
     **CONTRASTS,
 }
+# Each is given the frequency weights, or None, and then the arguments of the call.
 TRANSFORMS: dict[str, Callable[..., transforms.Transform]] = {
     "center": transforms.Standardize.learn_center,
     "standardize": transforms.Standardize.learn,
-    "scale": transforms.Standardize.learn,
+    "scale": transforms.Standardize.learn_scale,
     "poly": transforms.Polynomial.learn,
     "relevel": Relevel.learn,
     "bs": splines.BSpline.learn,

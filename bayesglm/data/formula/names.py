@@ -9,10 +9,18 @@ from typing import Any
 
 import numpy as np
 
+from bayesglm.data.formula.bases import BASES
 from bayesglm.data.formula.expression import Expression, bare_column, evaluate_constant
-from bayesglm.data.formula.functions import CONSTANTS, CONTRASTS, FUNCTIONS, ROW_WISE, TRANSFORMS
+from bayesglm.data.formula.functions import (
+    CONSTANTS,
+    CONTRASTS,
+    FUNCTIONS,
+    ROW_WISE,
+    TRANSFORMS,
+)
 from bayesglm.data.formula.limits import MAX_OPERATORS
 from bayesglm.data.formula.messages import nearest, no_column
+from bayesglm.data.formula.r_syntax import instead_of, operator_advice
 from bayesglm.data.formula.scope import Scope, capture, has_a_value_per_row, is_capturable
 from bayesglm.data.formula.tokens import Token, spelling
 from bayesglm.errors import FormulaError
@@ -26,6 +34,9 @@ _ROW_WISE_NUMPY = {"where", "clip", "round"}
 # Given Booleans, NumPy would compute these in half precision.
 _REAL_VALUED = {"exp", "expm1", "log", "log1p", "log2", "log10", "sqrt", "sin", "cos", "tan"}
 _NOT_OPERATIONS = set("()[]{},=:")
+# Only as the value of a named argument, where they cannot be a misspelt column.
+_R_CONSTANTS = {"T": True, "F": False, "NULL": None}
+_SUMMARIES = {"mean", "median", "sd", "min", "max", "sum", "range"}
 
 
 def resolve(tokens: Sequence[Token], scope: Scope) -> Expression:
@@ -75,9 +86,11 @@ def _syntax_tree(name: str, tokens: Sequence[Token]) -> ast.expr:
     try:
         return ast.parse(code, mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
+        advice = operator_advice(code) or (
+            "Join terms with +, and put a column's name in backticks if it has spaces or symbols."
+        )
         raise FormulaError(
-            f"The term {brief(name)!r} is not a valid expression. Join terms with +, and put a "
-            "column's name in backticks if it has spaces or symbols."
+            f"The term {brief(name)!r} is not a valid expression. {advice}"
         ) from None
 
 
@@ -129,6 +142,10 @@ class _Resolver(ast.NodeTransformer):
         known = self._scope.columns, self._scope.outside, CONSTANTS, self._bound
         if owner and not any(owner in names for names in known):
             dotted = f"{owner}.{node.attr}"
+            if advice := instead_of(dotted):
+                raise FormulaError(
+                    f"{self._term!r} uses R's {dotted}, which is not defined.{advice}"
+                )
             like_a_column = any("." in str(name) for name in nearest(dotted, self._scope.columns))
             raise _unknown(dotted if like_a_column else owner, self._scope)
         return self.generic_visit(node)
@@ -138,6 +155,8 @@ class _Resolver(ast.NodeTransformer):
             return self._quoted(node)
         if isinstance(node.func, ast.Name):
             self._function(node.func.id)
+            if node.func.id not in (*self.captured, *self._bound):
+                self._read_as_r(node, node.func)
         else:
             node.func = self.visit(node.func)
         method = node.func.attr if isinstance(node.func, ast.Attribute) else ""
@@ -164,6 +183,7 @@ class _Resolver(ast.NodeTransformer):
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         self.generic_visit(node)
         self.row_wise &= not isinstance(node.op, ast.MatMult)
+        node.left, node.right = _as_vector(node.left), _as_vector(node.right)
         if isinstance(node.op, ast.Add | ast.Sub):
             node.left, node.right = _counted(node.left), _counted(node.right)
         return node
@@ -171,7 +191,7 @@ class _Resolver(ast.NodeTransformer):
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
         self.generic_visit(node)
         if isinstance(node.op, ast.USub):
-            node.operand = _counted(node.operand)
+            node.operand = _counted(_as_vector(node.operand))
         return node
 
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
@@ -226,12 +246,38 @@ class _Resolver(ast.NodeTransformer):
         elif built_in:
             self.row_wise &= name in ROW_WISE
             self.offsets += name == "offset"
-        elif name in ("s", "gp", "rbf"):
+        elif name in BASES:
             raise FormulaError(f"{name}() must be a term of its own, not part of {self._term!r}.")
         elif name not in self._bound:
-            close = nearest(name, [*FUNCTIONS, *TRANSFORMS])
-            hint = f" The nearest names are {listing(close)}." if close else ""
+            close = nearest(name, [each for each in (*FUNCTIONS, *TRANSFORMS) if each[0] != "_"])
+            hint = instead_of(name) or (
+                f" The nearest names are {listing(close)}." if close else ""
+            )
             raise FormulaError(f"{self._term!r} calls {name}(), which is not defined.{hint}")
+
+    def _read_as_r(self, node: ast.Call, function: ast.Name) -> None:
+        """Give the arguments of a built-in function R's meaning, or refuse them."""
+        name, known = function.id, (self._scope.columns, self._scope.outside)
+        for option in node.keywords:
+            if advice := instead_of(f"{name}({option.arg})"):
+                raise FormulaError(
+                    f"In {self._term!r}, {name}() does not have that argument of R's.{advice}"
+                )
+            word = getattr(option.value, "id", "")
+            if word in _R_CONSTANTS and not any(word in names for names in known):
+                option.value = ast.Constant(_R_CONSTANTS[word])
+        if name in _SUMMARIES:  # no value is missing by now
+            node.keywords = [option for option in node.keywords if option.arg != "na_rm"]
+        # NumPy would take a second argument as the place for the result.
+        is_unary = isinstance(FUNCTIONS.get(name), np.ufunc) and FUNCTIONS[name].nin == 1
+        if is_unary and len(node.args) > 1:
+            raise FormulaError(f"In {self._term!r}, {name}() takes one argument.")
+        contrast = getattr(node.args[1], "id", "") if name == "C" and len(node.args) > 1 else ""
+        own = any(contrast in names for names in known)
+        if not own and (advice := instead_of(f"contr.{contrast}")):
+            raise FormulaError(f"{self._term!r} names a contrast as R does.{advice}")
+        if f"_{name}" in FUNCTIONS:
+            function.id = f"_{name}"
 
     def _quoted(self, node: ast.Call) -> ast.expr:
         given: Any = node.args[0] if len(node.args) == 1 and not node.keywords else None
@@ -261,6 +307,11 @@ def _is_call(node: ast.AST, function: str) -> bool:
 
 def _call(function: str, *arguments: ast.expr) -> ast.expr:
     return ast.Call(ast.Name(function, ast.Load()), list(arguments), [])
+
+
+def _as_vector(node: ast.expr) -> ast.expr:
+    """Python would repeat or join lists; arithmetic on c() is element by element."""
+    return _call("_vector", node) if _is_call(node, "_c") else node
 
 
 def _counted(node: ast.expr) -> ast.expr:

@@ -15,7 +15,7 @@ from bayesglm.data.formula.names import resolve
 from bayesglm.data.formula.pooled import curve_term, group_terms, is_curve
 from bayesglm.data.formula.scope import Scope
 from bayesglm.data.formula.tokens import Token, depths, reference, spelling
-from bayesglm.errors import FormulaError
+from bayesglm.errors import DataWarning, FormulaError, warn
 from bayesglm.phrases import brief
 
 Term: TypeAlias = tuple[Expression, ...]
@@ -47,6 +47,12 @@ def parse_terms(tokens: Sequence[Token], scope: Scope, dot: Sequence[Hashable]) 
     parser = _Parser(tokens, scope, dot)
     terms = parser.sum()
     parser.expect("")
+    if parser.without_intercept and terms.intercept is not False:
+        warn(
+            f"The intercept stays, because {parser.without_intercept!r} removes it only inside the "
+            "brackets; R would drop it. To drop it, end the formula with - 1.",
+            DataWarning,
+        )
     return terms
 
 
@@ -56,6 +62,7 @@ class _Parser:
         self._scope = scope
         self._dot = dot
         self._at = 0
+        self.without_intercept = ""
 
     def sum(self) -> Terms:
         total, first = Terms(), True
@@ -134,6 +141,8 @@ class _Parser:
             if bar := self._accept("|", "||"):
                 return self._group(inside, bar, start)
             self.expect(")")
+            if inside.intercept is False and inside.found:
+                self.without_intercept = self._since(start)
             return inside
         self._at = next(
             at

@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from bayesglm.data.formula.bases import BASES
 from bayesglm.data.formula.expression import Expression, Grouping
 from bayesglm.data.formula.names import constant, resolve
+from bayesglm.data.formula.r_syntax import instead_of
 from bayesglm.data.formula.scope import Scope
 from bayesglm.data.formula.tokens import Token, depths, spelling
 from bayesglm.errors import FormulaError
 from bayesglm.phrases import brief, listing
-
-# Each curve's options, and the most inputs that it takes.
-_CURVES = {
-    "s": (("k", "by"), 1),
-    "gp": (("kernel", "amplitude", "length_scale", "domain", "k", "by"), 3),
-    "rbf": (("centers", "width", "k", "by"), 100),
-}
 
 
 @dataclass(frozen=True)
@@ -72,7 +68,7 @@ def group_terms(
 def is_curve(tokens: Sequence[Token], scope: Scope) -> bool:
     """Whether the tokens are one call of `s`, `gp` or `rbf`, and not of the user's namesake."""
     name = tokens[0].text
-    if name not in _CURVES or len(tokens) < 3 or tokens[1].text != "(":
+    if name not in BASES or len(tokens) < 3 or tokens[1].text != "(":
         return False
     one_call = all(depth for at, depth in depths(tokens) if at > 1)
     return one_call and not callable(scope.outside.get(name))
@@ -81,7 +77,8 @@ def is_curve(tokens: Sequence[Token], scope: Scope) -> bool:
 def curve_term(tokens: Sequence[Token], scope: Scope) -> Pooled:
     """The term that such a call spells."""
     kind, name = tokens[0].text, spelling(tokens)
-    known, most = _CURVES[kind]
+    known = [*inspect.signature(BASES[kind].learn).parameters, "by"][1:]
+    most = BASES[kind].most_inputs
     inputs, by, options = [], [], {}
     captured: dict[str, Any] = {}
     for argument in _arguments(tokens[2:-1]):
@@ -90,7 +87,10 @@ def curve_term(tokens: Sequence[Token], scope: Scope) -> Pooled:
                 raise FormulaError(f"In {brief(name)!r}, name each option: {listing(known)}.")
             inputs.append(resolve(argument, scope))
         elif (option := argument[0].text) not in known:
-            raise FormulaError(f"{kind}() has no option {option!r}; it takes {listing(known)}.")
+            advice = instead_of(f"{kind}({option})")
+            raise FormulaError(
+                f"{kind}() has no option {option!r}; it takes {listing(known)}.{advice}"
+            )
         elif option == "by":
             by = [as_factor(argument[2:], scope)]
         else:

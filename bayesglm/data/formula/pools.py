@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,17 +13,16 @@ from bayesglm.arrays import Array
 from bayesglm.data.design.base import Pool
 from bayesglm.data.design.parts import Contrasts, Expanded, Indicators, Numbers, Part
 from bayesglm.data.design.products import Product
-from bayesglm.data.formula.bases import Bumps, Smooth, Waves
+from bayesglm.data.formula.bases import BASES, CurveBasis
 from bayesglm.data.formula.expression import Expression
 from bayesglm.data.formula.factors import Learned, Values
 from bayesglm.data.formula.pooled import Pooled
-from bayesglm.errors import DataError, DataWarning, FormulaError, warn
+from bayesglm.errors import DataWarning, FormulaError, warn
 from bayesglm.phrases import brief
 
-_BASES: dict[str, Any] = {"s": Smooth, "gp": Waves, "rbf": Bumps}
 _MOST_CURVES = 50
-# A numerical derivative may step this share of the range past the data without a warning.
-_OVERHANG = 0.002
+# More values than this are more likely a measurement than the codes of groups.
+_MOST_CODES = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +100,7 @@ class Curve:
     inputs: tuple[Expression, ...]
     by: tuple[Expression, ...]
     levels: tuple[Any, ...]
-    basis: Smooth | Waves | Bumps
+    basis: CurveBasis
 
     @classmethod
     def learn(cls, term: Pooled, learned: Mapping[Expression, Learned]) -> Curve:
@@ -115,13 +114,9 @@ class Curve:
                 )
             x.append(values.floats())
         levels = learned[term.by[0]].factor.levels or () if term.by else ()
-        if len(levels) > _MOST_CURVES:
-            raise FormulaError(
-                f"In {name!r}, by= has {len(levels):,} levels, each of which would get a curve; "
-                f"the limit is {_MOST_CURVES}."
-            )
+        _check_levels(term, levels)
         try:
-            basis = _BASES[term.kind].learn(np.array(x), **term.options)
+            basis = BASES[term.kind].learn(np.array(x), **term.options)
         except (ValueError, TypeError) as error:
             raise FormulaError(f"{name!r} cannot be computed: {error}") from None
         return cls(term.name, term.kind, term.inputs, term.by, levels, basis)
@@ -129,7 +124,7 @@ class Curve:
     @property
     def names(self) -> list[str]:
         """The columns' names."""
-        own = ["linear"] * self._lines + list(map(str, range(self.basis.width - self._lines)))
+        own = [*self.basis.unpenalized, *map(str, range(self.basis.width - self._lines))]
         prefixes = [f"{level}, " for level in self.levels] or [""]
         return [f"{self.name}[{prefix}{each}]" for prefix in prefixes for each in own]
 
@@ -144,33 +139,45 @@ class Curve:
         """Its columns, which are computed a block of rows at a time."""
         inputs = tuple(values[each] for each in self.inputs)
         for axis, numbers in enumerate(inputs):
-            self._check_reach(axis, numbers.stored())
+            self.basis.check_reach(self.name, self.inputs[axis].name, axis, numbers.stored())
         every = np.arange(len(self.levels), dtype=np.int32)
         by = [Indicators(values[factor], every, len(every)) for factor in self.by]
         return Product((Expanded(inputs, self.basis), *by))
 
     @property
     def _lines(self) -> int:
-        return int(isinstance(self.basis, Smooth))
+        return len(self.basis.unpenalized)
 
-    def _check_reach(self, axis: int, x: Array) -> None:
-        name, basis = self.inputs[axis].name, self.basis
-        if isinstance(basis, Bumps):
-            return
-        low, high = basis.knots[[0, -1]] if isinstance(basis, Smooth) else basis.domain[:, axis]
-        slack = _OVERHANG * (high - low)
-        outside = x[(x < low - slack) | (x > high + slack)]
-        if len(outside) and isinstance(basis, Waves):
-            raise DataError(
-                f"{name} = {outside[0]:g} is outside the domain of {self.name!r}, {low:g} to "
-                f"{high:g}. To predict there, widen it, as in gp(x, domain=(low, high))."
-            )
-        if len(outside):
-            warn(
-                f"{self.name!r} was fitted for {name} from {low:g} to {high:g}. It is extended as "
-                f"a straight line to {len(outside):,} value(s) beyond it, such as {outside[0]:g}.",
-                DataWarning,
-            )
+
+def check_slopes(terms: Sequence[Pooled], learned: Mapping[Expression, Learned]) -> None:
+    """Refuse a factor's slope whose first level would not vary; in lme4 every level does."""
+    present = {(frozenset(t.inputs), frozenset(t.by)) for t in terms if t.kind == "group"}
+    for term in terms:
+        for each in term.inputs if term.kind == "group" else ():
+            rest = frozenset(term.inputs) - {each}, frozenset(term.by)
+            if (levels := learned[each].factor.levels) and rest not in present:
+                by = ":".join(factor.name for factor in term.by)
+                others = ":".join(factor.name for factor in term.inputs if factor != each)
+                raise FormulaError(
+                    f"In {term.name!r}, {each.name!r} is a factor, and its level {levels[0]!r} "
+                    "would not vary by group. For an effect of each level in each group, write "
+                    f"({f'0 + {others}' if others else 1} | {by}:{each.name}); for the second "
+                    f"level alone, use ifelse({each.name} == {levels[1]!r}, 1, 0)."
+                )
+
+
+def _check_levels(term: Pooled, levels: tuple[Any, ...]) -> None:
+    """In mgcv a numeric by= multiplies the curve; here each of its values has a curve."""
+    numeric = bool(levels) and all(type(level) in (int, float) for level in levels)
+    numeric = numeric and term.by[0].name not in term.name  # not declared a factor
+    found = f"In {brief(term.name)!r}, by= has {len(levels):,} levels"
+    cause = " A numeric by= does not multiply the curve: for that, write z:ns(x, df=5)." * numeric
+    if len(levels) > _MOST_CURVES:
+        raise FormulaError(
+            f"{found}, each of which would get a curve; the limit is {_MOST_CURVES}.{cause}"
+        )
+    if numeric and (len(levels) > _MOST_CODES or any(level % 1 for level in levels)):
+        warn(f"{found}, and each gets a curve.{cause} If they are groups, use C().", DataWarning)
 
 
 def _numbered(codes: Array) -> Array:

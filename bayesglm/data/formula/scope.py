@@ -18,6 +18,7 @@ import pandas as pd
 
 _SCALARS = (Number, str, bytes, np.generic, datetime.date, datetime.timedelta, type(None))
 _COLLECTIONS = (list, tuple, range, set, frozenset, dict, np.ndarray, pd.Index)
+_LIBRARIES = {"numpy", "pandas", "math", "patsy"}
 
 
 def caller_scope(depth: int) -> Mapping[str, Any]:
@@ -74,6 +75,17 @@ def capture(value: Any) -> Any:
     if _is_contrast(value):
         return Contrast(type(value), copy.deepcopy(vars(value)))
     return copy.deepcopy(value)
+
+
+def can_change(captured: Any) -> bool:
+    """Whether a captured value is, or holds, code of the user's, whose state was not copied."""
+    if isinstance(captured, dict | list | tuple):
+        return any(map(can_change, captured.values() if isinstance(captured, dict) else captured))
+    if isinstance(captured, Module):
+        return captured.name.partition(".")[0] not in _LIBRARIES
+    library = getattr(captured, "__module__", None) or type(captured).__module__
+    is_plain = isinstance(captured, type | np.ufunc) and library.partition(".")[0] in _LIBRARIES
+    return callable(captured) and not is_plain
 
 
 def release(captured: Any) -> Any:

@@ -6,11 +6,12 @@ from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from bayesglm.data.formula.bases import BASES
 from bayesglm.data.formula.expression import Expression
 from bayesglm.data.formula.parser import Term, parse_terms
 from bayesglm.data.formula.pooled import Pooled
 from bayesglm.data.formula.scope import Scope
-from bayesglm.data.formula.tokens import Token, depths, spelling, split
+from bayesglm.data.formula.tokens import Token, depths, spelling, split, warn_of_split_names
 from bayesglm.errors import FormulaError
 from bayesglm.phrases import brief
 
@@ -37,7 +38,9 @@ def parse_formula(formula: Any, scope: Scope, reserved: Collection[Hashable]) ->
     if not left:
         raise FormulaError(f"The formula {brief(formula)!r} has no response. Write 'y ~ x'.")
     response = _response(left, scope)
-    return Formula(response, *_predictors(right, scope, response, reserved))
+    predictors = _predictors(right, scope, response, reserved)
+    warn_of_split_names(formula, scope.columns)
+    return Formula(response, *predictors)
 
 
 def parse_dispersion(
@@ -50,6 +53,7 @@ def parse_dispersion(
     terms, offsets, pooled = _predictors(right, scope, response, reserved)
     if offsets:
         raise FormulaError(f"dispersion_formula cannot hold an offset: remove {offsets[0].name}.")
+    warn_of_split_names(formula, scope.columns)
     return Formula((), terms, (), pooled)
 
 
@@ -126,7 +130,9 @@ def _heights(terms: Sequence[Term], pooled: Sequence[Pooled]) -> list[Term]:
     """A term for each spline's `by` that has none, since splines average zero in every level."""
     present = {term[0].columns for term in terms if len(term) == 1}
     present |= {term.columns for term in pooled if not term.inputs}
-    wanted = [term.by for term in pooled if term.kind == "s" and term.by]
+    wanted = [
+        term.by for term in pooled if term.by and term.kind in BASES and BASES[term.kind].centered
+    ]
     return list(dict.fromkeys(by for by in wanted if by[0].columns not in present))
 
 

@@ -10,8 +10,9 @@ import numpy as np
 import patsy
 
 from bayesglm.arrays import Array
-from bayesglm.data.formula.transforms import basis_size, numeric, vector
-from bayesglm.errors import DataError
+from bayesglm.data.formula.r_syntax import instead_of
+from bayesglm.data.formula.transforms import basis_size, numeric, quantiles, vector
+from bayesglm.errors import DataError, DataWarning, warn
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,9 @@ class Knots:
     upper: float
 
     @classmethod
-    def place(cls, x: Array, count: int | None, given: Any, lower: Any, upper: Any) -> Knots:
+    def place(
+        cls, x: Array, weights: Array | None, count: int | None, given: Any, lower: Any, upper: Any
+    ) -> Knots:
         """The `given` inner knots, or `count` of them at quantiles of `x`."""
         lower = float(x.min() if lower is None else lower)
         upper = float(x.max() if upper is None else upper)
@@ -37,8 +40,11 @@ class Knots:
         elif count is None:
             raise ValueError("it needs df= or knots=.")
         else:
-            inside = x[(lower <= x) & (x <= upper)]
-            inner = np.quantile(inside, np.linspace(0, 1, count + 2)[1:-1])
+            inside = (lower <= x) & (x <= upper)
+            if not inside.any():
+                raise ValueError(f"no value lies between its ends, {lower:g} and {upper:g}.")
+            counts = None if weights is None else weights[inside]
+            inner = quantiles(x[inside], counts, np.linspace(0, 1, count + 2)[1:-1])
         if not ((lower <= inner) & (inner <= upper)).all():
             raise ValueError(f"its knots must lie between {lower:g} and {upper:g}.")
         return cls(tuple(inner.tolist()), lower, upper)
@@ -59,12 +65,14 @@ class BSpline:
     @classmethod
     def learn(
         cls,
+        weights: Array | None,
+        /,
         x: Any,
         df: int | None = None,
         knots: Any = None,
         degree: int = 3,
         include_intercept: bool = False,
-        lower_bound: float | None = None,
+        lower_bound: Any = None,
         upper_bound: float | None = None,
         *,
         intercept: bool = False,
@@ -72,12 +80,14 @@ class BSpline:
     ) -> BSpline:
         """Place the knots. The last two options are R's names for the three before them."""
         include_intercept = include_intercept or intercept
+        if np.size(lower_bound) == 2:  # where R has Boundary.knots
+            boundary_knots = lower_bound
         if boundary_knots is not None:
             lower_bound, upper_bound = boundary_knots
         values = vector(x)
         degree = basis_size("degree", degree, len(values), least=0)
         count = _inner_count(df, degree + include_intercept, len(values))
-        placed = Knots.place(values, count, knots, lower_bound, upper_bound)
+        placed = Knots.place(values, weights, count, knots, lower_bound, upper_bound)
         return cls(placed, degree, bool(include_intercept))
 
     def apply(self, x: Any, *_: Any, **__: Any) -> Array:
@@ -105,6 +115,8 @@ class NaturalSpline:
     @classmethod
     def learn(
         cls,
+        weights: Array | None,
+        /,
         x: Any,
         df: int | None = None,
         knots: Any = None,
@@ -114,7 +126,7 @@ class NaturalSpline:
         """Place the knots."""
         values = vector(x)
         count = 0 if df is None and knots is None else _inner_count(df, 1 + intercept, len(values))
-        placed = Knots.place(values, count, knots, *boundary_knots)
+        placed = Knots.place(values, weights, count, knots, *boundary_knots)
         if {placed.lower, placed.upper} & set(placed.inner):
             raise ValueError("an inner knot falls on the boundary. Lower df, or give knots=.")
         return cls(placed, bool(intercept))
@@ -146,6 +158,8 @@ class CubicSpline:
     @classmethod
     def learn(
         cls,
+        weights: Array | None,
+        /,
         x: Any,
         df: int | None = None,
         knots: Any = None,
@@ -159,8 +173,11 @@ class CubicSpline:
         values = vector(x)
         lost = 0 if constraints is None else len(np.atleast_2d(constraints))
         count = _inner_count(df, 2 - cyclic - lost, len(values))
-        free = cls(Knots.place(np.unique(values), count, knots, lower_bound, upper_bound), cyclic)
-        return replace(free, constraints=_constraints(constraints, free, values))
+        distinct = np.unique(values)
+        free = cls(Knots.place(distinct, None, count, knots, lower_bound, upper_bound), cyclic)
+        if cyclic and lower_bound is None and upper_bound is None:
+            _warn_of_joined_ends(distinct, len(values) if weights is None else weights.sum())
+        return replace(free, constraints=_constraints(constraints, free, weights, values))
 
     @classmethod
     def learn_cyclic(cls, *args: Any, **options: Any) -> CubicSpline:
@@ -180,11 +197,18 @@ class Tensor:
     constraints: list[list[float]] | None = None
 
     @classmethod
-    def learn(cls, *bases: Any, constraints: Any = None) -> Tensor:
+    def learn(
+        cls, weights: Array | None, /, *bases: Any, constraints: Any = None, **options: Any
+    ) -> Tensor:
         """Turn a centring constraint into numbers."""
         width = math.prod(np.size(basis) // len(basis) for basis in bases)
+        if width == 1 or options:
+            raise ValueError(
+                "te() multiplies bases, as in patsy, and its one option is constraints. It is not "
+                f"mgcv's smooth of plain variables.{instead_of('te')}"
+            )
         basis_size("the number of columns", width, len(bases[0]))
-        return cls(_constraints(constraints, cls(), *bases))
+        return cls(_constraints(constraints, cls(), weights, *bases))
 
     def apply(self, *bases: Any, **_: Any) -> Array:
         """The products of the bases' columns."""
@@ -197,7 +221,22 @@ def _inner_count(df: Any, without_knots: int, n_rows: int) -> int | None:
     return basis_size("df", df, n_rows, max(without_knots, 1)) - without_knots
 
 
-def _constraints(given: Any, free: CubicSpline | Tensor, *inputs: Any) -> Any:
+def _warn_of_joined_ends(distinct: Array, n_rows: float) -> None:
+    """Months, hours and the like end one step short of their period."""
+    low, high, steps = distinct[0], distinct[-1], np.diff(distinct)
+    on_a_grid = n_rows > len(distinct) and np.allclose(steps / steps.min(), 1)
+    if on_a_grid or not (distinct % 1).any():
+        warn(
+            f"cc() takes the range of its values as the period, so {low:g} and {high:g} are the "
+            "same point of the cycle. If they are a step apart, as December and January are, add "
+            f"lower_bound={low:g}, upper_bound={high + steps.min():g}.",
+            DataWarning,
+        )
+
+
+def _constraints(
+    given: Any, free: CubicSpline | Tensor, weights: Array | None, *inputs: Any
+) -> Any:
     if isinstance(given, str) and given == "center":
-        return [free.apply(*inputs).mean(axis=0).tolist()]
+        return [np.average(free.apply(*inputs), axis=0, weights=weights).tolist()]
     return None if given is None else np.atleast_2d(numeric(given)).tolist()

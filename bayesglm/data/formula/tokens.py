@@ -4,13 +4,14 @@ import keyword
 import re
 import tokenize
 import unicodedata
-from collections.abc import Container, Hashable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from patsy.tokens import pretty_untokenize
 
 from bayesglm.data.formula.limits import MAX_CHARACTERS, MAX_NESTING
-from bayesglm.errors import FormulaError
+from bayesglm.data.formula.r_syntax import operator_advice
+from bayesglm.errors import DataWarning, FormulaError, warn
 from bayesglm.phrases import brief
 
 _LETTER = r"[\w\u0300-\u036f\u0900-\u0dff\u0e31-\u0e4e]"  # with combining marks
@@ -26,7 +27,12 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
-_R_SPELLINGS = {"as.factor": "factor", "Boundary.knots": "boundary_knots"}
+_R_SPELLINGS = {
+    "as.factor": "factor",
+    "Boundary.knots": "boundary_knots",
+    "na.rm": "na_rm",
+    "how.many": "how_many",
+}
 _PYTHON_TYPES = {"name": tokenize.NAME, "number": tokenize.NUMBER, "string": tokenize.STRING}
 
 
@@ -50,9 +56,10 @@ def split(formula: str, columns: Container[Hashable]) -> list[Token]:
         text = match[kind]
         if kind == "other":
             cause = "a quote that is never closed" if text in "'\"`" else "not formula syntax"
+            cure = "Put a column's name in backticks if it has such characters."
             raise FormulaError(
                 f"The formula has {text!r} in {brief(formula.strip()[match.start(kind) :], 30)!r}, "
-                f"which is {cause}. Put a column's name in backticks if it has such characters."
+                f"which is {cause}. {operator_advice(text)} {cure}".replace("  ", " ")
             )
         if kind == "quoted":
             tokens += reference(text[1:-1])
@@ -62,6 +69,24 @@ def split(formula: str, columns: Container[Hashable]) -> list[Token]:
             tokens.append(Token(kind, text))
     _check_brackets(tokens)
     return tokens
+
+
+def warn_of_split_names(formula: str, columns: Iterable[Hashable]) -> None:
+    """Warn where the formula spells a column's name, such as pre-post, but is read as syntax."""
+
+    def pieces(text: str) -> str:
+        return "".join(f"\0{match[0].strip()}" for match in _TOKEN.finditer(text)) + "\0"
+
+    written = pieces(formula)
+    for name in columns:
+        if isinstance(name, str) and not name.isidentifier():
+            own = pieces(name)
+            if own.count("\0") > 2 and own in written:
+                warn(
+                    f"The data have a column {name!r}, but in the formula that text is read as "
+                    f"an expression. To use the column, write `{name}` in backticks.",
+                    DataWarning,
+                )
 
 
 def reference(column: Hashable) -> list[Token]:

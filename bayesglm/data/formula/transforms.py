@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -35,6 +35,29 @@ def vector(x: Any) -> Array:
     return values.reshape(-1)
 
 
+def repeats(weights: Array | None, n_rows: int) -> Array:
+    """How many times each row counts."""
+    return np.ones(n_rows) if weights is None else weights
+
+
+def as_counts(weights: Array, average: float) -> Array:
+    """Weights lifted to an `average` of one if it is less: shares are no counts of rows."""
+    # Rounding makes equal shares exactly one, where a quantile steps.
+    return weights if average >= 1 else (weights / average).round(12)
+
+
+def quantiles(x: Array, weights: Array | None, probabilities: Array) -> Array:
+    """Those of the repeated rows, by R's default rule: type 7 of Hyndman and Fan (1996)."""
+    if weights is None:
+        return np.quantile(x, probabilities)
+    order = np.argsort(x)
+    running = weights[order].cumsum()
+    places = probabilities * (running[-1] - 1)
+    ranks = np.searchsorted(running, [np.floor(places), np.ceil(places)], side="right")
+    below, above = x[order[ranks.clip(max=len(x) - 1)]]
+    return below + (above - below) * (places % 1)
+
+
 def basis_size(name: str, size: Any, n_rows: int, least: int = 1) -> int:
     """Check a count of basis columns before anything is allocated for them."""
     if not isinstance(size, Real) or size % 1 or float(size) < least:
@@ -48,6 +71,32 @@ def basis_size(name: str, size: Any, n_rows: int, least: int = 1) -> int:
     return count
 
 
+class Moments(NamedTuple):
+    """The number of rows, and each column's mean and sum of squares about it."""
+
+    count: float
+    mean: Array
+    squares: Array
+
+    @classmethod
+    def of(cls, x: Any, weights: Array | None) -> Moments:
+        """Those of `x`, unless it is moments already."""
+        if isinstance(x, Moments):
+            return x
+        values = numeric(x)
+        count = len(values) if weights is None else weights.sum()
+        mean = np.average(values, axis=0, weights=weights)
+        mean = np.where(np.ptp(values, axis=0), mean, values[0])  # exact for a constant
+        return cls(count, mean, count * np.average((values - mean) ** 2, axis=0, weights=weights))
+
+    def spread(self, center: Array, ddof: int) -> Any:
+        """The root mean square about `center`."""
+        squares = self.squares + self.count * (self.mean - center) ** 2
+        if not np.all(squares):
+            raise ValueError("the values are constant, so they have no spread to divide by.")
+        return np.sqrt(squares / (self.count - ddof)).tolist()
+
+
 @dataclass(frozen=True)
 class Standardize:
     """`center`, `standardize` and `scale`: a mean and a divisor for each column."""
@@ -57,23 +106,59 @@ class Standardize:
 
     @classmethod
     def learn(
-        cls, x: Any, center: bool = True, rescale: bool = True, ddof: int = 0, *, scale: bool = True
+        cls,
+        weights: Array | None,
+        /,
+        x: Any,
+        center: bool = True,
+        rescale: bool = True,
+        ddof: int = 0,
+        *,
+        scale: bool = True,
     ) -> Standardize:
-        """Take patsy's options, and R's `scale=FALSE`."""
+        """patsy's `standardize`."""
         if not {center, rescale, scale} <= {True, False}:
-            raise ValueError("center and rescale must be True or False.")
-        values = numeric(x)
-        mean = values.mean(axis=0).tolist() if center else 0.0
-        if not (rescale and scale):
-            return cls(mean, 1.0)
-        if not np.ptp(values, axis=0).all():
-            raise ValueError("the values are constant, so they have no spread to divide by.")
-        return cls(mean, values.std(axis=0, ddof=ddof).tolist())
+            raise ValueError("center and rescale must be True or False. scale() takes numbers.")
+        moments = Moments.of(x, weights)
+        divisor = moments.spread(moments.mean, ddof) if rescale and scale else 1.0
+        return cls(moments.mean.tolist() if center else 0.0, divisor)
 
     @classmethod
-    def learn_center(cls, x: Any) -> Standardize:
+    def learn_center(cls, weights: Array | None, /, x: Any) -> Standardize:
         """The mean alone."""
-        return cls.learn(x, rescale=False)
+        return cls.learn(weights, x, rescale=False)
+
+    @classmethod
+    def learn_scale(
+        cls,
+        weights: Array | None,
+        /,
+        x: Any,
+        center: Any = True,
+        scale: Any = True,
+        ddof: int | None = None,
+        *,
+        rescale: bool | None = None,
+    ) -> Standardize:
+        """R's `scale`, which takes numbers too, and divides by the spread about its centre.
+
+        patsy has the name as well: about the mean, the divisor is patsy's n, not R's n - 1.
+        """
+        if rescale is not None:
+            return cls.learn(weights, x, center, rescale, ddof or 0, scale=scale)
+        moments = Moments.of(x, weights)
+        if ddof is None:
+            ddof = 0 if center is True else 1
+        if isinstance(center, bool | np.bool_):
+            center = moments.mean * center
+        if isinstance(scale, bool | np.bool_):
+            scale = moments.spread(numeric(center), ddof) if scale else 1.0
+        center, scale = numeric(center), numeric(scale)
+        if not {center.size, scale.size} <= {1, moments.mean.size} or not scale.all():
+            raise ValueError(
+                "center and scale must be TRUE, FALSE or a number per column, and scale not 0."
+            )
+        return cls(center.tolist(), scale.tolist())
 
     def apply(self, x: Any, *_: Any, **__: Any) -> Array:
         """`x`, centred and scaled."""
@@ -93,22 +178,30 @@ class Polynomial:
     origin: float = 0.0
 
     @classmethod
-    def learn(cls, x: Any, degree: int = 1, *, raw: bool = False) -> Polynomial:
-        """Find the recurrence."""
-        values = vector(x)
+    def learn(
+        cls, weights: Array | None, /, x: Any, *more: Any, degree: Any = 1, raw: bool = False
+    ) -> Polynomial:
+        """Find the recurrence (Forsythe 1957). As in R, one number after `x` is the degree."""
+        if len(more) > 1 or any(map(np.ndim, more)):
+            raise ValueError(
+                "it takes one column and a degree, as in poly(x, 2, raw=TRUE). For two columns, "
+                "write poly(x, 2) * poly(z, 2)."
+            )
+        values, degree = vector(x), more[0] if more else degree
+        counts = repeats(weights, len(values))
         degree = basis_size("degree", degree, len(values))
         if raw:
             return cls(degree)
         if degree >= (distinct := len(np.unique(values))):
             raise ValueError(f"the degree must be less than the {distinct} distinct values.")
-        origin = float(values.mean())
+        origin = float(np.average(values, weights=weights))
         values = values - origin
-        centers, norms = [], [len(values) ** 0.5]
+        centers, norms = [], [float(counts.sum()) ** 0.5]
         before, current = np.zeros_like(values), np.full_like(values, 1 / norms[0])
         for _ in range(degree):
-            centers.append(float(values @ current**2))
+            centers.append(float((counts * values) @ current**2))
             following = (values - centers[-1]) * current - norms[-1] * before
-            norms.append(float(np.linalg.norm(following)))
+            norms.append(float(np.linalg.norm(following * np.sqrt(counts))))
             before, current = current, following / norms[-1]
         return cls(degree, tuple(centers), tuple(norms), origin)
 
@@ -131,8 +224,10 @@ class PatsyTransform:
     instance: Any
 
     @classmethod
-    def learn(cls, kind: type, *args: Any, **options: Any) -> PatsyTransform:
-        """Show it the training data."""
+    def learn(
+        cls, kind: type, weights: Array | None, /, *args: Any, **options: Any
+    ) -> PatsyTransform:
+        """Show it the training rows, each once: its protocol has no weights."""
         instance = kind()
         instance.memorize_chunk(*args, **options)
         instance.memorize_finish()

@@ -1,6 +1,7 @@
 """Offsets, exposures and weights: each is a column's name or a vector with a value per row."""
 
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ from bayesglm.data.formula.complete import Argument, CompleteRows
 from bayesglm.data.formula.frames import Frame, as_vector
 from bayesglm.data.formula.messages import no_column, which_rows
 from bayesglm.data.formula.text import refuse_misread
-from bayesglm.data.formula.variables import Variable, as_labels, as_numbers, read_variable
+from bayesglm.data.formula.transforms import as_counts
+from bayesglm.data.formula.variables import Variable, as_labels, as_numbers, read_variable, take
 from bayesglm.errors import DataError
 from bayesglm.phrases import listing
 
@@ -91,6 +93,27 @@ def checked(given: Mapping[str, Any], rows: CompleteRows) -> dict[str, Array]:
         if role == "freq_weights" and not values.any():
             raise DataError(f"No rows are left: {name} is zero in every row.")
     return found
+
+
+def counted(rows: CompleteRows, frequency: Hashable | None) -> CompleteRows:
+    """The rows less those whose weight, in the variable `frequency`, is zero."""
+    if frequency is None or (weights := floats(frequency, rows.variables[frequency])).all():
+        return rows
+    at = np.flatnonzero(weights)
+    return replace(
+        rows,
+        variables={name: take(variable, at) for name, variable in rows.variables.items()},
+        index=rows.index[at],
+        kept=at if rows.kept is None else rows.kept[at],
+    )
+
+
+def counts(rows: CompleteRows, frequency: Hashable | None) -> Array | None:
+    """How often each of the `counted` rows counts when a transform is learned."""
+    if frequency is None:
+        return None
+    weights = floats(frequency, rows.variables[frequency])
+    return as_counts(weights, weights.mean())
 
 
 def floats(name: Hashable, variable: Variable) -> Array:

@@ -63,19 +63,19 @@ class Needs:
         return list(dict.fromkeys(every))
 
     def complete(self, frame: pd.DataFrame, missing: str | None = None) -> CompleteRows:
-        """The complete rows of a partition, of which there may be none."""
+        """The complete rows of a partition that have weight, of which there may be none."""
         named = as_frame(frame)
         raw = {name: read_variable(name, named.column(name)) for name in self.columns}
-        return complete_rows(raw, frame.index, missing if len(frame) else None)
+        rows = complete_rows(raw, frame.index, missing if len(frame) else None)
+        return vectors.counted(rows, self.frequency)
 
     def frequencies(self, rows: CompleteRows) -> Array | None:
-        """The frequency weights, which may well be zero throughout one partition."""
+        """The frequency weights of complete rows."""
         if self.frequency is None:
             return None
-        weights = vectors.floats(self.frequency, rows.variables[self.frequency])
-        if weights.any():
-            vectors.checked({"freq_weights": self.frequency}, rows)
-        return weights
+        if not len(rows.index):
+            return np.empty(0)
+        return vectors.checked({"freq_weights": self.frequency}, rows)["freq_weights"]
 
     def telling(self, rows: CompleteRows) -> Array:
         """The first row with each level, and with each end of each range.
@@ -153,6 +153,8 @@ def take_census(frame: Any, needs: Needs, missing: str) -> Census:
         fingerprints.append(mark)
         absent.update(lacking)
         n_input, n_kept = n_input + length, n_kept + kept
+    if not n_kept and sum(absent.values()) < n_input:
+        raise DataError("No rows are left: freq_weights is zero in every row.")
     if not n_kept:
         raise DataError(no_rows(absent, n_input))
     counted = replace(partitions, counts=tuple(counts), fingerprints=tuple(fingerprints))

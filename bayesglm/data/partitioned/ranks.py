@@ -18,7 +18,7 @@ _SIGN = np.uint64(1 << 63)
 
 
 def quantiles(spread: Spread, probabilities: Array) -> Array:
-    """As `np.quantile` gives them, for values without weights."""
+    """As `np.quantile` gives them, for the values repeated as often as their weights."""
 
     def neighbours(count: float) -> Array:
         places = probabilities * (count - 1)

@@ -113,7 +113,9 @@ def read_partitioned(
     known = {}
     if len(sample.positions) < sum(census.partitions.counts):
         rows = needs.complete(sample.frame)
-        known = {each: learn_transforms(each, rows, over) for each in needs.expressions}
+        known = {
+            each: learn_transforms(each, rows, over, needs.frequency) for each in needs.expressions
+        }
     texts = formula, dispersion_formula
     reader, _ = learn_formula(texts, sides, as_frame(sample.frame), given, missing, known)
     for factor in reader.response + reader.predictors:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,24 +13,33 @@ import numpy as np
 from bayesglm.arrays import Array
 from bayesglm.data.design.parts import Numbers
 from bayesglm.data.design.rows import add_up
+from bayesglm.data.formula import vectors
 from bayesglm.data.formula.complete import CompleteRows
 from bayesglm.data.formula.expression import Expression, Memory
 from bayesglm.data.formula.functions import Coded
 from bayesglm.data.formula.splines import BSpline, NaturalSpline
-from bayesglm.data.formula.transforms import Polynomial, Standardize, Transform
+from bayesglm.data.formula.transforms import (
+    Moments,
+    Polynomial,
+    Standardize,
+    Transform,
+    as_counts,
+    repeats,
+)
 from bayesglm.data.formula.variables import Labels, Variable, as_numbers, read_variable
 from bayesglm.data.partitioned.ranks import quantiles
 
-# Each applies a function to every partition: to its complete rows, or to a transform's input.
+# Each applies a function to every partition: to its complete rows, or to a transform's input and
+# its frequency weights.
 OverRows = Callable[[Callable[[CompleteRows], Any]], Iterable[Any]]
-OverInput = Callable[[Callable[[Array], Any]], Iterable[Any]]
+OverInput = Callable[[Callable[[Array, Array | None], Any]], Iterable[Any]]
 
 
 def learn_transforms(
-    expression: Expression, sample: CompleteRows, over: OverRows
+    expression: Expression, sample: CompleteRows, over: OverRows, frequency: str | None
 ) -> tuple[Transform, ...]:
     """The state of an expression's transforms, in the order that it calls them."""
-    memory = _Learner(expression, over)
+    memory = _Learner(expression, sample, over, frequency)
     expression.evaluate(sample.variables, sample.index, memory)
     return memory.learned
 
@@ -59,26 +68,54 @@ class _Interrupter(Memory):
         return super().apply(self._stop, *args, **options)
 
     @staticmethod
-    def _stop(*args: Any, **options: Any) -> Transform:
+    def _stop(_: Array | None, /, *args: Any, **options: Any) -> Transform:
         raise _Reached(args[0] if args else next(iter(options.values())))
 
 
 class _Learner(Memory):
-    def __init__(self, expression: Expression, over: OverRows) -> None:
-        super().__init__()
-        self._expression, self._over = expression, over
+    def __init__(
+        self, expression: Expression, sample: CompleteRows, over: OverRows, frequency: str | None
+    ) -> None:
+        super().__init__((), vectors.counts(sample, frequency))
+        self._expression, self._over, self._frequency = expression, over, frequency
 
     def apply(self, learn: Callable[..., Transform], *args: Any, **options: Any) -> Any:
         return super().apply(partial(self._learn, learn), *args, **options)
 
     def _learn(self, learn: Callable[..., Transform], /, *args: Any, **options: Any) -> Transform:
         rough = learn(*args, **options)
-        if (exact := _EXACT.get(type(rough))) is None:
+        if not isinstance(rough, Standardize | Polynomial | BSpline | NaturalSpline):
             return rough
         call = inspect.signature(learn).bind(*args, **options)
-        call.apply_defaults()
+        if isinstance(rough, Standardize):
+            call.arguments["x"] = _moments(call.arguments["x"], self._over_input)
+            return learn(*call.args, **call.kwargs)
+        if isinstance(rough, Polynomial):
+            return _polynomial(rough, self._over_input)
+        return (
+            rough if call.arguments.get("knots") is not None else _spline(rough, self._over_input)
+        )
+
+    def _over_input(self, work: Callable[[Array, Array | None], Any]) -> Iterable[Any]:
         read = partial(_numbers, self._expression, self.learned)
-        return exact(rough, call.arguments, lambda work: self._over(lambda rows: work(read(rows))))
+        if (name := self._frequency) is None:
+            return self._over(lambda rows: work(read(rows), None))
+        average = self._average_weight
+
+        def weighted(rows: CompleteRows) -> Any:
+            return work(read(rows), as_counts(vectors.floats(name, rows.variables[name]), average))
+
+        return self._over(weighted)
+
+    @cached_property
+    def _average_weight(self) -> float:
+        name = self._frequency
+
+        def sums(rows: CompleteRows) -> tuple[float, int]:
+            return vectors.floats(name, rows.variables[name]).sum(), len(rows.index)
+
+        total, count = add_up(self._over(sums))
+        return total / count
 
 
 def _numbers(expression: Expression, learned: tuple[Transform, ...], rows: CompleteRows) -> Array:
@@ -87,29 +124,27 @@ def _numbers(expression: Expression, learned: tuple[Transform, ...], rows: Compl
     return numbers.floats()
 
 
-def _standardize(rough: Standardize, call: Mapping[str, Any], over: OverInput) -> Standardize:
-    origin = np.asarray(call["x"], np.float64).mean(axis=0)
+def _moments(sample: Any, over: OverInput) -> Moments:
+    origin = Moments.of(sample, None).mean
 
-    def sums(x: Array) -> tuple[Any, ...]:
-        return x.shape[-1], (x.T - origin).sum(axis=0), ((x.T - origin) ** 2).sum(axis=0)
+    def sums(x: Array, weights: Array | None) -> tuple[Any, ...]:
+        counts = repeats(weights, x.shape[-1])
+        return counts.sum(), counts @ (x.T - origin), counts @ (x.T - origin) ** 2
 
     count, total, squares = add_up(over(sums))
-    mean = (origin + total / count).tolist() if call.get("center", True) else 0.0
-    if not (call.get("rescale") and call.get("scale")):
-        return Standardize(mean, 1.0)
-    return Standardize(
-        mean, np.sqrt((squares - total**2 / count) / (count - call["ddof"])).tolist()
-    )
+    return Moments(count, origin + total / count, squares - total**2 / count)
 
 
-def _polynomial(rough: Polynomial, _: Mapping[str, Any], over: OverInput) -> Polynomial:
+def _polynomial(rough: Polynomial, over: OverInput) -> Polynomial:
     """The recurrence, from the products of the sample's polynomials over all the rows."""
     if not rough.norms:
         return rough
 
-    def sums(x: Array) -> tuple[Any, ...]:
+    def sums(x: Array, weights: Array | None) -> tuple[Any, ...]:
+        counts = repeats(weights, x.size)
         basis = np.c_[np.full(x.size, 1 / rough.norms[0]), rough.apply(x.ravel())].T
-        return x.size, basis @ basis.T, (basis * (x.ravel() - rough.origin)) @ basis.T
+        basis *= np.sqrt(counts)
+        return counts.sum(), basis @ basis.T, (basis * (x.ravel() - rough.origin)) @ basis.T
 
     count, gram, times_x = add_up(over(sums))
     orthonormal = np.linalg.inv(np.linalg.cholesky(gram))
@@ -119,21 +154,17 @@ def _polynomial(rough: Polynomial, _: Mapping[str, Any], over: OverInput) -> Pol
     return Polynomial(rough.degree, tuple((centers - shift).tolist()), norms, rough.origin + shift)
 
 
-def _spline(rough: BSpline | NaturalSpline, call: Mapping[str, Any], over: OverInput) -> Transform:
+def _spline(rough: BSpline | NaturalSpline, over: OverInput) -> Transform:
     knots = rough.knots
-    if call["knots"] is not None or not knots.inner:
+    if not knots.inner:
         return rough
 
-    def inside(work: Callable[[Array, None], Any]) -> Iterable[Any]:
-        return over(lambda x: work(x[(knots.lower <= x) & (x <= knots.upper)], None))
+    def inside(work: Callable[[Array, Array | None], Any]) -> Iterable[Any]:
+        def within(x: Array, weights: Array | None) -> Any:
+            kept = (knots.lower <= x) & (x <= knots.upper)
+            return work(x[kept], None if weights is None else weights[kept.ravel()])
+
+        return over(within)
 
     inner = quantiles(inside, np.linspace(0, 1, len(knots.inner) + 2)[1:-1])
     return replace(rough, knots=replace(knots, inner=tuple(inner.tolist())))
-
-
-_EXACT: dict[type, Callable[..., Transform]] = {
-    Standardize: _standardize,
-    Polynomial: _polynomial,
-    BSpline: _spline,
-    NaturalSpline: _spline,
-}
