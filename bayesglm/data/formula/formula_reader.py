@@ -73,7 +73,7 @@ class FormulaReader(Reader):
         raw = _read_columns(frame, (factor.expression for factor in outcomes + self.predictors))
         alike = {name: self.kinds[name].conform(name, variable) for name, variable in raw.items()}
         rows = complete_rows(vectors.gather(given, frame) | alike, frame.index)
-        if unchecked in given:
+        if unchecked is not None and unchecked in given:
             rows = vectors.counted(rows, given[unchecked])
         given = {role: value for role, value in given.items() if role != unchecked}
         return self.evaluate(rows, given, outcomes)

@@ -74,7 +74,7 @@ def basis_size(name: str, size: Any, n_rows: int, least: int = 1) -> int:
 class Moments(NamedTuple):
     """The number of rows, and each column's mean and sum of squares about it."""
 
-    count: float
+    n_rows: float
     mean: Array
     squares: Array
 
@@ -91,10 +91,10 @@ class Moments(NamedTuple):
 
     def spread(self, center: Array, ddof: int) -> Any:
         """The root mean square about `center`."""
-        squares = self.squares + self.count * (self.mean - center) ** 2
+        squares = self.squares + self.n_rows * (self.mean - center) ** 2
         if not np.all(squares):
             raise ValueError("the values are constant, so they have no spread to divide by.")
-        return np.sqrt(squares / (self.count - ddof)).tolist()
+        return np.sqrt(squares / (self.n_rows - ddof)).tolist()
 
 
 @dataclass(frozen=True)
