@@ -87,6 +87,14 @@ def test_rows_of_weight_zero_have_fitted_values_where_the_model_reaches_them(wei
     )
 
 
+def test_a_group_of_weight_zero_is_in_no_contrast(weighted):
+    with_zeros, without = (
+        bg.glm("y ~ (1 | g)", rows, freq_weights="w").fit().contrast("g").margeff
+        for rows in (weighted, weighted[weighted.w > 0])
+    )
+    assert_allclose(with_zeros, without, atol=1e-6)
+
+
 def test_shares_place_knots_as_equal_weights_do(data, matrix):
     formula = "y ~ ns(x, df=4) + scale(z, ddof=1)"
     shares = bg.glm(formula, data, freq_weights=1 / len(data))

@@ -75,6 +75,11 @@ class Factor:
             self._check_unchanged(*self.probe)
         return self._values(rows.variables, rows.index)
 
+    def has_new_group(self, rows: CompleteRows) -> bool:
+        """Whether it names groups, and one in these rows is not among its levels."""
+        is_grouping = isinstance(self.expression, Grouping)
+        return is_grouping and _as_array(self.read(rows)).max() >= len(self.levels or ())
+
     def _check_unchanged(self, inputs: dict[Hashable, Variable], expected: Array) -> None:
         found = _as_array(self._values(inputs, pd.RangeIndex(_PROBES)))
         # The slack allows for single precision on another machine.

@@ -191,7 +191,8 @@ def learn_formula(
     if rows is not every:
         # Rows of weight zero taught nothing, but get fitted values if the model reaches them all.
         with suppress(InputError), warnings.catch_warnings(action="ignore", category=DataWarning):
-            return reader, reader.evaluate(every, given, reader.response)
+            if not any(factor.has_new_group(every) for factor in reader.predictors):
+                return reader, reader.evaluate(every, given, reader.response)
     values = {expression: found.values for expression, found in learned.items()}
     return reader, reader.table(rows, given, values, [found.values for found in outcomes])
 
