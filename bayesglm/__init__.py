@@ -16,14 +16,14 @@ from bayesglm.errors import (
     PriorError,
     UndefinedError,
 )
+from bayesglm.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from bayesglm.analysis.comparison.average import average
     from bayesglm.analysis.comparison.compare import compare
-    from bayesglm.model import GLM, glm
+    from bayesglm.model import GLM, glm, load
     from bayesglm.objective.approximation import laplace_approximation
     from bayesglm.results import Results
-    from bayesglm.storage.files import load
 
 # Most of the library stands behind these names, so it loads when one is first used.
 _HOMES = {
@@ -33,10 +33,8 @@ _HOMES = {
     "Results": "results",
     "average": "analysis.comparison.average",
     "compare": "analysis.comparison.compare",
-    "load": "storage.files",
+    "load": "model",
 }
-
-__version__ = "0.1.0"
 
 __all__ = [
     "GLM",

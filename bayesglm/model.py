@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Iterable, Mapping
 from dataclasses import fields, replace
 from typing import Any, Self
 
@@ -17,6 +19,7 @@ from bayesglm.inference import ladder
 from bayesglm.priors.assign import Priors
 from bayesglm.priors.base import Prior
 from bayesglm.results import Results
+from bayesglm.storage.files import read
 
 
 class GLM(ModelSpec):
@@ -150,12 +153,14 @@ class GLM(ModelSpec):
         AccuracyWarning
             If the result falls short of the accuracy targets.
         """
+        self.require_rows()
         ladder.check_options(method, seed, draws, hessian)
         found = run(self, method, seed=seed, draws=draws, hessian=hessian, progress=progress)
         return Results.of(self, found)
 
     def replace(self, **changes: Any) -> Self:
         """A new model with some of the arguments of `glm`, or of `GLM`, changed."""
+        self.require_rows()
         priors = {each.name for each in fields(PriorChoices)}
         known = {"family", *priors, *self._source.accepts}
         if unknown := changes.keys() - known:
@@ -174,3 +179,29 @@ class GLM(ModelSpec):
 
 
 glm = GLM.from_formula
+
+
+def load(
+    path: str | os.PathLike[str], functions: Mapping[str, Any] | Iterable[Any] | None = None
+) -> Results:
+    """Open results that `Results.save` wrote.
+
+    Parameters
+    ----------
+    path : str or path
+    functions : dict or list, optional
+        Your own functions, modules, families, links and priors that the model uses, since a file
+        holds no code for them: a dict by name, or a list of those that go by their own names.
+
+    Returns
+    -------
+    Results
+
+    Raises
+    ------
+    InputError
+        If the file is damaged, too large or from a newer release, or needs more `functions`.
+    """
+    found, model = read(path, functions), GLM.__new__(GLM)
+    vars(model).update(vars(found.model))
+    return Results(model, found.fit, found.notes, found.known)

@@ -13,7 +13,7 @@ PACKAGE = Path(bg.__file__).parent
 
 # From the bottom up. A module is in the layer with the longest name that matches its own.
 LAYERS = [
-    "errors phrases arrays progress",
+    "errors phrases arrays progress version",
     "linalg",
     "data.design datasets",
     "data.formula links",
@@ -22,16 +22,13 @@ LAYERS = [
     "posterior data",
     "inference",
     "fitting",
-    "analysis report objective storage.files",
+    "analysis report objective",
+    "storage",
     "results",
     "model",
-    "storage",
     "__init__",
 ]
 HEIGHTS = {name: height for height, names in enumerate(LAYERS) for name in names.split()}
-
-# `Results.save` must write every layer's objects, so it imports them once it is called.
-LATE_IMPORTERS = {"storage.files"}
 
 MODULES = {
     ".".join(path.relative_to(PACKAGE).with_suffix("").parts): path
@@ -67,7 +64,7 @@ def is_for_types(node):
 
 def own_imports(module):
     """What a module imports from the library at run time."""
-    names = imports(tree_of(module), late=module not in LATE_IMPORTERS)
+    names = imports(tree_of(module))
     return [name.removeprefix("bayesglm.") for name in names if name.startswith("bayesglm.")]
 
 

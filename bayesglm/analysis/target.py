@@ -97,15 +97,8 @@ def response_target(model: ModelSpec, new: Any, **options: Any) -> Target:
     factors = model.reader.response  # type: ignore[attr-defined]
     names = {name for factor in factors for name in factor.expression.columns}
     present = {name for name in names if name in frame.counts}
-    if present != names and (len(names) == 1 or _holds_trials(model, present)):
+    if present != names and (len(names) == 1 or present & set(model.trials_columns)):
         # The trials of cbind(s, n - s) do not depend on s, which new rows seldom have.
         columns = {name: frame.fetch(name) for name, count in frame.counts.items() if count == 1}
         new = pd.DataFrame(columns | dict.fromkeys(names - present, 0), frame.index, copy=False)
     return Target.of(model, new, response=bool(present) or len(names) == 1, **options)
-
-
-def _holds_trials(model: ModelSpec, names: set[Any]) -> bool:
-    """Whether one of these columns was the number of trials in the training data."""
-    table = getattr(model.table, "example", model.table)
-    trials: Any = (model.rows if table is model.table else model.rows_of(table)).observed.size
-    return any(np.array_equal(column, trials) for _, column in table.select(names).items())

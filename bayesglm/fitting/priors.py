@@ -21,6 +21,7 @@ from bayesglm.priors.assign import (
 from bayesglm.priors.base import PositivePrior, Prior
 from bayesglm.priors.compiled import ExtraPrior, ModelPrior, compile_prior
 from bayesglm.priors.defaults import LogOf, dispersion_defaults, mean_defaults
+from bayesglm.priors.multivariate import ZellnerG
 from bayesglm.priors.pooled import with_pools
 from bayesglm.priors.target import Coefficients, ConjugatePrior, Noise
 
@@ -64,7 +65,8 @@ def build_prior(
     classes = len(family.mean_labels)
     if isinstance(choices.prior, ConjugatePrior):
         _require_conjugacy(choices.prior, family, coefficients)
-        noise = Noise(layout.places[classes].start, partial(_gram, rows), nobs)
+        gram = _gram(rows) if isinstance(choices.prior, ZellnerG) else None
+        noise = Noise(layout.places[classes].start, gram, nobs)
         sigma = ExtraPrior(family.extras[0].name, noise.log_sigma, choices.prior.sigma_prior)
         return compile_prior(layout.size, designs, [sigma], noise)
     shared = zip(family.free_extras, layout.designs[classes:], layout.places[classes:], strict=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
@@ -22,10 +22,14 @@ _BULK = "data", "endog", "exog"
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """The arguments that decide a model's rows and columns, and the names that a formula sees."""
+    """The arguments that decide a model's rows and columns, and the names that a formula sees.
+
+    If it is `from_file`, its formulas' text is never run.
+    """
 
     arguments: Mapping[str, Any]
     scope: Mapping[str, Any] = field(default_factory=dict)
+    from_file: bool = False
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any], scope: Mapping[str, Any]) -> Source:
@@ -37,6 +41,22 @@ class Source:
             for name, value in arguments.items()
         }
         return cls(held, named)
+
+    @classmethod
+    def loaded(cls, named: Mapping[str, Any], has_formula: bool) -> Source:
+        """The inverse of `named`. Data and vectors have to be passed again."""
+        accepted = _FORMULA_ARGUMENTS if has_formula else _ARRAY_ARGUMENTS
+        kept = (name for name in accepted if name not in _BULK and named.get(name) is not True)
+        return cls({name: named.get(name) for name in kept}, from_file=True)
+
+    def named(self) -> dict[str, Any]:
+        """The arguments that were given as text, and True for each that was a vector."""
+        given = {name: self.arguments.get(name, True) for name in self.accepts}
+        return {
+            name: value if isinstance(value, str) else True
+            for name, value in given.items()
+            if value is not None and name not in _BULK
+        }
 
     @property
     def accepts(self) -> tuple[str, ...]:
@@ -63,16 +83,22 @@ class Source:
 
     def with_changes(self, changes: Mapping[str, Any], scope: Mapping[str, Any]) -> Source:
         """The source with some arguments replaced."""
+        for name, text in self.arguments.items() if self.from_file else ():
+            if name.endswith("formula") and text is not None and name not in changes:
+                raise InputError(
+                    "A loaded model does not run the text of a formula from its file. To read "
+                    f"other rows or columns, pass {name}= and data= as well."
+                )
         return Source.of({**self.arguments, **changes}, {**self.scope, **scope})
 
     def without_rows(self) -> Source:
         """The source less the user's data, for a model whose rows are no longer just those."""
         kept = {name: value for name, value in self.arguments.items() if name not in _BULK}
-        return Source(kept, self.scope)
+        return replace(self, arguments=kept)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The user's whole table, and whatever else was in scope, do not belong in a pickle.
-        return Source, (self.without_rows().arguments,)
+        return Source, (self.without_rows().arguments, {}, self.from_file)
 
 
 def _is_editable(value: Any) -> bool:

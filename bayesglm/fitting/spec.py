@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, NoReturn, Self
@@ -23,9 +23,11 @@ from bayesglm.families import Family, Response
 from bayesglm.fitting import notes
 from bayesglm.fitting.parameters import ParameterGroup, group_parameters, lay_out, name_coefficients
 from bayesglm.fitting.priors import PriorChoices, build_prior
+from bayesglm.fitting.remnant import Remnant, refuse, vectors_of
 from bayesglm.fitting.source import Source
 from bayesglm.fitting.start import feasible_start
 from bayesglm.inference.fit import Fit
+from bayesglm.inference.linear_data import LinearData
 from bayesglm.inference.problem import Problem
 from bayesglm.priors import report
 from bayesglm.priors.compiled import ModelPrior
@@ -50,6 +52,8 @@ class ModelSpec:
     _source: Source
     _given_family: Family
     _choices: PriorChoices
+    # Set if the rows are gone; `table` and `rows` then hold only their counts.
+    remnant: Remnant | None = None
 
     @showing(None)
     def _build(
@@ -94,6 +98,34 @@ class ModelSpec:
         )
         return self
 
+    @classmethod
+    def restored(
+        cls,
+        reader: Reader,
+        data: Table | Remnant,
+        statistics: tuple[ColumnStatistics, ...],
+        family: Family,
+        response: Response,
+        prior: Callable[[int, tuple[Coefficients, ...]], ModelPrior],
+        **given: Any,
+    ) -> Self:
+        """A model from what an earlier `_build` learned, and the attributes that it was `given`."""
+        layout = lay_out(family, reader.columns)
+        coefficients = name_coefficients(family, layout, reader.columns, statistics)
+        new = cls.__new__(cls)
+        vars(new).update(
+            given,
+            family=family,
+            reader=reader,
+            response=response,
+            statistics=statistics,
+            layout=layout,
+            coefficients=coefficients,
+            prior=prior(layout.size, coefficients),
+        )
+        vars(new).update(new._holding(data))
+        return new
+
     def __setattr__(self, name: str, value: Any) -> NoReturn:
         raise AttributeError(f"A model is immutable; model.replace({name}=...) gives a new one.")
 
@@ -103,19 +135,60 @@ class ModelSpec:
         )
         return f"<GLM {what}: {self.family.name}, {self.family.link.name} link, n = {self.nobs:,}>"
 
-    def continued(self, table: Table, rows: Rows) -> Self:
+    def continued(self, data: Table | Remnant, **changes: Any) -> Self:
         """The model with more rows, and with its coding, centring and priors as they are."""
         new = type(self).__new__(type(self))
+        vars(new).update({name: getattr(self, name) for name in ModelSpec.__annotations__})
         vars(new).update(
-            {name: getattr(self, name) for name in ModelSpec.__annotations__},
-            table=table,
-            response=self._response_of(table),
-            rows=rows,
-            nobs=_count(rows),
-            updated=True,
-            _source=self._source.without_rows(),
+            self._holding(data), updated=True, _source=self._source.without_rows(), **changes
         )
         return new
+
+    def _holding(self, data: Table | Remnant) -> dict[str, Any]:
+        """The attributes that follow from the rows, or from what is left of them."""
+        if isinstance(data, Table):
+            response = self._response_of(data)
+            rows = _rows(data, response, self.statistics)
+            return {"table": data, "rows": rows, "response": response, "nobs": _count(rows)}
+        table, rows = data.stand_ins(self.reader.columns, tuple(s.center for s in self.statistics))
+        gone: dict[str, Any] = {"y": rows.observed.y, "size": rows.observed.size}
+        found = {"table": table, "rows": rows, "response": replace(self.response, **gone)}
+        return found | {"nobs": _whole(data.nobs), "remnant": data}
+
+    def less_rows(self, reduced: LinearData | None) -> Remnant:
+        """What would be left of the rows; `reduced` stands for them in the likelihood."""
+        table = self.table
+        at_hand = table.example if isinstance(table, PartitionedTable) else table
+        return Remnant(
+            self.rows.n_rows,
+            table.n_dropped,
+            self.nobs,
+            table.missing,
+            tuple(at_hand.complete.variables),
+            vectors_of(table, self.rows),
+            self.trials_columns,
+            self.problem.start,
+            self._missing_moments,
+            reduced,
+        )
+
+    def require_rows(self) -> None:
+        """Refuse if the model was saved without its rows."""
+        if self.remnant:
+            refuse()
+
+    @cached_property
+    def trials_columns(self) -> tuple[Hashable, ...]:
+        """The response's columns that were the number of trials in the training data."""
+        if self.remnant:
+            return self.remnant.trials
+        table = self.table.example if isinstance(self.table, PartitionedTable) else self.table
+        trials = (self.rows if table is self.table else self.rows_of(table)).observed.size
+        if trials is None or not self.family.discrete:
+            return ()
+        factors = self.reader.response  # type: ignore[attr-defined]
+        columns = table.select(name for factor in factors for name in factor.expression.columns)
+        return tuple(name for name, column in columns.items() if np.array_equal(column, trials))
 
     @property
     def missing(self) -> str:
@@ -130,8 +203,11 @@ class ModelSpec:
     @cached_property
     def problem(self) -> Problem:
         """The model as the fitting routes see it."""
-        start = feasible_start(self.family, self.rows, self.layout, self.coefficients)
-        start = np.r_[start, self.prior.start]
+        if self.remnant:
+            start = self.remnant.start
+        else:
+            start = feasible_start(self.family, self.rows, self.layout, self.coefficients)
+            start = np.r_[start, self.prior.start]
         lacking = self._missing_moments
         momentless = tuple(
             among.start + at
@@ -152,7 +228,7 @@ class ModelSpec:
 
     @cached_property
     def _missing_moments(self) -> Mapping[str, int]:
-        return notes.missing_moments(self)
+        return self.remnant.missing_moments if self.remnant else notes.missing_moments(self)
 
     def new_rows(
         self,
@@ -198,8 +274,12 @@ class ModelSpec:
 def _count(rows: Rows) -> float:
     total = float(rows.n_rows)
     if rows.observed.frequency is not None:
-        total = float(sum(rows.observed.each_part(lambda part: part.frequency.sum())))  # type: ignore[union-attr]
-    return int(total) if total.is_integer() else total
+        total = float(sum(rows.observed.each_part(lambda part: np.asarray(part.frequency).sum())))
+    return _whole(total)
+
+
+def _whole(total: float) -> float:
+    return int(total) if total % 1 == 0 else total
 
 
 def _read_response(family: Family, like: Response, table: Table) -> Response | None:

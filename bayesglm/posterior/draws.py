@@ -54,6 +54,8 @@ class DrawnMarginals(Marginals):
 class Draws(Posterior):
     """One parameter vector per row of `values`, with weights that sum to one."""
 
+    schema = "posterior.draws"
+
     values: Array
     weights: Array
 

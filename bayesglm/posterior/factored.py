@@ -29,6 +29,8 @@ class Factor:
         K x p.
     """
 
+    schema = "posterior.factor"
+
     positions: Array
     left: Array
     right: Array
@@ -58,6 +60,8 @@ class Factor:
 @dataclass(frozen=True, eq=False)
 class Factored(LargePosterior):
     """Independent parameters with the sds `spread`, which is zero for those in `factors`."""
+
+    schema = "posterior.factored"
 
     center: Array
     spread: Array

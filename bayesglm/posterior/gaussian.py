@@ -27,6 +27,8 @@ class Skew:
         covariances with those R.
     """
 
+    schema = "posterior.skew"
+
     combinations: Array
     weights: Array
 
@@ -41,6 +43,8 @@ class Skew:
 @dataclass(frozen=True, eq=False)
 class Gaussian(Posterior):
     """A Gaussian whose draws, given `skew`, pass through a slight quadratic bend."""
+
+    schema = "posterior.gaussian"
 
     center: Array
     spread: Array

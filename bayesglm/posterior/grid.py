@@ -20,6 +20,8 @@ class Grid(Marginals):
     Only the first `moments` moments of the quantity's exponential exist.
     """
 
+    schema = "posterior.grid"
+
     values: Array
     weights: Array
     moments: int = 2

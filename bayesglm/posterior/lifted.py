@@ -40,6 +40,8 @@ class RowSpace:
         How many coefficient vectors there are.
     """
 
+    schema = "posterior.row_space"
+
     loc: Array
     scale: Array
     axes: Array
@@ -119,6 +121,8 @@ class Lifted(LargePosterior):
 
     The sd of z is one, or the exponential of the short parameter at `log_scale_at`.
     """
+
+    schema = "posterior.lifted"
 
     short: Posterior
     space: RowSpace

@@ -24,6 +24,8 @@ class GivenSigma:
     its mean is `data_pull / sigma^2 + prior_pull`.
     """
 
+    schema = "posterior.given_sigma"
+
     origin: Array
     basis: Array
     data_precision: Array
@@ -41,6 +43,8 @@ class GivenSigma:
 @dataclass(frozen=True, eq=False)
 class LinearPosterior(Posterior):
     """Coefficients that are Gaussian given log sigma, which is known or is the last parameter."""
+
+    schema = "posterior.linear"
 
     given: GivenSigma
     log_sigma: Grid | float

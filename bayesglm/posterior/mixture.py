@@ -32,6 +32,8 @@ class Mixture(Posterior):
         The noise sd at each node, for a linear Gaussian model.
     """
 
+    schema = "posterior.mixture"
+
     nodes: Draws
     conditionals: tuple[Gaussian, ...]
     hyper: Draws

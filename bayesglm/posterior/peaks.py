@@ -19,6 +19,8 @@ from bayesglm.posterior.rules import systematic_picks
 class Peaks(Posterior):
     """Gaussian `parts`, with weights that sum to one."""
 
+    schema = "posterior.peaks"
+
     weights: Array
     parts: tuple[Posterior, ...]
 

@@ -17,6 +17,8 @@ from bayesglm.posterior.bells import Bells
 class Pinned(Posterior):
     """`free` describes every parameter but those at `positions`, which equal `values`."""
 
+    schema = "posterior.pinned"
+
     free: Posterior
     positions: Array
     values: Array

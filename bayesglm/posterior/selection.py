@@ -13,6 +13,8 @@ from bayesglm.posterior.draws import Draws
 class Selection(Draws):
     """The parameters at `switches` are 1 with the probabilities in `inclusion`, or else 0."""
 
+    schema = "posterior.selection"
+
     switches: Array
     inclusion: Array
 

@@ -1,9 +1,24 @@
 """Priors for coefficients and for positive parameters."""
 
 from bayesglm.priors.base import PositivePrior, Prior
+from bayesglm.priors.bounded import LogitDensity, Truncated
+from bayesglm.priors.defaults import LogOf
+from bayesglm.priors.densities import (
+    LaplaceDensity,
+    LogCauchyDensity,
+    LogGammaDensity,
+    NormalDensity,
+    StudentDensity,
+    SwitchDensity,
+)
 from bayesglm.priors.independent import Cauchy, Flat, Laplace, Normal, StudentT
-from bayesglm.priors.kernel import Kernel
-from bayesglm.priors.multivariate import MultivariateNormal, NormalInverseGamma, ZellnerG
+from bayesglm.priors.kernel import Kernel, Spectral
+from bayesglm.priors.multivariate import (
+    MultivariateNormal,
+    NormalInverseGamma,
+    ZellnerG,
+    _SharedFlat,
+)
 from bayesglm.priors.positive import (
     Exponential,
     Gamma,
@@ -11,6 +26,7 @@ from bayesglm.priors.positive import (
     HalfNormal,
     InverseGamma,
     LogNormal,
+    RootInverseGamma,
 )
 from bayesglm.priors.sparse import ARD, Horseshoe, SpikeSlab
 
@@ -36,3 +52,13 @@ __all__ = [
     "StudentT",
     "ZellnerG",
 ]
+
+# What a saved file may hold besides the public priors. Each declares its `schema`.
+SAVED = (
+    LogitDensity, Truncated,
+    LogOf,
+    LaplaceDensity, LogCauchyDensity, LogGammaDensity, NormalDensity, StudentDensity, SwitchDensity,
+    Spectral,
+    _SharedFlat,
+    RootInverseGamma,
+)  # fmt: skip

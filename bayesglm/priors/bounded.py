@@ -20,6 +20,8 @@ class Truncated(PositivePrior):
     Its parameter is held as the logit of its place in that range, and not as a logarithm.
     """
 
+    schema = "prior.truncated"
+
     prior: PositivePrior
     low: float
     high: float
@@ -54,6 +56,8 @@ class Truncated(PositivePrior):
 @dataclass(frozen=True)
 class LogitDensity(StandardDensity):
     """The density of the logit that holds a truncated prior's parameter."""
+
+    schema = "density.logit"
 
     cut: Truncated
 

@@ -38,6 +38,7 @@ class ModelPrior:
     extras: tuple[ExtraPrior, ...]
     joint: JointPrior
     hypers: tuple[Hyper, ...] = ()
+    noise: Noise | None = None
 
     @property
     def start(self) -> Array:
@@ -93,7 +94,7 @@ def compile_prior(
     everything = tuple(each for assignments in designs for each in assignments)
     has_evidence = all(each.prior.has_evidence for each in everything)
     joint = JointPrior(size, tuple(parts), float(log_jacobian), has_evidence, tuple(learned))
-    return ModelPrior(everything, tuple(extras), joint, tuple(hypers))
+    return ModelPrior(everything, tuple(extras), joint, tuple(hypers), noise)
 
 
 def _centred(part: PriorPart, assignment: Assignment) -> Iterator[PriorPart]:

@@ -34,6 +34,8 @@ def dispersion_defaults(typical: Callable[[], PositivePrior]) -> Defaults:
 class LogOf(CoefficientPrior):
     """The prior of a coefficient whose exponential has a given prior."""
 
+    schema = "prior.log_of"
+
     prior: PositivePrior
 
     def __str__(self) -> str:

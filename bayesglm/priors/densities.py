@@ -59,6 +59,8 @@ class StandardDensity(ABC):
 class NormalDensity(StandardDensity):
     """The standard Normal."""
 
+    schema = "density.normal"
+
     gaussian = True
 
     def _value(self, z: Array) -> Array:
@@ -77,6 +79,8 @@ class NormalDensity(StandardDensity):
 @dataclass(frozen=True)
 class StudentDensity(StandardDensity):
     """Student's t with `df` degrees of freedom."""
+
+    schema = "density.student_t"
 
     df: float
     heavy_tailed = True
@@ -104,6 +108,8 @@ class StudentDensity(StandardDensity):
 class LaplaceDensity(StandardDensity):
     """exp(-|z|) / 2."""
 
+    schema = "density.laplace"
+
     smooth = False
 
     def _value(self, z: Array) -> Array:
@@ -122,6 +128,8 @@ class LaplaceDensity(StandardDensity):
 @dataclass(frozen=True)
 class LogGammaDensity(StandardDensity):
     """The density of z when exp(power z) is Gamma(shape, 1)."""
+
+    schema = "density.log_gamma"
 
     shape: float
     power: float = 1.0
@@ -153,6 +161,8 @@ class LogGammaDensity(StandardDensity):
 class LogCauchyDensity(StandardDensity):
     """The density of log |x| when x is Cauchy: 1 / (pi cosh z)."""
 
+    schema = "density.log_cauchy"
+
     @property
     def exponential_tail(self) -> float:
         return 1.0
@@ -173,6 +183,8 @@ class LogCauchyDensity(StandardDensity):
 @dataclass(frozen=True, eq=False)
 class SwitchDensity(StandardDensity):
     """The value 1 with a given `probability`, one for each element, and otherwise 0."""
+
+    schema = "density.bernoulli"
 
     probability: Array
     discrete = True

@@ -68,6 +68,8 @@ class Kernel(CoefficientPrior):
 class Spectral(CoefficientPrior):
     """Normal priors on some waves; `settings` holds the amplitude, then each length scale."""
 
+    schema = "prior.gp"
+
     waves: HilbertBasis
     inputs: tuple[str, ...]
     settings: tuple[Any, ...]

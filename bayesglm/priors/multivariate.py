@@ -191,7 +191,8 @@ class ZellnerG(ConjugatePrior):
 
     def part(self, target: Target, noise: Noise | None) -> PriorPart:
         assert noise is not None
-        gram, intercept = noise.gram(), target.among.columns.intercept
+        assert noise.gram is not None
+        gram, intercept = noise.gram, target.among.columns.intercept
         if intercept is not None:
             gram = gram - np.outer(gram[intercept], gram[intercept]) / gram[intercept, intercept]
         root = _cholesky(gram[np.ix_(target.columns, target.columns)], target)
@@ -202,6 +203,8 @@ class ZellnerG(ConjugatePrior):
 
 class _SharedFlat(Flat):
     """A flat prior whose arbitrary constant cancels between the models that share it."""
+
+    schema = "prior.shared_flat"
 
     has_evidence = True
 

@@ -179,6 +179,8 @@ class InverseGamma(PositivePrior):
 class RootInverseGamma(PositivePrior):
     """The prior on sigma under which sigma^2 is InverseGamma(shape, scale)."""
 
+    schema = "prior.root_inverse_gamma"
+
     shape: float
     scale: float
 

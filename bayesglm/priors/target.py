@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, NamedTuple
@@ -113,13 +113,13 @@ class Noise(NamedTuple):
     ----------
     log_sigma : int
         The position of log sigma in the parameter vector.
-    gram : callable
-        Returns X'WX of the centred design.
+    gram : ndarray or None
+        X'WX of the centred design, for the g-prior.
     nobs : float
     """
 
     log_sigma: int
-    gram: Callable[[], Array]
+    gram: Array | None
     nobs: float
 
 

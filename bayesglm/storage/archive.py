@@ -5,8 +5,11 @@ from __future__ import annotations
 import json
 import math
 import os
+import shutil
 import uuid
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 from zipfile import ZIP_STORED, ZipFile, ZipInfo
@@ -26,9 +29,12 @@ def write(path: Path, document: Any, arrays: Sequence[Array]) -> None:
     """Replace the file at `path` in one step, or leave it as it was."""
     text = json.dumps(document, allow_nan=False, separators=(",", ":")).encode()
     _require_within_limits(len(text), len(text) + sum(each.nbytes + 512 for each in arrays))
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    draft = path.with_name(f".{uuid.uuid4().hex}.partial")
+    replacing = path.exists()
     try:
-        with partial.open("xb") as file:
+        with open(draft, "xb", opener=partial(os.open, mode=0o600 if replacing else 0o666)) as file:
+            if replacing:
+                _copy_access(path, draft)
             with ZipFile(file, "w") as archive:
                 archive.writestr(ZipInfo(_DOCUMENT), text)
                 for at, array in enumerate(arrays):
@@ -36,9 +42,22 @@ def write(path: Path, document: Any, arrays: Sequence[Array]) -> None:
                         npy.write_array(member, array, version=(1, 0), allow_pickle=False)
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        draft.replace(path)
     finally:
-        partial.unlink(missing_ok=True)
+        draft.unlink(missing_ok=True)
+
+
+def _copy_access(old: Path, new: Path) -> None:
+    """Give a new file the owner, group, mode and access lists of the one that it replaces."""
+    before = old.stat()
+    if (before.st_uid, before.st_gid) != (new.stat().st_uid, new.stat().st_gid):
+        with suppress(OSError):  # a member may set the group; only an administrator the owner
+            os.chown(new, -1, before.st_gid)
+            os.chown(new, before.st_uid, -1)
+    with suppress(OSError):  # some file systems have no permissions
+        shutil.copystat(old, new)
+        if new.stat().st_gid != before.st_gid:  # those rights were meant for another group
+            new.chmod(before.st_mode & 0o707)
 
 
 def read_document(archive: ZipFile, file_bytes: int) -> Any:

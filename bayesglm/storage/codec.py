@@ -1,16 +1,15 @@
-"""Results to a list of JSON records and a list of arrays, and back."""
+"""Values to JSON and a list of arrays, and back. An object's key "is" says what it stands for."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from enum import Enum
 from functools import cached_property
 from types import ModuleType
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from bayesglm.arrays import Array
 from bayesglm.data.design.parts import Numbers
@@ -18,176 +17,154 @@ from bayesglm.data.formula.expression import Expression
 from bayesglm.data.formula.functions import CONTRASTS
 from bayesglm.data.formula.scope import Module
 from bayesglm.errors import InputError
-from bayesglm.fitting.source import Source
-from bayesglm.inference.fit import Fit
-from bayesglm.results import Results
 from bayesglm.storage.archive import ARRAY_KINDS
-from bayesglm.storage.classes import CLASSES, TAGS, defaults, field_names
 from bayesglm.storage.plain import FORMS
-from bayesglm.storage.source import SavedSource
+from bayesglm.storage.schema import NAMES, build, fields_of, kind_of
 from bayesglm.storage.syntax import UFUNCS, check_code
 
 # What a formula may take from its scope without the user having to supply it again.
-_LIBRARY: dict[str, Any] = {name: Module(name) for name in ("numpy", "pandas", "math", "patsy")}
-_LIBRARY |= UFUNCS | CONTRASTS
+LIBRARY: dict[str, Any] = {name: Module(name) for name in ("numpy", "pandas", "math", "patsy")}
+LIBRARY |= UFUNCS | CONTRASTS
 
 
 class Encoder:
-    """Gathers `records`, each after those that it refers to, `arrays`, and the names it `needs`."""
+    """Gathers the `arrays` that the JSON refers to, and the user's code that it `needs`."""
 
     def __init__(self) -> None:
-        self.records: list[Any] = []
         self.arrays: list[Array] = []
-        self.needs: set[str] = set()
-        # Each value is held beside its reference, so that its id is not reused.
+        self.needs: dict[str, Any] = {}
+        # Each value is held beside its JSON, so that its id is not reused.
         self._seen: dict[int, tuple[Any, Any]] = {}
 
     def encode(self, value: Any) -> Any:
-        """JSON for a value. An object that is met twice is stored once."""
+        """JSON for a value. An array that is met twice is stored once."""
         kind = type(value)
         if value is None or kind in (bool, int, str) or (kind is float and math.isfinite(value)):
             return value
-        if kind is list:
+        if id(value) not in self._seen:
+            self._seen[id(value)] = value, self._composite(value)
+        return self._seen[id(value)][1]
+
+    def _composite(self, value: Any) -> Any:
+        kind = type(value)
+        if kind is Numbers:  # it may be a view of more rows than are in use
+            return {"is": NAMES[kind], "values": self.encode(value.stored())}
+        if isinstance(value, Expression):
+            return self._expression(value)
+        if kind in NAMES:
+            return {"is": NAMES[kind], **self._each(fields_of(value))}
+        if isinstance(value, tuple):
             return [self.encode(each) for each in value]
-        if id(value) in self._seen:
-            return self._seen[id(value)][1]
+        if kind is dict and all(type(key) is str and key != "is" for key in value):
+            return self._each(value)
         if isinstance(value, np.ndarray) and value.dtype.kind in ARRAY_KINDS:
             self.arrays.append(value)
-            return self._remember(value, {"array": len(self.arrays) - 1})
-        if kind in TAGS or kind is Source:
-            return self._record(value, self._listed(_settled(value)))
+            return {"is": "array", "number": len(self.arrays) - 1}
         if kind is Module or isinstance(value, type | np.ufunc):
             return self._named(getattr(value, "__name__", None) or value.name, value)
-        for tag, form in FORMS.items():
+        if isinstance(value, Enum):
+            return {"is": "member", "class": self._need(kind.__name__, kind), "name": value.name}
+        for name, form in FORMS.items():
             if isinstance(value, form.kind):
-                found = {tag: [self.encode(part) for part in form.parts(value)]}
-                return self._record(value, found) if isinstance(value, pd.Index) else found
-        return self._record(value, self._own(value))
+                parts = (tuple(each) if type(each) is list else each for each in form.parts(value))
+                return {"is": name, "parts": [self.encode(each) for each in parts]}
+        return self._own(value)
 
-    def _listed(self, value: Any) -> Any:
-        kind: type = type(value)
-        state = {name: getattr(value, name) for name in field_names(kind)}
-        if not isinstance(value, Expression):
-            return {"class": TAGS[kind], "fields": self._each(state)}
+    def _expression(self, value: Expression) -> Any:
         captured = {
             name: self._named(name, each)
             if callable(each) or isinstance(each, Module)
             else self.encode(each)
-            for name, each in state.pop("captured").items()
+            for name, each in value.captured.items()
         }
-        own = [name for name, each in captured.items() if each == {"supplied": name}]
-        check_code(value, own)
-        fields = self._each(state) | {"captured": {"dict": [[*captured], [*captured.values()]]}}
-        return {"class": TAGS[kind], "fields": fields}
+        check_code(value, self.needs)
+        fields = self._each(fields_of(value, "captured"))
+        return {"is": NAMES[type(value)], **fields, "captured": captured}
 
     def _own(self, value: Any) -> Any:
         """An instance of the user's class, such as a family, as its attributes."""
         kind = type(value)
-        if kind.__module__.split(".")[0] in ("bayesglm", "builtins") or not hasattr(
-            value, "__dict__"
-        ):
-            raise InputError(
-                f"These results hold a {kind.__name__}, which cannot be saved. Labels, levels and "
-                "the attributes of your own classes must be text, numbers, dates or arrays."
-            )
-        self.needs.add(kind.__name__)
+        is_ours = kind.__module__.split(".")[0] in ("bayesglm", "builtins")
+        if is_ours or not hasattr(value, "__dict__"):
+            raise unsavable(f"a {kind.__name__}")
         state = {
             name: each
             for name, each in vars(value).items()
             if not isinstance(getattr(kind, name, None), cached_property)
         }
-        return {"own": kind.__name__, "fields": self._each(state)}
+        name = self._need(kind.__name__, kind)
+        return {"is": "own", "class": name, "attributes": self.encode(state)}
 
     def _named(self, name: str, value: Any) -> Any:
-        for key, each in _LIBRARY.items():
+        for key, each in LIBRARY.items():
             if each is value or (isinstance(value, Module) and value == each):
-                return {"library": key}
-        self.needs.add(name)
-        return {"supplied": name}
+                return {"is": "library", "name": key}
+        return {"is": "supplied", "name": self._need(name, value)}
+
+    def _need(self, name: str, value: Any) -> str:
+        self.needs[name] = value
+        return name
 
     def _each(self, state: Mapping[str, Any]) -> dict[str, Any]:
         return {name: self.encode(each) for name, each in state.items()}
 
-    def _record(self, value: Any, record: Any) -> Any:
-        self.records.append(record)
-        return self._remember(value, {"ref": len(self.records) - 1})
 
-    def _remember(self, value: Any, reference: Any) -> Any:
-        self._seen[id(value)] = value, reference
-        return reference
-
-
-def _settled(value: Any) -> Any:
-    """The value with its deferred work done, and with no hold on data that are not in use."""
-    if isinstance(value, Results) and callable(value.notes):
-        return replace(value, notes=value.notes())
-    if isinstance(value, Fit):
-        return replace(value, find_evidence=value.evidence)
-    if isinstance(value, Numbers):
-        return Numbers(value.stored())
-    if isinstance(value, Source):
-        return SavedSource.like(value)
-    return value
+def unsavable(what: str) -> InputError:
+    """Say that a file cannot hold something."""
+    return InputError(
+        f"These results hold {what}, which cannot be saved. Labels, levels and the attributes of "
+        "your own classes must be text, numbers, dates or arrays."
+    )
 
 
 class Decoder:
-    """Builds listed classes and the user's own from their fields, calling none of their code."""
+    """Builds the schema's classes and the user's own from their fields, running no constructor."""
 
     def __init__(self, array: Callable[[int], Array], supplied: Mapping[str, Any]) -> None:
-        self._array = array
-        self._supplied = supplied
-        self._built: list[Any] = []
+        self.array = array
+        self.supplied = {
+            name: Module(each.__name__) if isinstance(each, ModuleType) else each
+            for name, each in supplied.items()
+        }
 
-    def decode_all(self, records: Sequence[Any]) -> Any:
-        """The last of the records."""
-        for record in records:
-            self._built.append(self._decode(record))
-        return self._built[-1]
-
-    def _decode(self, node: Any) -> Any:
+    def decode(self, node: Any) -> Any:
+        """The value that some JSON stands for."""
         match node:
             case list():
-                return [self._decode(each) for each in node]
-            case {"ref": at}:
-                return self._built[at]
-            case {"array": at}:
-                return self._array(at)
-            case {"library": name}:
-                return _LIBRARY[name]
-            case {"supplied": name}:
-                found = self._supplied[name]
-                return Module(found.__name__) if isinstance(found, ModuleType) else found
-            case {"class": tag, "fields": fields}:
-                return self._listed(tag, fields)
-            case {"own": name, "fields": fields}:
-                given = self._supplied[name]
-                return self._filled(given if isinstance(given, type) else type(given), fields)
+                return tuple(map(self.decode, node))
+            case {"is": "array", "number": at}:
+                return self.array(at)
+            case {"is": "library", "name": name}:
+                return LIBRARY[name]
+            case {"is": "supplied", "name": name}:
+                return self.supplied[name]
+            case {"is": "member", "class": kind, "name": name}:
+                return self._class(kind).__members__[name]
+            case {"is": "own", "class": name, "attributes": attributes}:
+                return self.own(name, self.decode(attributes))
+            case {"is": name, "parts": list(parts)} if name in FORMS:
+                return FORMS[name].build(*map(self.decode, parts))
+            case {"is": name, **fields}:
+                return self.record(kind_of(name), self.decode(fields))
             case dict():
-                ((tag, parts),) = node.items()
-                return FORMS[tag].build(*map(self._decode, parts))
+                return {name: self.decode(each) for name, each in node.items()}
         return node
 
-    def _listed(self, tag: str, fields: Mapping[str, Any]) -> Any:
-        if tag not in CLASSES:
-            raise InputError(
-                f"The file holds a {tag!r:.60}, which this release does not know. Upgrade bayesglm."
-            )
-        kind = CLASSES[tag]
-        absent = {name: each for name, each in defaults(kind).items() if name not in fields}
-        if {*fields, *absent} != set(field_names(kind)):
-            raise ValueError(f"the fields of a {tag} are wrong")
-        if issubclass(kind, tuple):
-            return kind(**{name: self._decode(each) for name, each in fields.items()})
-        value = self._filled(kind, fields)
-        vars(value).update(absent)
+    def record(self, kind: type, fields: Mapping[str, Any]) -> Any:
+        """An instance of one of the library's classes. Any code in it is checked here."""
+        value: Any = build(kind, fields)
         if isinstance(value, Expression):
-            pairs = dict(zip(*fields["captured"]["dict"], strict=True))
             if type(value.captured) is not dict:
                 raise ValueError("a term is malformed")
-            check_code(value, [name for name in pairs if pairs[name] == {"supplied": name}])
+            check_code(value, self.supplied)
         return value
 
-    def _filled(self, kind: type, fields: Mapping[str, Any]) -> Any:
-        value: Any = object.__new__(kind)
-        vars(value).update({name: self._decode(each) for name, each in fields.items()})
+    def own(self, name: str, attributes: Mapping[str, Any]) -> Any:
+        """An instance of a class that the user supplied."""
+        value = object.__new__(self._class(name))
+        vars(value).update(attributes)
         return value
+
+    def _class(self, name: str) -> Any:
+        given = self.supplied[name]
+        return given if isinstance(given, type) else type(given)

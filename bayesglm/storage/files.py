@@ -1,80 +1,63 @@
-"""Save and load results. The rest of the package is imported only when one of them is called."""
+"""Save a fitted model, and read one back."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+from zipfile import ZipFile
 
+from bayesglm.data.partitioned.table import PartitionedTable
 from bayesglm.errors import InputError
+from bayesglm.fitting.fit import FittedModel
+from bayesglm.storage import archive, format1
+from bayesglm.storage.codec import Decoder, Encoder, unsavable
+from bayesglm.storage.document import describe, restore
+from bayesglm.version import __version__
 
-if TYPE_CHECKING:
-    from bayesglm.results import Results
+FORMAT = 2
 
 
-def save(results: Results, path: str | os.PathLike[str], *, remove_data: bool = False) -> None:
+def save(results: FittedModel, path: str | os.PathLike[str], *, remove_data: bool = False) -> None:
     """Write the results to one file, which `bayesglm.load` opens in this and every later release.
 
     Parameters
     ----------
     path : str or path
-        A file that is there already is replaced, once the new one is complete.
+        A file that is there already is replaced, once the new one is complete, and keeps its
+        permissions. A symbolic link is followed.
     remove_data : bool
         Store no rows. Summaries, draws and predictions for new rows still work.
     """
-    from bayesglm import __version__
-    from bayesglm.data.partitioned.table import PartitionedTable
-    from bayesglm.storage import archive, codec, formats, rowless
-
     if isinstance(results.model.table, PartitionedTable) and not remove_data:
         raise InputError("The rows of a Dask DataFrame cannot be saved. Pass remove_data=True.")
-    target = Path(path).expanduser().resolve()
-    if target.is_dir() or not target.parent.is_dir():
+    target = Path(os.path.realpath(Path(path).expanduser()))
+    if (os.path.lexists(target) and not target.is_file()) or not target.parent.is_dir():
         raise InputError(f"Cannot save to {str(path)!r}: name a file in a folder that exists.")
-    encoder = codec.Encoder()
-    encoder.encode(rowless.without_rows(results) if remove_data else results)
-    document = {"format": formats.FORMAT, "bayesglm": __version__, "needs": sorted(encoder.needs)}
-    archive.write(target, document | {"records": encoder.records}, encoder.arrays)
+    encoder = Encoder()
+    sections = encoder.encode(describe(results, remove_data))
+    try:  # now is the time to learn that a value would not come back
+        Decoder(encoder.arrays.__getitem__, encoder.needs).decode(sections)
+    except Exception as error:
+        raise unsavable(f"a value that would not load ({error!s:.200})") from error
+    header = {"format": FORMAT, "bayesglm": __version__, "needs": sorted(encoder.needs)}
+    archive.write(target, header | sections, encoder.arrays)
 
 
-def load(
-    path: str | os.PathLike[str], functions: Mapping[str, Any] | Iterable[Any] | None = None
-) -> Results:
-    """Open results that `Results.save` wrote.
-
-    Parameters
-    ----------
-    path : str or path
-    functions : dict or list, optional
-        Your own functions, modules, families, links and priors that the model uses, since a file
-        holds no code for them: a dict by name, or a list of those that go by their own names.
-
-    Returns
-    -------
-    Results
-
-    Raises
-    ------
-    InputError
-        If the file is damaged, too large or from a newer release, or needs more `functions`.
-    """
-    from zipfile import ZipFile
-
-    from bayesglm.results import Results
-    from bayesglm.storage import archive, codec, formats
-
+def read(path: str | os.PathLike[str], functions: Any) -> FittedModel:
+    """The fitted model in a file; `functions` holds the user's code, as for `bayesglm.load`."""
     supplied = _by_name(functions)
     with Path(path).expanduser().open("rb") as file:
         try:
             with ZipFile(file) as members:
-                size = os.fstat(file.fileno()).st_size
-                document = formats.migrated(archive.read_document(members, size))
-                _require(document["needs"], supplied)
-                decoder = codec.Decoder(cache(partial(archive.read_array, members)), supplied)
-                found = decoder.decode_all(document["records"])
-            return Results(found.model, found.fit, found.notes, found.known)
+                document = archive.read_document(members, os.fstat(file.fileno()).st_size)
+                _check_header(document, supplied)
+                decoder = Decoder(cache(partial(archive.read_array, members)), supplied)
+                if document["format"] == 1:
+                    return format1.read(document, decoder)
+                return restore(decoder.decode(document))
         except InputError:
             raise
         except Exception as error:  # damage can surface in zipfile, json, NumPy or pandas
@@ -96,8 +79,13 @@ def _by_name(functions: Any) -> dict[str, Any]:
     return {kind.__name__: kind for kind in kinds if isinstance(kind, type)} | named
 
 
-def _require(needs: list[str], supplied: Mapping[str, Any]) -> None:
-    if absent := [name for name in needs if name not in supplied]:
+def _check_header(document: Mapping[str, Any], supplied: Mapping[str, Any]) -> None:
+    if document["format"] > FORMAT:
+        raise InputError(
+            f"The file has format {document['format']}, from bayesglm {document.get('bayesglm')}; "
+            f"this release reads formats up to {FORMAT}. Upgrade bayesglm."
+        )
+    if absent := [name for name in document["needs"] if name not in supplied]:
         entries = ", ".join(f"{name!r}: {name}" for name in absent)
         raise InputError(
             f"The model uses your own {', '.join(absent)}, and a file holds no code. Pass "

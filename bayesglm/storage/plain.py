@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime as dt
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ import pandas as pd
 from scipy import sparse
 
 from bayesglm.arrays import Array
+from bayesglm.errors import InputError
 
 
 class Form(NamedTuple):
@@ -28,17 +30,24 @@ class Form(NamedTuple):
 
 def _held(values: Any) -> Any:
     """Values that the file really holds: a range would let a few bytes fill the memory."""
-    if not isinstance(values, list | np.ndarray):
+    if not isinstance(values, list | tuple | np.ndarray):
         raise ValueError(f"a {type(values).__name__} stands in place of values")
-    return values
+    return list(values) if isinstance(values, tuple) else values
 
 
 def _zone(zone: Any) -> str | float | None:
     """A time zone's name, or else its offset in seconds."""
     if zone is None:
         return None
+    # As zoneinfo, pytz and dateutil hold it.
     name = getattr(zone, "key", None) or getattr(zone, "zone", None)
-    return name or (zone.utcoffset(None) or dt.timedelta()).total_seconds()
+    name = name or getattr(zone, "_filename", "").rpartition("zoneinfo/")[2]
+    if not name and zone.utcoffset(None) is None:
+        raise InputError(
+            f"The time zone {zone!r} has no name, so it cannot be saved. Convert the times to a "
+            "named zone, as in .tz_convert('Europe/Paris')."
+        )
+    return name or zone.utcoffset(None).total_seconds()
 
 
 def _in_zone(utc: Any, zone: str | float | None) -> Any:
@@ -50,20 +59,38 @@ def _in_zone(utc: Any, zone: str | float | None) -> Any:
 
 
 def _time_parts(index: pd.DatetimeIndex) -> tuple[Any, ...]:
-    step = index.freqstr
-    if step is not None and pd.tseries.frequencies.to_offset(step) != index.freq:
-        step = None  # a calendar of the user's own, which its name does not describe
+    step = None
+    with suppress(ValueError):  # not every frequency, or user's calendar, has a name
+        if pd.tseries.frequencies.to_offset(index.freqstr) == index.freq:
+            step = index.freqstr
     utc = index if index.tz is None else index.tz_convert(None)
     return utc.to_numpy(), _zone(index.tz), step, index.name
 
 
 def _times(utc: Any, zone: Any, step: str | None, name: Any) -> pd.Index:
-    return pd.DatetimeIndex(_in_zone(pd.DatetimeIndex(_held(utc)), zone), freq=step, name=name)
+    index = pd.DatetimeIndex(_in_zone(pd.DatetimeIndex(_held(utc)), zone), name=name)
+    with suppress(ValueError):  # the names and rules of frequencies change with pandas
+        index = pd.DatetimeIndex(index, freq=step)
+    return index
+
+
+def _periods(ordinals: Any, step: str, name: Any) -> pd.Index:
+    return pd.PeriodIndex.from_ordinals(_held(ordinals), freq=step, name=name)
+
+
+def _intervals(left: pd.Index, right: pd.Index, closed: Any, name: Any) -> pd.Index:
+    if isinstance(left, pd.RangeIndex) or isinstance(right, pd.RangeIndex):
+        raise ValueError("a range stands in place of values")
+    return pd.IntervalIndex.from_arrays(left, right, closed, name)
 
 
 def _index_parts(index: pd.Index) -> tuple[Any, ...]:
-    numeric = isinstance(index.dtype, np.dtype) and index.dtype.kind != "O"
-    return index.to_numpy() if numeric else index.tolist(), str(index.dtype), index.name
+    if isinstance(index.dtype, np.dtype) and index.dtype.kind != "O":
+        return index.to_numpy(), str(index.dtype), index.name
+    dtype = "object"  # for a type that its name does not bring back, such as Arrow's decimals
+    with suppress(TypeError, ValueError, NotImplementedError):
+        dtype = str(_index(index[:1].tolist(), str(index.dtype), None).dtype)
+    return index.tolist(), dtype, index.name
 
 
 def _index(values: Any, dtype: str, name: Any) -> pd.Index:
@@ -81,7 +108,7 @@ def _multi(levels: list[Any], codes: list[Array], names: list[Any]) -> pd.MultiI
     for level, each in zip(levels, codes, strict=True):
         if len(level) > len(_held(each)):
             raise ValueError("an index has more levels than rows")
-    return pd.MultiIndex(levels, codes, names=names)
+    return pd.MultiIndex(list(levels), list(codes), names=list(names))
 
 
 def _csr(data: Any, indices: Any, pointers: Any, shape: tuple[int, int]) -> sparse.csr_array:
@@ -104,7 +131,7 @@ def _ends(value: range | slice | pd.RangeIndex) -> tuple[Any, ...]:
 
 # The first form that fits is used, so each type comes before its bases.
 FORMS: dict[str, Form] = {
-    "tuple": Form(tuple, list, lambda *items: items),
+    "list": Form(list, lambda items: (items,), _held),
     "dict": Form(
         Mapping,
         lambda mapping: (list(mapping), list(mapping.values())),
@@ -120,6 +147,7 @@ FORMS: dict[str, Form] = {
         lambda dtype, raw: np.frombuffer(raw, dtype)[0] if raw else np.str_(),
     ),
     "float": Form(float, _text, float),
+    "complex": Form(complex, _text, complex),
     "bytes": Form(bytes, lambda raw: (raw.hex(),), bytes.fromhex),
     "decimal": Form(Decimal, _text, Decimal),
     "fraction": Form(Fraction, Fraction.as_integer_ratio, lambda a, b: Fraction(a, b)),
@@ -149,11 +177,7 @@ FORMS: dict[str, Form] = {
         lambda index: (*_ends(index), index.name),
         lambda start, stop, step, name: pd.RangeIndex(start, stop, step, name=name),
     ),
-    "multi_index": Form(
-        pd.MultiIndex,
-        _multi_parts,
-        _multi,
-    ),
+    "multi_index": Form(pd.MultiIndex, _multi_parts, _multi),
     "category_index": Form(
         pd.CategoricalIndex,
         lambda index: (index.codes, index.categories, index.ordered, index.name),
@@ -162,6 +186,10 @@ FORMS: dict[str, Form] = {
         ),
     ),
     "time_index": Form(pd.DatetimeIndex, _time_parts, _times),
+    "period_index": Form(pd.PeriodIndex, lambda x: (x.asi8, x.freqstr, x.name), _periods),
+    "interval_index": Form(
+        pd.IntervalIndex, lambda x: (x.left, x.right, x.closed, x.name), _intervals
+    ),
     "index": Form(pd.Index, _index_parts, _index),
     "series": Form(
         pd.Series, lambda x: (x.to_numpy(), x.index), lambda x, at: pd.Series(_held(x), at)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import ast
 import builtins
-from collections.abc import Collection
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -39,8 +40,9 @@ UFUNCS = {name: each for name, each in vars(np).items() if isinstance(each, np.u
 ATTRIBUTES = {*_ATTRIBUTES.split(), *UFUNCS}
 
 
-def check_code(expression: Expression, trusted: Collection[str]) -> None:
-    """Refuse code outside the lists. The `trusted` names stand for the user's own objects."""
+def check_code(expression: Expression, own: Mapping[str, Any]) -> None:
+    """Refuse code outside the lists. Only the user's `own` objects may have other attributes."""
+    trusted = {name for name, each in expression.captured.items() if own.get(name, own) is each}
     code = expression.code
     if not isinstance(code, str) or len(code) > _LONGEST_CODE:
         raise _refusal(expression, f"more than {_LONGEST_CODE:,} characters")

@@ -1,6 +1,5 @@
-"""Models to save. Run as a script, it rewrites the fixtures of the present format."""
+"""Models to save and load again."""
 
-import json
 import warnings
 from functools import cache
 from pathlib import Path
@@ -11,8 +10,6 @@ from scipy import sparse
 
 import bayesglm as bg
 from bayesglm import families, priors
-from bayesglm.storage.classes import CLASSES, field_names
-from bayesglm.storage.formats import FORMAT
 
 FIXTURES = Path(__file__).parent / "fixtures"
 N = 83
@@ -84,7 +81,6 @@ MODELS = {
     "sparse": lambda: arrays(3, sparse.csr_array),
     "wide": lambda: arrays(700),
 }
-KEPT = "splines", "counts", "curves", "classes", "updated", "carried", "sparse", "ard"
 
 
 @cache
@@ -109,20 +105,3 @@ def numbers(results):
         "evidence": np.nan if evidence is None else float(evidence.value),
         "predictions": results.predict(new_rows(results)).to_numpy().tolist(),
     }
-
-
-def present_fields():
-    return {tag: sorted(field_names(kind)) for tag, kind in CLASSES.items()}
-
-
-if __name__ == "__main__":
-    folder = FIXTURES / f"format-{FORMAT}"
-    folder.mkdir(parents=True, exist_ok=True)
-    for name in KEPT:
-        fitted(name).save(folder / f"{name}.bglm")
-    for name in "splines", "classes", "carried":
-        fitted(name).save(folder / f"{name}.rowless.bglm", remove_data=True)
-    expected = {name: numbers(fitted(name)) for name in KEPT}
-    for name, content in ("expected", expected), ("fields", present_fields()):
-        lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in content.items())
-        (folder / f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -1,23 +1,36 @@
-"""Files of every format go on opening."""
+"""The schema: all that results can hold has a name in it, and files of every format open."""
 
 import importlib
 import inspect
 import json
 import pkgutil
+import re
+import zipfile
+from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import bayesglm as bg
-from bayesglm.data.design.base import Design
 from bayesglm.data.formula import Reader
+from bayesglm.data.formula.bases import CurveBasis
 from bayesglm.inference.fit import Check
 from bayesglm.posterior.base import Posterior
 from bayesglm.priors.base import Prior
 from bayesglm.priors.densities import StandardDensity
-from bayesglm.storage import formats
-from bayesglm.storage.classes import CLASSES
+from bayesglm.storage import schema
+from bayesglm.storage.plain import FORMS
+from tests.storage import frozen_models
 from tests.storage.saved_models import FIXTURES, fitted, numbers
+from tests.storage.test_frozen import assert_answers, recorded
+
+MANUAL = Path(__file__).parents[2] / "docs" / "saving.md"
+
+
+def document_of(path):
+    with zipfile.ZipFile(path) as members:
+        return json.loads(members.read("results.json"))
 
 
 @pytest.mark.parametrize("path", sorted(FIXTURES.glob("*/*.bglm")), ids=lambda path: path.name)
@@ -30,39 +43,61 @@ def test_kept_files_give_their_numbers(path):
         np.testing.assert_allclose(found[name], expected[name], rtol=1e-7, atol=1e-10)
 
 
-def test_every_format_has_files_and_a_migration():
-    assert set(formats.MIGRATIONS) == set(range(1, formats.FORMAT))
-    for number in range(1, formats.FORMAT + 1):
-        assert list(FIXTURES.glob(f"format-{number}/*.bglm"))
-
-
-def test_migrations_run_in_order(tmp_path, monkeypatch):
-    fitted("zellner").save(tmp_path / "old")
-
-    def noting(text):
-        def migrate(document):
-            document["records"][-1]["fields"]["notes"]["tuple"].append(text)
-            return document
-
-        return migrate
-
-    first = formats.FORMAT
-    monkeypatch.setattr(formats, "FORMAT", first + 2)
-    monkeypatch.setattr(formats, "MIGRATIONS", {first: noting("a"), first + 1: noting("b")})
-    assert bg.load(tmp_path / "old").notes[-2:] == ("a", "b")
-
-
 def test_every_class_that_results_can_hold_is_listed():
-    held = bg.families.Family, bg.links.Link, Prior, StandardDensity, Posterior, Design, Reader
+    held = bg.families.Family, bg.links.Link, Prior, StandardDensity, Posterior, CurveBasis, Reader
     names = [each.name for each in pkgutil.walk_packages(bg.__path__, "bayesglm.")]
     # An objective's posterior belongs to no Results, and partitions are never saved.
-    unsaved = "bayesglm.objective", "bayesglm.data.partitioned"
+    unsaved = "bayesglm.objective", "bayesglm.data.partitioned", "bayesglm.analysis"
     modules = [importlib.import_module(name) for name in names if not name.startswith(unsaved)]
-    concrete = {
+    classes = {
         kind
         for module in modules
         for _, kind in inspect.getmembers(module, inspect.isclass)
-        if issubclass(kind, (*held, Check)) and kind.__module__ == module.__name__
+        if kind.__module__ == module.__name__
+    }
+    concrete = {
+        kind
+        for kind in classes
+        if issubclass(kind, (*held, Check))
         if not inspect.isabstract(kind) and not kind.__subclasses__()
     }
-    assert concrete - set(CLASSES.values()) == set()
+    declared = {kind for kind in classes if isinstance(vars(kind).get("schema"), str)}
+    assert (concrete | declared) - set(schema.NAMES) == set()
+    assert not schema.KINDS.keys() & {*FORMS, "array", "library", "supplied", "member", "own"}
+
+
+def test_an_absent_field_takes_its_default():
+    @dataclass(frozen=True)
+    class Grown:
+        old: int
+        plain: float = 2.0
+        made: dict = field(default_factory=dict)
+
+    assert schema.build(Grown, {"old": 1}) == Grown(1)
+    with pytest.raises(ValueError, match="'old' is absent"):
+        schema.build(Grown, {"plain": 1.0})
+    with pytest.raises(bg.InputError, match=r"'newer'.*Upgrade"):
+        schema.build(Grown, {"old": 1, "newer": 2})
+
+
+@pytest.mark.parametrize("remove_data", [False, True])
+def test_the_manual_describes_every_section(remove_data, tmp_path):
+    fitted("splines").save(tmp_path / "saved", remove_data=remove_data)
+    document = document_of(tmp_path / "saved")
+    described = set(re.findall(r"`(\w+)`", MANUAL.read_text().partition("## The format")[2]))
+    sections = [each for each in document.values() if isinstance(each, dict) and "is" not in each]
+    assert {*document, *(key for each in sections for key in each)} - described == set()
+    assert document["format"] == 2
+    assert document["family"]["is"] == "family.gaussian"
+    assert document["priors"]["coefficients"][0][0]["prior"]["is"] == "prior.normal"
+
+
+@pytest.mark.filterwarnings("ignore::bayesglm.BayesGLMWarning")
+def test_the_script_freezes_the_present_format(tmp_path):
+    models = {name: frozen_models.MODELS[name] for name in ("terms", "own", "array")}
+    frozen_models.freeze(tmp_path, models)
+    assert len(paths := list(tmp_path.glob("*.bglm"))) == 5
+    for name, fit in models.items():
+        expected = frozen_models.answers(fit())
+        assert_answers(recorded(tmp_path / f"{name}.bglm"), expected)
+    assert {document_of(path)["format"] for path in paths} == {2}

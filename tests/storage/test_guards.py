@@ -4,6 +4,8 @@ import inspect
 import io
 import json
 import math
+import os
+import shutil
 import zipfile
 
 import numpy as np
@@ -14,12 +16,15 @@ from scipy import special
 
 import bayesglm as bg
 from bayesglm.storage import archive, syntax
-from tests.storage.saved_models import fitted, rows
+from tests.storage.saved_models import FIXTURES, fitted, rows
 
 
-@pytest.fixture
-def path(tmp_path):
-    fitted("zellner").save(tmp_path / "saved")
+@pytest.fixture(params=["format 1", "present format"])
+def path(request, tmp_path):
+    if request.param == "format 1":
+        shutil.copyfile(FIXTURES / "format-1/every-tag/zellner.bglm", tmp_path / "saved")
+    else:
+        fitted("zellner").save(tmp_path / "saved")
     return tmp_path / "saved"
 
 
@@ -98,9 +103,11 @@ def test_no_allowed_attribute_leads_to_a_module():
 
 
 def test_a_range_cannot_fill_the_memory(path):
-    huge = {"range": [0, 10**12, 1]}
-    records = {"records": [{"dict": [huge, huge]}]}
-    rewrite(path, "results.json", lambda text: json.dumps(json.loads(text) | records))
+    huge = {"is": "range", "parts": [0, 10**12, 1]}
+    changes = {"notes": {"is": "dict", "parts": [huge, huge]}}
+    huge = {"range": huge["parts"]}
+    changes["records"] = [{"dict": [huge, huge]}]
+    rewrite(path, "results.json", lambda text: json.dumps(json.loads(text) | changes))
     with pytest.raises(bg.InputError, match="in place of values"):
         bg.load(path)
 
@@ -114,7 +121,7 @@ def test_a_truncated_file(share, path):
 
 
 def test_a_changed_byte(path):
-    value = rows()["x"].to_numpy()[5]
+    value = bg.load(path).model.table.data["x"].to_numpy()[5]
     path.write_bytes(path.read_bytes().replace(value.tobytes(), (-value).tobytes()))
     with pytest.raises(bg.InputError, match="damaged"):
         bg.load(path)
@@ -163,3 +170,58 @@ def test_a_failed_write_leaves_the_old_file(path, monkeypatch):
         fitted("binary").save(path)
     assert path.read_bytes() == before
     assert list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="permissions and links as POSIX has them")
+class TestTheFileThatIsReplaced:
+    @pytest.mark.parametrize("mode", [0o600, 0o640, 0o664, 0o400])
+    def test_it_keeps_its_mode_from_the_first_byte(self, mode, tmp_path, monkeypatch):
+        (path := tmp_path / "saved").touch()
+        path.chmod(mode)
+        seen = []
+        monkeypatch.setattr(archive.os, "fsync", lambda file: seen.append(os.fstat(file).st_mode))
+        fitted("zellner").save(path)
+        assert [each & 0o777 for each in (*seen, path.stat().st_mode)] == [mode, mode]
+
+    def test_it_is_dated_now_and_keeps_its_owner(self, tmp_path):
+        (path := tmp_path / "saved").touch()
+        os.utime(path, (0, 0))
+        if os.geteuid() == 0:
+            os.chown(path, 1234, 5678)
+        before = path.stat()
+        fitted("zellner").save(path)
+        assert (path.stat().st_uid, path.stat().st_gid) == (before.st_uid, before.st_gid)
+        assert path.stat().st_mtime > 0
+
+    def test_a_new_file_is_like_any_other(self, tmp_path):
+        (tmp_path / "other").touch()
+        fitted("zellner").save(tmp_path / "saved")
+        assert (tmp_path / "saved").stat().st_mode == (tmp_path / "other").stat().st_mode
+
+    @pytest.mark.parametrize("exists", [False, True])
+    def test_a_link_is_followed(self, exists, tmp_path):
+        (link := tmp_path / "latest").symlink_to("saved")
+        if exists:
+            (tmp_path / "saved").touch(0o600)
+        fitted("zellner").save(link)
+        assert link.is_symlink()
+        assert bg.load(tmp_path / "saved").params.equals(fitted("zellner").params)
+        assert not exists or link.stat().st_mode & 0o777 == 0o600
+
+    def test_what_is_no_file_is_left_alone(self, tmp_path):
+        os.mkfifo(tmp_path / "pipe")
+        (tmp_path / "loop").symlink_to("loop")
+        for name in "pipe", "loop", ".":
+            with pytest.raises(bg.InputError, match="name a file"):
+                fitted("zellner").save(tmp_path / name)
+        assert (tmp_path / "pipe").is_fifo()
+
+
+def test_what_would_not_load_is_not_saved(tmp_path):
+    class Code(int):
+        pass
+
+    labels = pd.Index(map(Code, range(len(rows()))), dtype=object)
+    with pytest.raises(bg.InputError, match="would not load"):
+        bg.glm("y ~ x", rows().set_axis(labels)).fit().save(tmp_path / "saved")
+    assert not list(tmp_path.iterdir())

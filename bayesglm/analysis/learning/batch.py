@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,9 +19,7 @@ from bayesglm.data.formula.frames import Frame, as_frame
 from bayesglm.data.formula.messages import which_rows
 from bayesglm.data.formula.variables import take
 from bayesglm.errors import DataError
-
-if TYPE_CHECKING:
-    from bayesglm.fitting.spec import ModelSpec
+from bayesglm.fitting.spec import ModelSpec
 
 
 def read_batch(model: ModelSpec, data: Any, given: Mapping[str, Any]) -> Table:

@@ -3,24 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from bayesglm.analysis.learning.batch import read_batch
 from bayesglm.analysis.learning.joining import join_tables
-from bayesglm.analysis.learning.removed import counted_rows, counted_table, has_rows
 from bayesglm.arrays import Array
 from bayesglm.data.design.rows import Rows
 from bayesglm.data.formula import Table
 from bayesglm.data.formula.vectors import by_role
 from bayesglm.errors import InputError, UndefinedError
-from bayesglm.fitting.fit import run
+from bayesglm.fitting.fit import FittedModel, run
+from bayesglm.fitting.spec import ModelSpec
 from bayesglm.inference import carry, ladder
 from bayesglm.inference.fit import Fit
-from bayesglm.inference.linear_data import ReducedRows, pooled, reduce_rows
-
-if TYPE_CHECKING:
-    from bayesglm.fitting.fit import FittedModel
-    from bayesglm.fitting.spec import ModelSpec
+from bayesglm.inference.linear_data import LinearData, ReducedRows, pooled, reduce_rows
 
 _WIDEST_REDUCED = 2000
 _STALE = (
@@ -80,21 +76,29 @@ def update(
     before = results.model
     batch = read_batch(before, more_data, by_role(offset, exposure, freq_weights, var_weights))
     added = before.rows_of(batch)
-    if not has_rows(before.rows):
+    if before.remnant:
         return _without_rows(results, batch, added, refit, method, options)
-    table = join_tables(before.table, batch)
+    model = before.continued(join_tables(before.table, batch))
     if not added.n_rows:
-        return replace(results, model=before.continued(table, before.rows))
-    rows = before.rows_of(table)
-    if is_reducible(results):
-        rows = ReducedRows.of(rows, (before.rows, added), _origin(before))
-    model = before.continued(table, rows)
+        return replace(results, model=before.continued(model.table, rows=before.rows))
+    if _is_reducible(results):
+        rows = ReducedRows.of(model.rows, (before.rows, added), _origin(before))
+        model = before.continued(model.table, rows=rows)
     if refit or results.method == "conjugate":
         return results.of(model, run(model, method, **options))
     return results.of(model, _carried(results, model, added, method, options))
 
 
-def is_reducible(results: FittedModel) -> bool:
+def reduction(results: FittedModel, *added: Rows) -> LinearData | None:
+    """What stands exactly for the rows of a fit, and any that are `added`, if anything can."""
+    if not _is_reducible(results):
+        return None
+    batches = (each for each in (results.model.rows, *added) if each.n_rows)
+    found = [reduce_rows(each, _origin(results.model)) for each in batches]
+    return pooled(found) if len(found) > 1 else found[0]
+
+
+def _is_reducible(results: FittedModel) -> bool:
     """Whether one triangular factor, of a modest size, can stand for the rows."""
     return results.method == "conjugate" and results.model.layout.size <= _WIDEST_REDUCED
 
@@ -118,12 +122,9 @@ def _without_rows(
     results: FittedModel, batch: Table, added: Rows, refit: bool, method: str, options: Any
 ) -> FittedModel:
     """Update results that were saved without their rows. The new ones hold none either."""
-    before = results.model
-    table, reduced = counted_table(before.table, batch), None
-    if is_reducible(results):
-        batches = (before.rows, added) if added.n_rows else (before.rows,)
-        reduced = pooled([reduce_rows(each, _origin(before)) for each in batches])
-    model = before.continued(table, counted_rows(table, before.rows, reduced))
+    before, reduced = results.model, reduction(results, added)
+    assert before.remnant
+    model = before.continued(before.remnant.plus(batch, added, reduced))
     if not added.n_rows:
         return replace(results, model=model)
     if reduced is not None:

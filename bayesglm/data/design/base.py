@@ -32,6 +32,8 @@ class Pool:
         The names of a curve's arguments.
     """
 
+    schema = "formula.pooled_columns"
+
     kind: str
     shrunk: Array
     spare: int | None = None
@@ -61,6 +63,8 @@ class Columns:
     pools : mapping of str to Pool
         The curves and group terms. Their columns follow all others, with the spare ones last.
     """
+
+    schema = "formula.columns"
 
     names: tuple[str, ...]
     terms: Mapping[str, slice]

@@ -25,6 +25,8 @@ class Numbers:
         What `values` is a view of. While it is held, pandas copies before it writes.
     """
 
+    schema = "numbers"
+
     values: Array
     kept: Array | None = None
     owner: Any = None

@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import TypeVar
@@ -22,24 +22,31 @@ class _BlasLimit:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._holders = 0
-        self._allowed = 1
-        self._restore = ExitStack()
+        self._counts: list[int] = []
 
     @contextmanager
     def held(self) -> Iterator[int]:
         with self._lock:
             if self._holders == 0:
-                counts = [library.num_threads for library in _blas().lib_controllers]
-                self._allowed = min(counts, default=os.cpu_count() or 1)
-                self._restore.enter_context(_blas().limit(limits=1))
+                self._counts = [library.num_threads for library in _blas().lib_controllers]
+                _set_threads([1] * len(self._counts))
             self._holders += 1
         try:
-            yield self._allowed
+            yield min(self._counts, default=os.cpu_count() or 1)
         finally:
             with self._lock:
                 self._holders -= 1
                 if self._holders == 0:
-                    self._restore.close()
+                    _set_threads(self._counts)
+
+
+def _set_threads(counts: Sequence[int]) -> None:
+    # threadpoolctl obeys only the thread that last set a count, until that thread leaves a limit.
+    # The last holder is often another thread than the first, so an empty limit is left at once.
+    for library, count in zip(_blas().lib_controllers, counts, strict=True):
+        library.set_num_threads(count)
+    with _blas().limit():
+        pass
 
 
 @cache

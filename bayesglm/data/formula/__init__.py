@@ -1,9 +1,42 @@
 """From the user's data to designs: reading columns, formulas, coding and what they learn."""
 
+from bayesglm.data.design.base import Columns, Pool
+from bayesglm.data.design.parts import Numbers
 from bayesglm.data.design.response import RawResponse
-from bayesglm.data.formula.array_reader import read_arrays
-from bayesglm.data.formula.formula_reader import read_formula
-from bayesglm.data.formula.scope import caller_scope
+from bayesglm.data.formula.array_reader import ArrayReader, read_arrays
+from bayesglm.data.formula.bases import HilbertBasis, RadialBasis, Smooth
+from bayesglm.data.formula.coding import Coding, Piece
+from bayesglm.data.formula.complete import Argument
+from bayesglm.data.formula.expression import Expression, Grouping
+from bayesglm.data.formula.factors import Factor
+from bayesglm.data.formula.formula_reader import FormulaReader, read_formula
+from bayesglm.data.formula.functions import Relevel
+from bayesglm.data.formula.kinds import Kind
+from bayesglm.data.formula.pools import Curve, Groups
+from bayesglm.data.formula.scope import Contrast, caller_scope
+from bayesglm.data.formula.splines import BSpline, CubicSpline, Knots, NaturalSpline, Tensor
 from bayesglm.data.formula.table import Reader, Table
+from bayesglm.data.formula.transforms import PatsyTransform, Polynomial, Standardize
+from bayesglm.data.formula.variables import Labels
 
 __all__ = ["RawResponse", "Reader", "Table", "caller_scope", "read_arrays", "read_formula"]
+
+# What a saved file may hold of a formula and its rows. Each declares its `schema`.
+SAVED = (
+    Columns, Pool,
+    Numbers,
+    ArrayReader,
+    HilbertBasis, RadialBasis, Smooth,
+    Coding, Piece,
+    Argument,
+    Expression, Grouping,
+    Factor,
+    FormulaReader,
+    Relevel,
+    Kind,
+    Curve, Groups,
+    Contrast,
+    BSpline, CubicSpline, Knots, NaturalSpline, Tensor,
+    PatsyTransform, Polynomial, Standardize,
+    Labels,
+)  # fmt: skip

@@ -43,6 +43,8 @@ class ArrayReader(Reader):
         The columns that a sparse `exog` keeps sparse.
     """
 
+    schema = "exog"
+
     names: tuple[str, ...]
     named: bool
     intercept: int | None

@@ -78,6 +78,8 @@ class Smooth(CurveBasis):
         Each function and its second derivative at the knots.
     """
 
+    schema = "basis.s"
+
     knots: Array
     values: Array
     bends: Array
@@ -162,6 +164,8 @@ class HilbertBasis(CurveBasis):
         The values that the formula fixes.
     """
 
+    schema = "basis.gp"
+
     domain: Array
     box: Array
     orders: Array
@@ -245,6 +249,8 @@ class RadialBasis(CurveBasis):
     They are those of Broomhead and Lowe (1988). For several inputs, the centres are chosen by the
     farthest-point rule of Gonzalez (1985).
     """
+
+    schema = "basis.rbf"
 
     centers: Array
     widths: Array

@@ -38,6 +38,8 @@ class Piece(NamedTuple):
     otherwise a matrix with one row per level.
     """
 
+    schema = "formula.contrast"
+
     expression: Expression
     suffixes: tuple[str, ...]
     contrast: Array | None = None
@@ -60,6 +62,8 @@ class Piece(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Coding:
     """The recipe for a design. `sparse` is fixed with it, since sparse columns are not centred."""
+
+    schema = "formula.side"
 
     columns: Columns
     products: tuple[tuple[Piece, ...], ...]

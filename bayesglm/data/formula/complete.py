@@ -25,6 +25,8 @@ _SCANNED_ROWS = 131_072
 class Argument:
     """The key of a vector that was passed to a call, and so has no column's name."""
 
+    schema = "argument"
+
     name: str
 
     def __str__(self) -> str:

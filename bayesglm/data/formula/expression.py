@@ -42,6 +42,8 @@ class Expression:
         Whether its syntax alone shows that a row's value does not depend on other rows.
     """
 
+    schema = "formula.expression"
+
     code: str
     name: str = field(compare=False)
     columns: tuple[Hashable, ...] = field(compare=False)
@@ -110,6 +112,8 @@ class Expression:
 @dataclass(frozen=True)
 class Grouping(Expression):
     """What follows the bar of a group term: each value is a level, and new ones may appear."""
+
+    schema = "formula.grouping"
 
 
 class Memory:

@@ -48,6 +48,8 @@ class Factor:
         If it calls the user's code: some inputs, and its values for them when it was learned.
     """
 
+    schema = "formula.factor"
+
     expression: Expression
     learned: tuple[Transform, ...]
     levels: tuple[Any, ...] | None

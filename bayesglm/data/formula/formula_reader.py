@@ -30,6 +30,8 @@ from bayesglm.errors import DataWarning, FormulaError, InputError
 class FormulaReader(Reader):
     """A formula with the kinds, levels, knots and codings that the training data gave it."""
 
+    schema = "formula"
+
     formula: str
     dispersion_formula: str | None
     sources: Mapping[str, str | None]

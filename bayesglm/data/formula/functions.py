@@ -53,6 +53,8 @@ def _factor(data: Any, levels: Any = None, *labels: Any) -> Coded:
 class Relevel:
     """R's `relevel`: the levels, with the reference first."""
 
+    schema = "transform.relevel"
+
     levels: tuple[Any, ...]
 
     @classmethod

@@ -19,6 +19,8 @@ from bayesglm.phrases import listing
 class Kind:
     """A column's type: "number" or a kind of `Labels`; a category also has its levels."""
 
+    schema = "formula.column_type"
+
     name: str
     levels: tuple[Any, ...] = ()
     ordered: bool = False

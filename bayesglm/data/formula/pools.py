@@ -40,6 +40,8 @@ class Groups:
         The spread of what the effects multiply.
     """
 
+    schema = "term.groups"
+
     name: str
     slope: tuple[Expression, ...]
     by: tuple[Expression, ...]
@@ -94,6 +96,8 @@ class Groups:
 @dataclass(frozen=True, eq=False)
 class Curve:
     """Basis functions of some inputs, for all rows or for each of the `levels` of `by`."""
+
+    schema = "term.curve"
 
     name: str
     kind: str

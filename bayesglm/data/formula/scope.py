@@ -47,6 +47,8 @@ class Module:
 class Contrast:
     """One of patsy's contrast objects, held in parts because they do not pickle."""
 
+    schema = "formula.patsy_contrast"
+
     kind: type
     attributes: dict[str, Any]
 

@@ -19,6 +19,8 @@ from bayesglm.errors import DataError, DataWarning, warn
 class Knots:
     """The inner knots of a spline and its two ends."""
 
+    schema = "transform.knots"
+
     inner: tuple[float, ...]
     lower: float
     upper: float
@@ -57,6 +59,8 @@ class Knots:
 @dataclass(frozen=True)
 class BSpline:
     """patsy's `bs`."""
+
+    schema = "transform.bs"
 
     knots: Knots
     degree: int
@@ -109,6 +113,8 @@ class BSpline:
 class NaturalSpline:
     """R's `ns`: cubic B-splines, combined so that they are linear beyond the outer knots."""
 
+    schema = "transform.ns"
+
     knots: Knots
     intercept: bool
 
@@ -150,6 +156,8 @@ class NaturalSpline:
 @dataclass(frozen=True)
 class CubicSpline:
     """patsy's `cr` and `cc`."""
+
+    schema = "transform.cr"
 
     knots: Knots
     cyclic: bool
@@ -193,6 +201,8 @@ class CubicSpline:
 @dataclass(frozen=True)
 class Tensor:
     """patsy's `te`."""
+
+    schema = "transform.te"
 
     constraints: list[list[float]] | None = None
 

@@ -101,6 +101,8 @@ class Moments(NamedTuple):
 class Standardize:
     """`center`, `standardize` and `scale`: a mean and a divisor for each column."""
 
+    schema = "transform.scale"
+
     mean: Any
     divisor: Any
 
@@ -172,6 +174,8 @@ class Polynomial:
     Raw powers have no `norms`.
     """
 
+    schema = "transform.poly"
+
     degree: int
     centers: tuple[float, ...] = ()
     norms: tuple[float, ...] = ()
@@ -220,6 +224,8 @@ class Polynomial:
 @dataclass(frozen=True, eq=False)
 class PatsyTransform:
     """A user's own `patsy.stateful_transform`."""
+
+    schema = "transform.own"
 
     instance: Any
 

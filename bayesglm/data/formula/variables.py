@@ -26,6 +26,8 @@ class Labels:
     A "category" has levels in an order that the user chose; other kinds are to be sorted.
     """
 
+    schema = "labels"
+
     codes: Array
     levels: pd.Index
     kind: Literal["boolean", "text", "category", "time"]
