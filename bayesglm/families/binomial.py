@@ -11,7 +11,8 @@ from scipy import special
 from bayesglm.arrays import Array
 from bayesglm.data.design.response import RawResponse
 from bayesglm.data.design.rows import Observations
-from bayesglm.errors import DataError
+from bayesglm.data.formula.spelling import folded
+from bayesglm.errors import DataError, DataWarning, warn
 from bayesglm.families.base import Family
 from bayesglm.families.moments import Moments, as_given
 from bayesglm.families.response import Response, coded, counts, require
@@ -128,10 +129,33 @@ def _two_levels(raw: RawResponse) -> tuple[Any, ...]:
     if len(levels) != 2:
         raise DataError(
             f"The binomial family needs a response of two levels, but {raw.name!r} has "
-            f"{len(levels):,} ({listing(levels)}). Say which is the event, as in "
-            f"I({raw.name} == {str(levels[-1])!r}), or use family='categorical'."
+            f"{len(levels):,} ({listing(levels)}). {_fix_for_levels(raw, levels)}"
+        )
+    first, last = map(str, levels)
+    if first < last and first.casefold() > last.casefold():
+        warn(
+            f"The event of {raw.name!r} is {last!r}, because capitals sort first. To choose it, "
+            f"write {_as_event(raw, levels[0])}, or spell both levels in the same case.",
+            DataWarning,
         )
     return levels
+
+
+def _fix_for_levels(raw: RawResponse, levels: tuple[Any, ...]) -> str:
+    if len(set(folded(list(map(str, levels))))) == 2:
+        return "Some are spellings of the same value: merge them, as with .str.strip().str.lower()."
+    # The rarer levels may be typing errors, or stand for missing values.
+    counts = np.bincount(raw.values.astype(np.intp), minlength=len(levels))
+    event = levels[np.argsort(counts, kind="stable")[-2:].max()]
+    return (
+        f"Correct any that are mistakes. Otherwise say which is the event, as in "
+        f"{_as_event(raw, event)}, or use family='categorical'."
+    )
+
+
+def _as_event(raw: RawResponse, event: Any) -> str:
+    name = raw.name if raw.name.isidentifier() or "(" in raw.name else f"`{raw.name}`"
+    return f"I({name} == {event if isinstance(event, int | float) else str(event)!r})"
 
 
 def _coded(raw: RawResponse, levels: tuple[Any, ...]) -> Response:
@@ -144,5 +168,6 @@ def _fix_for_numbers(raw: RawResponse) -> str:
     if values[0] >= 0 and values[-1] <= 1:
         return "For proportions, give the counts behind them: cbind(successes, failures) ~ ..."
     if len(values) == 2:
-        return f"Say which value is the event, as in I({raw.name} == {values[1]:.12g}) ~ ..."
+        event = int(values[1]) if values[1] % 1 == 0 else float(values[1])
+        return f"Say which value is the event, as in {_as_event(raw, event)} ~ ..."
     return "Recode it, or for counts out of a total write cbind(successes, failures) ~ ..."

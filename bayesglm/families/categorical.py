@@ -11,7 +11,8 @@ import numpy as np
 from bayesglm.arrays import Array
 from bayesglm.data.design.response import RawResponse
 from bayesglm.data.design.rows import Observations
-from bayesglm.errors import DataError, InputError, UndefinedError
+from bayesglm.data.formula.variables import is_long
+from bayesglm.errors import DataError, DataWarning, InputError, UndefinedError, warn
 from bayesglm.families.base import Family
 from bayesglm.families.extra import Extra
 from bayesglm.families.moments import as_given
@@ -114,6 +115,12 @@ class Categorical(Family):
             whole = self._one_column(raw).values == np.rint(raw.values)
             require(whole, raw, "hold classes: labels or whole numbers", fix)
             levels = tuple(map(int, np.unique(raw.values)))
+            if is_long(raw.values):
+                warn(
+                    f"The classes of {raw.name!r} are too long to be told apart as floats. Write "
+                    f"C({raw.name}) to keep every digit.",
+                    DataWarning,
+                )
         if not 2 <= len(levels) <= MOST_CLASSES:
             raise DataError(
                 f"The categorical family needs from 2 to {MOST_CLASSES} classes, but "

@@ -75,7 +75,11 @@ class ArrayReader(Reader):
     ) -> Table:
         """Read new rows of `exog`; with `response`, a pair (endog, exog) or a frame with both."""
         paired = response and isinstance(new, tuple) and len(new) == 2
-        exog = as_exog(new[1] if paired else new, len(self.names))
+        matrix = new[1] if paired else new
+        name = None if is_frame(matrix) else getattr(matrix, "name", None)
+        if self.named and name in self.names and name not in getattr(matrix, "index", ()):
+            matrix = matrix.to_frame()  # a Series named after a column is no row
+        exog = as_exog(matrix, len(self.names))
         factors = self.response if response else ()
         keys = [factor.expression.columns[0] for factor in factors]
         outcomes: list[Variable] = []
@@ -217,7 +221,7 @@ def _read_endog(endog: Any, index: pd.Index) -> dict[Hashable, Variable]:
     if is_frame(endog):
         frame = as_frame(endog)
         columns = {str(name): frame.column(name) for name in frame.names}
-    elif isinstance(endog, pd.Series) or isinstance(as_vector(endog), pd.Categorical):
+    elif isinstance(as_vector(endog), pd.Series | pd.api.extensions.ExtensionArray):
         columns = {str(getattr(endog, "name", None) or "y"): endog}
     elif (array := as_array("endog", endog)).ndim == 1 or array.shape[1] == 1:
         columns = {"y": array}

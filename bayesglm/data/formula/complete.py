@@ -13,7 +13,7 @@ from bayesglm.arrays import Array
 from bayesglm.data.design.parts import Numbers, side_by_side
 from bayesglm.data.design.threads import in_order
 from bayesglm.data.formula.messages import which_rows
-from bayesglm.data.formula.variables import Labels, Variable, take
+from bayesglm.data.formula.variables import Labels, Variable, exact_numbers, take
 from bayesglm.errors import DataError, InputError
 
 # Up to this many values (50 MB) are copied, so that later edits to the user's data change nothing.
@@ -115,7 +115,9 @@ def _suspects(variables: Mapping[Hashable, Variable], n_rows: int) -> dict[Hasha
 def _keep(variable: Variable, kept: Array | None, small: bool) -> Variable:
     if isinstance(variable, Numbers) and not small:
         return replace(variable, kept=kept)
-    return take(variable, slice(None) if kept is None else kept)
+    taken = take(variable, slice(None) if kept is None else kept)
+    long = isinstance(taken, Labels) and taken.kind == "long"
+    return (exact_numbers(taken) or taken) if long else taken
 
 
 def _refuse_infinite(name: Hashable, infinite: Array, index: pd.Index) -> None:

@@ -56,6 +56,8 @@ def as_exog(exog: Any, width: int | None = None) -> Exog:
         named = any(isinstance(name, str) for name in frame.names)
         return Exog(frame, named, labelled=library_of(exog) not in ("polars", "pyarrow"))
     matrix = exog if sparse.issparse(exog) else as_array("exog", exog)
+    if matrix.ndim > 2:
+        raise DataError(f"exog must be a vector or a matrix, but has shape {matrix.shape}.")
     if matrix.ndim == 1:
         matrix = matrix.reshape((-1, 1) if width in (None, 1) else (1, -1))
     _check_width(matrix.shape[1])
@@ -96,7 +98,7 @@ def _numbers(name: str, column: Any) -> Numbers:
     variable = read_variable(name, column)
     if isinstance(variable, Numbers):
         return variable
-    if variable.kind == "boolean" and (numbers := as_numbers(variable)):
+    if variable.kind in ("boolean", "long") and (numbers := as_numbers(variable)):
         return numbers
     refuse_misread(name, take(variable, variable.codes >= 0))
     raise DataError(

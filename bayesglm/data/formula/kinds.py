@@ -3,77 +3,93 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesglm.data.design.parts import Numbers
-from bayesglm.data.formula.variables import Labels, Variable, as_labels, as_numbers
+from bayesglm.data.formula.levels import positions, unseen_levels
+from bayesglm.data.formula.times import TIME_TYPES, specimen, times_like
+from bayesglm.data.formula.variables import Labels, Unplaced, Variable, as_labels, exact_numbers
 from bayesglm.errors import DataError
 from bayesglm.phrases import listing
 
 
 @dataclass(frozen=True)
 class Kind:
-    """A column's type: "number" or a kind of `Labels`; a category also has its levels."""
+    """A column's type: "number" or a kind of `Labels`.
+
+    A category also has its levels, and times have a specimen of their type, unit and zone.
+    """
 
     schema = "formula.column_type"
 
     name: str
     levels: tuple[Any, ...] = ()
     ordered: bool = False
+    times: pd.Index | None = field(default=None, compare=False)
 
     @classmethod
     def of(cls, variable: Variable) -> Kind:
         """The kind of a variable."""
-        if isinstance(variable, Numbers):
+        if isinstance(variable, Numbers) or variable.kind == "long":
             return cls("number")
         levels = tuple(variable.levels.tolist()) if variable.kind == "category" else ()
-        return cls(variable.kind, levels, variable.ordered)
+        timed = isinstance(next(iter(variable.levels[:1]), None), TIME_TYPES)
+        times = specimen(variable.levels) if timed else None
+        return cls(variable.kind, levels, variable.ordered, times)
 
     def conform(self, column: Hashable, variable: Variable) -> Variable:
         """A new column, as this kind."""
         if self.name == "number":
-            return as_numbers(variable) or self._refuse(column, as_labels(variable), "numbers")
-        labels = as_labels(variable)
+            return exact_numbers(variable) or self._refuse(column, as_labels(variable), "numbers")
+        labels = _used(as_labels(variable))
+        if self.times is not None:
+            times = (
+                times_like(column, labels.levels, self.times) if len(labels.levels) else self.times
+            )
+            codes, levels = times.factorize()
+            labels = Labels(np.append(codes, -1).astype(np.int32)[labels.codes], levels, "time")
         if self.name == "boolean":
             if not set(labels.levels) <= {False, True}:
                 self._refuse(column, labels, "True and False")
-            return _relabelled(labels, [False, True], "boolean")
+            return _relabelled(labels, (False, True), "boolean")
         if self.name == "category":
             return self._as_category(column, labels)
         if self.name == "text" and labels.kind != "text":
             return Labels(labels.codes, labels.levels.astype(object), "text")
-        return replace(labels, kind="time") if self.name == "time" else labels
+        return labels
 
     def _as_category(self, column: Hashable, labels: Labels) -> Labels:
-        known = set(self.levels)
-        present = labels.levels[np.unique(labels.codes[labels.codes >= 0])].tolist()
-        unseen = [level for level in present if level not in known]
+        unseen = labels.levels[positions(labels.levels, self.levels) < 0].tolist()
+        found = _relabelled(labels, (*self.levels, *unseen), "category")
         if unseen and self.ordered:
-            raise DataError(unseen_levels(column, unseen, self.levels))
-        found = _relabelled(labels, [*self.levels, *unseen], "category")
+            reason = unseen_levels(column, unseen, self.levels)
+            return Unplaced(found.codes, found.levels, "category", reason=reason)
         return replace(found, ordered=self.ordered)
 
     @staticmethod
     def _refuse(column: Hashable, labels: Labels, wanted: str) -> Any:
+        # One stray cell makes text of a whole column; show it first.
+        values = labels.levels.astype(object)
+        strays = values[pd.isna(pd.to_numeric(values, errors="coerce"))].tolist()
         raise DataError(
             f"{column!r} held {wanted} when the model was built, but the new data have "
-            f"{listing(labels.levels.tolist(), 3)}. Convert the column."
+            f"{listing(strays or values.tolist(), 3)}. Convert the column."
         )
 
 
-def unseen_levels(name: Hashable, unseen: list[Any], known: tuple[Any, ...]) -> str:
-    """Say that some values are not levels of a factor."""
-    return (
-        f"{name!r} has values that are not among its levels: {listing(unseen)}. The known levels "
-        f"are {listing(known, 20)}."
-    )
+def _used(labels: Labels) -> Labels:
+    """Without the levels that no row has."""
+    if labels.kind != "category":
+        return labels
+    used = np.bincount(labels.codes.astype(np.intp) + 1, minlength=len(labels.levels) + 1)[1:] > 0
+    lookup = np.append(np.cumsum(used) - 1, -1).astype(np.int32)
+    return replace(labels, codes=lookup[labels.codes], levels=labels.levels[used])
 
 
-def _relabelled(labels: Labels, levels: list[Any], kind: Any) -> Labels:
-    position = {level: at for at, level in enumerate(levels)}
-    lookup = np.array([*(position.get(level, -1) for level in labels.levels), -1], np.int32)
-    return Labels(lookup[labels.codes], pd.Index(levels, tupleize_cols=False), kind)
+def _relabelled(labels: Labels, levels: tuple[Any, ...], kind: Any) -> Labels:
+    lookup = np.append(positions(labels.levels, levels), np.int32(-1))
+    return Labels(lookup[labels.codes], pd.Index(list(levels), tupleize_cols=False), kind)

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from bayesglm.arrays import Array
+from bayesglm.data.formula.spelling import folded, spelled_out
 from bayesglm.phrases import brief, listing
 
 
@@ -19,9 +20,15 @@ def which_rows(index: pd.Index, wrong: Array) -> str:
 
 
 def nearest(name: str, known: Iterable[Any]) -> list[Any]:
-    """The known names most like `name`, whatever their case and outer spaces."""
-    folded = {str(other).strip().casefold(): other for other in known}
-    return [folded[match] for match in difflib.get_close_matches(name.casefold(), folded)]
+    """The known names most like `name`, whatever their case, spaces and Unicode forms."""
+    names = list(known)
+    wanted, *keys = folded([name, *map(str, names)])
+    by_key = dict(zip(keys, names, strict=True))
+    return [by_key[match] for match in difflib.get_close_matches(wanted, by_key)]
+
+
+def _reads_as_title(texts: list[str]) -> bool:
+    return any(re.fullmatch(r".*\w\W+\w.*\s.*|[A-Z#].*\s.*|[A-Z][a-z]{6,}", text) for text in texts)
 
 
 def no_column(name: Hashable, columns: Collection[Hashable]) -> str:
@@ -29,7 +36,11 @@ def no_column(name: Hashable, columns: Collection[Hashable]) -> str:
     message = f"The data have no column {brief(repr(name))}."
     texts = [str(column) for column in columns]
     for mark in ";\t|,":
-        joined = [text for text in texts if mark in text and str(name) in text]
+        joined = [
+            text
+            for text in texts
+            if mark in text and str(name) in re.split(rf"\W*\{mark}\W*", text.strip('"'))
+        ]
         if joined and len(texts) <= 2:
             return (
                 f"{message} The header {brief(repr(joined[0]))} looks like several names in one: "
@@ -37,11 +48,16 @@ def no_column(name: Hashable, columns: Collection[Hashable]) -> str:
             )
     if close := nearest(str(name), columns):
         message += f" The nearest names are {listing(close)}."
-        if str(close[0]) != str(close[0]).strip():
+        wanted, found = str(name), str(close[0])
+        if found != found.strip():
             message += " Remove stray spaces with data.columns = data.columns.str.strip()."
+        elif wanted.casefold() != found.casefold() and len(set(folded([wanted, found]))) == 1:
+            message += f" {' and '.join(spelled_out([wanted, found]))} only look alike."
         return message
     message += f" The columns are {listing(columns)}." if texts else ""
-    if len(texts) == 1 or any(text.startswith("Unnamed: ") for text in texts[1:]):
+    # A title leaves one name, alone or followed by those that pandas makes up.
+    unnamed = [text.startswith("Unnamed: ") for text in texts[1:]]
+    if (2 * sum(unnamed) > len(unnamed)) if unnamed else _reads_as_title(texts):
         message += " If the file has a title above its header, read it with skiprows=."
     elif any(re.fullmatch(r"-?\d+\.\d+", text) for text in texts):
         message += " If the file has no header, read it with header=None and names=."

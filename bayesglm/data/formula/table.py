@@ -17,7 +17,7 @@ from bayesglm.data.design.parts import Numbers
 from bayesglm.data.design.response import RawResponse
 from bayesglm.data.formula.complete import Argument, CompleteRows
 from bayesglm.data.formula.levels import sorted_levels
-from bayesglm.data.formula.variables import Variable, to_series
+from bayesglm.data.formula.variables import Variable, has_long_integers, merged_as_floats, to_series
 from bayesglm.data.formula.vectors import checked
 
 
@@ -89,15 +89,18 @@ class Table:
 
     @cached_property
     def data(self) -> pd.DataFrame:
-        """The kept rows of the columns in use, as float64, bool, Categorical or times."""
-        return self.select(key for key in self.complete.variables if not isinstance(key, Argument))
+        """The kept rows of the columns in use, as float64, long integers, bool, Categorical or times."""
+        variables = self.complete.variables
+        named = (key for key in variables if not isinstance(key, Argument))
+        columns = {name: _cleaned(variables[name], every_digit=True) for name in named}
+        return pd.DataFrame(columns, index=self.index, copy=False)
 
     def statistics(self) -> tuple[ColumnStatistics, ...]:
         """Summaries of each design's columns."""
         return tuple(design.statistics(self.freq_weights) for design in self.designs)
 
     def select(self, names: Iterable[Hashable]) -> pd.DataFrame:
-        """Some columns of `data`, without the cost of copying the rest."""
+        """Some columns of `data`; long integers are floats unless that would merge some."""
         columns = {name: _cleaned(self.complete.variables[name]) for name in names}
         return pd.DataFrame(columns, index=self.index, copy=False)
 
@@ -151,12 +154,15 @@ class Reader(ABC):
         """
 
 
-def _cleaned(variable: Variable) -> Any:
+def _cleaned(variable: Variable, every_digit: bool = False) -> Any:
     if isinstance(variable, Numbers):
+        stored = variable.stored()
+        if (has_long_integers if every_digit else merged_as_floats)(stored):
+            return stored.copy()
         if variable.owner is None:
             return variable.floats()
         # A column large enough to be read in place is shown in place too.
-        view = variable.stored().astype(np.float64, copy=False)
+        view = stored.astype(np.float64, copy=False)
         view.flags.writeable = False
         return view
     if variable.kind in ("boolean", "time"):

@@ -45,7 +45,11 @@ class Excerpt(NamedTuple):
 
         positions = np.concatenate([each.positions for each in excerpts])
         positions, first = np.unique(positions, return_index=True)
-        return cls(concat([each.frame for each in excerpts]).iloc[first], positions)
+        frames = [each.frame for each in excerpts]
+        for name in frames[0].select_dtypes("category"):
+            shared = _shared_categories([frame[name].astype("category").dtype for frame in frames])
+            frames = [_with_categories(frame, name, shared) for frame in frames]
+        return cls(concat(frames).iloc[first], positions)
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,6 +164,21 @@ def take_census(frame: Any, needs: Needs, missing: str) -> Census:
     counted = replace(partitions, counts=tuple(counts), fingerprints=tuple(fingerprints))
     in_order = {name: absent[name] for name in map(str, needs.columns) if name in absent}
     return Census(counted, n_input - n_kept, in_order, _most_telling(excerpts, needs))
+
+
+def _shared_categories(dtypes: Sequence[pd.CategoricalDtype]) -> pd.CategoricalDtype:
+    """The categories that all the rows would have in memory, where each partition made its own."""
+    own = sorted((dtype.categories for dtype in dtypes), key=len, reverse=True)
+    every = own[0].append(own[1:]).unique()
+    if len(every) > len(own[0]) and all(each.is_monotonic_increasing for each in own):
+        every = every.sort_values()
+    return pd.CategoricalDtype(every, dtypes[0].ordered)
+
+
+def _with_categories(frame: pd.DataFrame, name: Any, dtype: pd.CategoricalDtype) -> pd.DataFrame:
+    frame = frame.copy(deep=False)
+    frame[name] = frame[name].astype("category").cat.set_categories(dtype.categories, dtype.ordered)
+    return frame
 
 
 def _most_telling(excerpts: Sequence[Excerpt], needs: Needs) -> Excerpt:
