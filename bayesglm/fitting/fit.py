@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, Self
 
+from bayesglm.data.partitioned.table import settle
 from bayesglm.errors import AccuracyWarning, InputError, warn
 from bayesglm.fitting import notes
 from bayesglm.fitting.estimates import Estimates
@@ -32,7 +33,9 @@ class FittedModel:
         """A fit with its notes, and a warning if it failed its check."""
         if not fit.check.passed:
             warn(fit.check.verdict, AccuracyWarning)
-        return cls(model, fit, partial(notes.describe, model, fit))
+        results = cls(model, fit, partial(notes.describe, model, fit))
+        settle(results)
+        return results
 
     @cached_property
     def estimates(self) -> Estimates:

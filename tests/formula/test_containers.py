@@ -170,6 +170,7 @@ def test_a_known_time_in_another_form(old, new):
         (DAYS.as_unit("s"), "v.astype('int64')", DAYS),
         (DAYS - DAYS[0], "v.astype('int64')", (DAYS - DAYS[0]).as_unit("ms")),
         (HOURS, "v.dt.hour", HOURS.tz_convert("UTC")),
+        (HOURS.tz_convert("dateutil/Europe/Paris"), "v.dt.hour", HOURS),
         (DAYS, "v.dt.day_of_year", DAYS.astype(str)),
     ],
 )
@@ -231,7 +232,7 @@ def test_no_accident_chooses_the_event_in_silence():
     by_partition = dd.from_pandas(data, 2).astype({"y": "category"})
     assert bg.glm("y ~ 1", by_partition, "binomial").response.event == "yes"
     with pytest.warns(DataWarning, match="'no' is the event"):
-        bg.glm("y ~ 1", {"y": pa.array(data.y).dictionary_encode()}, "binomial")
+        bg.glm("y ~ 1", pa.table({"y": pa.array(data.y).dictionary_encode()}), "binomial")
     with pytest.warns(DataWarning, match="capitals sort first"):
         bg.glm("y ~ 1", data.replace("yes", "Yes"), "binomial")
 

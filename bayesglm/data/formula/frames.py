@@ -141,7 +141,10 @@ def _to_pandas(data: Any) -> pd.DataFrame:
             "The data must be a pandas or polars DataFrame, an Arrow table or a dict of columns, "
             f"not {type(data).__name__}.{hint}"
         )
-    columns = {name: as_vector(values) for name, values in data.items()}
+    columns = {
+        name: (_from_arrow if library_of(values) == "pyarrow" else as_vector)(values)
+        for name, values in data.items()
+    }
     one_row = all(map(pd.api.types.is_scalar, columns.values()))
     try:
         frame = pd.DataFrame(columns, index=[0] if one_row else None)

@@ -74,7 +74,7 @@ class Kind:
     def _refuse(column: Hashable, labels: Labels, wanted: str) -> Any:
         # One stray cell makes text of a whole column; show it first.
         values = labels.levels.astype(object)
-        strays = values[pd.isna(pd.to_numeric(values, errors="coerce"))].tolist()
+        strays = values[pd.isna(pd.to_numeric(values.map(str), errors="coerce"))].tolist()
         raise DataError(
             f"{column!r} held {wanted} when the model was built, but the new data have "
             f"{listing(strays or values.tolist(), 3)}. Convert the column."

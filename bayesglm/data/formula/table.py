@@ -89,7 +89,7 @@ class Table:
 
     @cached_property
     def data(self) -> pd.DataFrame:
-        """The kept rows of the columns in use, as float64, long integers, bool, Categorical or times."""
+        """The kept rows of the columns in use, as numbers, bool, Categorical or times."""
         variables = self.complete.variables
         named = (key for key in variables if not isinstance(key, Argument))
         columns = {name: _cleaned(variables[name], every_digit=True) for name in named}

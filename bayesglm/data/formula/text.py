@@ -38,7 +38,7 @@ _LOOKED_AT = 200
 def refuse_misread(name: Hashable, variable: Variable) -> None:
     """Raise if a column holds times, or text that is mostly numbers or times."""
     if isinstance(variable, Labels) and variable.encoded:
-        _warn_of_encoding(name, variable.levels)
+        _warn_of_encoding(name, variable)
     if not isinstance(variable, Labels) or variable.kind not in ("text", "time"):
         return
     values = variable.levels[variable.used()[:_LOOKED_AT]].tolist()
@@ -100,7 +100,7 @@ def warn_of_lookalikes(name: str, levels: Sequence[Any]) -> None:
     sets = [alike[key].tolist()[:4] for key in alike.index.unique()[:4]]
     if not sets:
         return
-    shown = "; ".join(", ".join(spelled_out(each)) for each in sets)
+    shown = ", ".join(text for each in sets for text in spelled_out(each))
     if more := len(alike) - sum(map(len, sets)):
         shown += f" and {more:,} more"
     how, cure = "case or outer spaces", ".str.strip().str.lower()"
@@ -114,13 +114,14 @@ def warn_of_lookalikes(name: str, levels: Sequence[Any]) -> None:
     )
 
 
-def _warn_of_encoding(name: Hashable, levels: pd.Index) -> None:
+def _warn_of_encoding(name: Hashable, labels: Labels) -> None:
     """With two levels, the order decides the event or the sign of an effect."""
-    if len(levels) == 2 and not levels.is_monotonic_increasing:
+    if len(labels.levels) == 2 and labels.kind in ("text", "category"):
+        first, last = labels.levels if labels.kind == "category" else labels.levels[::-1]
         warn(
-            f"{name!r} is an unordered Arrow dictionary that lists {listing(levels.tolist())} as "
-            f"the rows meet them, so {levels[0]!r} is the reference, and in a response "
-            f"{levels[1]!r} is the event. To choose, write C({name}, levels=[...]).",
+            f"{name!r} is an unordered Arrow dictionary, whose order may be an accident. {first!r} "
+            f"is taken as the reference, and in a response {last!r} is the event. To choose, "
+            f"write C({name}, levels=[...]).",
             DataWarning,
         )
 

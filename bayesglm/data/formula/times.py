@@ -23,7 +23,9 @@ def specimen(times: pd.Index) -> pd.Index | None:
     if isinstance(times, pd.TimedeltaIndex):
         return pd.TimedeltaIndex([0]).as_unit(times.unit)
     if isinstance(times, pd.DatetimeIndex):
-        return pd.DatetimeIndex(["2000"], tz=times.tz).as_unit(times.unit)
+        # dateutil knows a zone only by its file, and a saved model needs the name.
+        name = getattr(times.tz, "_filename", "").partition("zoneinfo/")[2]
+        return pd.DatetimeIndex(["2000"], tz=name or times.tz).as_unit(times.unit)
     first = {dt.date: dt.date(2000, 1, 1), dt.time: dt.time()}.get(type(next(iter(times), None)))
     return None if first is None else pd.Index([first], dtype=times.dtype)
 

@@ -75,7 +75,7 @@ def read_variable(name: Hashable, column: Any) -> Variable:
         codes = getattr(column, "array", column).codes
         return Labels(codes, dtype.categories, "category", bool(dtype.ordered))
     if isinstance(dtype, pd.ArrowDtype) and dtype.type is pd.CategoricalDtype.type:
-        return _read_dictionary(name, pd.array(column, copy=False).__arrow_array__().to_pandas())
+        return _read_dictionary(name, column)
     if isinstance(dtype, np.dtype) and dtype.kind in "fiu":
         return Numbers(np.asarray(column), owner=column)
     if isinstance(dtype, np.dtype) and dtype.kind == "b":
@@ -191,11 +191,20 @@ def _native(values: Array) -> Array:
     return values.astype(np.float64 if odd else values.dtype.type, copy=False)
 
 
-def _read_dictionary(name: Hashable, column: pd.Series) -> Variable:
-    labels = as_labels(read_variable(name, column))
-    # An encoder lists the values as it meets them.
+def _read_dictionary(name: Hashable, column: Any) -> Variable:
+    """An order that an encoder may have made, listing values as it met them, is marked.
+
+    Such a column of a pandas frame counts as its values; any other keeps its order.
+    """
+    declared = pd.array(column, copy=False).__arrow_array__().to_pandas()
+    labels = as_labels(read_variable(name, declared))
     as_met = np.array_equal(pd.unique(labels.codes[labels.codes >= 0]), range(len(labels.levels)))
-    return replace(labels, encoded=as_met and not labels.ordered)
+    if labels.ordered or not as_met:
+        return labels
+    found = _read_objects(name, column) if isinstance(column, pd.Series) else labels
+    if isinstance(found, Numbers):
+        return found
+    return replace(found, encoded=not labels.levels.is_monotonic_increasing)
 
 
 def _read_objects(name: Hashable, column: Any) -> Variable:

@@ -16,6 +16,7 @@ import pandas as pd
 
 from bayesglm.arrays import Array
 from bayesglm.data.design.threads import on_one_thread
+from bayesglm.data.formula.frames import library_of
 from bayesglm.errors import DataError
 from bayesglm.progress import report, showing
 
@@ -45,6 +46,12 @@ class Partitions:
         """The position, among all complete rows, of each partition's first."""
         return np.cumsum([0, *self.counts[:-1]])
 
+    @property
+    def futures(self) -> list[Any]:
+        """The partitions that a cluster holds, and that are lost when it closes."""
+        graph = dict(self.pieces[0].dask)
+        return [node for node in graph.values() if library_of(node) == "distributed"]
+
     def each(self, work: Callable[[pd.DataFrame, int], Any]) -> Iterator[Any]:
         """`work(partition, start)` for each partition with a complete row, in order."""
         used = np.flatnonzero(self.counts)
@@ -60,6 +67,11 @@ class Partitions:
         """`work(partition, argument)` for the partitions that have an argument, in order."""
         from dask import delayed
 
+        if any(future.cancelled() for future in self.futures):
+            raise DataError(
+                "The model's rows were persisted on a Dask cluster that has since closed or "
+                "restarted. Do this while it is open, or build the model again."
+            )
         packed, tasks = pack(work), []
         for at, argument in arguments.items():
             expected = self.fingerprints[at] if self.fingerprints else None

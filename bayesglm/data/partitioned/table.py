@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -20,7 +22,7 @@ from bayesglm.data.partitioned.census import Needs, take_census
 from bayesglm.data.partitioned.partitions import Partitions
 from bayesglm.data.partitioned.remote import Remote, refuse
 from bayesglm.data.partitioned.transforms import learn_transforms
-from bayesglm.errors import FormulaError, InputError
+from bayesglm.errors import BayesGLMError, FormulaError, InputError
 
 _EXAMPLE_ROWS = 1000
 
@@ -132,6 +134,18 @@ def read_partitioned(
     return reader, PartitionedTable(
         census.partitions, read, example, census.n_dropped, census.missing
     )
+
+
+def settle(results: Any) -> None:
+    """Work out now what results otherwise leave until asked, if their rows die with a cluster."""
+    table = results.model.table
+    if not isinstance(table, PartitionedTable) or not table.partitions.futures:
+        return
+    names = ["fit.evidence", "diagnostics", "llf", "deviance", "mode", "model._missing_moments"]
+    pools = (pool for columns in results.model.reader.columns for pool in columns.pools.values())
+    for name in names + ["edf_shares"] * any(pool.kind != "group" for pool in pools):
+        with suppress(BayesGLMError):  # not every fit has each
+            attrgetter(name)(results)
 
 
 def require_names(given: Mapping[str, Any]) -> None:
