@@ -203,9 +203,6 @@ def _removed_rows(model: Any) -> dict[str, Any]:
     table, rows = model.table, model.table.complete
     vectors = _some(table, "offset", "freq_weights", "var_weights")
     vectors["size"] = model.rows.observed.size
-    # The columns that held the trials were not recorded, but cbind(s, n - s) shows them.
-    first, last = (model.reader.response[at].expression for at in (0, -1))
-    trials = [name for name in last.columns if last.code == _less(name, first.code)]
     return {
         "used": rows.index.length,
         "dropped": rows.input_index.length - rows.index.length,
@@ -213,12 +210,15 @@ def _removed_rows(model: Any) -> dict[str, Any]:
         "missing": rows.missing,
         "variables": tuple(rows.variables),
         "vectors": tuple(name for name, vector in vectors.items() if vector is not None),
-        "trials": tuple(trials),
+        "trials": _trials(model.reader.response[0].expression),
         "start": model.start,
         "missing_moments": model._missing_moments,
         "reduced": model.rows.reduced,
     }
 
 
-def _less(column: Any, code: str) -> str:
-    return f"Q({column!r}) - {code}"
+def _trials(response: Any) -> tuple[Any, ...]:
+    """The column of trials was not recorded, but the code of cbind(s, n - s) shows it."""
+    s, n = (f"Q({response.columns[at]!r})" for at in (0, -1))
+    is_total = response.code == f"cbind({s}, _counted({n}) - _counted({s}))"
+    return response.columns[-1:] if is_total else ()

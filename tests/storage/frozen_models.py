@@ -171,6 +171,7 @@ MODELS = {
     "probit": formula("hit ~ x", f.Binomial("probit"), "corrected_laplace"),
     "carried": lambda: formula("hit ~ x", "binomial")().update(rows(9, 2), refit=False),
     "trials": formula("cbind(count, w) ~ x", f.Binomial("cloglog"), "importance", FEW),
+    "total": formula("cbind(w, year - w) ~ x", "binomial"),
     "diagonal": formula("hit ~ x + z", f.Binomial("loglog"), fit={"hessian": "diagonal"}),
     "classes": formula("kind ~ x", "categorical", fit={"hessian": "kronecker"}),
     "mle": formula("count ~ x + offset(log(t))", f.Poisson("sqrt"), "mle"),
@@ -188,7 +189,7 @@ MODELS = {
     "peaks": peaks,
 }
 ROWLESS = "terms products own slopes kernel ard zellner_updated conjugate dispersion carried trials"
-ROWLESS += " classes counts sparse"
+ROWLESS += " classes counts sparse total"
 
 
 def new_rows(results):

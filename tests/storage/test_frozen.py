@@ -94,3 +94,10 @@ def test_an_update_has_the_priors_of_the_file(path):
     if path not in WHOLE and loaded.method == "conjugate":
         whole = bg.load(str(path).replace(".rowless", ""), OWN).update(more)
         np.testing.assert_allclose(updated.params, whole.params, rtol=1e-4, atol=1e-8)
+
+
+def test_trials_of_new_rows_in_a_file_of_format_1_without_rows():
+    folder, new = FIXTURES / "format-1/every-tag", {"x": [0.5], "year": [3000]}
+    whole, rowless = (bg.load(folder / name) for name in ("total.bglm", "total.rowless.bglm"))
+    found, expected = (each.get_prediction(new).summary_frame() for each in (rowless, whole))
+    pd.testing.assert_frame_equal(found, expected)
