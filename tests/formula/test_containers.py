@@ -123,6 +123,15 @@ def test_long_ids_are_the_groups_that_short_ones_are(ids):
     assert_allclose(res.predict(res.model.table.data), right.predict())
 
 
+def test_a_model_whose_long_ids_were_rounded_still_finds_them():
+    ids = pd.array(10**17 + 1 + 1000 * K, "Int64")
+    with pytest.warns(DataWarning, match="identifiers as floats"):
+        res = bg.glm("y ~ C(g)", {"y": Y, "g": ids.astype(float)}).fit("mle")
+    del vars(res.model.reader.kinds["g"])["exact"]  # as a file of 0.1.0 has it
+    with pytest.warns(DataWarning, match="identifiers as floats"):
+        assert_allclose(res.predict({"g": ids[::6]}), Y.reshape(4, 6).mean(axis=1))
+
+
 def test_ids_that_floats_may_have_merged_are_pointed_out():
     data = pd.DataFrame({"y": Y, "g": 10**16 + K})
     for floats in data.astype(float), data.assign(g=(2**24 + K).astype("float32")):
@@ -258,6 +267,7 @@ def test_a_named_series_is_a_column_and_a_row_stays_a_row():
     ("new", "cause"),
     [
         ({"x": [1]}, "The columns are 'x'.$"),
+        ({"Body mass": [1]}, "The columns are 'Body mass'.$"),
         ({"Unnamed: 0": [0], "x": [1], "Unnamed: 2": [0], "z": 1}, "'z'.$"),
         (pd.DataFrame({"x": [1], "site": "a"}).set_index("site"), "reset_index"),
         ({"x": [1], "si\u200bte": "a"}, "only look alike"),

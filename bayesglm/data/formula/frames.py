@@ -42,7 +42,7 @@ class Frame:
                 raise DataError(
                     f"{name!r} is in the index of the data, not a column. Use data.reset_index()."
                 )
-            raise DataError(no_column(name, self.names))
+            raise DataError(no_column(name, self.names, new=True))
         if self.counts[name] > 1:
             raise DataError(
                 f"The data have {self.counts[name]} columns named {name!r}. Rename or drop the "

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayesglm.data.design.parts import Numbers
+from bayesglm.data.formula import vectors
 from bayesglm.data.formula.levels import positions, unseen_levels
 from bayesglm.data.formula.times import TIME_TYPES, specimen, times_like
 from bayesglm.data.formula.variables import Labels, Unplaced, Variable, as_labels, exact_numbers
@@ -22,6 +23,7 @@ class Kind:
     """A column's type: "number" or a kind of `Labels`.
 
     A category also has its levels, and times have a specimen of their type, unit and zone.
+    `exact` is False in files whose long whole numbers were rounded unless NumPy held them.
     """
 
     schema = "formula.column_type"
@@ -30,12 +32,13 @@ class Kind:
     levels: tuple[Any, ...] = ()
     ordered: bool = False
     times: pd.Index | None = field(default=None, compare=False)
+    exact: bool = False
 
     @classmethod
     def of(cls, variable: Variable) -> Kind:
         """The kind of a variable."""
         if isinstance(variable, Numbers) or variable.kind == "long":
-            return cls("number")
+            return cls("number", exact=True)
         levels = tuple(variable.levels.tolist()) if variable.kind == "category" else ()
         timed = isinstance(next(iter(variable.levels[:1]), None), TIME_TYPES)
         times = specimen(variable.levels) if timed else None
@@ -44,14 +47,18 @@ class Kind:
     def conform(self, column: Hashable, variable: Variable) -> Variable:
         """A new column, as this kind."""
         if self.name == "number":
-            return exact_numbers(variable) or self._refuse(column, as_labels(variable), "numbers")
+            found = exact_numbers(variable)
+            if found and not self.exact and getattr(found, "owner", None) is None:
+                found = Numbers(vectors.floats(column, found))
+            return found or self._refuse(column, as_labels(variable), "numbers")
         labels = _used(as_labels(variable))
         if self.times is not None:
             times = (
                 times_like(column, labels.levels, self.times) if len(labels.levels) else self.times
             )
             codes, levels = times.factorize()
-            labels = Labels(np.append(codes, -1).astype(np.int32)[labels.codes], levels, "time")
+            kind = "time" if isinstance(levels[0], TIME_TYPES) else labels.kind
+            labels = Labels(np.append(codes, -1).astype(np.int32)[labels.codes], levels, kind)
         if self.name == "boolean":
             if not set(labels.levels) <= {False, True}:
                 self._refuse(column, labels, "True and False")

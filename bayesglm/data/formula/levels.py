@@ -137,7 +137,7 @@ def _sort(time: Any) -> tuple[Any, ...]:
 def _lookalike(unseen: list[Any], levels: tuple[Any, ...]) -> tuple[Any, Any] | None:
     """A new value, and the known level that it may be another spelling of."""
     types = {*map(type, unseen), *map(type, levels)} if unseen else set()
-    if types <= {int, float} or (len(types) == 1 and issubclass(*types, TIME_TYPES)):
+    if types <= {int, float} or (len(types) == 1 and isinstance(unseen[0], TIME_TYPES)):
         return None
     new = dict(zip(_loosely(unseen), unseen, strict=True))
     known = _loosely(levels)

@@ -27,12 +27,8 @@ def nearest(name: str, known: Iterable[Any]) -> list[Any]:
     return [by_key[match] for match in difflib.get_close_matches(wanted, by_key)]
 
 
-def _reads_as_title(texts: list[str]) -> bool:
-    return any(re.fullmatch(r".*\w\W+\w.*\s.*|[A-Z#].*\s.*|[A-Z][a-z]{6,}", text) for text in texts)
-
-
-def no_column(name: Hashable, columns: Collection[Hashable]) -> str:
-    """Say that a column is absent, with the likely cause."""
+def no_column(name: Hashable, columns: Collection[Hashable], new: bool = False) -> str:
+    """Say that a column is absent, with the likely cause. `new` data often have one column."""
     message = f"The data have no column {brief(repr(name))}."
     texts = [str(column) for column in columns]
     for mark in ";\t|,":
@@ -56,8 +52,9 @@ def no_column(name: Hashable, columns: Collection[Hashable]) -> str:
         return message
     message += f" The columns are {listing(columns)}." if texts else ""
     # A title leaves one name, alone or followed by those that pandas makes up.
+    lone = not new and any(not text.isidentifier() or text.istitle() for text in texts)
     unnamed = [text.startswith("Unnamed: ") for text in texts[1:]]
-    if (2 * sum(unnamed) > len(unnamed)) if unnamed else _reads_as_title(texts):
+    if (2 * sum(unnamed) > len(unnamed)) if unnamed else lone:
         message += " If the file has a title above its header, read it with skiprows=."
     elif any(re.fullmatch(r"-?\d+\.\d+", text) for text in texts):
         message += " If the file has no header, read it with header=None and names=."
