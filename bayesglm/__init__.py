@@ -21,15 +21,14 @@ from bayesglm.version import __version__ as __version__
 if TYPE_CHECKING:
     from bayesglm.analysis.comparison.average import average
     from bayesglm.analysis.comparison.compare import compare
-    from bayesglm.model import GLM, glm, load
-    from bayesglm.objective.approximation import laplace_approximation
+    from bayesglm.model import GLM, glm, laplace_approximation, load
     from bayesglm.results import Results
 
 # Most of the library stands behind these names, so it loads when one is first used.
 _HOMES = {
     "GLM": "model",
     "glm": "model",
-    "laplace_approximation": "objective.approximation",
+    "laplace_approximation": "model",
     "Results": "results",
     "average": "analysis.comparison.average",
     "compare": "analysis.comparison.compare",

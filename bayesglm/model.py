@@ -1,23 +1,25 @@
-"""The public face of a model."""
+"""The public face of a model: `GLM`, `glm`, and `laplace_approximation` for any log density."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any, Self
 
-from bayesglm.analysis.prior_draws import sample_prior, simulate
+from bayesglm.analysis.simulation import sample_prior, simulate_prior
 from bayesglm.data.formula import caller_scope
 from bayesglm.errors import InputError
 from bayesglm.families import Family
 from bayesglm.fitting.fit import run
+from bayesglm.fitting.objective import Function, fit_density
 from bayesglm.fitting.priors import PriorChoices
 from bayesglm.fitting.source import Source
 from bayesglm.fitting.spec import ModelSpec
 from bayesglm.inference import ladder
 from bayesglm.priors.assign import Priors
 from bayesglm.priors.base import Prior
+from bayesglm.report.objective import ObjectiveResults
 from bayesglm.results import Results
 from bayesglm.storage.files import read
 
@@ -175,7 +177,7 @@ class GLM(ModelSpec):
         return new._build(self._source.with_changes(changes, caller_scope(1)), family, choices)
 
     sample_prior = sample_prior
-    simulate = simulate
+    simulate = simulate_prior
 
 
 glm = GLM.from_formula
@@ -205,3 +207,70 @@ def load(
     found, model = read(path, functions), GLM.__new__(GLM)
     vars(model).update(vars(found.model))
     return Results(model, found.fit, found.notes, found.known)
+
+
+def laplace_approximation(
+    log_density: Function,
+    start: Any,
+    *,
+    gradient: Function | None = None,
+    hessian: Function | str | None = None,
+    bounds: Any = None,
+    names: Sequence[str] | None = None,
+    curvature: Function | None = None,
+    blocks: Sequence[Any] | None = None,
+    prior_precision: Any = 0.0,
+    method: str = "auto",
+    seed: int = 0,
+    draws: int | None = None,
+    progress: bool | None = None,
+) -> ObjectiveResults:
+    """A posterior for any log density, checked and corrected as a GLM's is.
+
+    Parameters
+    ----------
+    log_density : callable
+        Takes a vector of parameters and returns a number: log likelihood plus log prior, or minus
+        a loss and its regulariser. Its integral is the evidence.
+    start : array_like or dict
+        A starting point, or one per row to look for several modes. A dict names the parameters.
+    gradient : callable, optional
+        Of `log_density`; by default it is found by differences.
+    hessian : callable or {"full", "diagonal", "block", "kronecker"}, optional
+        The second derivatives of `log_density`, or which correlations to keep. Any form but
+        "full" gives an unchecked Laplace approximation.
+    bounds : list of (low, high) or dict, optional
+        None is an open end. Bounded parameters are transformed, with the Jacobian.
+    names : sequence of str, optional
+    curvature : callable, optional
+        Stands in for minus the Hessian, as a Fisher or Gauss-Newton matrix does. It may return
+        just the diagonal or a list of blocks. For "kronecker" it returns a pair (A, B) per layer,
+        whose weights are the next len(A) x len(B) parameters, row by row, with curvature
+        ``np.kron(A, B)``.
+    blocks : list, optional
+        For "block": the size of each run of parameters, or lists of names.
+    prior_precision : float or array_like
+        Adds a Normal prior about zero (weight decay) to the density and all its derivatives.
+    method : str
+        "auto", "laplace", "corrected_laplace", "variational", "importance" or "mcmc".
+    seed, draws, progress
+        As for `GLM.fit`.
+
+    Returns
+    -------
+    ObjectiveResults
+        On the original scale.
+
+    Raises
+    ------
+    FitError
+        At a saddle point, a flat direction or a value that is not finite.
+
+    Warns
+    -----
+    AccuracyWarning
+        If the result is unchecked, or falls short of the accuracy targets.
+    """
+    model = log_density, start, gradient, hessian, bounds, names, curvature, blocks, prior_precision
+    found = fit_density(*model, method=method, seed=seed, draws=draws, progress=progress)
+    return ObjectiveResults(**vars(found))

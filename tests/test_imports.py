@@ -13,7 +13,8 @@ PACKAGE = Path(bg.__file__).parent
 
 # From the bottom up. A module is in the layer with the longest name that matches its own.
 LAYERS = [
-    "errors phrases arrays progress version",
+    "errors phrases arrays progress text version",
+    "arguments",
     "linalg",
     "data.design datasets",
     "data.formula links",
@@ -21,8 +22,10 @@ LAYERS = [
     "families",
     "posterior data",
     "inference",
+    "objective",
     "fitting",
-    "analysis report objective",
+    "analysis",
+    "report",
     "storage",
     "results",
     "model",

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from bayesglm.analysis.arguments import check_draws, generator
+from bayesglm.arguments import check_draws, generator
 from bayesglm.arrays import Array
 from bayesglm.errors import InputError, UndefinedError
-
-if TYPE_CHECKING:
-    from bayesglm.fitting.fit import FittedModel
-    from bayesglm.fitting.spec import ModelSpec
+from bayesglm.fitting.fit import FittedModel
+from bayesglm.fitting.spec import ModelSpec
 
 _CHAINS = 4
 _MOST_VALUES = 100_000_000
@@ -48,14 +46,14 @@ def to_arviz(
     import arviz
     import xarray
 
-    if results.estimates.maximum_likelihood:
+    if results.fit.maximum_likelihood:
         raise UndefinedError('A fit by method="mle" has no posterior to draw. Use method="auto".')
     model, rng = results.model, generator(seed)
     check_draws(draws, _CHAINS * model.prior.joint.size)
     rows = _repeated_rows(model, _CHAINS * draws) if pointwise else None
     theta = results.fit.posterior.sample(_CHAINS * draws, rng)
     coords: dict[str, Any] = {"chain": np.arange(_CHAINS), "draw": np.arange(draws)}
-    attrs = {"inference_library": "bayesglm", "method": results.method}
+    attrs = {"inference_library": "bayesglm", "method": results.fit.method}
 
     def dataset(variables: dict[str, Array], dims: tuple[str, ...]) -> Any:
         shape = [len(coords[dim]) for dim in dims]

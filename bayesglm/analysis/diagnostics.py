@@ -1,12 +1,18 @@
-"""How far a fit can be trusted."""
+"""How far a fit can be trusted, and its evidence with any doubt about that."""
+
+from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from bayesglm.errors import AccuracyWarning, UndefinedError, warn
 from bayesglm.fitting.estimates import Estimates
-from bayesglm.report.text import WIDTH, wrap
+from bayesglm.fitting.fit import FittedModel
+from bayesglm.inference.fit import Evidence
+from bayesglm.text import WIDTH, wrap
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,11 +52,15 @@ class Diagnostics:
         return "\n".join(lines)
 
 
-def diagnose(estimates: Estimates, model_notes: tuple[str, ...]) -> Diagnostics:
-    """The diagnostics of a fit, given what its model has to say."""
-    check = estimates.fit.check
+def diagnose(results: FittedModel) -> Diagnostics:
+    """Whether the fit is `reliable`, the figures behind that verdict, and `notes`."""
+    return results.cached("_diagnostics", partial(_diagnose, results))
+
+
+def _diagnose(results: FittedModel) -> Diagnostics:
+    estimates, check = results.estimates, results.fit.check
     notes = [] if check.passed else [check.verdict]
-    notes += model_notes
+    notes += results.notes() if callable(results.notes) else results.notes
     no_mean = np.isnan(estimates.mean)
     for lacking, what in (no_mean, "mean or sd"), (np.isnan(estimates.sd) & ~no_mean, "sd"):
         names = [estimates.names[at] for at in np.flatnonzero(lacking)]
@@ -64,3 +74,26 @@ def diagnose(estimates: Estimates, model_notes: tuple[str, ...]) -> Diagnostics:
     return Diagnostics(
         estimates.fit.method, bool(check.passed), check.verdict, check.figures, unique
     )
+
+
+def evidence_of(estimates: Estimates) -> Evidence:
+    """The evidence, with a warning if it is doubtful and an error if there is none."""
+    evidence = estimates.fit.evidence
+    if evidence is None and estimates.maximum_likelihood:
+        raise UndefinedError(
+            'A fit by method="mle" has no prior, and so no marginal likelihood. '
+            'Use llf, or fit with method="auto".'
+        )
+    if evidence is None:
+        raise UndefinedError(
+            "A Flat prior does not integrate to one, so the marginal likelihood has an "
+            "arbitrary factor and no meaning. Give every parameter a proper prior."
+        )
+    return with_warning(evidence)
+
+
+def with_warning(evidence: Evidence) -> Evidence:
+    """The evidence, once any doubt about it has been raised."""
+    if evidence.doubt:
+        warn(evidence.doubt, AccuracyWarning)
+    return evidence

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from bayesglm.analysis.forecast import OUTSIDE, Forecast
+from bayesglm.analysis.predictive import OUTSIDE, Predictive
 from bayesglm.arrays import Array
 from bayesglm.posterior.rules import normal_rule
 
@@ -19,29 +19,33 @@ _FOR_UNBOUNDED = ((3, 0.15), (12, 0.9), (40, np.inf))
 _NORMAL_LOG_ODDS = 0.15
 
 
-def linear_means(forecast: Forecast) -> Array:
+def linear_means(predictive: Predictive) -> Array:
     """The posterior mean of each of the mean's linear predictors."""
-    count = len(forecast.family.mean_labels)
-    return np.stack(forecast.center[:count]) if forecast.family.has_classes else forecast.center[0]
+    count = len(predictive.family.mean_labels)
+    return (
+        np.stack(predictive.center[:count])
+        if predictive.family.has_classes
+        else predictive.center[0]
+    )
 
 
-def expected_means(forecast: Forecast) -> Array:
+def expected_means(predictive: Predictive) -> Array:
     """The posterior expectation of each row's mean."""
-    if forecast.family.link.name == "identity" and not forecast.family.has_classes:
-        return np.where(forecast.inside(), forecast.center[0], np.nan)
-    return mean_moments(forecast)[0]
+    if predictive.family.link.name == "identity" and not predictive.family.has_classes:
+        return np.where(predictive.inside(), predictive.center[0], np.nan)
+    return mean_moments(predictive)[0]
 
 
-def mean_moments(forecast: Forecast) -> Array:
+def mean_moments(predictive: Predictive) -> Array:
     """The expectation and sd of each row's mean, stacked."""
-    if forecast.family.has_classes:
-        return _of_classes(forecast, None)
-    found = np.full((2, forecast.n_rows), np.nan)
-    pending = forecast.inside()
-    bounded = np.isfinite(forecast.family.support).all()
+    if predictive.family.has_classes:
+        return _of_classes(predictive, None)
+    found = np.full((2, predictive.n_rows), np.nan)
+    pending = predictive.inside()
+    bounded = np.isfinite(predictive.family.support).all()
     for resolution, reach in _FOR_BOUNDED if bounded else _FOR_UNBOUNDED:
-        attempt = np.zeros((3, forecast.n_rows))
-        forecast.fill(attempt, pending, partial(_integrate, resolution=resolution))
+        attempt = np.zeros((3, predictive.n_rows))
+        predictive.fill(attempt, pending, partial(_integrate, resolution=resolution))
         found = np.where(pending, attempt[:2], found)
         pending &= attempt[2] > reach
         if not pending.any():
@@ -49,20 +53,20 @@ def mean_moments(forecast: Forecast) -> Array:
     return found
 
 
-def mean_limits(forecast: Forecast, alpha: float) -> Array:
+def mean_limits(predictive: Predictive, alpha: float) -> Array:
     """The lower and upper limits of each row's mean, stacked."""
     tails = np.array([alpha / 2, 1 - alpha / 2])
-    if forecast.family.has_classes:
-        return _of_classes(forecast, tails)
-    eta = forecast.in_pieces(forecast.node_count(3), lambda piece: piece.quantile(tails))
-    ends = forecast.family.mean([eta])
-    return np.where(forecast.inside(), [ends.min(axis=0), ends.max(axis=0)], np.nan)
+    if predictive.family.has_classes:
+        return _of_classes(predictive, tails)
+    eta = predictive.in_pieces(predictive.node_count(3), lambda piece: piece.quantile(tails))
+    ends = predictive.family.mean([eta])
+    return np.where(predictive.inside(), [ends.min(axis=0), ends.max(axis=0)], np.nan)
 
 
-def _integrate(forecast: Forecast, resolution: int) -> Array:
+def _integrate(predictive: Predictive, resolution: int) -> Array:
     """The mean's two moments, and a measure of how many nodes they need."""
 
-    def work(piece: Forecast) -> Array:
+    def work(piece: Predictive) -> Array:
         marginals = piece.marginals
         if piece.family.link.name == "identity":
             return np.stack([marginals.mean + piece.offset, marginals.sd, np.zeros(piece.n_rows)])
@@ -76,25 +80,25 @@ def _integrate(forecast: Forecast, resolution: int) -> Array:
         difficulty = marginals.sd
         if piece.source.restricted:
             # Near an end of the domain a link bends on a scale that depends on the units.
-            bend = abs(mean - piece.family.mean(piece.center)) / sd
-            difficulty = np.fmax(difficulty, 2 * bend)
+            curvature = abs(mean - piece.family.mean(piece.center)) / sd
+            difficulty = np.fmax(difficulty, 2 * curvature)
         return np.stack([mean, sd, difficulty])
 
-    return forecast.in_pieces(forecast.node_count(resolution), work)
+    return predictive.in_pieces(predictive.node_count(resolution), work)
 
 
-def _kept_inside(forecast: Forecast, eta: Array) -> Array:
+def _kept_inside(predictive: Predictive, eta: Array) -> Array:
     """Pull in the tails of the rows that have a node past an end of the link."""
-    low, high = forecast.quantile(np.array([OUTSIDE, 1 - OUTSIDE]))
+    low, high = predictive.quantile(np.array([OUTSIDE, 1 - OUTSIDE]))
     pulled = np.clip(eta, low, high)
-    same_side = forecast.family.mean([eta]) * forecast.family.mean([pulled]) >= 0
+    same_side = predictive.family.mean([eta]) * predictive.family.mean([pulled]) >= 0
     return np.where(same_side.all(axis=0), eta, pulled)
 
 
-def _of_classes(forecast: Forecast, tails: Array | None) -> Array:
+def _of_classes(predictive: Predictive, tails: Array | None) -> Array:
     """The moments of each class's mean, or its quantiles at `tails`: shape (2, classes, n)."""
 
-    def work(piece: Forecast) -> Array:
+    def work(piece: Predictive) -> Array:
         eta = piece.sigma_points()
         log_odds = special.logit(piece.family.mean(eta))
         center, sd = log_odds.mean(axis=1), log_odds.std(axis=1)
@@ -107,20 +111,20 @@ def _of_classes(forecast: Forecast, tails: Array | None) -> Array:
             spread = np.sqrt(weights @ (means - mean[:, None]) ** 2)
             found = np.stack([mean / mean.sum(axis=0), spread])
         narrow = (np.std(eta, axis=1) < _NORMAL_LOG_ODDS).all(axis=0) & np.isfinite(sd).all(axis=0)
-        piece.fill(found, ~narrow, partial(_on_cloud, tails=tails))
+        piece.fill(found, ~narrow, partial(_by_cubature, tails=tails))
         return found
 
-    return forecast.in_pieces(2 * len(forecast.center) ** 2, work)
+    return predictive.in_pieces(2 * len(predictive.center) ** 2, work)
 
 
-def _on_cloud(forecast: Forecast, tails: Array | None) -> Array:
-    points, weights = forecast.source.cloud
+def _by_cubature(predictive: Predictive, tails: Array | None) -> Array:
+    points, weights = predictive.source.cubature
 
-    def work(piece: Forecast) -> Array:
+    def work(piece: Predictive) -> Array:
         means = piece.family.mean(piece.at(points))
         if tails is not None:
             return np.quantile(means, tails, axis=1, weights=weights, method="inverted_cdf")
         mean = weights @ means
         return np.stack([mean, np.sqrt(weights @ (means - mean[:, None]) ** 2)])
 
-    return forecast.in_pieces(len(weights) * len(forecast.center), work)
+    return predictive.in_pieces(len(weights) * len(predictive.center), work)

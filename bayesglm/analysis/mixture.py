@@ -4,15 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import special
 
 from bayesglm.arrays import Array
-
-if TYPE_CHECKING:
-    from bayesglm.families.base import Family
+from bayesglm.families.base import Family
 
 # How far the distribution function is above its target, at given values for given rows.
 Excess = Callable[[Array, Array], Array]

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from bayesglm.arrays import Array
 from bayesglm.data.design.products import Product
 from bayesglm.data.design.rows import Rows
-
-if TYPE_CHECKING:
-    from bayesglm.fitting.spec import ModelSpec
+from bayesglm.fitting.spec import ModelSpec
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,6 +9,7 @@ import numpy as np
 from bayesglm.arrays import Array
 from bayesglm.data.design.matrix import Matrix
 from bayesglm.fitting.estimates import Estimates
+from bayesglm.fitting.fit import FittedModel
 from bayesglm.inference.ladder import conditional_mode
 from bayesglm.posterior.base import Marginals, Posterior
 
@@ -28,15 +29,19 @@ def reported_theta(estimates: Estimates) -> Array:
     return theta
 
 
-def mode_theta(estimates: Estimates) -> Array:
+def mode(results: FittedModel) -> PointMass:
     """The coefficients' mode, with the hyperparameters held at their reported values."""
-    start = reported_theta(estimates)
-    if estimates.maximum_likelihood:
-        return start
-    held = np.ones(len(start), dtype=bool)
-    for group in estimates.model.parameters:
-        held[group.place] = group.kind in ("extra", "hyper")
-    return conditional_mode(estimates.model.problem, start, np.flatnonzero(held))
+
+    def find() -> PointMass:
+        start = reported_theta(results.estimates)
+        if results.fit.maximum_likelihood:
+            return PointMass(start)
+        held = np.ones(len(start), dtype=bool)
+        for group in results.model.parameters:
+            held[group.place] = group.kind in ("extra", "hyper")
+        return PointMass(conditional_mode(results.model.problem, start, np.flatnonzero(held)))
+
+    return results.cached("_mode", find)
 
 
 @dataclass(frozen=True, eq=False)

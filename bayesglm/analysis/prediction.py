@@ -1,31 +1,117 @@
-"""Predictions for the fitted rows or for new ones, labelled like the input."""
+"""Predictions for the fitted rows or new ones, in memory or in Dask, labelled like the input."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesglm.analysis.arguments import check_alpha, check_draws, generator
-from bayesglm.analysis.forecast import Forecast, Source
 from bayesglm.analysis.means import expected_means, linear_means, mean_limits, mean_moments
-from bayesglm.analysis.new_levels import draw_new_levels, set_apart
-from bayesglm.analysis.plugin import PointMass
-from bayesglm.analysis.predictive import log_density, response_limits
-from bayesglm.analysis.target import Target, response_target
+from bayesglm.analysis.new_rows import NewRows, rows_for_responses
+from bayesglm.analysis.plugin import mode
+from bayesglm.analysis.predictive import Predictive, PredictiveModel
+from bayesglm.analysis.responses import log_density, response_limits
+from bayesglm.arguments import check_alpha, check_choice
 from bayesglm.arrays import Array
+from bayesglm.data.partitioned.prediction import LazyPrediction, lazily, lazy_rows
 from bayesglm.errors import AccuracyWarning, UndefinedError, warn
 from bayesglm.fitting.estimates import Estimates
+from bayesglm.fitting.fit import FittedModel
+from bayesglm.fitting.spec import ModelSpec
 from bayesglm.posterior.base import Posterior
-
-if TYPE_CHECKING:
-    from bayesglm.fitting.spec import ModelSpec
 
 _MEAN_COLUMNS = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
 _OBS_COLUMNS = ["obs_ci_lower", "obs_ci_upper"]
+
+
+def predict(
+    results: FittedModel,
+    new: Any = None,
+    *,
+    which: str = "mean",
+    plugin: bool = False,
+    offset: Any = None,
+    exposure: Any = None,
+) -> pd.Series:
+    """The expected response of each row, averaged over the posterior.
+
+    Parameters
+    ----------
+    new : DataFrame or array, optional
+        Rows like the training data; by default the rows that were used.
+    which : {"mean", "linear"}
+        The mean response, per trial for a Binomial one, or the linear predictor.
+    plugin : bool
+        Evaluate at `mode` instead of averaging.
+    offset, exposure : str or vector, optional
+        For the new rows. A column named at the fit is read from `new` by default.
+
+    Returns
+    -------
+    Series, or a DataFrame with a column per class
+        One row per input row; NaN where a predictor is missing. For the rows of a Dask
+        DataFrame it is a lazy Dask collection.
+    """
+    check_choice("which", which, ("mean", "linear"))
+    model, given = results.model, {"offset": offset, "exposure": exposure}
+    posterior = _posterior(results, plugin or results.fit.maximum_likelihood)
+    if not plugin:
+        _warn_of_tails(results.estimates, which)
+    if (frame := lazy_rows(model.table, new, given)) is not None:
+        return lazily(
+            lambda part: _expectations(model, posterior, NewRows.of(model, part, **given), which),
+            frame,
+        )
+    return _expectations(model, posterior, NewRows.of(model, new, **given), which)
+
+
+def get_prediction(
+    results: FittedModel,
+    new: Any = None,
+    *,
+    plugin: bool = False,
+    offset: Any = None,
+    exposure: Any = None,
+) -> Prediction | LazyPrediction:
+    """Means and intervals, through `summary_frame(alpha)`. The arguments are `predict`'s."""
+    estimate = mode(results) if results.fit.maximum_likelihood else None
+    given = {"offset": offset, "exposure": exposure}
+    model, posterior = results.model, _posterior(results, plugin)
+    if not plugin:
+        _warn_of_tails(results.estimates, "mean")
+
+    def of(rows: Any) -> Prediction:
+        return Prediction(model, posterior, rows, estimate=estimate, **given)
+
+    frame = lazy_rows(model.table, new, given)
+    return of(new) if frame is None else LazyPrediction(of, frame)
+
+
+def log_predictive_density(
+    results: FittedModel,
+    new: Any = None,
+    *,
+    plugin: bool = False,
+    offset: Any = None,
+    exposure: Any = None,
+) -> pd.Series:
+    """The log predictive density of each row's response. The arguments are `predict`'s."""
+    model, given = results.model, {"offset": offset, "exposure": exposure}
+    weights, posterior = model.table.var_weights is not None, _posterior(results, plugin)
+
+    def target(rows: Any) -> NewRows:
+        return NewRows.of(model, rows, weights=weights, response=True, **given)
+
+    density = partial(_log_densities, model, posterior)
+    frame = lazy_rows(model.table, new, given)
+    return density(target(new)) if frame is None else lazily(lambda x: density(target(x)), frame)
+
+
+def _posterior(results: FittedModel, plugin: bool) -> Posterior:
+    return mode(results) if plugin else results.fit.posterior
 
 
 class Prediction:
@@ -42,19 +128,19 @@ class Prediction:
         exposure: Any = None,
     ) -> None:
         self._model = model
-        self._source = Source(model.family, model.layout, posterior)
+        self._source = PredictiveModel(model.family, model.layout, posterior)
         self._estimate = estimate
         options = {"offset": offset, "exposure": exposure}
-        self._target = response_target(model, new, **options)
+        self._target = rows_for_responses(model, new, **options)
         # A row that lacks only its trials or weight still has a mean.
         incomplete = self._target.kept is not None and model.rows.observed.size is not None
-        self._mean_target = Target.of(model, new, **options) if incomplete else self._target
+        self._mean_target = NewRows.of(model, new, **options) if incomplete else self._target
 
     @cached_property
     def predicted_mean(self) -> pd.Series | pd.DataFrame:
         """The mean of each row, as `Results.predict` gives it."""
         posterior = self._estimate or self._source.posterior
-        return predict(self._model, posterior, self._mean_target, "mean")
+        return _expectations(self._model, posterior, self._mean_target, "mean")
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Each row's mean and the intervals for it and for a new observation.
@@ -74,7 +160,7 @@ class Prediction:
         check_alpha(alpha)
         index = self._target.index
         if self._source.family.has_classes:
-            classes = _classes(self._model)
+            classes = class_labels(self._model)
             work = partial(_describe, alpha=alpha, response=False)
             found = self._mean_target.compute(self._source, work, (4, len(classes)))
             columns = pd.MultiIndex.from_product([_MEAN_COLUMNS, classes])
@@ -96,19 +182,19 @@ class Prediction:
         return f"<Prediction for {len(self._target.index):,} rows: see summary_frame()>"
 
 
-def predict(model: ModelSpec, posterior: Posterior, target: Target, which: str) -> Any:
+def _expectations(model: ModelSpec, posterior: Posterior, target: NewRows, which: str) -> Any:
     """The expectation of each row's mean or linear predictor."""
-    source = Source(model.family, model.layout, posterior)
+    source = PredictiveModel(model.family, model.layout, posterior)
     work = linear_means if which == "linear" else expected_means
     if not source.family.has_classes:
         found = target.compute(source, work)
         target.warn_of_gaps(source, found)
         return pd.Series(found, target.index, name=which, copy=False)
-    columns = list(model.family.mean_labels) if which == "linear" else _classes(model)
+    columns = list(model.family.mean_labels) if which == "linear" else class_labels(model)
     return pd.DataFrame(target.compute(source, work, (len(columns),)).T, target.index, columns)
 
 
-def warn_of_tails(estimates: Estimates, which: str) -> None:
+def _warn_of_tails(estimates: Estimates, which: str) -> None:
     """Warn where a prediction is a sum of coefficients, and some of those have no mean."""
     if which == "mean" and estimates.model.family.link.name != "identity":
         return
@@ -124,42 +210,9 @@ def warn_of_tails(estimates: Estimates, which: str) -> None:
             return
 
 
-def simulate(
-    model: ModelSpec, posterior: Posterior, target: Target, draws: int, seed: Any
-) -> pd.DataFrame:
-    """New responses: one column for each draw of the parameters."""
-    check_draws(draws, max(len(target.index), len(posterior.mean)))
-    rng = generator(seed)
-    source, rows = Source(model.family, model.layout, posterior), target.rows
-    theta = posterior.sample(draws, rng)
-    levels = [] if isinstance(posterior, PointMass) else draw_new_levels(model, rows, theta, rng)
-    found = np.empty((draws, rows.n_rows))
-    # One generator serves the blocks in order, so this loop is not threaded.
-    step = max(1, min(2**18 // draws, *(design.block_rows for design in rows.designs)))
-    for first in range(0, rows.n_rows, step):
-        forecast = Forecast(source, rows.take(slice(first, first + step)))
-        with np.errstate(all="ignore"):
-            eta = set_apart(forecast.at(theta), levels, slice(first, first + step))
-            drawn = model.family.sample(eta, forecast.size, rng)
-        found[:, first : first + step] = drawn
-    found = target.spread(found)
-    target.warn_of_gaps(source, found)
-    return as_responses(model, found.T, target.index)
-
-
-def as_responses(model: ModelSpec, drawn: Array, index: pd.Index) -> pd.DataFrame:
-    """Simulated responses with a column per draw, and with classes by their labels."""
-    if model.family.has_classes:
-        # Code -1, for a row without an answer, picks the missing value at the end.
-        labels = pd.Index([*_classes(model), np.nan] if np.isnan(drawn).any() else _classes(model))
-        drawn = labels.to_numpy()[np.nan_to_num(drawn, nan=-1).astype(np.intp)]
-    columns = pd.RangeIndex(drawn.shape[1], name="draw")
-    return pd.DataFrame(drawn, index, columns, drawn.dtype, copy=False)
-
-
-def log_predictive_density(model: ModelSpec, posterior: Posterior, target: Target) -> pd.Series:
+def _log_densities(model: ModelSpec, posterior: Posterior, target: NewRows) -> pd.Series:
     """The log density of each row's response, averaged over the posterior."""
-    source = Source(model.family, model.layout, posterior)
+    source = PredictiveModel(model.family, model.layout, posterior)
     found = np.empty(0)
     if target.rows.n_rows:
         found, rough = source.over(target.rows, log_density)
@@ -173,14 +226,15 @@ def log_predictive_density(model: ModelSpec, posterior: Posterior, target: Targe
     return pd.Series(target.spread(found), target.index, name="log_predictive_density")
 
 
-def _describe(forecast: Forecast, alpha: float, response: bool) -> Array:
-    moments, limits = mean_moments(forecast), mean_limits(forecast, alpha)
+def _describe(predictive: Predictive, alpha: float, response: bool) -> Array:
+    moments, limits = mean_moments(predictive), mean_limits(predictive, alpha)
     if not response:
         return np.concatenate([moments, limits])
-    return np.concatenate([moments, limits, response_limits(forecast, alpha, moments[0], limits)])
+    return np.concatenate([moments, limits, response_limits(predictive, alpha, moments[0], limits)])
 
 
-def _classes(model: ModelSpec) -> list[Any]:
+def class_labels(model: ModelSpec) -> list[Any]:
+    """The response's classes, in the order of the family's means."""
     if model.response.levels is None:
         raise UndefinedError("A family with several means needs a response with named classes.")
     return list(model.response.levels)

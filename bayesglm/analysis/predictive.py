@@ -1,212 +1,169 @@
-"""The distribution of a new response: its limits and its density.
-
-Each row gets the cheapest rule that is accurate for it. Where the parameters matter little beside
-the noise, a few points with the right mean and covariance serve. Where they dwarf it, the
-integrand is nearly a step or a spike, so the nodes crowd around that place.
-"""
+"""The posterior of some rows' predictors, worked on in pieces whose temporaries stay small."""
 
 from __future__ import annotations
 
-from functools import partial
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from scipy import special
 
-from bayesglm.analysis.forecast import Forecast
-from bayesglm.analysis.mixture import Mixture
-from bayesglm.arrays import Array
-from bayesglm.data.design.matrix import Dense
-from bayesglm.posterior.base import Marginals
+from bayesglm.arrays import Array, Selection
+from bayesglm.data.design.predictors import Layout, Predictors
+from bayesglm.data.design.rows import Block, Rows
+from bayesglm.families.base import Family
+from bayesglm.posterior.base import Marginals, Posterior
 
-# The few points serve while the mean's sd is this share of the noise, whose log is this certain.
-_NARROW_MEAN, _NARROW_NOISE = 0.3, 0.1
-# Past this ratio of the mean's sd to the noise, the noise's own uncertainty has no effect.
-_DWARFED = 15
-# A density that rests on fewer posterior points than this is rough.
-_FEW_POINTS = 20
-_TABLE_SCORES = np.linspace(-3, 3, 25)
+# The most values, nodes times rows, in one temporary array.
+_BUDGET = 2**18
+_CUBATURE_POINTS = 4096
+# A row has no prediction when more of its posterior than this lies past an end of the link.
+OUTSIDE = 0.001
 
 
-def response_limits(forecast: Forecast, alpha: float, mean: Array, limits: Array) -> Array:
-    """The limits of a new response on the mean's scale, given the mean and its own limits."""
-    tails = np.array([alpha / 2, 1 - alpha / 2])
-    if _exact(forecast.take(slice(0, 1))) is not None:
-        return forecast.in_pieces(forecast.node_count(3), partial(_exact_limits, tails=tails))
-    if _single_trials(forecast):
-        return np.where(np.isnan(mean), np.nan, 1 - mean < tails[:, None])
-    found = np.full((2, forecast.n_rows), np.nan)
-    ratio, noise_sd = _uncertainty(forecast)
-    narrow = (ratio < _NARROW_MEAN) & (noise_sd < _NARROW_NOISE)
-    inside = ~np.isnan(limits).any(axis=0)
-    forecast.fill(found, inside & narrow, partial(_narrow_limits, tails=tails))
-    forecast.fill(found, inside & ~narrow, partial(_wide_limits, tails=tails))
-    return forecast.family.on_mean_scale(found, forecast.size)
+@dataclass(frozen=True, eq=False)
+class PredictiveModel:
+    """What the predictions of all rows share."""
+
+    family: Family
+    layout: Layout
+    posterior: Posterior
+
+    def over(self, rows: Rows, work: Callable[[Predictive], Array]) -> Array:
+        """`work` for every row, joined along the last axis."""
+
+        def whole_block(block: Block) -> Array:
+            # Rows outside the link's domain, or beyond floating point, come out as NaN or inf.
+            with np.errstate(all="ignore"):
+                return work(Predictive(self, block))
+
+        return np.concatenate(rows.map(whole_block), axis=-1)
+
+    @cached_property
+    def cubature(self) -> tuple[Array, Array]:
+        """Weighted points that stand for the joint posterior."""
+        return self.posterior.points(_CUBATURE_POINTS)
+
+    @cached_property
+    def restricted(self) -> bool:
+        """Whether some values of the linear predictor give no mean."""
+        if self.family.has_classes:
+            return False
+        with np.errstate(all="ignore"):
+            means = self.family.mean([np.array([-1e3, -1, -1e-3, 1e-3, 1, 1e3])])
+        return not _monotone(means)
 
 
-def log_density(forecast: Forecast) -> Array:
-    """The log predictive density of each row's response, and 1 where that figure is rough."""
-    found = np.stack([np.full(forecast.n_rows, np.nan), np.zeros(forecast.n_rows)])
-    pending = forecast.inside()
-    if _exact(forecast.take(slice(0, 1))) is not None:
-        width = forecast.node_count(3) + forecast.predictors.matrices[0].shape[1]
-        found = forecast.in_pieces(width, _exact_log_density)
-        pending &= ~np.isfinite(found[0])
-    if not pending.any():
-        return found
-    each, middle = _logs(forecast, forecast.sigma_points()), _logs(forecast, forecast.center)
-    flat = (np.ptp(each, axis=0) < 0.5) & (abs(each.mean(axis=0) - middle) < 0.02)
-    flat |= (each == middle).all(axis=0)
-    found[0] = np.where(pending & flat, special.logsumexp(each, 0, 1 / len(each)), found[0])
-    pending &= ~flat
-    on_line = np.full(forecast.n_rows, len(forecast.center) == 1)
-    if not (on_line.all() or forecast.family.has_classes):
-        on_line = _uncertainty(forecast)[0] > _DWARFED
-    forecast.fill(found[0], pending & on_line, _line_log_density)
-    forecast.fill(found, pending & ~on_line, _cloud_log_density)
-    return found
+@dataclass(frozen=True, eq=False)
+class Predictive:
+    """The posterior of the predictors of one block of rows."""
+
+    source: PredictiveModel
+    block: Block
+
+    @property
+    def family(self) -> Family:
+        """The response's family."""
+        return self.source.family
+
+    @property
+    def n_rows(self) -> int:
+        """The number of rows."""
+        return self.block.n_rows
+
+    @property
+    def y(self) -> Array:
+        """The response, which must have been read."""
+        assert self.block.observed.y is not None
+        return self.block.observed.y
+
+    @property
+    def size(self) -> Array | None:
+        """Each row's trials or variance weight."""
+        return self.block.observed.size
+
+    @property
+    def offset(self) -> Array | float:
+        """What is added to the first predictor."""
+        offset = self.block.observed.offset
+        return 0.0 if offset is None else offset
+
+    @cached_property
+    def predictors(self) -> Predictors:
+        """The map from parameters to predictors."""
+        return self.source.layout.predictors(self.block)
+
+    @cached_property
+    def marginals(self) -> Marginals:
+        """The distribution of the first predictor, less the offset."""
+        place = self.source.layout.places[0]
+        return self.source.posterior.marginals(self.predictors.matrices[0], place)
+
+    @cached_property
+    def center(self) -> list[Array]:
+        """The mean of each predictor."""
+        eta = self.predictors.at(self.source.posterior.mean)
+        return [np.broadcast_to(each, (self.n_rows,)) for each in eta]
+
+    def quantile(self, probabilities: Array) -> Array:
+        """Quantiles of the first predictor."""
+        return self.marginals.quantile(probabilities) + self.offset
+
+    def at(self, theta: Array) -> list[Array]:
+        """The predictors at each of m parameter vectors, all of shape (m, n)."""
+        shape = len(theta), self.n_rows
+        return [np.broadcast_to(each, shape) for each in self.predictors.at(theta)]
+
+    def sigma_points(self) -> list[Array]:
+        """2K equally weighted values of the K predictors, with their mean and covariance."""
+        covariances = self.source.posterior.row_covariances(self.predictors)
+        count = covariances.shape[-1]
+        root = _cholesky(np.moveaxis(covariances, 0, -1)) * np.sqrt(count)
+        return [at + np.concatenate([row, -row]) for at, row in zip(self.center, root, strict=True)]
+
+    def inside(self) -> Array:
+        """Which rows have nearly all of their posterior inside the link's domain."""
+        if not self.source.restricted:
+            return np.ones(self.n_rows, dtype=bool)
+        bulk = np.array([OUTSIDE, 0.5, 1 - OUTSIDE])
+        return self.in_pieces(
+            self.node_count(3), lambda piece: _monotone(self.family.mean([piece.quantile(bulk)]))
+        )
+
+    def node_count(self, resolution: int) -> int:
+        """How many values a row's marginal distribution takes up at this resolution."""
+        return len(self.take(slice(0, 1)).marginals.nodes(resolution)[1])
+
+    def take(self, rows: Selection) -> Predictive:
+        """Some of the rows."""
+        return Predictive(self.source, self.block.take(rows))
+
+    def in_pieces(self, width: int, work: Callable[[Predictive], Array]) -> Array:
+        """`work`, which needs `width` values per row, on a few rows at a time."""
+        step = max(1, _BUDGET // width)
+        if self.n_rows <= step:
+            return work(self)
+        starts = range(0, self.n_rows, step)
+        return np.concatenate([work(self.take(slice(at, at + step))) for at in starts], axis=-1)
+
+    def fill(self, found: Array, chosen: Array, work: Callable[[Predictive], Array]) -> None:
+        """Write `work` for the rows where `chosen` is true into `found`."""
+        if chosen.all():
+            found[...] = work(self)
+        elif chosen.any():
+            found[..., chosen] = work(self.take(np.flatnonzero(chosen)))
 
 
-def _exact(forecast: Forecast) -> Marginals | None:
-    matrix, place = forecast.predictors.matrices[0], forecast.source.layout.places[0]
-    return forecast.source.posterior.with_noise(matrix, place, forecast.size)
+def _monotone(values: Array) -> Array:
+    """Whether values rise or fall all along the first axis; never where one is NaN."""
+    earlier, later = values[:-1], values[1:]
+    return np.asarray((later >= earlier).all(axis=0) | (later <= earlier).all(axis=0))
 
 
-def _exact_limits(forecast: Forecast, tails: Array) -> Array:
-    exact = _exact(forecast)
-    assert exact is not None
-    return exact.quantile(tails) + forecast.offset
-
-
-def _exact_log_density(forecast: Forecast) -> Array:
-    """The slope of the distribution function, taken in the lower tail where it keeps its digits."""
-    value = forecast.y - forecast.offset
-    side = np.where(forecast.y > forecast.center[0], -1.0, 1.0)
-    mirrored = Dense(forecast.predictors.matrices[0].to_array().T * side)
-    exact = forecast.source.posterior.with_noise(
-        mirrored, forecast.source.layout.places[0], forecast.size
-    )
-    assert exact is not None
-    step = 5e-5 * np.diff(exact.quantile(np.array([0.25, 0.75])), axis=0)[0]
-    low, high = side * value - step, side * value + step
-    tail = exact.cdf(high)
-    # A gross outlier is explained by noise larger than any that the posterior's mixture holds.
-    scores, noise_sd = special.ndtri(tail), _uncertainty(forecast)[1]
-    rough = (scores < -7) & ~(scores**2 * noise_sd < 2.5) & (len(forecast.center) > 1)
-    return np.stack([np.log((tail - exact.cdf(low)) / (high - low)), rough])
-
-
-def _single_trials(forecast: Forecast) -> bool:
-    """Whether every response is 0 or 1, so that the mean gives the whole distribution."""
-    family, size = forecast.family, forecast.size
-    return family.counts_successes and (size is None or bool((size == 1).all()))
-
-
-def _uncertainty(forecast: Forecast) -> tuple[Array, Array]:
-    """The sd of each row's mean over that of the noise, and the sd of the log of the latter."""
-    eta = forecast.sigma_points()
-    spread = np.broadcast_to(forecast.family.spread(eta, forecast.size), eta[0].shape)
-    noise = forecast.family.spread(forecast.center, forecast.size)
-    return forecast.family.mean(eta).std(axis=0) / noise, np.log(spread).std(axis=0)
-
-
-def _narrow_limits(forecast: Forecast, tails: Array) -> Array:
-    eta = forecast.sigma_points()
-    weights = np.full(len(eta[0]), 1 / len(eta[0]))
-    means = forecast.family.mean(eta)
-    near = means.mean(axis=0) + special.ndtri(tails)[:, None] * means.std(axis=0)
-    return np.stack(
-        [_solve(forecast, eta, weights, *pair) for pair in zip(tails, near, strict=True)]
-    )
-
-
-def _wide_limits(forecast: Forecast, tails: Array) -> Array:
-    def work(piece: Forecast) -> Array:
-        ends = piece.family.mean([piece.quantile(tails)])
-        direction = np.where(ends[0] <= ends[1], 1, -1)
-        found = []
-        for tail, near in zip(tails, np.sort(ends, axis=0), strict=True):
-            if len(piece.center) > 1:
-                points, weights = piece.source.cloud
-                found.append(_solve(piece, piece.at(points), weights, tail, near))
-                continue
-            scores, weights = _crowded(special.ndtri(tail), finest=0.002, reach=7.5)
-            eta = piece.quantile(special.ndtr(scores))
-            if (direction < 0).any():
-                eta = np.where(direction < 0, piece.quantile(special.ndtr(-scores)), eta)
-            found.append(_solve(piece, [eta], weights, tail, near))
-        return np.stack(found)
-
-    nodes = len(forecast.source.cloud[1]) if len(forecast.center) > 1 else 80
-    return forecast.in_pieces(max(nodes, forecast.node_count(3)), work)
-
-
-def _crowded(score: float, finest: float, reach: float) -> tuple[Array, Array]:
-    """A rule for a standard Normal whose nodes crowd around `score`."""
-    first, last = np.arcsinh((np.array([-reach, reach]) - score) / finest)
-    steps = np.arange(first, last, 0.22)
-    scores = score + finest * np.sinh(steps)
-    weights = np.cosh(steps) * np.exp(-(scores**2) / 2)
-    return scores, weights / weights.sum()
-
-
-def _solve(forecast: Forecast, eta: list[Array], weights: Array, tail: float, near: Array) -> Array:
-    family, size = forecast.family, forecast.size
-    shares = np.broadcast_to(weights[:, None], eta[0].shape)
-    if forecast.source.restricted:
-        valid = ~np.isnan(family.mean(eta))
-        shares = shares * valid / (weights @ valid)
-        eta = [np.where(valid, eta[0], forecast.center[0]), *eta[1:]]
-    per_count = family.on_mean_scale(np.ones(forecast.n_rows), size)
-    center = family.mean(forecast.center)
-    noise = family.spread(forecast.center, size)
-    mixture = Mixture(family, eta, shares, size)
-    return mixture.quantile(tail, center / per_count, near / per_count, noise / per_count)
-
-
-def _logs(forecast: Forecast, eta: list[Array]) -> Array:
-    found = forecast.family.log_density(forecast.y, eta, forecast.size)
-    return np.where(np.isnan(found), -np.inf, found)
-
-
-def _cloud_log_density(forecast: Forecast) -> Array:
-    points, weights = forecast.source.cloud
-
-    def work(piece: Forecast) -> Array:
-        terms = _logs(piece, piece.at(points)) + np.log(weights)[:, None]
-        total = special.logsumexp(terms, axis=0)
-        effective = 1 / np.exp(2 * (terms - total)).sum(axis=0)
-        return np.stack([total, effective < _FEW_POINTS])
-
-    return forecast.in_pieces(len(weights) * len(forecast.center), work)
-
-
-def _line_log_density(forecast: Forecast) -> Array:
-    """Integrate over the first predictor's Normal score, with the others at their means."""
-    steps = np.arange(-17, 17.1, 0.25)[:, None]
-    offsets, widths = 1e-6 * np.sinh(steps), 0.25e-6 * np.cosh(steps)
-
-    def work(piece: Forecast) -> Array:
-        table = piece.quantile(special.ndtr(_TABLE_SCORES))
-
-        def integrand(scores: Array) -> Array:
-            return _logs(piece, [_read_table(table, scores), *piece.center[1:]]) - scores**2 / 2
-
-        peak = np.zeros((1, piece.n_rows))
-        for reach in 512 / 8.0 ** np.arange(10):
-            scores = peak + reach * np.linspace(-1, 1, 17)[:, None]
-            peak = np.take_along_axis(scores, integrand(scores).argmax(axis=0)[None], axis=0)
-        return special.logsumexp(integrand(peak + offsets), 0, widths) - np.log(2 * np.pi) / 2
-
-    return forecast.in_pieces(max(len(steps), forecast.node_count(3)), work)
-
-
-def _read_table(table: Array, scores: Array) -> Array:
-    """The predictor at Normal scores: interpolated, and extended along the last unit's slope."""
-    first, last, count = _TABLE_SCORES[0], _TABLE_SCORES[-1], len(_TABLE_SCORES)
-    per_unit = round((count - 1) / (last - first))
-    position = (scores.clip(first, last) - first) * per_unit
-    cell = np.minimum(position.astype(int), count - 2)
-    low, high = (np.take_along_axis(table, cell + step, axis=0) for step in (0, 1))
-    below = np.minimum(scores - first, 0) * (table[per_unit] - table[0])
-    above = np.maximum(scores - last, 0) * (table[-1] - table[-1 - per_unit])
-    return low + (position - cell) * (high - low) + below + above
+def _cholesky(covariances: Array) -> Array:
+    """Lower factors of K x K x n covariances, which may be singular."""
+    root = np.zeros(covariances.shape)
+    for at in range(len(root)):
+        column = covariances[at:, at] - (root[at:, :at] * root[at, :at]).sum(axis=1)
+        root[at:, at] = np.where(column[0] <= 0, 0, column / np.sqrt(column[0]))
+    return root

@@ -1,92 +1,80 @@
-"""The likelihood, deviance and residuals of the fitted rows at one parameter vector."""
+"""The likelihood, deviance and residuals of the fitted rows at the reported values."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
+from bayesglm.analysis.plugin import reported_theta
+from bayesglm.analysis.prediction import predict
 from bayesglm.arrays import Array
+from bayesglm.data.design.predictors import Layout
 from bayesglm.data.design.rows import Block
 from bayesglm.errors import UndefinedError
 from bayesglm.families import Family
-
-if TYPE_CHECKING:
-    from bayesglm.fitting.spec import ModelSpec
+from bayesglm.fitting.fit import FittedModel
 
 
-@dataclass(frozen=True, eq=False)
-class Residuals:
-    """Each fitted row's response against its distribution at `theta`."""
+def log_likelihood(results: FittedModel) -> float:
+    """The log likelihood at the reported values, with all constants."""
+    return results.cached("llf", partial(_total, results, results.model.family.log_density))
 
-    model: ModelSpec
-    theta: Array
 
-    def log_likelihood(self) -> float:
-        """The log likelihood, with all constants."""
-        return self._total(self.model.family.log_density)
+def deviance(results: FittedModel) -> float:
+    """The deviance at the reported values, not divided by the dispersion."""
+    return results.cached("deviance", partial(_total, results, results.model.family.unit_deviance))
 
-    def deviance(self) -> float:
-        """The deviance, not divided by the dispersion."""
-        return self._total(self.model.family.unit_deviance)
 
-    def pearson(self) -> Array:
-        """The response less its mean, in sds of the response."""
+def response(results: FittedModel) -> pd.Series:
+    """The response less `fittedvalues`; per trial for a Binomial response."""
+    observed, fitted = results.model.rows.observed.whole(), predict(results)
+    assert observed.y is not None
+    if fitted.ndim == 2:
+        return (observed.y[:, None] == np.arange(fitted.shape[1])) - fitted
+    y = results.model.family.on_mean_scale(observed.y, observed.size)
+    return pd.Series(y - fitted.to_numpy(), results.model.table.index)
 
-        def standardised(y: Array, eta: list[Array], size: Array | None) -> Array:
-            gap, variance = self._gap(y, eta, size), self.model.family.variance(eta, size)
-            if np.isposinf(variance).all():
-                raise UndefinedError(
-                    "The noise has no finite variance, so there are no Pearson residuals. Use "
-                    "resid_quantile."
-                )
-            return _ratio(gap, np.sqrt(variance))
 
-        return self._each(standardised)
+def pearson(results: FittedModel) -> pd.Series:
+    """Each row's error at `params`, in sds of its response, dispersion included."""
+    family = _ordered(results, "Pearson and deviance residuals")
 
-    def signed_deviance(self) -> Array:
-        """The square root of each row's deviance, with the sign of its error."""
+    def standardised(y: Array, eta: list[Array], size: Array | None) -> Array:
+        gap, variance = family.on_mean_scale(y, size) - family.mean(eta), family.variance(eta, size)
+        if np.isposinf(variance).all():
+            raise UndefinedError(
+                "The noise has no finite variance, so there are no Pearson residuals. Use "
+                "resid_quantile."
+            )
+        # A response that is certain and as expected has no residual.
+        return np.where(gap == 0, 0, gap / np.sqrt(variance))
 
-        def root(y: Array, eta: list[Array], size: Array | None) -> Array:
-            deviance = np.maximum(self.model.family.unit_deviance(y, eta, size), 0)
-            return np.sign(self._gap(y, eta, size)) * np.sqrt(deviance)
+    return pd.Series(_each(results, standardised), results.model.table.index)
 
-        return self._each(root)
 
-    def quantile(self, rng: np.random.Generator) -> Array:
-        """Normal scores of the distribution function, drawn at random within each of its jumps."""
-        self._need_one_mean("Quantile residuals")
-        bottom, top = self._each(partial(cdf_step, self.model.family))
-        return normal_scores(bottom, top, rng)
+def signed_deviance(results: FittedModel) -> pd.Series:
+    """The signed square root of each row's share of `deviance`."""
+    family = _ordered(results, "Pearson and deviance residuals")
 
-    def _gap(self, y: Array, eta: list[Array], size: Array | None) -> Array:
-        self._need_one_mean("Pearson and deviance residuals")
-        return self.model.family.on_mean_scale(y, size) - self.model.family.mean(eta)
+    def root(y: Array, eta: list[Array], size: Array | None) -> Array:
+        gap = family.on_mean_scale(y, size) - family.mean(eta)
+        return np.sign(gap) * np.sqrt(np.maximum(family.unit_deviance(y, eta, size), 0))
 
-    def _need_one_mean(self, what: str) -> None:
-        if self.model.family.has_classes:
-            raise UndefinedError(f"{what} need ordered responses. Use resid_response for classes.")
+    return pd.Series(_each(results, root), results.model.table.index)
 
-    def _each(self, work: Callable[..., Array]) -> Array:
-        return np.concatenate(self.model.rows.map(partial(self._of_block, work)), axis=-1)
 
-    def _total(self, work: Callable[..., Array]) -> float:
-        def of_block(block: Block) -> tuple[Array]:
-            each, frequency = self._of_block(work, block), block.observed.frequency
-            if frequency is None:
-                return (each.sum(),)
-            return (each[frequency > 0] @ frequency[frequency > 0],)
+def quantile(results: FittedModel) -> pd.Series:
+    """Residuals that are standard Normal under the model (Dunn and Smyth 1996).
 
-        return float(self.model.rows.sum(of_block)[0])
-
-    def _of_block(self, work: Callable[..., Array], block: Block) -> Array:
-        eta = self.model.layout.predictors(block).at(self.theta)
-        with np.errstate(all="ignore"):
-            return work(block.observed.y, eta, block.observed.size)
+    For counts they are random, and seeded.
+    """
+    bottom, top = _each(results, partial(cdf_step, _ordered(results, "Quantile residuals")))
+    scores = normal_scores(bottom, top, np.random.default_rng(0))
+    return pd.Series(scores, results.model.table.index)
 
 
 def cdf_step(family: Family, y: Array, eta: list[Array], size: Array | None) -> Array:
@@ -102,6 +90,29 @@ def normal_scores(bottom: Array, top: Array, rng: np.random.Generator) -> Array:
     return special.ndtri(probability.clip(2.0**-53, 1 - 2.0**-53))
 
 
-def _ratio(gap: Array, sd: Array) -> Array:
-    """A response that is certain and as expected has no residual."""
-    return np.where(gap == 0, 0, gap / sd)
+def _ordered(results: FittedModel, what: str) -> Family:
+    if results.model.family.has_classes:
+        raise UndefinedError(f"{what} need ordered responses. Use resid_response for classes.")
+    return results.model.family
+
+
+def _each(results: FittedModel, work: Callable[..., Array]) -> Array:
+    of_block = partial(_at, results.model.layout, reported_theta(results.estimates), work)
+    return np.concatenate(results.model.rows.map(of_block), axis=-1)
+
+
+def _total(results: FittedModel, work: Callable[..., Array]) -> float:
+    at = partial(_at, results.model.layout, reported_theta(results.estimates), work)
+
+    def of_block(block: Block) -> tuple[Array]:
+        each, frequency = at(block), block.observed.frequency
+        return (
+            each.sum() if frequency is None else each[frequency > 0] @ frequency[frequency > 0],
+        )
+
+    return float(results.model.rows.sum(of_block)[0])
+
+
+def _at(layout: Layout, theta: Array, work: Callable[..., Array], block: Block) -> Array:
+    with np.errstate(all="ignore"):
+        return work(block.observed.y, layout.predictors(block).at(theta), block.observed.size)

@@ -5,18 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bayesglm.arrays import Array
 from bayesglm.errors import InputError
+from bayesglm.fitting.parameters import ParameterGroup
+from bayesglm.fitting.spec import ModelSpec
 from bayesglm.inference.fit import Fit
 from bayesglm.posterior.base import Marginals
-
-if TYPE_CHECKING:
-    from bayesglm.fitting.parameters import ParameterGroup
-    from bayesglm.fitting.spec import ModelSpec
 
 _MOST_COVARIANCES = 110_000_000
 
@@ -31,7 +28,7 @@ class Estimates:
     @property
     def maximum_likelihood(self) -> bool:
         """Whether the distribution is one of sampling error around a point estimate."""
-        return self.fit.method == "mle"
+        return self.fit.maximum_likelihood
 
     @cached_property
     def names(self) -> tuple[str, ...]:

@@ -5,15 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
+import pandas as pd
+
+from bayesglm.arrays import Array
 from bayesglm.data.partitioned.table import settle
 from bayesglm.errors import AccuracyWarning, InputError, warn
 from bayesglm.fitting import notes
 from bayesglm.fitting.estimates import Estimates
+from bayesglm.fitting.pooled import degrees_of_freedom
 from bayesglm.fitting.spec import ModelSpec
 from bayesglm.inference import ladder
 from bayesglm.inference.fit import Fit
+
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,6 +47,22 @@ class FittedModel:
     def estimates(self) -> Estimates:
         """Every reported parameter's distribution, as plain arrays."""
         return Estimates(self.model, self.fit)
+
+    @cached_property
+    def names(self) -> pd.Index:
+        """The reported parameters' names."""
+        return pd.Index(self.estimates.names)
+
+    @cached_property
+    def edf_shares(self) -> Array:
+        """Each parameter's share of the effective degrees of freedom."""
+        return degrees_of_freedom(self.model, self.fit.posterior)
+
+    def cached(self, key: str, compute: Callable[[], Value]) -> Value:
+        """A figure that is worked out once, or is `known` from a save without the rows."""
+        if key not in vars(self):
+            vars(self)[key] = compute()
+        return vars(self)[key]
 
 
 def run(model: ModelSpec, method: str, **options: Any) -> Fit:

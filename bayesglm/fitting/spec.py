@@ -224,7 +224,7 @@ class ModelSpec:
 
     def undefined_moments(self, fit: Fit) -> Mapping[str, int]:
         """The parameters known to have no posterior mean (1), or a mean but no sd (2)."""
-        return {} if fit.method == "mle" else self._missing_moments
+        return {} if fit.maximum_likelihood else self._missing_moments
 
     @cached_property
     def _missing_moments(self) -> Mapping[str, int]:

@@ -70,5 +70,25 @@ class Fit:
         """The evidence; None where the prior is improper or absent."""
         return self.find_evidence() if callable(self.find_evidence) else self.find_evidence
 
+    @property
+    def maximum_likelihood(self) -> bool:
+        """Whether the distribution is one of sampling error around a point estimate."""
+        return self.method == "mle"
+
+    @property
+    def conjugate(self) -> bool:
+        """Whether the rows enter through their cross-products alone."""
+        return self.method == "conjugate"
+
+    @property
+    def sampled(self) -> bool:
+        """Whether the posterior is held as draws, whose tails are the true ones."""
+        return self.method in ("importance", "mcmc")
+
+    @property
+    def uncorrected(self) -> bool:
+        """Whether a plain Gaussian stands for the posterior, and its evidence is as rough."""
+        return self.method in ("laplace", "variational")
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Fit, (self.method, self.posterior, self.check, self.evidence)

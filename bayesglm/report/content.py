@@ -3,32 +3,44 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from bayesglm.analysis.arguments import check_alpha
-from bayesglm.analysis.groups import pooled_terms
-from bayesglm.report import wording
-from bayesglm.report.digits import percent
+from bayesglm.analysis.diagnostics import diagnose
+from bayesglm.analysis.residuals import log_likelihood
+from bayesglm.arguments import check_alpha
+from bayesglm.fitting.fit import FittedModel
+from bayesglm.fitting.pooled import pooled_terms
+from bayesglm.fitting.spec import ModelSpec
+from bayesglm.inference.fit import Evidence, Fit
 from bayesglm.report.formats import Section
 from bayesglm.report.summary import Summary
 from bayesglm.report.table import tabulate
-
-if TYPE_CHECKING:
-    from bayesglm.fitting.fit import FittedModel
-    from bayesglm.fitting.spec import ModelSpec
+from bayesglm.text import percent
 
 _LONGEST_FORMULA = 400
 _MOST_LISTED = 8
 
 
-def summarize(
-    results: FittedModel, alpha: float, exp: bool, labels: Mapping[str, str] | None
+def summary(
+    results: FittedModel,
+    alpha: float = 0.05,
+    exp: bool = False,
+    labels: Mapping[str, str] | None = None,
 ) -> Summary:
-    """The summary of a fit."""
+    """A report to print, show in a notebook or export.
+
+    Parameters
+    ----------
+    alpha : float
+        The probability outside each equal-tailed interval.
+    exp : bool
+        Show exp(coefficient), such as odds or rate ratios, by its median and limits.
+    labels : dict, optional
+        Readable names for some of the parameters.
+    """
     check_alpha(alpha)
-    model, estimates = results.model, results.estimates
+    model, estimates, exp = results.model, results.estimates, bool(exp)
     table, headings, sections = tabulate(results, alpha, exp, labels)
     kind = "Maximum-likelihood GLM" if estimates.maximum_likelihood else "Bayesian GLM"
     return Summary(
@@ -53,19 +65,17 @@ def _facts(results: FittedModel) -> tuple[tuple[str, tuple[str, ...]], ...]:
     fixed = [f"{name} = {value:.6g}" for name, value in model.fixed_hyperparameters.items()]
     facts = {
         "Formula": [_shortened(formula) for formula in formulas],
-        "Modelled": [wording.modelled(model)],
+        "Modelled": [modelled(model)],
         "Rows": _rows(model),
         "Groups": _groups(model),
-        "Priors": [] if results.estimates.maximum_likelihood else model.prior_lines(),
-        "Fixed": fixed if results.estimates.maximum_likelihood else [],
-        "Method": [wording.method(results.fit)],
+        "Priors": [] if results.fit.maximum_likelihood else model.prior_lines(),
+        "Fixed": fixed if results.fit.maximum_likelihood else [],
+        "Method": [method_line(results.fit)],
     }
-    if results.estimates.maximum_likelihood:
-        facts["Fit"] = [f"log likelihood {results.llf:.2f}"]
+    if results.fit.maximum_likelihood:
+        facts["Fit"] = [f"log likelihood {log_likelihood(results):.2f}"]
     else:
-        facts["Evidence"] = [
-            wording.evidence(results.fit.evidence, bool(model.prior.joint.learned))
-        ]
+        facts["Evidence"] = [evidence_line(results.fit.evidence, bool(model.prior.joint.learned))]
     return tuple((topic, tuple(lines)) for topic, lines in facts.items() if lines)
 
 
@@ -119,10 +129,10 @@ def _legend(
 
 
 def _notes(results: FittedModel, alpha: float, exp: bool) -> tuple[str, ...]:
-    model, diagnostics = results.model, results.diagnostics
+    model, diagnostics = results.model, diagnose(results)
     notes = [note for note in diagnostics.notes if note != diagnostics.verdict]
     level = percent(1 - alpha)
-    if results.estimates.maximum_likelihood:
+    if results.fit.maximum_likelihood:
         notes.append(f"No prior is used. The limits are {level} Wald confidence limits.")
     else:
         if results.fit.evidence is not None and results.fit.evidence.doubt:
@@ -141,3 +151,35 @@ def _notes(results: FittedModel, alpha: float, exp: bool) -> tuple[str, ...]:
     elif exp and model.reader.columns[0].intercept is not None:
         notes.append("The intercept is the baseline, with every other column at zero, not a ratio.")
     return tuple(notes)
+
+
+def modelled(model: ModelSpec) -> str:
+    """What a model's mean is."""
+    response, family = model.response, model.family
+    if family.has_classes:
+        return f"the probability of each class of {response.name}"
+    if response.event is not None:
+        return f"the probability that {response.name} is {response.event}"
+    if family.counts_successes:
+        return f"the probability of success per trial in {response.name}"
+    offset = "" if model.rows.observed.offset is None else ", given its offset or exposure"
+    return f"the mean of {response.name}{offset}"
+
+
+def method_line(fit: Fit) -> str:
+    """The route, and what its check found."""
+    trust = "reliable" if fit.check.passed else "NOT RELIABLE"
+    return f"{fit.method}, {trust}. {fit.check.verdict}"
+
+
+def evidence_line(found: Evidence | None, maximised: bool = False) -> str:
+    """The log marginal likelihood, with whatever qualifies it."""
+    if found is None:
+        return "no marginal likelihood, since a prior is flat"
+    form = "z.2f" if abs(found.value) < 1e12 else ".3e"
+    words = f"log marginal likelihood {found.value:{form}}"
+    if maximised:
+        words += ", maximised over the learned values"
+    if found.se >= 0.005:
+        words += f" (standard error {found.se:.2f})"
+    return words + (", DOUBTFUL: see the notes" if found.doubt else "")

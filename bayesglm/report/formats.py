@@ -5,12 +5,12 @@ from __future__ import annotations
 import html
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from bayesglm.report.text import WIDTH, columns, left, one_line, wrap
+import pandas as pd
 
-if TYPE_CHECKING:
-    from bayesglm.report.summary import Summary
+from bayesglm.text import WIDTH, columns, left, one_line, wrap
 
 _NARROWEST_NAMES = 16
 _WORDS = "learned", "pruned"
@@ -23,7 +23,19 @@ class Section(NamedTuple):
     rows: tuple[tuple[str, ...], ...]
 
 
-def as_text(summary: Summary) -> str:
+@dataclass(frozen=True, eq=False, repr=False)
+class Report:
+    """What every format writes. `Summary` is its public face, and describes the fields."""
+
+    title: str
+    facts: tuple[tuple[str, tuple[str, ...]], ...]
+    table: pd.DataFrame
+    headings: tuple[str, ...]
+    sections: tuple[Section, ...]
+    notes: tuple[str, ...]
+
+
+def as_text(summary: Report) -> str:
     """Plain text of at most 80 columns."""
     lines = [*wrap(one_line(summary.title), WIDTH), "=" * WIDTH]
     indent = max(len(topic) for topic, _ in summary.facts) + 2
@@ -38,7 +50,7 @@ def as_text(summary: Summary) -> str:
     return "\n".join(lines)
 
 
-def _text_table(summary: Summary) -> list[str]:
+def _text_table(summary: Report) -> list[str]:
     rows = [row for section in summary.sections for row in section.rows]
     cells = list(zip(*(row[1:] for row in rows), strict=True))
     table = [_on_point(head, each) for head, each in zip(summary.headings, cells, strict=True)]
@@ -80,7 +92,7 @@ def _on_point(heading: str, cells: Sequence[str]) -> list[str]:
     return [heading + " " * max(longest - max(len(heading) - 2, 3), 0), *padded]
 
 
-def as_html(summary: Summary) -> str:
+def as_html(summary: Report) -> str:
     """A fragment of HTML."""
 
     def tag(name: str, text: str, side: str = "", attributes: str = "") -> str:
@@ -112,7 +124,7 @@ def _html(text: str) -> str:
     return html.escape(one_line(text))
 
 
-def as_markdown(summary: Summary) -> str:
+def as_markdown(summary: Report) -> str:
     """Markdown with a pipe table."""
     lines = [f"**{_markdown(summary.title)}**", ""]
     for topic, entries in summary.facts:
@@ -135,7 +147,7 @@ def _markdown(text: str) -> str:
     return re.sub("(?<! )~|~(?! )", "&#126;", escaped.replace("$", "&#36;"))
 
 
-def as_csv(summary: Summary) -> str:
+def as_csv(summary: Report) -> str:
     """The table at full precision."""
     table = summary.table.rename(index=_inert).rename_axis("parameter")
     titles = [_inert(section.title) for section in summary.sections for _ in section.rows]

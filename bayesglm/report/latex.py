@@ -5,12 +5,9 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
-from bayesglm.report.text import one_line
-
-if TYPE_CHECKING:
-    from bayesglm.report.summary import Summary
+from bayesglm.report.formats import Report
+from bayesglm.text import one_line
 
 _GREEK = (
     "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi mathit{o} pi rho "
@@ -45,7 +42,7 @@ _LINES_PER_TABLE = 36
 _LONG_WORD = 12
 
 
-def as_latex(summary: Summary) -> str:
+def as_latex(summary: Report) -> str:
     """A fragment of LaTeX, in which a long table comes in parts that each fit a page."""
     lines = [rf"\noindent\textbf{{{_text(summary.title)}}}\par\nobreak", r"\begingroup\small"]
     lines += [r"\setlength{\tabcolsep}{0.45em}", r"\noindent\begin{tabular}{@{}ll@{}}"]
@@ -72,7 +69,7 @@ def as_latex(summary: Summary) -> str:
     return "\n".join([*lines, r"\par\endgroup"]) + "\n"
 
 
-def _parts(summary: Summary) -> Iterator[list[str]]:
+def _parts(summary: Report) -> Iterator[list[str]]:
     """The table's rows, a page at a time, since a tabular cannot break."""
     cells = (row[1:] for section in summary.sections for row in section.rows)
     columns = zip(summary.headings, *cells, strict=True)

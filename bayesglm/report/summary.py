@@ -2,16 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
-import pandas as pd
-
 from bayesglm.report import formats, latex
-from bayesglm.report.formats import Section
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Summary:
+class Summary(formats.Report):
     """The report of a fit. It prints as text and shows as HTML in a notebook.
 
     Attributes
@@ -27,13 +21,6 @@ class Summary:
         The table's rows as printed, in groups.
     notes : tuple of str
     """
-
-    title: str
-    facts: tuple[tuple[str, tuple[str, ...]], ...]
-    table: pd.DataFrame
-    headings: tuple[str, ...]
-    sections: tuple[Section, ...]
-    notes: tuple[str, ...]
 
     def as_text(self) -> str:
         """The report as plain text of at most 80 columns."""

@@ -5,22 +5,21 @@ from __future__ import annotations
 from collections.abc import Mapping
 from contextlib import suppress
 from itertools import groupby
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bayesglm.analysis.arguments import display_names
-from bayesglm.analysis.groups import is_pooled, pooled_terms
+from bayesglm.analysis.parameters import inclusion_probabilities, relevance, summary_frame
+from bayesglm.arguments import display_names
 from bayesglm.arrays import Array
 from bayesglm.errors import UndefinedError
-from bayesglm.report.digits import percent, probability, to_spread
+from bayesglm.fitting.fit import FittedModel
+from bayesglm.fitting.parameters import ParameterGroup
+from bayesglm.fitting.pooled import is_pooled, pooled_terms
+from bayesglm.fitting.spec import ModelSpec
 from bayesglm.report.formats import Section
-
-if TYPE_CHECKING:
-    from bayesglm.fitting.fit import FittedModel
-    from bayesglm.fitting.parameters import ParameterGroup
-    from bayesglm.fitting.spec import ModelSpec
+from bayesglm.text import percent, probability, to_spread
 
 _POOLED = "Curves and groups, each by its prior_scale"
 
@@ -38,7 +37,7 @@ def tabulate(
     results: FittedModel, alpha: float, exp: bool, labels: Mapping[str, str] | None
 ) -> tuple[pd.DataFrame, tuple[str, ...], tuple[Section, ...]]:
     """The numbers, the printed headings, and the printed rows in their sections."""
-    columns = _columns(alpha, exp, results.estimates.maximum_likelihood)
+    columns = _columns(alpha, exp, results.fit.maximum_likelihood)
     by_name = _parameter_rows(results, alpha, exp, labels, list(columns))
     _mark_sparsity(results, by_name)
     pooled = _pooled_rows(results, by_name, exp)
@@ -75,7 +74,7 @@ def _parameter_rows(
 ) -> dict[str, Row]:
     """A row for each parameter, except the coefficients of curves and group terms."""
     model, estimates = results.model, results.estimates
-    shown, frame = display_names(labels, estimates.names), results.summary_frame(alpha)
+    shown, frame = display_names(labels, estimates.names), summary_frame(results, alpha)
     numeric = [key for key in keys if key != "prob_positive"]
     numbers, positive = frame[numeric].to_numpy(), frame["prob_positive"].to_numpy()
     lower, upper = estimates.quantile(np.array([0.25, 0.75]))
@@ -102,12 +101,12 @@ def _parameter_rows(
 
 def _mark_sparsity(results: FittedModel, rows: dict[str, Row]) -> None:
     with suppress(UndefinedError):
-        for name, chance in results.inclusion_probabilities.items():
+        for name, chance in inclusion_probabilities(results).items():
             if name in rows:
                 rows[name].values["inclusion"] = chance
                 rows[name].cells["inclusion"] = probability(chance)
     with suppress(UndefinedError):
-        pruned = results.relevance["pruned"]
+        pruned = relevance(results)["pruned"]
         for name in rows.keys() & set(pruned.index[pruned]):
             rows[name] = rows[name]._replace(cells={next(iter(rows[name].cells)): "pruned"})
 
@@ -119,7 +118,7 @@ def _pooled_rows(results: FittedModel, others: dict[str, Row], exp: bool) -> lis
     shares = None
     if any(term.pool.kind != "group" for term in terms):
         shares = results.edf_shares
-    if results.estimates.maximum_likelihood:
+    if results.fit.maximum_likelihood:
         shares = np.ones(results.model.layout.size)
     for term in terms:
         scale = f"prior_scale[{term.name}]"

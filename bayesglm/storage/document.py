@@ -11,9 +11,9 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from bayesglm.analysis import residuals
 from bayesglm.analysis.learning.update import reduction
-from bayesglm.analysis.plugin import PointMass, reported_theta
-from bayesglm.analysis.residuals import Residuals
+from bayesglm.analysis.plugin import PointMass, mode
 from bayesglm.data.design.base import ColumnStatistics
 from bayesglm.data.formula import Table
 from bayesglm.errors import BayesGLMError, DataWarning
@@ -121,11 +121,10 @@ def _restore_priors(
 def _figures(results: FittedModel) -> dict[str, Any]:
     """What a summary shows that needs the rows."""
     known, model = results.known, results.model
-    residuals = Residuals(model, reported_theta(results.estimates))
     wanted = {
-        "llf": residuals.log_likelihood,
-        "deviance": residuals.deviance,
-        "mode": lambda: results._mode.theta,
+        "llf": lambda: residuals.log_likelihood(results),
+        "deviance": lambda: residuals.deviance(results),
+        "mode": lambda: mode(results).theta,
     }
     pools = (pool for columns in model.reader.columns for pool in columns.pools.values())
     if any(pool.kind != "group" for pool in pools):

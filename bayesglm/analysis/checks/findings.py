@@ -9,7 +9,7 @@ from html import escape
 
 import pandas as pd
 
-from bayesglm.report.text import WIDTH, columns, left, one_line, wrap
+from bayesglm.text import WIDTH, columns, left, one_line, wrap
 
 _MOST_NAMED = 6
 

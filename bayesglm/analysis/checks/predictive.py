@@ -4,21 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesglm.analysis.arguments import check_alpha, generator
 from bayesglm.analysis.checks.findings import Findings, listed
-from bayesglm.analysis.checks.replicates import MAX_ROWS, lost_note, replicate
-from bayesglm.analysis.checks.sample import Sample
+from bayesglm.analysis.checks.replicates import MAX_ROWS, Subsample, lost_note, replicate
 from bayesglm.analysis.checks.statistics import NEED_VARIANCE, choose
+from bayesglm.arguments import check_alpha, generator
 from bayesglm.errors import UndefinedError
-from bayesglm.report.digits import percent, probability, to_spread
-
-if TYPE_CHECKING:
-    from bayesglm.fitting.fit import FittedModel
+from bayesglm.fitting.fit import FittedModel
+from bayesglm.text import percent, probability, to_spread
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -83,7 +80,7 @@ def check(
     """
     check_alpha(alpha)
     rng = generator(seed)
-    sample = Sample.of(results, max_rows, rng)
+    sample = Subsample.of(results, max_rows, rng)
     chosen = choose(sample, statistics)
     parts = []
     for batch in replicate(sample, draws, rng):

@@ -1,18 +1,21 @@
-"""Data sets simulated from the posterior, a few at a time."""
+"""The observations that a check or a plot looks at, and data sets simulated in their place."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
+from numbers import Integral
 
 import numpy as np
 
-from bayesglm.analysis.arguments import check_draws
-from bayesglm.analysis.checks.sample import Sample
-from bayesglm.analysis.forecast import Forecast
+from bayesglm.analysis.means import expected_means
+from bayesglm.analysis.predictive import Predictive, PredictiveModel
+from bayesglm.arguments import check_draws
 from bayesglm.arrays import Array
 from bayesglm.errors import InputError, UndefinedError
+from bayesglm.fitting.fit import FittedModel
+from bayesglm.fitting.spec import ModelSpec
 
 MAX_ROWS = 10_000
 _FEWEST_DRAWS = 20
@@ -20,8 +23,75 @@ _FEWEST_DRAWS = 20
 _BUDGET = 2**19
 
 
+def is_binary(model: ModelSpec) -> bool:
+    """Whether every response is a single success or failure."""
+    family, size = model.family, model.rows.observed.size
+    single = size is None or bool((size == 1).all())
+    return family.counts_successes and single
+
+
+def choose_rows(model: ModelSpec, most: int, rng: np.random.Generator) -> Array:
+    """The row of each of at most `most` observations; a frequency weight repeats its row."""
+    if isinstance(most, bool) or not isinstance(most, Integral) or most < 2:
+        raise InputError(f"max_rows must be a whole number of at least 2; got {most!r}.")
+    total = max(round(model.nobs), 1)
+    if total <= most:
+        units = np.arange(total)
+    else:
+        edges = np.linspace(0, total, most + 1).astype(np.int64)
+        units = rng.integers(edges[:-1], edges[1:])
+    if (frequency := model.rows.observed.frequency) is None:
+        return units
+    ends = np.cumsum(frequency)
+    return np.searchsorted(ends, (units + 0.5) * ends[-1] / total)
+
+
 @dataclass(frozen=True, eq=False)
-class Batch:
+class Subsample:
+    """Observations of a fit, by their rows."""
+
+    results: FittedModel
+    positions: Array
+
+    @classmethod
+    def of(cls, results: FittedModel, most: int, rng: np.random.Generator) -> Subsample:
+        """At most `most` observations."""
+        return cls(results, choose_rows(results.model, most, rng))
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    @property
+    def note(self) -> str:
+        """A sentence that says how many observations were left out; empty if none was."""
+        total = round(self.results.model.nobs)
+        return f"Uses a random {len(self):,} of {total:,} rows." if len(self) < total else ""
+
+    @cached_property
+    def y(self) -> Array:
+        """The responses, on the scale of the mean; for classes, their codes."""
+        observed = self.results.model.rows.observed.take(self.positions)
+        assert observed.y is not None
+        return self.results.model.family.on_mean_scale(observed.y, observed.size)
+
+    @cached_property
+    def fitted(self) -> Array:
+        """The posterior mean responses; for classes, a row of probabilities for each."""
+        return self.over(expected_means)
+
+    def over(self, work: Callable[[Predictive], Array]) -> Array:
+        """`work` for one block of observations after another, joined along the last axis."""
+        model = self.results.model
+        source = PredictiveModel(model.family, model.layout, self.results.fit.posterior)
+        step = model.rows.block_rows
+        parts = (self.positions[at : at + step] for at in range(0, len(self), step))
+        with np.errstate(all="ignore"):
+            found = [work(Predictive(source, model.rows.take(part))) for part in parts]
+        return np.concatenate(found, axis=-1)
+
+
+@dataclass(frozen=True, eq=False)
+class Replicates:
     """m simulated data sets of n rows, on the scale of the mean.
 
     Attributes
@@ -38,7 +108,7 @@ class Batch:
     variance: Array
 
 
-def replicate(sample: Sample, draws: int, rng: np.random.Generator) -> Iterator[Batch]:
+def replicate(sample: Subsample, draws: int, rng: np.random.Generator) -> Iterator[Replicates]:
     """`draws` data sets, less any whose parameters give some row no distribution."""
     model, posterior = sample.results.model, sample.results.fit.posterior
     check_draws(draws, len(posterior.mean))
@@ -50,9 +120,9 @@ def replicate(sample: Sample, draws: int, rng: np.random.Generator) -> Iterator[
         valid = np.isfinite(y).all(axis=1)
         if model.family.has_classes:
             mean = np.stack(moments)[:, valid]
-            batch = Batch(y[valid], mean, mean * (1 - mean))
+            batch = Replicates(y[valid], mean, mean * (1 - mean))
         else:
-            batch = Batch(y[valid], moments[0][valid], moments[1][valid])
+            batch = Replicates(y[valid], moments[0][valid], moments[1][valid])
         kept += len(batch.y)
         if len(batch.y):
             yield batch
@@ -69,8 +139,8 @@ def lost_note(draws: int, kept: int) -> str:
     return f"{lost}, and are left out." if kept < draws else ""
 
 
-def _simulate(theta: Array, rng: np.random.Generator, forecast: Forecast) -> Array:
-    family, eta, size = forecast.family, forecast.at(theta), forecast.size
+def _simulate(theta: Array, rng: np.random.Generator, predictive: Predictive) -> Array:
+    family, eta, size = predictive.family, predictive.at(theta), predictive.size
     y = family.on_mean_scale(family.sample(eta, size, rng), size)
     if family.has_classes:
         return np.stack([y, *family.mean(eta)])

@@ -5,26 +5,26 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from bayesglm.analysis.arguments import check_alpha
 from bayesglm.analysis.checks.findings import Findings, listed
-from bayesglm.analysis.checks.rescale import has_scales, movable_scales, rescaled
-from bayesglm.analysis.checks.sample import choose_rows
-from bayesglm.analysis.groups import pooled_terms
+from bayesglm.analysis.checks.replicates import choose_rows
+from bayesglm.arguments import check_alpha
 from bayesglm.arrays import Array
 from bayesglm.errors import AccuracyWarning, InputError, UndefinedError, warn
 from bayesglm.fitting.estimates import Estimates
+from bayesglm.fitting.fit import FittedModel
+from bayesglm.fitting.pooled import pooled_terms
 from bayesglm.inference import ladder
 from bayesglm.inference.fit import Fit
-from bayesglm.report.digits import percent, probability, to_spread
-
-if TYPE_CHECKING:
-    from bayesglm.fitting.fit import FittedModel
+from bayesglm.priors.compiled import ModelPrior
+from bayesglm.priors.defaults import LogOf
+from bayesglm.priors.joint import JointPrior, PriorPart, SharedScale
+from bayesglm.text import percent, probability, to_spread
 
 # An estimate rests on the prior if its median or a limit moves by this many posterior sds.
 NOTABLE = 0.5
@@ -115,7 +115,7 @@ def prior_sensitivity(
     """
     check_alpha(alpha)
     model, scales = results.model, _checked(factors)
-    if "mle" in (results.method, method):
+    if results.fit.maximum_likelihood or method == "mle":
         raise UndefinedError('method="mle" uses no prior to vary. Fit with method="auto".')
     if not has_scales(model.prior):
         raise UndefinedError(
@@ -265,3 +265,46 @@ def _cautions(results: FittedModel, evidence: pd.DataFrame) -> Iterator[str]:
         )
     if any(hyper.unknown.law is None for hyper in results.model.prior.hypers):
         yield "What the prior learns from the data is learned again in each fit."
+
+
+def rescaled(prior: ModelPrior, factor: float) -> JointPrior:
+    """The prior under which every coefficient is `factor` times as far from its centre.
+
+    Where a scale is unknown its hyperprior moves instead. The family's own parameters keep their
+    priors, and a learned scale is left to be learned again.
+    """
+    moved, stretched = movable_scales(prior), _stretched(prior)
+
+    def change(part: PriorPart) -> PriorPart:
+        if np.isin(part.columns, moved).all():
+            return replace(part, loc=part.loc + np.log(factor))
+        if _has_own_scale(part, np.r_[moved, prior.joint.learned]):
+            return part
+        inside = np.isin(part.columns, stretched)
+        chosen = inside if part.mixing is None else inside.all()
+        return replace(part, scale=part.scale * np.where(chosen, factor, 1))
+
+    return replace(prior.joint, parts=tuple(map(change, prior.joint.parts)))
+
+
+def movable_scales(prior: ModelPrior) -> Array:
+    """The positions of the logs of unknown scales that multiply a whole part and have a prior."""
+    shared = [p.scaling.positions for p in prior.joint.parts if isinstance(p.scaling, SharedScale)]
+    return np.setdiff1d(np.concatenate([np.empty(0, int), *shared]), prior.joint.learned)
+
+
+def has_scales(prior: ModelPrior) -> bool:
+    """Whether `rescaled` changes anything."""
+    pairs = zip(prior.joint.parts, rescaled(prior, 2).parts, strict=True)
+    return any((old.scale != new.scale).any() or (old.loc != new.loc).any() for old, new in pairs)
+
+
+def _has_own_scale(part: PriorPart, scales: Array) -> bool:
+    return part.scaling is not None and bool(np.isin(part.scaling.positions, scales).all())
+
+
+def _stretched(prior: ModelPrior) -> Array:
+    """The coefficients, but for the log of a family's parameter, and their unknown centres."""
+    positions = [a.target.positions for a in prior.assignments if not isinstance(a.prior, LogOf)]
+    centres = [part.shifted_by for part in prior.joint.parts if part.shifted_by is not None]
+    return np.concatenate([np.array(centres, int), *positions])

@@ -8,39 +8,38 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from bayesglm.analysis.checks.replicates import Batch
-from bayesglm.analysis.checks.sample import Sample, is_binary
+from bayesglm.analysis.checks.replicates import Replicates, Subsample, is_binary
 from bayesglm.arrays import Array
 from bayesglm.errors import InputError
 
-Statistic: TypeAlias = Callable[[Array, Batch], Array]
+Statistic: TypeAlias = Callable[[Array, Replicates], Array]
 
 
-def _skewness(y: Array, batch: Batch) -> Array:
+def _skewness(y: Array, replicates: Replicates) -> Array:
     gaps = y - y.mean(axis=1, keepdims=True)
     squares = gaps * gaps
     variance = squares.mean(axis=1)
     return np.where(variance > 0, (squares * gaps).mean(axis=1) / variance**1.5, 0)
 
 
-def _squared_residuals(y: Array, batch: Batch) -> Array:
-    return np.where(y == batch.mean, 0, (y - batch.mean) ** 2 / batch.variance)
+def _squared_residuals(y: Array, replicates: Replicates) -> Array:
+    return np.where(y == replicates.mean, 0, (y - replicates.mean) ** 2 / replicates.variance)
 
 
 _OF_NUMBERS: dict[str, Statistic] = {
-    "mean": lambda y, batch: y.mean(axis=1),
-    "sd": lambda y, batch: y.std(axis=1),
+    "mean": lambda y, replicates: y.mean(axis=1),
+    "sd": lambda y, replicates: y.std(axis=1),
     "skewness": _skewness,
-    "min": lambda y, batch: y.min(axis=1),
-    "max": lambda y, batch: y.max(axis=1),
-    "zeros": lambda y, batch: (y == 0).mean(axis=1),
-    "dispersion": lambda y, batch: _squared_residuals(y, batch).mean(axis=1),
-    "max_residual": lambda y, batch: np.sqrt(_squared_residuals(y, batch).max(axis=1)),
+    "min": lambda y, replicates: y.min(axis=1),
+    "max": lambda y, replicates: y.max(axis=1),
+    "zeros": lambda y, replicates: (y == 0).mean(axis=1),
+    "dispersion": lambda y, replicates: _squared_residuals(y, replicates).mean(axis=1),
+    "max_residual": lambda y, replicates: np.sqrt(_squared_residuals(y, replicates).max(axis=1)),
 }
 NEED_VARIANCE = ("dispersion", "max_residual")
 
 
-def choose(sample: Sample, wanted: Any) -> dict[str, Statistic]:
+def choose(sample: Subsample, wanted: Any) -> dict[str, Statistic]:
     """The statistics that the user asked for, by name; for None, those that suit the response."""
     model = sample.results.model
     if model.family.has_classes:
@@ -70,7 +69,7 @@ def choose(sample: Sample, wanted: Any) -> dict[str, Statistic]:
     return chosen
 
 
-def probability_bins(sample: Sample) -> Array:
+def probability_bins(sample: Subsample) -> Array:
     """For each class, or the one event, each row's bin among similar fitted probabilities."""
     count = int(np.clip(len(sample) ** 0.5 / 1.5, 3, 10))
     shares = np.arange(1, count) / count
@@ -89,14 +88,14 @@ def membership(bins: Array) -> Array:
     return (bins[:, None] == np.unique(bins)).astype(float)
 
 
-def _share(code: int, y: Array, batch: Batch) -> Array:
+def _share(code: int, y: Array, replicates: Replicates) -> Array:
     return (y == code).mean(axis=1)
 
 
-def _miscalibration(bins: Array, y: Array, batch: Batch) -> Array:
+def _miscalibration(bins: Array, y: Array, replicates: Replicates) -> Array:
     """The mean square of each bin's surplus of events, in sds."""
     shape = len(bins), *y.shape
-    gaps, variances = outcomes(y, len(bins)) - batch.mean, batch.variance.reshape(shape)
+    gaps, variances = outcomes(y, len(bins)) - replicates.mean, replicates.variance.reshape(shape)
     squares = [
         (gap @ inside) ** 2 / np.maximum(variance @ inside, 1e-12)
         for gap, variance, inside in zip(gaps, variances, map(membership, bins), strict=True)
@@ -113,7 +112,7 @@ def _named(statistics: list[Any]) -> dict[str, Any]:
     return named
 
 
-def _apply(name: str, function: Callable[[Array], Any], y: Array, batch: Batch) -> Array:
+def _apply(name: str, function: Callable[[Array], Any], y: Array, replicates: Replicates) -> Array:
     # The observed data come as one row repeated, and need just one call.
     distinct = y[:1] if y.strides[0] == 0 else y
     found = np.array([function(each.copy()) for each in distinct])

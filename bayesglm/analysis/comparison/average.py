@@ -10,16 +10,21 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from bayesglm.analysis.arguments import check_choice, check_draws, generator
-from bayesglm.analysis.comparison.alike import require_alike, trials
-from bayesglm.analysis.comparison.compare import cross_validate_each
-from bayesglm.analysis.comparison.evidence import Evidences
+from bayesglm.analysis.comparison.compare import (
+    Evidences,
+    cross_validate_each,
+    require_alike,
+    trials,
+)
 from bayesglm.analysis.comparison.loo import MAX_REFITS, row_counts
+from bayesglm.analysis.prediction import log_predictive_density, predict
+from bayesglm.analysis.simulation import simulate
+from bayesglm.arguments import check_choice, check_draws, generator
 from bayesglm.arrays import Array
 from bayesglm.errors import BayesGLMWarning, FitError, InputError, UndefinedError, warn
 from bayesglm.fitting.fit import FittedModel
 from bayesglm.posterior.rules import systematic_picks
-from bayesglm.report.text import columns, left, one_line
+from bayesglm.text import columns, left, one_line
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,7 +46,7 @@ class Average:
     def predict(self, new: Any = None, *, offset: Any = None, exposure: Any = None) -> pd.Series:
         """The expected response of each row: a Series, or a column per class."""
         first, *others = (
-            weight * results.predict(new, offset=offset, exposure=exposure)
+            weight * predict(results, new, offset=offset, exposure=exposure)
             for weight, results in self._members()
         )
         return sum(others, first)
@@ -51,7 +56,7 @@ class Average:
     ) -> pd.Series:
         """The log density of each row's response under the mixture."""
         each = [
-            np.log(weight) + results.log_predictive_density(new, offset=offset, exposure=exposure)
+            np.log(weight) + log_predictive_density(results, new, offset=offset, exposure=exposure)
             for weight, results in self._members()
         ]
         return pd.Series(special.logsumexp(each, axis=0), each[0].index, name=each[0].name)
@@ -70,7 +75,7 @@ class Average:
         rng = generator(seed)
         picks = systematic_picks(self.weights.to_numpy(), draws, rng)
         parts = [
-            results.simulate(new, int(count), seed=rng, offset=offset, exposure=exposure)
+            simulate(results, new, int(count), seed=rng, offset=offset, exposure=exposure)
             for results, count in zip(self.fits.values(), np.bincount(picks), strict=False)
             if count
         ]

@@ -9,21 +9,19 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesglm.analysis.effects.cloud import Cloud
-from bayesglm.analysis.effects.scenario import Scenario
-from bayesglm.analysis.forecast import Source
+from bayesglm.analysis.effects.variables import Counterfactual
+from bayesglm.analysis.parameters import COLUMNS
+from bayesglm.analysis.predictive import OUTSIDE, PredictiveModel
 from bayesglm.arrays import Array, Selection
 from bayesglm.data.design.predictors import Predictors
 from bayesglm.data.design.rows import add_up
 from bayesglm.data.design.threads import in_order
+from bayesglm.fitting.fit import FittedModel
+from bayesglm.posterior.draws import DrawnMarginals
 from bayesglm.posterior.rules import systematic_picks
-
-if TYPE_CHECKING:
-    from bayesglm.fitting.fit import FittedModel
 
 SAMPLED_ROWS = 2048
 _VALUES_AT_ONCE = 2**17
@@ -31,16 +29,18 @@ _STEP = 1e-4
 
 # From K predictors of one shape, and the rows' sizes, to some outputs stacked on a first axis.
 RowFunction = Callable[[list[Array], Array | None], Array]
-# Scenarios to add up, each with a factor for all rows or for each.
-Blend = Sequence[tuple[Scenario, Array | float]]
+# Counterfactuals to add up, each with a factor for all rows or for each.
+Combination = Sequence[tuple[Counterfactual, Array | float]]
+_POINTS = 4096
+_DELTA_METHOD = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
 class Averager:
     """Averages over the fitted rows, each of which counts in proportion to `counts`."""
 
-    source: Source
-    cloud: Cloud
+    source: PredictiveModel
+    cubature: Cubature
     counts: Array
 
     @classmethod
@@ -49,8 +49,8 @@ class Averager:
         model = results.model
         observed, n_rows = model.rows.observed.whole(), model.rows.n_rows
         counts = (observed if by_size else replace(observed, size=None)).weights(n_rows)
-        source = Source(model.family, model.layout, results.fit.posterior)
-        return cls(source, Cloud.of(results), counts)
+        source = PredictiveModel(model.family, model.layout, results.fit.posterior)
+        return cls(source, Cubature.of(results), counts)
 
     def means(self, eta: list[Array], size: Array | None = None) -> Array:
         """The mean of each class, or the only mean, as a `RowFunction`."""
@@ -66,63 +66,65 @@ class Averager:
         )
         return (high - low) / (2 * step)
 
-    def average(self, blend: Blend, function: RowFunction) -> Array:
-        """The outputs x points averages of `function` over a blend of scenarios."""
+    def average(self, combination: Combination, function: RowFunction) -> Array:
+        """The outputs x points averages of `function` over a combination of counterfactuals."""
         used = np.flatnonzero(self.counts)
         with np.errstate(all="ignore"):
             if len(used) <= SAMPLED_ROWS:
-                some = self._read(blend, function, used)
-                return some.total(self.cloud.points, self._shares[used])
-            value, gradient, bend = self._survey(blend, function)
-            chosen, shares = self._sample(bend)
-            some = self._read(blend, function, chosen)
+                some = self._read(combination, function, used)
+                return some.total(self.cubature.points, self._shares[used])
+            value, gradient, curvature = self._linearise(combination, function)
+            chosen, shares = self._sample(curvature)
+            some = self._read(combination, function, chosen)
             own_value, own_gradient = some.tangent(self._center, shares)
-            missed = (gradient - own_gradient) @ (self.cloud.points - self._center).T
-            return some.total(self.cloud.points, shares) + (value - own_value)[:, None] + missed
+            missed = (gradient - own_gradient) @ (self.cubature.points - self._center).T
+            return some.total(self.cubature.points, shares) + (value - own_value)[:, None] + missed
 
-    def at_center(self, blend: Blend, function: RowFunction) -> Array:
+    def at_center(self, combination: Combination, function: RowFunction) -> Array:
         """The averages at the posterior mean alone, over rows spread through the data."""
         used = np.flatnonzero(self.counts)
         used = used[:: -(-len(used) // (8 * SAMPLED_ROWS))]
         with np.errstate(all="ignore"):
-            some = self._read(blend, function, used)
+            some = self._read(combination, function, used)
             return some.total(self._center[None], self.counts[used] / self.counts[used].sum())[:, 0]
 
-    def _survey(self, blend: Blend, function: RowFunction) -> tuple[Array, Array, Array]:
+    def _linearise(
+        self, combination: Combination, function: RowFunction
+    ) -> tuple[Array, Array, Array]:
         """The average's value and gradient at the centre, and how much each row bends there."""
-        picks = systematic_picks(self.cloud.weights, 2, np.random.default_rng(0))
-        steps = self.cloud.points[picks] - self._center
+        picks = systematic_picks(self.cubature.weights, 2, np.random.default_rng(0))
+        steps = self.cubature.points[picks] - self._center
         probes = self._center + np.vstack([0 * steps[:1], steps, -steps])
-        stride = 4 * blend[0][0].variables.model.rows.block_rows
+        stride = 4 * combination[0][0].variables.model.rows.block_rows
 
         def work(first: int) -> tuple[tuple[Array, Array], Array]:
             chosen = slice(first, min(first + stride, len(self.counts)))
-            some = self._read(blend, function, chosen)
+            some = self._read(combination, function, chosen)
             values = some.values(probes)
-            bend = abs(values[:, 1:3] + values[:, 3:] - 2 * values[:, :1]).sum(axis=(0, 1))
-            return some.tangent(self._center, self._shares[chosen]), bend
+            curvature = abs(values[:, 1:3] + values[:, 3:] - 2 * values[:, :1]).sum(axis=(0, 1))
+            return some.tangent(self._center, self._shares[chosen]), curvature
 
-        tangents, bends = zip(*in_order(work, range(0, len(self.counts), stride)), strict=True)
+        tangents, curvatures = zip(*in_order(work, range(0, len(self.counts), stride)), strict=True)
         value, gradient = add_up(tangents)
-        return value, gradient, np.concatenate(bends)
+        return value, gradient, np.concatenate(curvatures)
 
-    def _sample(self, bend: Array) -> tuple[Array, Array]:
+    def _sample(self, curvature: Array) -> tuple[Array, Array]:
         """Some rows, and the share of all rows that each stands for."""
-        chances = self._shares * np.nan_to_num(bend, posinf=0)
+        chances = self._shares * np.nan_to_num(curvature, posinf=0)
         chances = (chances / (chances.sum() or 1) + self._shares) / (2 if chances.any() else 1)
         picks = systematic_picks(chances, SAMPLED_ROWS, np.random.default_rng(0))
         chosen, times = np.unique(picks, return_counts=True)
         return chosen, times * self._shares[chosen] / chances[chosen] / SAMPLED_ROWS
 
-    def _read(self, blend: Blend, function: RowFunction, chosen: Selection) -> _Rows:
+    def _read(self, combination: Combination, function: RowFunction, chosen: Selection) -> _Rows:
         parts = [
             (
-                self.source.layout.predictors(scenario.block(chosen)),
+                self.source.layout.predictors(counterfactual.block(chosen)),
                 factor[chosen] if isinstance(factor, np.ndarray) else factor,
             )
-            for scenario, factor in blend
+            for counterfactual, factor in combination
         ]
-        size = blend[0][0].variables.model.rows.observed.size
+        size = combination[0][0].variables.model.rows.observed.size
         return _Rows(self, function, parts, None if size is None else size[chosen])
 
     @cached_property
@@ -131,12 +133,12 @@ class Averager:
 
     @cached_property
     def _center(self) -> Array:
-        return self.cloud.center
+        return self.cubature.center
 
 
 @dataclass(frozen=True, eq=False)
 class _Rows:
-    """Some rows in memory, under each scenario of a blend."""
+    """Some rows in memory, under each counterfactual of a combination."""
 
     averager: Averager
     function: RowFunction
@@ -174,3 +176,48 @@ class _Rows:
 def _at(predictors: Predictors, theta: Array) -> list[Array]:
     shape = *theta.shape[:-1], predictors.n_rows
     return [np.broadcast_to(each, shape) for each in predictors.at(theta)]
+
+
+@dataclass(frozen=True, eq=False)
+class Cubature:
+    """Weighted parameter vectors.
+
+    For a maximum-likelihood fit they are drawn in towards the estimate by `shrink`, and `restore`
+    spreads an effect's values out again, which is the delta method.
+    """
+
+    points: Array
+    weights: Array
+    shrink: float = 1.0
+
+    @classmethod
+    def of(cls, results: FittedModel) -> Cubature:
+        """The points that stand for a fit."""
+        points, weights = results.fit.posterior.points(_POINTS)
+        if not results.fit.maximum_likelihood:
+            return cls(points[weights > 0], weights[weights > 0])
+        center = weights @ points
+        return cls(center + _DELTA_METHOD * (points - center), weights, _DELTA_METHOD)
+
+    @property
+    def center(self) -> Array:
+        """The mean of the points."""
+        return self.weights @ self.points
+
+    def restore(self, values: Array) -> Array:
+        """The distribution of effects, from their values at the points (on the last axis)."""
+        if self.shrink == 1:
+            return values
+        center = (values @ self.weights)[..., None]
+        return center + (values - center) / self.shrink
+
+
+def describe(values: Array, weights: Array, alpha: float, null: float = 0.0) -> Array:
+    """The `COLUMNS` of one quantity; NaN unless it has a value nearly everywhere."""
+    valid = np.isfinite(values)
+    if weights @ ~valid > OUTSIDE:
+        return np.full(len(COLUMNS), np.nan)
+    drawn = DrawnMarginals(values[valid, None], weights[valid] / weights[valid].sum())
+    quantiles = drawn.quantile(np.array([0.5, alpha / 2, 1 - alpha / 2]))[:, 0]
+    with np.errstate(over="ignore"):
+        return np.r_[drawn.mean, drawn.sd, quantiles, 1 - drawn.cdf(np.array([null]))]

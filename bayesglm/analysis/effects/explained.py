@@ -2,22 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
-from bayesglm.analysis.arguments import check_alpha
-from bayesglm.analysis.effects.averaging import Averager
-from bayesglm.analysis.effects.cloud import describe
-from bayesglm.analysis.effects.scenario import Scenario
-from bayesglm.analysis.effects.variables import Variables
-from bayesglm.analysis.intervals import COLUMNS
+from bayesglm.analysis.effects.averaging import Averager, describe
+from bayesglm.analysis.effects.variables import Counterfactual, Variables
+from bayesglm.analysis.parameters import COLUMNS
+from bayesglm.arguments import check_alpha
 from bayesglm.arrays import Array
 from bayesglm.errors import UndefinedError
-
-if TYPE_CHECKING:
-    from bayesglm.fitting.fit import FittedModel
+from bayesglm.fitting.fit import FittedModel
 
 
 def r2(results: FittedModel, alpha: float = 0.05) -> pd.Series:
@@ -38,7 +32,7 @@ def r2(results: FittedModel, alpha: float = 0.05) -> pd.Series:
     """
     check_alpha(alpha)
     averager = Averager.of(results, by_size=True)
-    fitted = [(Scenario(Variables(results.model), {}), 1.0)]
+    fitted = [(Counterfactual(Variables(results.model), {}), 1.0)]
     # Squares about a typical mean keep their digits, wherever the response's origin is.
     origin = averager.at_center(fitted, averager.means)
 
@@ -52,10 +46,10 @@ def r2(results: FittedModel, alpha: float = 0.05) -> pd.Series:
         return np.stack([noise, (apart**2).sum(axis=0), *apart])
 
     noise, square, *shifts = averager.average(fitted, moments)
-    weights = averager.cloud.weights
+    weights = averager.cubature.weights
     explained = np.maximum(square - np.square(shifts).sum(axis=0), 0)
     with np.errstate(invalid="ignore"):
-        shares = averager.cloud.restore(explained / (explained + noise)).clip(0, 1)
+        shares = averager.cubature.restore(explained / (explained + noise)).clip(0, 1)
     found = describe(shares, weights, alpha)
     if np.isnan(found[0]) or weights @ np.isinf(noise) > 0.5:
         raise UndefinedError(

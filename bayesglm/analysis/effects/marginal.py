@@ -1,50 +1,59 @@
-"""Average marginal effects: slopes for numbers, differences for factors."""
+"""Effects on the mean response, averaged over the fitted rows: slopes, differences and ratios.
+
+This is standardisation, or the g-formula (Robins 1986), at every point of the posterior.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bayesglm.analysis.effects.averaging import Averager, Blend
-from bayesglm.analysis.effects.scenario import Scenario
-from bayesglm.analysis.effects.table import Effect, Effects, by_class
-from bayesglm.analysis.effects.variables import Variables, shown
+from bayesglm.analysis.effects.averaging import Averager, Combination
+from bayesglm.analysis.effects.variables import Counterfactual, Variables, shown
 from bayesglm.arrays import Array
 from bayesglm.errors import InputError, UndefinedError
-
-if TYPE_CHECKING:
-    from bayesglm.fitting.fit import FittedModel
+from bayesglm.fitting.fit import FittedModel
 
 _MOST_LEVELS, _MOST_VARIABLES = 30, 1000
 _STEP = 1e-5
+_MOST_VALUES = 200
 
 
-def get_margeff(
-    results: FittedModel, variables: Any = None, *, at: Mapping[Any, Any] | None = None
-) -> Effects:
-    """The effect of each variable on the mean response, averaged over the fitted rows.
+class Effect(NamedTuple):
+    """One quantity's values at the posterior's points."""
 
-    A number gets the slope per unit. A factor or 0/1 column gets the difference of each level
-    from the reference. A variable moves in every transform, interaction and offset that holds it.
+    kind: str
+    label: str
+    values: Array
 
-    Parameters
-    ----------
-    variables : str or list of str, optional
-        Columns of the data. By default all those in the mean's terms, except for the groups of
-        ``(1 | g)`` and factors of more than 30 levels. The limit is 1,000.
-    at : dict, optional
-        Values at which to hold some variables in every row, such as ``{"age": 40}``.
 
-    Returns
-    -------
-    Effects
-        It prints as a table; `summary_frame(alpha)` gives the numbers.
-    """
+def by_class(results: FittedModel, kind: str, label: str, values: Array) -> list[Effect]:
+    """An effect for each row of `values`, named as the coefficients of classes are."""
+    if len(values) == 1:
+        return [Effect(kind, label, values[0])]
+    pairs = zip(results.model.response.levels or range(len(values)), values, strict=True)
+    return [Effect(kind, f"{level}:{label}", own) for level, own in pairs]
+
+
+class Estimands(NamedTuple):
+    """Some effects, their labels, the weights of the points, what was held, and cautions."""
+
+    effects: list[Effect]
+    labels: pd.Index
+    weights: Array
+    at: Mapping[Any, Any]
+    notes: list[str]
+
+
+def marginal_effects(
+    results: FittedModel, variables: Any, at: Mapping[Any, Any] | None
+) -> Estimands:
+    """The slope or the differences of each variable, as `get_margeff` reports them."""
     known = Variables(results.model)
     if variables is None:
         names = [name for name in known.of_mean if not known.names_groups(name)]
@@ -82,10 +91,11 @@ def get_margeff(
         raise UndefinedError(" ".join(notes))
     if references:
         notes.append(f"Differences are from {', '.join(references)}.")
-    effects = [Effect(each.kind, each.label, averager.cloud.restore(each.values)) for each in found]
+    effects = [
+        Effect(each.kind, each.label, averager.cubature.restore(each.values)) for each in found
+    ]
     index = pd.Index([each.label for each in effects])
-    title = "Average marginal effects"
-    return Effects.of(results, title, effects, index, averager.cloud.weights, margins.at, notes)
+    return Estimands(effects, index, averager.cubature.weights, margins.at, notes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +122,7 @@ class _Margins:
         if name in self.variables.plain:
             places = averager.source.layout.places[: len(self._link_slopes)]
             columns = [place.start + self.variables.plain[name] for place in places]
-            return np.einsum("kcm,mk->cm", self._link_slopes, averager.cloud.points[:, columns])
+            return np.einsum("kcm,mk->cm", self._link_slopes, averager.cubature.points[:, columns])
         if not self.variables.is_cut(name):
             fine, coarse = self._quotient(name, _STEP), self._quotient(name, 8 * _STEP)
             values = averager.average(fine, averager.means)
@@ -126,7 +136,7 @@ class _Margins:
             f"two of its values with contrast({name!r}, [a, b])."
         )
 
-    def _quotient(self, name: Any, step: float) -> Blend:
+    def _quotient(self, name: Any, step: float) -> Combination:
         """A difference quotient that keeps within the data's range, where every term is defined."""
         seen = self.variables.column(name).to_numpy()
         x = np.full(len(seen), self.at[name], float) if name in self.at else seen
@@ -149,8 +159,66 @@ class _Margins:
             each = [averager.slopes(averager.means, eta, size, k) for k in range(count)]
             return np.concatenate(each)
 
-        found = averager.average([(Scenario(self.variables, self.at), 1.0)], slopes)
+        found = averager.average([(Counterfactual(self.variables, self.at), 1.0)], slopes)
         return found.reshape(count, -1, found.shape[-1])
 
-    def _with(self, name: Any, value: Any) -> Scenario:
-        return Scenario(self.variables, {**self.at, name: value})
+    def _with(self, name: Any, value: Any) -> Counterfactual:
+        return Counterfactual(self.variables, {**self.at, name: value})
+
+
+def contrasts(
+    results: FittedModel, variable: Any, values: Any, at: Mapping[Any, Any] | None
+) -> Estimands:
+    """The mean response with a variable at each of some values, and their comparisons."""
+    known = Variables(results.model)
+    known.require(variable)
+    held = known.held(at)
+    if variable in held:
+        raise InputError(f"{variable!r} cannot be both compared and held. Remove it from at=.")
+    averager = Averager.of(results, by_size=results.model.family.discrete)
+    chosen = _values(known, averager, variable, values)
+    means = {
+        shown(value): averager.average(
+            [(Counterfactual(known, {**held, variable: value}), 1.0)], averager.means
+        )
+        for value in chosen
+    }
+    restore = averager.cubature.restore
+    (reference, base), *others = means.items()
+    rows = [("mean", label, restore(mean)) for label, mean in means.items()]
+    rows += [("difference", f"{label} vs {reference}", restore(x - base)) for label, x in others]
+    notes = []
+    if results.model.family.support[0] < 0 and any(
+        (x <= 0).any() for _, _, x in rows[: len(means)]
+    ):
+        notes.append("There are no ratios, because a mean may be zero or negative.")
+    else:
+        with np.errstate(all="ignore"):
+            for label, mean in others:
+                ratio = np.exp(restore(np.log(mean / base)))
+                rows.append(("ratio", f"{label} vs {reference}", ratio))
+    effects = [each for row in rows for each in by_class(results, *row)]
+    pairs = [(each.kind, each.label) for each in effects]
+    index = pd.MultiIndex.from_tuples(pairs, names=["kind", str(variable)])
+    return Estimands(effects, index, averager.cubature.weights, held, notes)
+
+
+def _values(known: Variables, averager: Averager, name: Any, values: Any) -> list[Any]:
+    if values is None:
+        values = known.levels(name)
+    if values is None:
+        column = known.column(name).to_numpy()
+        values = np.quantile(column, [0.25, 0.75], weights=averager.counts, method="inverted_cdf")
+        if values[0] == values[1]:
+            raise InputError(
+                f"Both quartiles of {name!r} are {values[0]:g}. Say which values to compare, as in "
+                f"contrast({name!r}, [{column.min():g}, {column.max():g}])."
+            )
+    several = isinstance(values, Iterable) and not isinstance(values, str | set | Mapping)
+    chosen = list(values) if several else [values]
+    if not 2 <= len(chosen) <= _MOST_VALUES or len(set(map(shown, chosen))) < len(chosen):
+        raise InputError(
+            f"values must be a list of 2 to {_MOST_VALUES} different values of {name!r}, with the "
+            f"reference first; got {values if len(chosen) < 6 else len(chosen)!r}."
+        )
+    return [known.checked(name, value) for value in chosen]

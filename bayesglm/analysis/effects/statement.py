@@ -8,18 +8,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
 import numpy as np
 
-from bayesglm.analysis.arguments import positions_of
+from bayesglm.arguments import positions_of
 from bayesglm.arrays import Array
 from bayesglm.data.design.matrix import Dense
 from bayesglm.errors import InputError, UndefinedError
 from bayesglm.fitting.estimates import Estimates
-
-if TYPE_CHECKING:
-    from bayesglm.fitting.fit import FittedModel
+from bayesglm.fitting.fit import FittedModel
 
 _LONGEST = 2000
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
@@ -44,7 +42,7 @@ def prob(results: FittedModel, statement: str) -> float:
     """
     if not isinstance(statement, str) or len(statement) > _LONGEST:
         raise InputError(f"A statement is text of at most {_LONGEST:,} characters. {_HINT}")
-    if results.estimates.maximum_likelihood:
+    if results.fit.maximum_likelihood:
         raise UndefinedError(
             'A fit by method="mle" has no posterior to give a probability. Use method="auto".'
         )
@@ -104,7 +102,7 @@ class _Reading:
             if exact is not None:
                 return exact
         holds = self._holds(node)
-        return float(np.clip(self._cloud[1] @ holds, 0, 1))
+        return float(np.clip(self._cubature[1] @ holds, 0, 1))
 
     def refuse(self, why: str) -> NoReturn:
         raise InputError(f"The statement {self.statement!r} {why}. {_HINT}") from None
@@ -136,7 +134,7 @@ class _Reading:
 
     def _above(self, form: Array, strict: bool) -> Array:
         used = np.flatnonzero(form[:-1])
-        value = self._cloud[0][:, used] @ form[used] + form[-1]
+        value = self._cubature[0][:, used] @ form[used] + form[-1]
         return value > 0 if strict else value >= 0
 
     def _inequalities(self, node: ast.Compare) -> list[tuple[Array, bool]]:
@@ -174,7 +172,7 @@ class _Reading:
         self.refuse("is not linear in the parameters; for other functions, use sample()")
 
     @cached_property
-    def _cloud(self) -> tuple[Array, Array]:
+    def _cubature(self) -> tuple[Array, Array]:
         count = 2**14 if len(self.estimates.names) < 500 else 2**12
         points, weights = self.estimates.fit.posterior.points(count)
         return self.estimates.at(points), weights

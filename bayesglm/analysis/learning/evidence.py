@@ -5,22 +5,22 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from bayesglm.analysis.arguments import positions_of
+from bayesglm.analysis.diagnostics import evidence_of
+from bayesglm.arguments import positions_of
 from bayesglm.arrays import Array
 from bayesglm.errors import FitError, InputError, UndefinedError
 from bayesglm.families import Extra
+from bayesglm.fitting.estimates import Estimates
+from bayesglm.fitting.fit import FittedModel
+from bayesglm.fitting.spec import ModelSpec
 from bayesglm.inference import ladder
 from bayesglm.inference.hyper.conditioning import given
 from bayesglm.inference.problem import Problem
 from bayesglm.priors.joint import PriorPart
-
-if TYPE_CHECKING:
-    from bayesglm.fitting.fit import FittedModel
-    from bayesglm.fitting.spec import ModelSpec
 
 _POINTS = 25
 _DROP_NATS = 10.0
@@ -28,7 +28,7 @@ _STEPS = np.array([0.03, 0.1, 0.3, 0.75, 1.5, 2.5, 3.5, 4.6])
 
 
 @dataclass(frozen=True, eq=False)
-class Dial:
+class Hyperparameter:
     """A hyperparameter that can be held at any value t of an unbounded scale.
 
     Attributes
@@ -76,37 +76,37 @@ class Dial:
                     break
         while len(found) < _POINTS:
             known = np.sort(list(found))
-            heights = np.array([found[t][0] for t in known])
-            drops = np.fmin(np.nanmax(heights) - heights, _DROP_NATS) / _DROP_NATS
+            log_evidence = np.array([found[t][0] for t in known])
+            drops = np.fmin(np.nanmax(log_evidence) - log_evidence, _DROP_NATS) / _DROP_NATS
             widest = np.hypot(np.diff(known) / np.ptp(known), np.diff(drops) / 2).argmax()
             middle = known[widest : widest + 2].mean()
             found[middle] = self.evidence(middle)
         known = np.sort(list(found))
-        heights, sound = np.array([found[t] for t in known]).T
-        return known, heights, sound.astype(bool)
+        log_evidence, sound = np.array([found[t] for t in known]).T
+        return known, log_evidence, sound.astype(bool)
 
 
-def choose_dial(results: FittedModel, name: str | None) -> Dial:
+def choose_hyperparameter(results: FittedModel, name: str | None) -> Hyperparameter:
     """The named hyperparameter, or else the one that the evidence is most often asked about."""
-    results.log_marginal_likelihood  # noqa: B018 (it says why, where there is none)
+    evidence_of(results.estimates)  # it says why, where there is none
     model = results.model
     free = list(_free(results))
-    of_prior = [dial for dial, own in free if own]
-    extras = [dial for dial, own in free if not own] + list(_fixed_extras(model))
-    learned = [dial for dial in extras if dial.status == "learned"]
-    dials: dict[str, Dial] = {}
-    for dial in (*of_prior, *learned, *_fixed_scale(model), *extras):
-        dials.setdefault(dial.name, dial)
-    if not dials:
+    of_prior = [hyper for hyper, own in free if own]
+    extras = [hyper for hyper, own in free if not own] + list(_fixed_extras(model))
+    learned = [hyper for hyper in extras if hyper.status == "learned"]
+    hypers: dict[str, Hyperparameter] = {}
+    for hyper in (*of_prior, *learned, *_fixed_scale(model), *extras):
+        hypers.setdefault(hyper.name, hyper)
+    if not hypers:
         raise UndefinedError(
             "The model has no prior scale and no extra parameter to plot the evidence against."
         )
     if name is not None and not isinstance(name, str):
-        raise InputError(f"name must be one of {', '.join(dials)}; got {name!r}.")
-    return list(dials.values())[0 if name is None else positions_of(name, list(dials))[0]]
+        raise InputError(f"name must be one of {', '.join(hypers)}; got {name!r}.")
+    return list(hypers.values())[0 if name is None else positions_of(name, list(hypers))[0]]
 
 
-def _free(results: FittedModel) -> Iterator[tuple[Dial, bool]]:
+def _free(results: FittedModel) -> Iterator[tuple[Hyperparameter, bool]]:
     """The reported hyperparameters, each with whether it is the prior's own."""
     model, posterior = results.model, results.fit.posterior
     for group in model.parameters:
@@ -124,8 +124,16 @@ def _free(results: FittedModel) -> Iterator[tuple[Dial, bool]]:
             held = partial(_held, model.problem, position)
             natural = group.transform or np.asarray
             # A location is in the units of the coefficients that share it.
-            unit = 1.0 if group.transform else float(results.params.std() + results.bse.mean())
-            yield Dial(name, name, status, float(value), natural, held, unit), group.kind == "hyper"
+            unit = 1.0 if group.transform else _spread(results.estimates)
+            yield (
+                Hyperparameter(name, name, status, float(value), natural, held, unit),
+                group.kind == "hyper",
+            )
+
+
+def _spread(estimates: Estimates) -> float:
+    own = estimates.coefficients
+    return float(np.nanstd(estimates.mean[own]) + np.nanmean(estimates.sd[own]))
 
 
 def _held(problem: Problem, position: int, t: float) -> Problem:
@@ -134,7 +142,7 @@ def _held(problem: Problem, position: int, t: float) -> Problem:
     return given(problem, np.array([position]), theta)
 
 
-def _fixed_extras(model: ModelSpec) -> Iterator[Dial]:
+def _fixed_extras(model: ModelSpec) -> Iterator[Hyperparameter]:
     def problem(extra: Extra, t: float) -> Problem:
         family = model.family.replace(**{extra.name: float(extra.natural(t))})
         return replace(model.problem, family=family)
@@ -142,10 +150,12 @@ def _fixed_extras(model: ModelSpec) -> Iterator[Dial]:
     for extra in model.family.extras:
         if extra.fixed is not None:
             at = float(extra.unconstrained(extra.fixed))
-            yield Dial(extra.name, extra.name, "fixed", at, extra.natural, partial(problem, extra))
+            yield Hyperparameter(
+                extra.name, extra.name, "fixed", at, extra.natural, partial(problem, extra)
+            )
 
 
-def _fixed_scale(model: ModelSpec) -> Iterator[Dial]:
+def _fixed_scale(model: ModelSpec) -> Iterator[Hyperparameter]:
     """The scale of the slopes' fixed priors or, if they differ in it, a factor on them all."""
     mean, prior = model.coefficients[0], model.prior.joint
     columns = [at for at in range(mean.width) if at != mean.columns.intercept]
@@ -174,4 +184,4 @@ def _fixed_scale(model: ModelSpec) -> Iterator[Dial]:
         return replace(model.problem, prior=replace(prior, parts=tuple(parts)))
 
     label = "prior_scale" if shared else "factor on the scales of the slopes' priors"
-    yield Dial("prior_scale", label, "fixed", at, np.exp, problem)
+    yield Hyperparameter("prior_scale", label, "fixed", at, np.exp, problem)

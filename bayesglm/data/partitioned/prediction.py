@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
@@ -14,13 +14,9 @@ from bayesglm.data.partitioned.census import Needs
 from bayesglm.data.partitioned.partitions import call, pack
 from bayesglm.data.partitioned.table import PartitionedTable, require_names
 
-if TYPE_CHECKING:
-    from bayesglm.model import GLM
 
-
-def lazy_rows(model: GLM, new: Any, given: Mapping[str, Any]) -> Any:
+def lazy_rows(table: Any, new: Any, given: Mapping[str, Any]) -> Any:
     """The Dask DataFrame that a prediction is for; None if it is for rows in memory."""
-    table: Any = model.table
     if new is None and isinstance(table, PartitionedTable):
         frame = table.partitions.frame
         new = frame.map_partitions(partial(_complete, table.read.needs), meta=frame._meta)

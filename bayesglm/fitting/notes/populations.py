@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesglm.analysis.groups import pooled_terms
+from bayesglm.fitting.pooled import pooled_terms
 from bayesglm.posterior.base import Posterior
 
 if TYPE_CHECKING:

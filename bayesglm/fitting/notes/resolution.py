@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from bayesglm.analysis.groups import degrees_of_freedom, pooled_terms
+from bayesglm.fitting.pooled import degrees_of_freedom, pooled_terms
 from bayesglm.posterior.base import Posterior
 
 if TYPE_CHECKING:

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesglm.analysis.arguments import check_choice, generator
-from bayesglm.analysis.checks.sample import choose_rows, is_binary
-from bayesglm.analysis.forecast import Source
+from bayesglm.analysis.checks.replicates import choose_rows, is_binary
 from bayesglm.analysis.means import expected_means
-from bayesglm.analysis.plugin import mode_theta
+from bayesglm.analysis.plugin import mode
+from bayesglm.analysis.predictive import PredictiveModel
+from bayesglm.arguments import check_choice, generator
 from bayesglm.arrays import Array
 from bayesglm.errors import InputError, UndefinedError
+from bayesglm.fitting.fit import FittedModel
 from bayesglm.report.plots import style
 from bayesglm.report.plots.fit import posterior_draws
 from bayesglm.report.plots.variables import Column, Variables
@@ -21,8 +22,6 @@ from bayesglm.report.plots.variables import Column, Variables
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-    from bayesglm.fitting.fit import FittedModel
 
 _GRID = 56
 _MOST_POINTS = 1500
@@ -84,7 +83,7 @@ def plot_decision_boundary(
     rows = variables.rows({c.name: m.ravel() for c, m in zip(columns, mesh, strict=True)}, held)
     theta = posterior_draws(results, draws, rng)
 
-    source = Source(model.family, model.layout, results.fit.posterior)
+    source = PredictiveModel(model.family, model.layout, results.fit.posterior)
 
     def chances(point: Array | None) -> Array:
         """Each class's probability at a parameter vector, or for None over the posterior."""
@@ -94,7 +93,7 @@ def plot_decision_boundary(
             found = source.over(rows, lambda each: model.family.mean(each.predictors.at(point)))
         return np.reshape(found if found.ndim == 2 else [1 - found, found], (-1, _GRID, _GRID))
 
-    maps = [chances(mode_theta(results.estimates) if each == "plugin" else None) for each in kinds]
+    maps = [chances(mode(results).theta if each == "plugin" else None) for each in kinds]
     size = (4.0, 3.9) if len(kinds) > 1 else (5.2, 4.4)
     figure, axes = style.panels(len(kinds), 2 if len(kinds) > 1 else 1, size, ax, fig)
     shown, codes = choose_rows(model, _MOST_POINTS, rng), model.response.y

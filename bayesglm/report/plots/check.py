@@ -8,22 +8,27 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesglm.analysis.arguments import check_alpha, check_choice, generator
 from bayesglm.analysis.checks.predictive import PredictiveCheck, check
-from bayesglm.analysis.checks.replicates import MAX_ROWS, Batch, lost_note, replicate
-from bayesglm.analysis.checks.sample import Sample, is_binary
+from bayesglm.analysis.checks.replicates import (
+    MAX_ROWS,
+    Replicates,
+    Subsample,
+    is_binary,
+    lost_note,
+    replicate,
+)
 from bayesglm.analysis.checks.statistics import membership, outcomes, probability_bins
+from bayesglm.arguments import check_alpha, check_choice, generator
 from bayesglm.arrays import Array
 from bayesglm.errors import InputError
-from bayesglm.report.digits import percent, probability
+from bayesglm.fitting.fit import FittedModel
+from bayesglm.fitting.spec import ModelSpec
 from bayesglm.report.plots import style
+from bayesglm.text import percent, probability
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-    from bayesglm.fitting.fit import FittedModel
-    from bayesglm.fitting.spec import ModelSpec
 
 _MOST_BARS = 30
 _MOST_PANELS = 24
@@ -75,10 +80,10 @@ def plot_check(
         found = check(results, statistics, alpha=alpha, draws=draws, max_rows=max_rows, seed=seed)
         figure, axes = _panels(len(found.table), (2.6, 2.0), ax, fig)
         _statistics(axes, found, labels)
-        style.caption(axes, [Sample.of(results, max_rows, generator(0)).note])
+        style.caption(axes, [Subsample.of(results, max_rows, generator(0)).note])
         return figure
     kind, rng = kinds[0] if kind == "auto" else kind, generator(seed)
-    sample = Sample.of(results, max_rows, rng)
+    sample = Subsample.of(results, max_rows, rng)
     batches = replicate(sample, draws, rng)
     name = style.label(model.response.name, labels)
     if kind == "calibration":
@@ -120,7 +125,10 @@ def _panels(
 
 
 def _compare(
-    measure: Callable[[Array], Array], sample: Sample, batches: Iterator[Batch], alpha: float
+    measure: Callable[[Array], Array],
+    sample: Subsample,
+    batches: Iterator[Replicates],
+    alpha: float,
 ) -> tuple[Array, Array, int]:
     """A measure of the data; its mean and limits in the simulations; and their number."""
     simulated = np.concatenate([measure(batch.y) for batch in batches])
@@ -145,7 +153,9 @@ def _bars(ax: Axes, x: Array, width: float, observed: Array, expected: Array, al
     style.legend([ax], [(bars[0], "observed"), ((ranges, means), simulated)])
 
 
-def _rootogram(ax: Axes, sample: Sample, batches: Iterator[Batch], alpha: float) -> tuple[int, str]:
+def _rootogram(
+    ax: Axes, sample: Subsample, batches: Iterator[Replicates], alpha: float
+) -> tuple[int, str]:
     low, high = np.quantile(sample.y, [0.005, 0.98], method="lower").astype(int)
     low = low if low > (high - low) / 2 else 0
     width = math.ceil((high - low + 1) / _MOST_BARS)
@@ -169,7 +179,9 @@ def _rootogram(ax: Axes, sample: Sample, batches: Iterator[Batch], alpha: float)
     return kept, f"The last bar pools all counts of {cuts[-1]:,} or more."
 
 
-def _histogram(ax: Axes, sample: Sample, batches: Iterator[Batch], alpha: float) -> tuple[int, str]:
+def _histogram(
+    ax: Axes, sample: Subsample, batches: Iterator[Replicates], alpha: float
+) -> tuple[int, str]:
     if trials := _few_trials(sample):
         x = np.arange(trials + 1) / trials
         observed, expected, kept = _compare(_counter((x[1:] + x[:-1]) / 2), sample, batches, alpha)
@@ -199,7 +211,7 @@ def _histogram(ax: Axes, sample: Sample, batches: Iterator[Batch], alpha: float)
     return kept, f"Shaded columns pool {' and '.join(pooled)}." if pooled else ""
 
 
-def _few_trials(sample: Sample) -> int:
+def _few_trials(sample: Subsample) -> int:
     """The number of trials, if all rows share one and each outcome can have a bar; or else 0."""
     model = sample.results.model
     size = model.rows.observed.size
@@ -209,7 +221,12 @@ def _few_trials(sample: Sample) -> int:
 
 
 def _calibration(
-    axes: list[Axes], sample: Sample, bins: Array, batches: Iterator[Batch], alpha: float, name: str
+    axes: list[Axes],
+    sample: Subsample,
+    bins: Array,
+    batches: Iterator[Replicates],
+    alpha: float,
+    name: str,
 ) -> tuple[int, str]:
     averages = [inside / inside.sum(axis=0) for inside in map(membership, bins)]
 

@@ -8,18 +8,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesglm.analysis.arguments import check_alpha, display_names, positions_of
-from bayesglm.analysis.groups import is_pooled, pooled_terms
+from bayesglm.arguments import check_alpha, display_names, positions_of
 from bayesglm.arrays import Array
 from bayesglm.errors import InputError
-from bayesglm.report.digits import percent
+from bayesglm.fitting.fit import FittedModel
+from bayesglm.fitting.pooled import is_pooled, pooled_terms
 from bayesglm.report.plots import style
+from bayesglm.text import percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-    from bayesglm.fitting.fit import FittedModel
 
 _ROWS_PER_PANEL = 70
 _MOST_ROWS = 300

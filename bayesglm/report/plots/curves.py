@@ -5,23 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesglm.analysis.forecast import Forecast, Source
 from bayesglm.analysis.means import expected_means, mean_limits
 from bayesglm.analysis.plugin import PointMass
-from bayesglm.analysis.predictive import response_limits
+from bayesglm.analysis.predictive import Predictive, PredictiveModel
+from bayesglm.analysis.responses import response_limits
 from bayesglm.arrays import Array
 from bayesglm.data.design.rows import Rows
 from bayesglm.errors import UndefinedError
+from bayesglm.fitting.fit import FittedModel
+from bayesglm.fitting.spec import ModelSpec
 from bayesglm.posterior.base import Posterior
 from bayesglm.posterior.draws import Draws
-
-if TYPE_CHECKING:
-    from bayesglm.fitting.fit import FittedModel
-    from bayesglm.fitting.spec import ModelSpec
 
 _BAND_DRAWS = 2000
 # An error of this share of a band's width cannot be seen.
@@ -61,23 +58,23 @@ def curves(
     `evenly` says that the rows are even steps along a number.
     """
     model, posterior = results.model, results.fit.posterior
-    source = Source(model.family, model.layout, posterior)
-    point = PointMass(posterior.mean) if results.estimates.maximum_likelihood else posterior
-    mean = Source(model.family, model.layout, point).over(rows, expected_means)
-    limits = source.over(rows, lambda forecast: mean_limits(forecast, alpha))
+    source = PredictiveModel(model.family, model.layout, posterior)
+    point = PointMass(posterior.mean) if results.fit.maximum_likelihood else posterior
+    mean = PredictiveModel(model.family, model.layout, point).over(rows, expected_means)
+    limits = source.over(rows, lambda predictive: mean_limits(predictive, alpha))
     draws = np.empty((*mean.shape[:-1], 0, rows.n_rows))
     if len(theta):
-        draws = source.over(rows, lambda forecast: model.family.mean(forecast.at(theta)))
+        draws = source.over(rows, lambda predictive: model.family.mean(predictive.at(theta)))
     if model.family.has_classes and mean.ndim == 2:
         return [Curve(mean[at], limits[:, at], None, draws[at]) for at in range(len(mean))]
 
-    thinned = Source(model.family, model.layout, _thinned(posterior))
+    thinned = PredictiveModel(model.family, model.layout, _thinned(posterior))
 
     def reach(at: Array) -> Array:
         """How far the limits of a new response are from the mean, in some of the rows."""
-        forecast = Forecast(thinned, rows.take(at))
+        predictive = Predictive(thinned, rows.take(at))
         with np.errstate(all="ignore"):
-            return response_limits(forecast, alpha, mean[at], limits[:, at]) - mean[at]
+            return response_limits(predictive, alpha, mean[at], limits[:, at]) - mean[at]
 
     offset = rows.observed.offset
     unit = np.exp(offset) if offset is not None and is_rate(model) else 1.0

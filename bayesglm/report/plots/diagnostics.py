@@ -9,23 +9,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import special
 
-from bayesglm.analysis.arguments import check_alpha, generator
-from bayesglm.analysis.checks.sample import Sample, is_binary
-from bayesglm.analysis.forecast import Forecast
+from bayesglm.analysis.checks.replicates import Subsample, is_binary
 from bayesglm.analysis.plugin import reported_theta
+from bayesglm.analysis.predictive import Predictive
 from bayesglm.analysis.residuals import cdf_step, normal_scores
+from bayesglm.arguments import check_alpha, generator
 from bayesglm.arrays import Array
 from bayesglm.errors import InputError
-from bayesglm.report.digits import percent
+from bayesglm.fitting.fit import FittedModel
+from bayesglm.fitting.spec import ModelSpec
 from bayesglm.report.plots import style
 from bayesglm.report.plots.variables import Column, Variables
+from bayesglm.text import percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-    from bayesglm.fitting.fit import FittedModel
-    from bayesglm.fitting.spec import ModelSpec
 
 _DEFAULT_PREDICTORS, _MOST_PANELS = 4, 24
 _MOST_POINTS = 2000
@@ -80,7 +79,7 @@ def plot_diagnostics(
     if not 0 < len(names) <= _MOST_PANELS:
         raise InputError(f"Name from 1 to {_MOST_PANELS} panels; got {len(names)}.")
     columns = {name: variables.column(name) for name in names if name not in ("qq", "fitted")}
-    sample = Sample.of(results, max_rows, rng)
+    sample = Subsample.of(results, max_rows, rng)
     residuals, fitted = quantile_residuals(sample, rng)
     across = 2 if len(names) == 4 else math.ceil(len(names) / math.ceil(len(names) / 3))
     size = (4.8, 3.8) if len(names) == 1 else (3.2, 2.8)
@@ -115,12 +114,12 @@ def _fitted_label(model: ModelSpec) -> str:
     return "Fitted probability" if model.family.has_classes or is_binary(model) else "Fitted mean"
 
 
-def quantile_residuals(sample: Sample, rng: np.random.Generator) -> tuple[Array, Array]:
+def quantile_residuals(sample: Subsample, rng: np.random.Generator) -> tuple[Array, Array]:
     """Each observation's residual and mean at the reported values. Classes count as ordered."""
     theta, family = reported_theta(sample.results.estimates), sample.results.model.family
 
-    def jump(forecast: Forecast) -> Array:
-        eta, y, size = forecast.predictors.at(theta), forecast.y, forecast.size
+    def jump(predictive: Predictive) -> Array:
+        eta, y, size = predictive.predictors.at(theta), predictive.y, predictive.size
         mean = family.mean(eta)
         if sample.results.model.family.has_classes:
             codes = np.arange(len(mean))[:, None]

@@ -9,21 +9,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesglm.analysis.arguments import check_alpha, generator
-from bayesglm.analysis.checks.sample import is_binary
+from bayesglm.analysis.checks.replicates import is_binary
+from bayesglm.arguments import check_alpha, generator
 from bayesglm.arrays import Array
 from bayesglm.errors import InputError
-from bayesglm.report.digits import percent
+from bayesglm.fitting.fit import FittedModel
+from bayesglm.fitting.spec import ModelSpec
 from bayesglm.report.plots import style
 from bayesglm.report.plots.curves import Curve, binned, curves, is_rate, responses
 from bayesglm.report.plots.variables import Column, Variables, shown
+from bayesglm.text import percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-    from bayesglm.fitting.fit import FittedModel
-    from bayesglm.fitting.spec import ModelSpec
 
 _GRID = 150
 _MOST_POINTS = 3000
@@ -289,7 +288,7 @@ def _band_entries(
     from matplotlib.patches import Patch
 
     colour, level = style.BLUE if series == 1 else style.GREY, percent(1 - alpha)
-    kind = "confidence" if results.estimates.maximum_likelihood else "credible"
+    kind = "confidence" if results.fit.maximum_likelihood else "credible"
     band = Line2D([], [], color=colour, lw=2.2) if bars else Patch(fc=colour, alpha=0.33)
     entries: list[tuple[Any, str]] = [(band, f"{level} {kind}")]
     if new:

@@ -7,18 +7,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesglm.analysis.arguments import check_probability, display_names, generator, positions_of
 from bayesglm.analysis.checks.sensitivity import PRUNED
+from bayesglm.arguments import check_probability, display_names, generator, positions_of
 from bayesglm.arrays import Array
 from bayesglm.errors import InputError, UndefinedError
-from bayesglm.report.digits import percent, probability
+from bayesglm.fitting.fit import FittedModel
 from bayesglm.report.plots import style
+from bayesglm.text import percent, probability
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-    from bayesglm.fitting.fit import FittedModel
 
 _BATCHES, _BATCH = 20, 2000
 _CELLS = 128

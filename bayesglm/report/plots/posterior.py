@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import special
 
-from bayesglm.analysis.arguments import check_alpha, display_names, positions_of
 from bayesglm.analysis.checks.sensitivity import PRUNED
-from bayesglm.analysis.groups import is_pooled
+from bayesglm.analysis.parameters import inclusion_probabilities
+from bayesglm.arguments import check_alpha, display_names, positions_of
 from bayesglm.arrays import Array
 from bayesglm.errors import InputError
-from bayesglm.report.digits import percent, probability
+from bayesglm.fitting.fit import FittedModel
+from bayesglm.fitting.pooled import is_pooled
 from bayesglm.report.plots import style
+from bayesglm.text import percent, probability
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-    from bayesglm.fitting.fit import FittedModel
 
 _DEFAULT_PANELS = 24
 _MOST_PANELS = 60
@@ -111,9 +111,9 @@ def plot_posterior(
 
 def _spikes(results: FittedModel) -> dict[str, float]:
     """The probability that each coefficient with a spike is exactly zero."""
-    if results.estimates.maximum_likelihood or not len(results.model.prior.joint.switches):
+    if results.fit.maximum_likelihood or not len(results.model.prior.joint.switches):
         return {}
-    return dict(1 - results.inclusion_probabilities)
+    return dict(1 - inclusion_probabilities(results))
 
 
 def _slab_quantiles(results: FittedModel, position: int, zero: float) -> Array:

@@ -6,17 +6,16 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from bayesglm.analysis.arguments import display_names, positions_of
 from bayesglm.analysis.checks.sensitivity import NOTABLE, Sensitivity, prior_sensitivity
+from bayesglm.arguments import display_names, positions_of
 from bayesglm.errors import InputError
-from bayesglm.report.digits import percent
+from bayesglm.fitting.fit import FittedModel
 from bayesglm.report.plots import style
+from bayesglm.text import percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-    from bayesglm.fitting.fit import FittedModel
 
 _DEFAULT_PANELS, _MOST_PANELS = 11, 24
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from bayesglm.errors import InputError
-from bayesglm.report.text import one_line, wrap
+from bayesglm.text import one_line, wrap
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist

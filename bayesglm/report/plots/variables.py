@@ -5,22 +5,20 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesglm.analysis.checks.sample import choose_rows
+from bayesglm.analysis.checks.replicates import choose_rows
 from bayesglm.analysis.effects.variables import Variables as EffectVariables
 from bayesglm.arrays import Array
 from bayesglm.data.design.rows import Rows
 from bayesglm.data.formula.complete import Argument
 from bayesglm.errors import InputError
+from bayesglm.fitting.spec import ModelSpec
 from bayesglm.phrases import listing
 from bayesglm.report.plots import style
-
-if TYPE_CHECKING:
-    from bayesglm.fitting.spec import ModelSpec
 
 # Typical values come from at most this many rows.
 _ENOUGH = 50_000

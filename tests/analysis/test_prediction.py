@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, special, stats
 
 import bayesglm as bg
-from bayesglm.analysis import forecast
+from bayesglm.analysis import predictive
 from bayesglm.data.design.predictors import Layout
 from bayesglm.errors import AccuracyWarning, InputError
 from bayesglm.inference.fit import Check, Fit
@@ -161,7 +161,7 @@ def test_a_row_gives_the_same_alone_in_a_batch_or_in_pieces(data, formula, famil
     assert batch.index.equals(new.index)
     assert batch.isna().all(axis=1).tolist() == [False, True, False, False]
     assert_allclose(pd.concat(everything(new[at : at + 1]) for at in range(4)), batch, rtol=1e-7)
-    monkeypatch.setattr(forecast, "_BUDGET", 1)
+    monkeypatch.setattr(predictive, "_BUDGET", 1)
     assert_allclose(everything(new), batch, rtol=1e-7)
 
 

@@ -9,8 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bayesglm as bg
-from bayesglm.report.digits import to_spread
-from bayesglm.report.text import columns, wrap
+from bayesglm.text import columns, to_spread, wrap
 
 AWKWARD = {"Intercept": "=SUM(A1)", "x": r"<b>a|b</b> $5 & 10% _c_ {\d}", "z": "[two]\nlines"}
 

@@ -1,24 +1,103 @@
-"""Read and check the arguments of `laplace_approximation`."""
+"""From any log density to its posterior: read the arguments, then fit."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 
-from bayesglm.analysis.arguments import positions_of
+from bayesglm.arguments import positions_of
 from bayesglm.arrays import Array
-from bayesglm.errors import InputError
+from bayesglm.errors import AccuracyWarning, FitError, InputError, warn
+from bayesglm.inference import ladder
+from bayesglm.inference.fit import Fit
 from bayesglm.objective.bounds import Bounds
 from bayesglm.objective.curvature import Form
-from bayesglm.objective.density import Function
+from bayesglm.objective.density import Density, Function
+from bayesglm.objective.routes import Request
+from bayesglm.objective.search import check_derivatives
 from bayesglm.posterior.large import MOST_FOR_FULL_MATRIX
 
 
-def read_starts(start: Any, names: Sequence[str] | None) -> tuple[Array, tuple[str, ...]]:
+@dataclass(frozen=True, eq=False, repr=False)
+class FittedDensity:
+    """The posterior of a log density. `ObjectiveResults` is its face, and describes the fields."""
+
+    names: tuple[str, ...]
+    bounds: Bounds
+    fit: Fit
+    centers: Array
+    weights: Array
+    highest: Array | None
+    notes: tuple[str, ...]
+
+
+def fit_density(
+    log_density: Function,
+    start: Any,
+    gradient: Function | None,
+    hessian: Function | str | None,
+    bounds: Any,
+    names: Sequence[str] | None,
+    curvature: Function | None,
+    blocks: Sequence[Any] | None,
+    prior_precision: Any,
+    *,
+    method: str,
+    seed: int,
+    draws: int | None,
+    progress: bool | None,
+) -> FittedDensity:
+    """The work of `laplace_approximation`, whose arguments these are."""
+    exact = hessian if callable(hessian) else None
+    structure: Any = "full" if hessian is None or exact else hessian
+    ladder.check_options(method, seed, draws, structure)
+    _check_functions(log_density, gradient, exact, curvature, method)
+    starts, names = _read_starts(start, names)
+    limits = _read_bounds(bounds, starts, names)
+    form = _read_form(structure, blocks, curvature, limits, names)
+    precision = _read_precision(prior_precision, len(names))
+    density = Density(log_density, gradient, exact, limits, precision, np.ones(len(names)))
+    rng = np.random.default_rng(seed)
+    request = Request(density, limits.unconstrained(starts), names, method, draws, rng)
+    with ladder.working(progress):
+        for given, u in zip(starts, request.starts, strict=True):
+            if density.value(u) == -np.inf:
+                shown = np.array2string(given, threshold=8)
+                raise FitError(
+                    f"log_density is not finite at the start, {shown}. Start where the density is "
+                    "positive, and state any limits in bounds=."
+                )
+        check_derivatives(density, request.starts[0])
+        own = form.name == "full" and curvature is None
+        found = request.full() if own else request.in_form(form)
+        highest = request.highest_point(found.modes)
+    if not found.fit.check.passed:
+        warn(found.fit.check.verdict, AccuracyWarning)
+    weights = softmax(found.log_masses)
+    return FittedDensity(names, limits, found.fit, found.modes, weights, highest, found.notes)
+
+
+def _check_functions(
+    log_density: Any, gradient: Any, hessian: Any, curvature: Any, method: str
+) -> None:
+    optional = (each is None or callable(each) for each in (gradient, curvature))
+    if not (callable(log_density) and all(optional)):
+        raise InputError("log_density, gradient and curvature must be functions of a vector.")
+    if hessian and curvature:
+        raise InputError("curvature stands in for the function hessian; give only one of them.")
+    refused = ("conjugate", "mle", *(("corrected_laplace", "variational") if curvature else ()))
+    if method in refused:
+        what = "a given curvature" if method in refused[2:] else "a general log density"
+        raise InputError(f"method={method!r} does not apply to {what}. Use method='auto'.")
+
+
+def _read_starts(start: Any, names: Sequence[str] | None) -> tuple[Array, tuple[str, ...]]:
     """One starting point per row, and the parameters' names."""
     if isinstance(start, Mapping | pd.Series):
         start = [dict(start)]
@@ -43,7 +122,7 @@ def read_starts(start: Any, names: Sequence[str] | None) -> tuple[Array, tuple[s
     return starts, found
 
 
-def read_bounds(bounds: Any, starts: Array, names: Sequence[str]) -> Bounds:
+def _read_bounds(bounds: Any, starts: Array, names: Sequence[str]) -> Bounds:
     """From a (low, high) pair for each parameter, or for those that a dict names."""
     pairs = [None] * len(names) if bounds is None else bounds
     if isinstance(bounds, Mapping):
@@ -69,7 +148,7 @@ def read_bounds(bounds: Any, starts: Array, names: Sequence[str]) -> Bounds:
     return found
 
 
-def read_precision(precision: Any, size: int) -> Array:
+def _read_precision(precision: Any, size: int) -> Array:
     """The precision of each parameter's Normal prior."""
     values = _numbers("prior_precision", precision)
     if values.shape not in ((), (size,)) or not (np.isfinite(values) & (values >= 0)).all():
@@ -77,7 +156,7 @@ def read_precision(precision: Any, size: int) -> Array:
     return values + np.zeros(size)
 
 
-def read_form(
+def _read_form(
     name: str, blocks: Any, curvature: Function | None, bounds: Bounds, names: Sequence[str]
 ) -> Form:
     """The form of the Hessian, with the arguments that go with it."""

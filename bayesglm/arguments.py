@@ -1,4 +1,6 @@
-"""Checks on the arguments that several methods of the results share."""
+"""Checks on the arguments that several public functions share."""
+
+from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches

@@ -2,27 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import groupby
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesglm.analysis.arguments import check_alpha, display_names
-from bayesglm.analysis.effects.cloud import describe
+from bayesglm.analysis.effects.averaging import describe
+from bayesglm.analysis.effects.marginal import Effect, Estimands, contrasts, marginal_effects
 from bayesglm.analysis.effects.variables import shown
-from bayesglm.analysis.intervals import COLUMNS
+from bayesglm.analysis.parameters import COLUMNS
+from bayesglm.arguments import check_alpha, display_names
 from bayesglm.arrays import Array
 from bayesglm.errors import AccuracyWarning, warn
-from bayesglm.report.digits import percent, probability, to_spread
+from bayesglm.fitting.fit import FittedModel
+from bayesglm.report.content import modelled
 from bayesglm.report.formats import Section
 from bayesglm.report.summary import Summary
-from bayesglm.report.wording import modelled
-
-if TYPE_CHECKING:
-    from bayesglm.fitting.fit import FittedModel
+from bayesglm.text import percent, probability, to_spread
 
 _TITLES = {
     "slope": "Slopes, per unit",
@@ -30,22 +29,6 @@ _TITLES = {
     "difference": "Differences",
     "ratio": "Ratios",
 }
-
-
-class Effect(NamedTuple):
-    """One quantity's values at the posterior's points."""
-
-    kind: str
-    label: str
-    values: Array
-
-
-def by_class(results: FittedModel, kind: str, label: str, values: Array) -> list[Effect]:
-    """An effect for each row of `values`, named as the coefficients of classes are."""
-    if len(values) == 1:
-        return [Effect(kind, label, values[0])]
-    pairs = zip(results.model.response.levels or range(len(values)), values, strict=True)
-    return [Effect(kind, f"{level}:{label}", own) for level, own in pairs]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,18 +51,9 @@ class Effects:
     maximum_likelihood: bool
 
     @classmethod
-    def of(
-        cls,
-        results: FittedModel,
-        title: str,
-        effects: Sequence[Effect],
-        index: pd.Index,
-        weights: Array,
-        at: Mapping[Any, Any],
-        notes: Sequence[str],
-    ) -> Effects:
+    def of(cls, results: FittedModel, title: str, found: Estimands) -> Effects:
         """Describe some effects of a fit, and warn of any that have no value."""
-        model, notes = results.model, list(notes)
+        model, (effects, index, weights, at, notes) = results.model, found
         if not results.fit.check.passed:
             notes.insert(0, f"NOT RELIABLE. {results.fit.check.verdict}")
         has_moments = np.isfinite(model.family.support).all() or not (
@@ -104,7 +78,7 @@ class Effects:
             weights,
             tuple(notes),
             bool(has_moments),
-            results.estimates.maximum_likelihood,
+            results.fit.maximum_likelihood,
         )
 
     @property
@@ -170,3 +144,57 @@ class Effects:
 
     def _repr_html_(self) -> str:
         return self.summary().as_html()
+
+
+def get_margeff(
+    results: FittedModel, variables: Any = None, *, at: Mapping[Any, Any] | None = None
+) -> Effects:
+    """The effect of each variable on the mean response, averaged over the fitted rows.
+
+    A number gets the slope per unit. A factor or 0/1 column gets the difference of each level
+    from the reference. A variable moves in every transform, interaction and offset that holds it.
+
+    Parameters
+    ----------
+    variables : str or list of str, optional
+        Columns of the data. By default all those in the mean's terms, except for the groups of
+        ``(1 | g)`` and factors of more than 30 levels. The limit is 1,000.
+    at : dict, optional
+        Values at which to hold some variables in every row, such as ``{"age": 40}``.
+
+    Returns
+    -------
+    Effects
+        It prints as a table; `summary_frame(alpha)` gives the numbers.
+    """
+    return Effects.of(results, "Average marginal effects", marginal_effects(results, variables, at))
+
+
+def contrast(
+    results: FittedModel,
+    variable: Any,
+    values: Iterable[Any] | None = None,
+    *,
+    at: Mapping[Any, Any] | None = None,
+) -> Effects:
+    """Set a variable to each of some values in every fitted row, and compare the average means.
+
+    For a binomial model these are risks, risk differences and risk ratios.
+
+    Parameters
+    ----------
+    variable : str
+        A column of the data.
+    values : list, optional
+        From 2 to 200 values; the first is the reference. By default the levels of a factor or
+        0/1 column, and the lower and upper quartiles of a number.
+    at : dict, optional
+        Values at which to hold other variables in every row, such as ``{"age": 40}``.
+
+    Returns
+    -------
+    Effects
+        Its `summary_frame(alpha)` has rows under "mean", "difference" and, where the means are
+        positive, "ratio".
+    """
+    return Effects.of(results, f"Contrasts of {variable}", contrasts(results, variable, values, at))

@@ -7,7 +7,7 @@ from scipy import special, stats
 
 import bayesglm as bg
 from bayesglm.analysis.comparison import loo as loo_module
-from bayesglm.analysis.comparison.reweighting import smoothed
+from bayesglm.analysis.comparison.loo import smoothed
 
 load = bg.datasets.load
 

@@ -3,33 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from bayesglm.analysis import arguments
-from bayesglm.analysis.diagnostics import Diagnostics
-from bayesglm.analysis.evidence import with_warning
-from bayesglm.analysis.intervals import COLUMNS, credible_limits
+from bayesglm import arguments
+from bayesglm.analysis.diagnostics import Diagnostics, with_warning
+from bayesglm.analysis.parameters import COLUMNS, credible_limits
 from bayesglm.arrays import Array
 from bayesglm.errors import InputError, UndefinedError
-from bayesglm.inference.fit import Evidence, Fit
-from bayesglm.objective.bounds import Bounds
+from bayesglm.fitting.objective import FittedDensity
+from bayesglm.inference.fit import Evidence
 from bayesglm.posterior.base import Marginals
 from bayesglm.posterior.draws import Draws
-from bayesglm.report import wording
-from bayesglm.report.digits import percent, probability, to_spread
+from bayesglm.report.content import evidence_line, method_line
 from bayesglm.report.formats import Section
 from bayesglm.report.summary import Summary
+from bayesglm.text import percent, probability, to_spread
 
 _POINTS = 16_384
 _MOST_COVARIANCE_VALUES = 110_000_000
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class ObjectiveResults:
+class ObjectiveResults(FittedDensity):
     """What `laplace_approximation` returns. Its methods mean what they do for a GLM.
 
     Attributes
@@ -44,14 +41,6 @@ class ObjectiveResults:
         The maximum of the density on the original scale.
     notes : tuple of str
     """
-
-    names: tuple[str, ...]
-    bounds: Bounds
-    fit: Fit
-    centers: Array
-    weights: Array
-    highest: Array | None
-    notes: tuple[str, ...]
 
     @property
     def params(self) -> pd.Series:
@@ -158,8 +147,8 @@ class ObjectiveResults:
         weighing = f", weighing {shares}" * (len(self.weights) > 1)
         facts = {
             "Modes": f"{len(self.weights)} found{weighing}",
-            "Method": wording.method(self.fit),
-            "Evidence": wording.evidence(self._evidence),
+            "Method": method_line(self.fit),
+            "Evidence": evidence_line(self._evidence),
         }
         notes = (
             *self.notes,

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import bayesglm as bg
-from bayesglm.analysis.checks.rescale import rescaled
+from bayesglm.analysis.checks.sensitivity import rescaled
 from bayesglm.inference import ladder
 from bayesglm.priors import HalfNormal, Normal
 

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 import bayesglm as bg
-from bayesglm.analysis.intervals import credible_limits
+from bayesglm.analysis.parameters import credible_limits
 from bayesglm.errors import AccuracyWarning, InputError, UndefinedError
 from bayesglm.inference.fit import Check, Evidence
 from bayesglm.results import Results

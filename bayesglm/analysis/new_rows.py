@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesglm.analysis.forecast import Forecast, Source
+from bayesglm.analysis.predictive import Predictive, PredictiveModel
 from bayesglm.arrays import Array
-from bayesglm.data.design.rows import Rows
+from bayesglm.data.design.predictors import Layout
+from bayesglm.data.design.rows import Observations, Rows
+from bayesglm.data.formula.factors import Factor
 from bayesglm.data.formula.frames import as_frame, is_frame
 from bayesglm.errors import AccuracyWarning, InputError, warn
-
-if TYPE_CHECKING:
-    from bayesglm.fitting.spec import ModelSpec
+from bayesglm.fitting.spec import ModelSpec
 
 
 @dataclass(frozen=True, eq=False)
-class Target:
+class NewRows:
     """The usable rows of an input, and where they stand in it."""
 
     rows: Rows
@@ -28,7 +28,7 @@ class Target:
     kept: Array | None = None
 
     @classmethod
-    def of(cls, model: ModelSpec, new: Any, **options: Any) -> Target:
+    def of(cls, model: ModelSpec, new: Any, **options: Any) -> NewRows:
         """The rows of `new`, or the fitted rows when it is None."""
         given = [name for name in ("offset", "exposure") if options.get(name) is not None]
         if given and model.family.has_classes:
@@ -38,12 +38,28 @@ class Target:
         rows, table = model.new_rows(model.table.data if new is None else new, **options)
         return cls(rows, table.input_index, table.kept)
 
+    @classmethod
+    def for_mean(cls, model: ModelSpec, new: Any, **options: Any) -> NewRows:
+        """As `of`, with the mean's design alone: a dispersion formula's columns are not read."""
+        reader: Any = model.reader
+        if new is None or reader.dispersion_formula is None:
+            return cls.of(model, new, **options)
+        reader = replace(reader, predictors=mean_factors(reader), codings=reader.codings[:1])
+        table = reader.read(new, **options)
+        rows = Rows(table.designs, model.rows.centers[:1], Observations(offset=table.offset))
+        return cls(rows, table.input_index, table.kept)
+
     def compute(
-        self, source: Source, work: Callable[[Forecast], Array], shape: tuple[int, ...] = ()
+        self,
+        source: PredictiveModel,
+        work: Callable[[Predictive], Array],
+        shape: tuple[int, ...] = (),
     ) -> Array:
         """`work` for each usable row, and NaN of the given shape for the others."""
         if not self.rows.n_rows:
             return np.full((*shape, len(self.index)), np.nan)
+        if len(self.rows.designs) <= max(at or 0 for at in source.layout.designs):
+            source = replace(source, layout=Layout((0,), source.layout.places[:1]))
         return self.spread(source.over(self.rows, work))
 
     def spread(self, found: Array) -> Array:
@@ -54,7 +70,7 @@ class Target:
         whole[..., self.kept] = found
         return whole
 
-    def warn_of_gaps(self, source: Source, found: Array) -> None:
+    def warn_of_gaps(self, source: PredictiveModel, found: Array) -> None:
         """Warn of usable rows for which `found` has no answer, or one too large to hold."""
         lacking = ~np.asarray(np.atleast_2d(found < np.inf).all(axis=0))
         gaps = np.flatnonzero(lacking if self.kept is None else lacking[self.kept])
@@ -84,15 +100,45 @@ class Target:
         return f"{len(labels):,} rows ({shown})"
 
 
-def response_target(model: ModelSpec, new: Any, **options: Any) -> Target:
+def mean_factors(reader: Any) -> tuple[Factor, ...]:
+    """The factors of a formula that the mean depends on; a model of arrays has none."""
+    if reader.formula is None:
+        return ()
+    coding = reader.codings[0]
+    used = {piece.expression for pieces in coding.products for piece in pieces}
+    used |= {each for curve in coding.curves for each in (*curve.inputs, *curve.by)}
+    used |= {each for groups in coding.groups for each in (*groups.slope, *groups.by)}
+    return tuple(f for f in reader.predictors if f.expression in used or f.expression.is_offset)
+
+
+def lacking_for_noise(model: ModelSpec, new: Any) -> list[str]:
+    """What new rows would need, beyond the mean's columns, to give a response its spread."""
+    reader: Any = model.reader
+    if new is None:
+        return []
+    needed, lacking = [], []
+    if reader.dispersion_formula is not None:
+        needed += [name for factor in reader.predictors for name in factor.expression.columns]
+    if "var_weights" in reader.sources and not model.family.discrete:
+        if (column := reader.sources["var_weights"]) is None:
+            lacking.append("var_weights (build the model with a column's name)")
+        else:
+            needed.append(column)
+    present = as_frame(new).counts if needed and (reader.formula or is_frame(new)) else ()
+    return lacking + [
+        f"the column {name!r}" for name in dict.fromkeys(needed) if name not in present
+    ]
+
+
+def rows_for_responses(model: ModelSpec, new: Any, **options: Any) -> NewRows:
     """The rows with the trials or variance weights that a new response depends on."""
     sized = model.rows.observed.size is not None
     if not (sized and model.family.discrete):
-        return Target.of(model, new, weights=sized, **options)
+        return NewRows.of(model, new, weights=sized, **options)
     if new is None or isinstance(new, tuple):
-        return Target.of(model, new, response=True, **options)
+        return NewRows.of(model, new, response=True, **options)
     if model.reader.formula is None and not is_frame(new):
-        return Target.of(model, new, **options)
+        return NewRows.of(model, new, **options)
     frame = as_frame(new)
     factors = model.reader.response  # type: ignore[attr-defined]
     names = {name for factor in factors for name in factor.expression.columns}
@@ -101,4 +147,4 @@ def response_target(model: ModelSpec, new: Any, **options: Any) -> Target:
         # The trials of cbind(s, n - s) do not depend on s, which new rows seldom have.
         columns = {name: frame.fetch(name) for name, count in frame.counts.items() if count == 1}
         new = pd.DataFrame(columns | dict.fromkeys(names - present, 0), frame.index, copy=False)
-    return Target.of(model, new, response=bool(present) or len(names) == 1, **options)
+    return NewRows.of(model, new, response=bool(present) or len(names) == 1, **options)

@@ -1,0 +1,145 @@
+"""Tables of a fit's parameters: their intervals, group effects, and what a sparse prior keeps."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import pandas as pd
+
+from bayesglm.arguments import check_alpha, check_choice, check_probability
+from bayesglm.arrays import Array
+from bayesglm.errors import InputError, UndefinedError
+from bayesglm.fitting.fit import FittedModel
+from bayesglm.fitting.pooled import pooled_terms
+from bayesglm.phrases import listing
+from bayesglm.priors.assign import bare_name
+from bayesglm.priors.joint import PriorPart
+
+COLUMNS = ("mean", "sd", "median", "lower", "upper", "prob_positive")
+_FRAME_COLUMNS = pd.Index(COLUMNS)
+_CANDIDATES = 101
+
+
+def summary_frame(results: FittedModel, alpha: float = 0.05) -> pd.DataFrame:
+    """The `mean`, `sd`, `median`, `lower`, `upper` and `prob_positive` of every unknown."""
+    check_alpha(alpha)
+    estimates = results.estimates
+    quantiles = estimates.quantile(np.array([0.5, alpha / 2, 1 - alpha / 2]))
+    values = np.vstack([estimates.mean, estimates.sd, quantiles, estimates.prob_positive()])
+    return pd.DataFrame(values.T, results.names.view(), _FRAME_COLUMNS.view(), copy=False)
+
+
+def credible_limits(quantile: Callable[[Array], Array], prob: float, kind: str) -> Array:
+    """The lower and upper limits that hold `prob`: with equal tails, or the shortest."""
+    check_probability("prob", prob, "0.95")
+    check_choice("kind", kind, ("eti", "hdi"))
+    tail = (1 - prob) / 2
+    return quantile(np.array([tail, 1 - tail])) if kind == "eti" else _shortest(quantile, prob)
+
+
+def _shortest(quantile: Callable[[Array], Array], prob: float) -> Array:
+    below = (1 - prob) * np.linspace(0, 1, _CANDIDATES).clip(1e-7, 1 - 1e-7)
+    limits = quantile(np.concatenate([below, below + prob])).reshape(2, len(below), -1)
+    each = np.arange(limits.shape[-1])
+    with np.errstate(invalid="ignore", divide="ignore"):
+        best = (limits[1] - limits[0]).argmin(axis=0)
+        inner = best.clip(1, len(below) - 2)
+        before, at, after = (limits[:, inner + step, each] for step in (-1, 0, 1))
+        # Parabolas through the best candidate and its neighbours find the minimum between them.
+        slope, curvature = (after - before) / 2, after - 2 * at + before
+        step = -(slope[1] - slope[0]) / (curvature[1] - curvature[0])
+        refined = at + step * slope + step**2 * curvature / 2
+    smooth = (best > 1) & (best < len(below) - 2) & np.isfinite(refined).all(axis=0)
+    return np.where(smooth, refined, limits[:, best, each])
+
+
+def group_effects(
+    results: FittedModel, term: str | None = None, alpha: float = 0.05
+) -> pd.DataFrame:
+    """Each level's departure from the typical group, on the scale of the linear predictor.
+
+    Parameters
+    ----------
+    term : str, optional
+        One group term, such as "(1 | g)". By default, all of them.
+    alpha : float
+        The probability outside each equal-tailed interval.
+
+    Returns
+    -------
+    DataFrame
+        The columns of `summary_frame`, indexed by `term` and `level`, or by `level` alone if
+        `term` is given. With several classes, `class` comes before `level`.
+    """
+    model = results.model
+    terms = [each for each in pooled_terms(model) if each.pool.kind == "group"]
+    if not terms:
+        raise UndefinedError("The model has no group effects. Add a term such as (1 | g).")
+    chosen = [
+        each for each in terms if term is None or bare_name(each.name) == bare_name(str(term))
+    ]
+    if not chosen:
+        known = listing([each.name for each in terms])
+        raise InputError(f"There is no group term {term!r}. The model has {known}.")
+    labels = model.family.mean_labels
+    keys = [
+        (each.name, label, ":".join(map(str, level)) if isinstance(level, tuple) else level)
+        for each in chosen
+        for label in labels[: len(each.reported)]
+        for level in each.pool.levels
+    ]
+    index = pd.MultiIndex.from_tuples(keys, names=["term", "class", "level"])
+    index = index.droplevel(
+        ["term"] * (term is not None) + ["class"] * (not model.family.has_classes)
+    )
+    rows = np.concatenate([each.reported.ravel() for each in chosen])
+    return summary_frame(results, alpha).iloc[rows].set_axis(index)
+
+
+def inclusion_probabilities(results: FittedModel) -> pd.Series:
+    """The posterior probability that each coefficient under a `SpikeSlab` prior is not zero."""
+    parts = list(_parts(results, results.model.prior.joint.switches))
+    if not parts:
+        raise UndefinedError(
+            "Inclusion probabilities need a prior under which a coefficient can be exactly zero. "
+            "Fit with prior=bg.priors.SpikeSlab(inclusion, scale)."
+        )
+    positions = np.concatenate([np.asarray(part.local) for part in parts])
+    values = results.fit.posterior.mean[positions].clip(0, 1)
+    return pd.Series(values, _names(results, parts), name="inclusion")
+
+
+def relevance(results: FittedModel) -> pd.DataFrame:
+    """What `ARD` learned, with a row for each coefficient that it covers.
+
+    `scale` is the prior's sd and `precision` is 1 / scale^2. `relevance` is the scale times the
+    column's spread, which is free of the column's units. A `pruned` column has a scale of zero.
+    """
+    parts = list(_parts(results, np.array(results.model.prior.joint.learned, int)))
+    if not parts:
+        raise UndefinedError(
+            "Relevance is what an ARD prior learns. Fit with prior=bg.priors.ARD()."
+        )
+    theta = results.fit.posterior.mean
+    scale = np.concatenate([part.scales(theta) for part in parts])
+    per_spread = np.concatenate([part.scale for part in parts])
+    with np.errstate(divide="ignore"):
+        columns = {"scale": scale, "precision": scale**-2.0, "relevance": scale / per_spread}
+    return pd.DataFrame({**columns, "pruned": scale == 0}, _names(results, parts))
+
+
+def _parts(results: FittedModel, among: Array) -> Iterator[PriorPart]:
+    """The parts of the prior whose coefficients' own hyperparameters are among some positions."""
+    for part in results.model.prior.joint.parts:
+        if part.local is not None and part.local[0] in among:
+            yield part
+
+
+def _names(results: FittedModel, parts: list[PriorPart]) -> list[str]:
+    names = {
+        at: name
+        for among in results.model.coefficients
+        for at, name in enumerate(among.names, among.start)
+    }
+    return [names[at] for part in parts for at in part.columns]
