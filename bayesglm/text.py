@@ -20,7 +20,14 @@ def one_line(text: str) -> str:
     if text.isprintable():
         return text
     kinds = ("Cc", "Cs", "Zl", "Zp")
-    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in kinds else c for c in text)
+    # An override of the writing direction would reverse the numbers that follow a name.
+    turns = ("LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI")
+    return "".join(
+        ascii(c)[1:-1]
+        if unicodedata.category(c) in kinds or unicodedata.bidirectional(c) in turns
+        else c
+        for c in text
+    )
 
 
 def columns(text: str) -> int:

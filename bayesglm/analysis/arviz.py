@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayesglm.arguments import check_draws, generator
 from bayesglm.arrays import Array
@@ -63,9 +64,7 @@ def to_arviz(
     parameters = dict(zip(results.estimates.names, results.estimates.at(theta).T, strict=True))
     groups = {"posterior": dataset(parameters, _DIMENSIONS[:2])}
     if rows is not None:
-        labels, name = model.table.index[rows], model.response.name
-        usable = labels.is_unique and labels.nlevels == 1
-        coords["row"] = labels.to_numpy() if usable else np.arange(len(rows))
+        name, coords["row"] = model.response.name, _coordinate(model.table.index[rows])
         logs, simulated = _by_row(model, rows, theta, rng)
         groups["log_likelihood"] = dataset({name: logs}, _DIMENSIONS)
         groups["observed_data"] = dataset({name: _typed(model, model.response.y[rows])}, ("row",))
@@ -74,6 +73,17 @@ def to_arviz(
     if arviz.__version__.startswith("0."):
         return arviz.InferenceData(**groups)
     return xarray.DataTree.from_dict(groups)
+
+
+def _coordinate(labels: pd.Index) -> Array:
+    """Row labels as netCDF holds them: numbers, times in UTC, or text; positions if they repeat."""
+    if getattr(labels, "tz", None) is not None:
+        labels = labels.tz_convert(None)
+    values = labels.to_numpy()
+    if values.dtype.kind not in "iufMm":
+        values = np.array([str(label) for label in labels])
+    usable = labels.nlevels == 1 and pd.Index(values).is_unique
+    return values if usable else np.arange(len(labels))
 
 
 def _repeated_rows(model: ModelSpec, draws: int) -> Array:

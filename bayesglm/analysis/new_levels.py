@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,6 +54,18 @@ def draw_new_levels(
                 changes = drawn - theta[:, [position]]
                 found.append(NewLevels(predictor, spare, changes, level_of_row.clip(min=0)))
     return found
+
+
+def redrawn(
+    model: ModelSpec, terms: Iterable[str], theta: Array, rng: np.random.Generator
+) -> Array:
+    """Parameter vectors in which some of the mean's group terms have another new level."""
+    for term in sorted(terms):
+        theta = theta.copy()
+        for place in model.layout.places[: len(model.family.mean_labels)]:
+            position = place.start + model.reader.columns[0].pools[term].spare
+            theta[:, position] = _from_population(model, position, theta, 1, rng)[:, 0]
+    return theta
 
 
 def set_apart(eta: list[Array], levels: list[NewLevels], rows: slice) -> list[Array]:

@@ -51,6 +51,8 @@ def _shortest(quantile: Callable[[Array], Array], prob: float) -> Array:
         step = -(slope[1] - slope[0]) / (curvature[1] - curvature[0])
         refined = at + step * slope + step**2 * curvature / 2
     smooth = (best > 1) & (best < len(below) - 2) & np.isfinite(refined).all(axis=0)
+    # A limit that stands still is on a spike, and a parabola would carry it off.
+    smooth &= ((before < at) & (at < after)).all(axis=0)
     return np.where(smooth, refined, limits[:, best, each])
 
 

@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 
 from bayesglm.analysis.means import expected_means, linear_means, mean_limits, mean_moments
-from bayesglm.analysis.new_rows import NewRows, rows_for_responses
+from bayesglm.analysis.new_rows import NewRows, lacking_for_noise, rows_for_responses
 from bayesglm.analysis.plugin import mode
 from bayesglm.analysis.predictive import Predictive, PredictiveModel
 from bayesglm.analysis.responses import log_density, response_limits
 from bayesglm.arguments import check_alpha, check_choice
 from bayesglm.arrays import Array
 from bayesglm.data.partitioned.prediction import LazyPrediction, lazily, lazy_rows
-from bayesglm.errors import AccuracyWarning, UndefinedError, warn
+from bayesglm.errors import AccuracyWarning, DataWarning, UndefinedError, warn
 from bayesglm.fitting.estimates import Estimates
 from bayesglm.fitting.fit import FittedModel
 from bayesglm.fitting.spec import ModelSpec
@@ -62,10 +62,12 @@ def predict(
         _warn_of_tails(results.estimates, which)
     if (frame := lazy_rows(model.table, new, given)) is not None:
         return lazily(
-            lambda part: _expectations(model, posterior, NewRows.of(model, part, **given), which),
+            lambda part: _expectations(
+                model, posterior, NewRows.for_mean(model, part, **given), which
+            ),
             frame,
         )
-    return _expectations(model, posterior, NewRows.of(model, new, **given), which)
+    return _expectations(model, posterior, NewRows.for_mean(model, new, **given), which)
 
 
 def get_prediction(
@@ -131,10 +133,13 @@ class Prediction:
         self._source = PredictiveModel(model.family, model.layout, posterior)
         self._estimate = estimate
         options = {"offset": offset, "exposure": exposure}
-        self._target = rows_for_responses(model, new, **options)
-        # A row that lacks only its trials or weight still has a mean.
-        incomplete = self._target.kept is not None and model.rows.observed.size is not None
-        self._mean_target = NewRows.of(model, new, **options) if incomplete else self._target
+        self._lacking = lacking_for_noise(model, new)
+        read = NewRows.for_mean if self._lacking else rows_for_responses
+        self._target = self._mean_target = read(model, new, **options)
+        # A row that lacks only its trials, weight or dispersion still has a mean.
+        noisy = model.rows.observed.size is not None or model.reader.dispersion_formula
+        if self._target.kept is not None and noisy and not self._lacking:
+            self._mean_target = NewRows.for_mean(model, new, **options)
 
     @cached_property
     def predicted_mean(self) -> pd.Series | pd.DataFrame:
@@ -164,6 +169,17 @@ class Prediction:
             work = partial(_describe, alpha=alpha, response=False)
             found = self._mean_target.compute(self._source, work, (4, len(classes)))
             columns = pd.MultiIndex.from_product([_MEAN_COLUMNS, classes])
+        elif self._lacking:
+            work = partial(_describe, alpha=alpha, response=False)
+            found = self._target.compute(self._source, work, (4,))
+            self._target.warn_of_gaps(self._source, found)
+            found = np.vstack([found, np.full((2, len(index)), np.nan)])
+            columns = pd.Index(_MEAN_COLUMNS + _OBS_COLUMNS)
+            warn(
+                "The limits of a new observation are NaN: its spread depends on "
+                f"{' and '.join(self._lacking)}, which the new data lack.",
+                DataWarning,
+            )
         else:
             work = partial(_describe, alpha=alpha, response=True)
             found = self._target.compute(self._source, work, (6,))

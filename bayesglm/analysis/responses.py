@@ -24,6 +24,8 @@ _NARROW_MEAN, _NARROW_NOISE = 0.3, 0.1
 _DWARFED = 15
 # A density that rests on fewer posterior points than this is rough.
 _FEW_POINTS = 20
+# So is one that may be off by this much, a fifth of its value.
+_ROUGH_NATS = 0.2
 _TABLE_SCORES = np.linspace(-3, 3, 25)
 
 
@@ -64,7 +66,7 @@ def log_density(predictive: Predictive) -> Array:
     on_line = np.full(predictive.n_rows, len(predictive.center) == 1)
     if not (on_line.all() or predictive.family.has_classes):
         on_line = _uncertainty(predictive)[0] > _DWARFED
-    predictive.fill(found[0], pending & on_line, _line_log_density)
+    predictive.fill(found, pending & on_line, _line_log_density)
     predictive.fill(found, pending & ~on_line, _cubature_log_density)
     return found
 
@@ -200,9 +202,19 @@ def _line_log_density(predictive: Predictive) -> Array:
         for reach in 512 / 8.0 ** np.arange(10):
             scores = peak + reach * np.linspace(-1, 1, 17)[:, None]
             peak = np.take_along_axis(scores, integrand(scores).argmax(axis=0)[None], axis=0)
-        return special.logsumexp(integrand(peak + offsets), 0, widths) - np.log(2 * np.pi) / 2
+        total = special.logsumexp(integrand(peak + offsets), 0, widths) - np.log(2 * np.pi) / 2
+        return np.stack([total, _extension_error(table, peak[0]) > _ROUGH_NATS])
 
     return predictive.in_pieces(max(len(steps), predictive.node_count(3)), work)
+
+
+def _extension_error(table: Array, scores: Array) -> Array:
+    """How far the log density at Normal scores is off, if the table bends on past its ends."""
+    last = _TABLE_SCORES[-1]
+    slopes = np.diff(table[np.isin(_TABLE_SCORES, np.arange(-last, last + 1))], axis=0)
+    outer = np.where(scores > 0, slopes[-1] / slopes[-3], slopes[0] / slopes[2])
+    beyond = np.maximum(abs(scores) - last, 0)
+    return abs(scores) * abs(np.log(outer)) / 2 * beyond * (beyond + 1) / 2
 
 
 def _read_table(table: Array, scores: Array) -> Array:

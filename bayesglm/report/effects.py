@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesglm.analysis.checks.sensitivity import PRUNED
 from bayesglm.analysis.effects.averaging import describe
 from bayesglm.analysis.effects.marginal import Effect, Estimands, contrasts, marginal_effects
 from bayesglm.analysis.effects.variables import shown
@@ -18,6 +19,7 @@ from bayesglm.arguments import check_alpha, display_names
 from bayesglm.arrays import Array
 from bayesglm.errors import AccuracyWarning, warn
 from bayesglm.fitting.fit import FittedModel
+from bayesglm.phrases import listing
 from bayesglm.report.content import modelled
 from bayesglm.report.formats import Section
 from bayesglm.report.summary import Summary
@@ -59,6 +61,8 @@ class Effects:
         has_moments = np.isfinite(model.family.support).all() or not (
             np.isnan(results.estimates.sd[results.estimates.coefficients]).any()
         )
+        if null := [each.label for each in effects if each.kind != "mean" and _is_null(each)]:
+            notes.append(f"The effect is exactly zero for {listing(dict.fromkeys(null))}.")
         if not has_moments:
             notes.append("Some coefficients have no posterior sd. Use the medians and the limits.")
         facts = {"Effect on": modelled(model), "Averaged over": f"{model.nobs:,} observations"}
@@ -127,7 +131,8 @@ class Effects:
                 numbers, min(spread, row["lower"]) if each.kind == "ratio" else spread
             )
             if "prob_positive" in headings:
-                cells.append("" if each.kind == "mean" else probability(row["prob_positive"]))
+                signed = each.kind != "mean" and not _is_null(each)
+                cells.append(probability(row["prob_positive"]) if signed else "")
             rows.append((each.kind, (name, *cells)))
         rows.sort(key=lambda pair: list(_TITLES).index(pair[0]))
         sections = tuple(
@@ -195,6 +200,10 @@ def contrast(
     -------
     Effects
         Its `summary_frame(alpha)` has rows under "mean", "difference" and, where the means are
-        positive, "ratio".
+        positive, "ratio". For ``log(y) ~ ...`` the ratios are of the geometric means of y.
     """
     return Effects.of(results, f"Contrasts of {variable}", contrasts(results, variable, values, at))
+
+
+def _is_null(effect: Effect) -> bool:
+    return bool((abs(effect.values - (effect.kind == "ratio")) < PRUNED).all())

@@ -13,6 +13,15 @@ import pandas as pd
 from bayesglm.text import WIDTH, columns, left, one_line, wrap
 
 _NARROWEST_NAMES = 16
+# What CommonMark, GitHub or Pandoc would read as more than text.
+_MARKUP = re.compile(
+    r"""[\\`*_\[\]|#^@{}'"]     # emphasis, links, tables, superscripts, citations, curly quotes
+    | (?<=-)- | (?<=\.)\.       # dashes and ellipses
+    | :(?=[\w+-]+:|//)          # emoji and addresses
+    | (?<=www)\.
+    | ^[-+](?=\ ) | (?<=^\d)[.)](?=\ )  # lists""",
+    re.VERBOSE,
+)
 _WORDS = "learned", "pruned"
 
 
@@ -121,7 +130,12 @@ def as_html(summary: Report) -> str:
 
 
 def _html(text: str) -> str:
-    return html.escape(one_line(text))
+    return _spaced(html.escape(one_line(text)))
+
+
+def _spaced(markup: str) -> str:
+    """Browsers fold runs of spaces, which would make two names look alike."""
+    return re.sub("(?<= ) ", "&nbsp;", markup)
 
 
 def as_markdown(summary: Report) -> str:
@@ -142,7 +156,7 @@ def as_markdown(summary: Report) -> str:
 
 
 def _markdown(text: str) -> str:
-    escaped = re.sub(r"([\\`*_\[\]|#])", r"\\\1", html.escape(one_line(text), quote=False))
+    escaped = _spaced(_MARKUP.sub(r"\\\g<0>", html.escape(one_line(text), quote=False)))
     # Not every dialect lets a backslash escape these two. A tilde between spaces is safe.
     return re.sub("(?<! )~|~(?! )", "&#126;", escaped.replace("$", "&#36;"))
 

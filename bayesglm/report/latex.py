@@ -126,7 +126,7 @@ def _text(text: str) -> str:
         return "".join(pieces)
 
     words = unicodedata.normalize("NFC", one_line(text)).split(" ")
-    return re.sub(r"(?<!\\)-(?=-)", "-{}", " ".join(map(word, words)))
+    return re.sub(r"(?<!\\)([-',])(?=\1)", r"\1{}", " ".join(map(word, words)))
 
 
 def _character(character: str) -> str:

@@ -5,8 +5,9 @@ This is standardisation, or the g-formula (Robins 1986), at every point of the p
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -14,13 +15,18 @@ import numpy as np
 import pandas as pd
 
 from bayesglm.analysis.effects.averaging import Averager, Combination
+from bayesglm.analysis.effects.estimable import is_estimable, null_direction
 from bayesglm.analysis.effects.variables import Counterfactual, Variables, shown
+from bayesglm.analysis.new_levels import redrawn
 from bayesglm.arrays import Array
 from bayesglm.errors import InputError, UndefinedError
 from bayesglm.fitting.fit import FittedModel
+from bayesglm.fitting.spec import ModelSpec
+from bayesglm.phrases import listing
 
 _MOST_LEVELS, _MOST_VARIABLES = 30, 1000
 _STEP = 1e-5
+_LOG_BASES = {"log": np.e, "log2": 2.0, "log10": 10.0}
 _MOST_VALUES = 200
 
 
@@ -71,7 +77,8 @@ def marginal_effects(
         )
     averager = Averager.of(results, by_size=results.model.family.discrete)
     margins = _Margins(known, averager, known.held(at))
-    found, notes, references = [], [], []
+    found, notes, references, unfounded = [], [], [], []
+    direction = null_direction(results.model)
     for name in dict.fromkeys(names):
         levels = known.levels(name)
         try:
@@ -79,6 +86,7 @@ def marginal_effects(
                 found += by_class(results, "slope", str(name), margins.slope(name))
             elif variables is None and len(levels) > _MOST_LEVELS:
                 notes.append(f"{name} has {len(levels):,} levels: name it to see their effects.")
+                continue
             else:
                 for label, values in margins.differences(name, levels):
                     found += by_class(results, "difference", label, values)
@@ -87,8 +95,14 @@ def marginal_effects(
             if variables is not None:
                 raise
             notes.append(str(error))
+            continue
+        if direction is not None:
+            tried = levels or known.column(name).agg(["min", "max"])
+            if not is_estimable((margins.case(name, x) for x in tried), direction, averager.counts):
+                unfounded.append(name)
     if not found:
         raise UndefinedError(" ".join(notes))
+    notes += _cautions(results.model, unfounded)
     if references:
         notes.append(f"Differences are from {', '.join(references)}.")
     effects = [
@@ -109,7 +123,7 @@ class _Margins:
     def differences(self, name: Any, levels: list[Any]) -> Iterator[tuple[str, Array]]:
         """Each level's label, and its difference from the first."""
         base, *others = (
-            self.averager.average([(self._with(name, level), 1.0)], self.averager.means)
+            self.averager.average([(self.case(name, level), 1.0)], self.averager.means)
             for level in levels
         )
         numeric = levels == [0, 1] and not self.variables.is_cut(name)
@@ -123,7 +137,9 @@ class _Margins:
             places = averager.source.layout.places[: len(self._link_slopes)]
             columns = [place.start + self.variables.plain[name] for place in places]
             return np.einsum("kcm,mk->cm", self._link_slopes, averager.cubature.points[:, columns])
-        if not self.variables.is_cut(name):
+        if not self.variables.moves_mean(name):
+            return 0 * self._link_slopes[0]
+        if not (self.variables.is_cut(name) if name in self.at else self.variables.has_step(name)):
             fine, coarse = self._quotient(name, _STEP), self._quotient(name, 8 * _STEP)
             values = averager.average(fine, averager.means)
             near, far = (averager.at_center(each, averager.means) for each in (fine, coarse))
@@ -147,7 +163,12 @@ class _Margins:
         if low < high:
             below, above = np.maximum(below, low), np.minimum(above, high)
         factor = 1 / (above - below)
-        return [(self._with(name, above), factor), (self._with(name, below), -factor)]
+        # A trend beside groups of the same variable has a slope; the groups have none.
+        kept = self.variables.group_terms(name)
+        return [
+            (Counterfactual(self.variables, {**self.at, name: end}, kept), side * factor)
+            for end, side in ((above, 1), (below, -1))
+        ]
 
     @cached_property
     def _link_slopes(self) -> Array:
@@ -162,8 +183,10 @@ class _Margins:
         found = averager.average([(Counterfactual(self.variables, self.at), 1.0)], slopes)
         return found.reshape(count, -1, found.shape[-1])
 
-    def _with(self, name: Any, value: Any) -> Counterfactual:
-        return Counterfactual(self.variables, {**self.at, name: value})
+    def case(self, name: Any, value: Any) -> Counterfactual:
+        """Every row with a variable at one value, and in its own group if that is nested in it."""
+        kept = self.variables.nested_in(name, self.at)
+        return Counterfactual(self.variables, {**self.at, name: value}, kept)
 
 
 def contrasts(
@@ -177,20 +200,33 @@ def contrasts(
         raise InputError(f"{variable!r} cannot be both compared and held. Remove it from at=.")
     averager = Averager.of(results, by_size=results.model.family.discrete)
     chosen = _values(known, averager, variable, values)
-    means = {
-        shown(value): averager.average(
-            [(Counterfactual(known, {**held, variable: value}), 1.0)], averager.means
-        )
-        for value in chosen
-    }
+    margins, model, rng = _Margins(known, averager, held), results.model, np.random.default_rng(0)
+    cases = [margins.case(variable, value) for value in chosen]
+    means: dict[str, Array] = {}
+    for value, case in zip(chosen, cases, strict=True):
+        # One spare coefficient stands for any new group, but two new groups are not the same.
+        points = redrawn(model, known.group_terms(variable), averager.cubature.points, rng)
+        own = replace(averager, cubature=replace(averager.cubature, points=points))
+        means[shown(value)] = (own if means else averager).average([(case, 1.0)], averager.means)
     restore = averager.cubature.restore
     (reference, base), *others = means.items()
     rows = [("mean", label, restore(mean)) for label, mean in means.items()]
     rows += [("difference", f"{label} vs {reference}", restore(x - base)) for label, x in others]
-    notes = []
-    if results.model.family.support[0] < 0 and any(
-        (x <= 0).any() for _, _, x in rows[: len(means)]
-    ):
+    estimable = is_estimable(cases, null_direction(model), averager.counts)
+    notes = _cautions(model, [] if estimable else [variable])
+    transform = _response_transform(model)
+    if transform in _LOG_BASES and model.family.link.name == "identity":
+        notes.append(
+            f"Means and differences are of {model.response.name}. Ratios undo the logarithm, so "
+            "they compare geometric means."
+        )
+        rows += [("ratio", label, _LOG_BASES[transform] ** x) for _, label, x in rows[len(means) :]]
+    elif transform:
+        notes.append(
+            f"There are no ratios, because those of {model.response.name} would not be ratios of "
+            "the response before its transform. For those, use a log link instead."
+        )
+    elif model.family.support[0] < 0 and any((x <= 0).any() for _, _, x in rows[: len(means)]):
         notes.append("There are no ratios, because a mean may be zero or negative.")
     else:
         with np.errstate(all="ignore"):
@@ -201,6 +237,41 @@ def contrasts(
     pairs = [(each.kind, each.label) for each in effects]
     index = pd.MultiIndex.from_tuples(pairs, names=["kind", str(variable)])
     return Estimands(effects, index, averager.cubature.weights, held, notes)
+
+
+def _cautions(model: ModelSpec, unfounded: list[Any]) -> list[str]:
+    """Where effects rest on the prior alone, and what cannot move with a variable."""
+    notes = [
+        f"The {role} was given as a vector, so each row keeps its own whatever is changed. If it "
+        "depends on a variable, name that column or write offset() in a formula."
+        for role in ("offset", "exposure")
+        if model.reader.sources.get(role, "") is None
+    ]
+    if unfounded:
+        notes.append(
+            f"The effect of {listing(unfounded)} needs a combination of values that no rows have, "
+            "such as an empty cell, so it rests on the prior. Hold the other variables with at= "
+            "where there are data, or drop the term that the data cannot determine."
+        )
+    return notes
+
+
+def _response_transform(model: ModelSpec) -> str:
+    """The function around a continuous response: "" for plain arithmetic, "?" for several."""
+    parts = getattr(model.reader, "response", ())
+    if model.family.discrete or not parts:
+        return ""
+    code = parts[0].expression.code
+    bends = []
+    for node in ast.walk(ast.parse(code)):
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Pow):
+            bends.append("?")
+        elif isinstance(node, ast.Call):
+            name = ast.unparse(node.func).rpartition(".")[2]
+            if not (name in ("Q", "I", "abs", "astype") or name.startswith("_")):
+                whole = ast.unparse(node) == ast.unparse(ast.parse(code))
+                bends.append(name if whole and len(node.args) + len(node.keywords) == 1 else "?")
+    return bends[0] if bends else ""
 
 
 def _values(known: Variables, averager: Averager, name: Any, values: Any) -> list[Any]:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
@@ -12,10 +13,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesglm.analysis.new_rows import mean_factors
 from bayesglm.arrays import Array, Selection
 from bayesglm.data.design.matrix import Matrix
+from bayesglm.data.design.parts import Numbers
 from bayesglm.data.design.rows import Block
-from bayesglm.data.formula.complete import Argument
+from bayesglm.data.formula.complete import Argument, CompleteRows
 from bayesglm.data.formula.expression import Grouping
 from bayesglm.data.formula.factors import Factor
 from bayesglm.data.formula.variables import take
@@ -23,6 +26,8 @@ from bayesglm.data.formula.vectors import floats
 from bayesglm.errors import InputError
 from bayesglm.fitting.spec import ModelSpec
 from bayesglm.phrases import listing
+
+_CELLS = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +107,81 @@ class Variables:
         """Whether some term turns the variable into categories."""
         return any(factor.levels is not None for factor in self._factors_of(name))
 
+    def moves_mean(self, name: Any) -> bool:
+        """Whether the variable is in the mean's terms or in an offset."""
+        return name in self.of_mean or name in self._in_offsets
+
+    def has_step(self, name: Any) -> bool:
+        """Whether the mean jumps somewhere along a number, as it does under floor(x)."""
+        return any(
+            factor.levels is not None or self._jumps(factor, name)
+            for factor in mean_factors(self.model.reader)
+            if factor in self._factors_of(name)
+        )
+
+    def _jumps(self, factor: Factor, name: Any) -> bool:
+        """Halve the cells of a grid towards the steeper side: only a jump does not shrink."""
+        if factor.expression.is_column:
+            return False
+        grid = np.quantile(self.column(name), np.linspace(0, 1, _CELLS + 1), method="nearest")
+        # The place of a jump may depend on other variables, so several rows are tried.
+        some = self.rows(np.linspace(0, self.model.rows.n_rows - 1, 8).astype(int).repeat(_CELLS))
+
+        def at(x: Array) -> Array:
+            found: Any = factor.read(replace(some, variables={**some.variables, name: Numbers(x)}))
+            return found.block(slice(None))
+
+        low, high = np.tile(grid[:-1], 8), np.tile(grid[1:], 8)
+        with suppress(InputError):  # undefined between the data; the quotient will say where
+            below, above = at(low), at(high)
+            least = 1e-3 * np.ptp(np.hstack([below, above]), axis=1).max()
+            for _ in range(60):
+                if abs(above - below).max() <= least:
+                    return False
+                middle = (low + high) / 2
+                between = at(middle)
+                left = abs(between - below).max(axis=0) > abs(above - between).max(axis=0)
+                low, high = np.where(left, [low, middle], [middle, high])
+                below, above = np.where(left, [below, between], [between, above])
+            return True
+        return False
+
+    def group_terms(self, name: Any) -> frozenset[str]:
+        """The mean's group terms whose groups the variable helps to name."""
+        return frozenset(term for term, by in self._groupings.items() if name in by)
+
+    def nested_in(self, name: Any, held: Collection[Any]) -> frozenset[str]:
+        """The group terms whose groups are units within the variable's values, as in arm:clinic.
+
+        They are crossed with it instead if the units have terms of their own, and span its values.
+        """
+        behind = self.model.reader.variables
+        nested = set()
+        for term in self.group_terms(name):
+            units = self._groupings[term] - {name}
+            others = [
+                set(behind[each]) for each in self.model.reader.columns[0].terms if each != term
+            ]
+            if units <= set(held) or not any(name in each for each in others):
+                continue
+            cells = self.model.table.select([name, *units]).drop_duplicates()
+            on_their_own = any(units <= each and name not in each for each in others)
+            if not (on_their_own and cells.duplicated(list(units)).any()):
+                nested.add(term)
+        return frozenset(nested)
+
+    def rows(self, chosen: Selection) -> CompleteRows:
+        """The variables in some of the fitted rows."""
+        whole = self.model.table.complete
+        columns = {name: take(variable, chosen) for name, variable in whole.variables.items()}
+        return replace(whole, variables=columns, index=whole.index[chosen])
+
+    @cached_property
+    def _groupings(self) -> dict[str, set[Any]]:
+        codings = getattr(self.model.reader, "codings", ())
+        groups = codings[0].groups if codings else ()
+        return {each.name: {name for by in each.by for name in by.columns} for each in groups}
+
     def names_groups(self, name: Any) -> bool:
         """Whether the variable does nothing but name the groups of group terms."""
         factors = self._factors_of(name)
@@ -127,7 +207,9 @@ class Variables:
         return {name: self.checked(name, value) for name, value in (at or {}).items()}
 
     def _factors_of(self, name: Any) -> list[Factor]:
-        return [factor for factor in self._factors if name in factor.expression.columns]
+        """Those that hold a variable; its groups count only if it does nothing else."""
+        found = [factor for factor in self._factors if name in factor.expression.columns]
+        return [each for each in found if not isinstance(each.expression, Grouping)] or found
 
     def _reference_first(self, factor: Factor, levels: list[Any]) -> list[Any]:
         """Treatment coding gives every level but the reference a column."""
@@ -152,10 +234,14 @@ def shown(value: Any) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Counterfactual:
-    """Each changed variable has one value for all rows, or an array with a value for each."""
+    """Each changed variable has one value for all rows, or an array with a value for each.
+
+    In the group terms that are `kept`, every row stays in its own group.
+    """
 
     variables: Variables
     changes: Mapping[Any, Any]
+    kept: frozenset[str] = frozenset()
 
     def block(self, chosen: Selection) -> Block:
         """Some of the rows, coded and centred as the training data were."""
@@ -179,18 +265,35 @@ class Counterfactual:
 
     def _read_again(self, chosen: Selection, changes: Mapping[Any, Any]) -> Block:
         model = self.variables.model
-        whole = model.table.complete
-        columns = {name: take(variable, chosen) for name, variable in whole.variables.items()}
-        some = replace(whole, variables=columns, index=whole.index[chosen])
-        data = replace(model.table, complete=some).data
-        for name, value in changes.items():
-            data[name] = value
+        some = self.variables.rows(chosen)
+        columns, data = some.variables, replace(model.table, complete=some).data
         vectors: dict[str, Any] = {
             role: floats(role, columns[Argument(role)])
             for role in ("offset", "exposure")
             if Argument(role) in columns
         }
-        return model.new_rows(data, **vectors)[0].take(slice(0, len(data)))
+        before = data.copy(deep=False)
+        for name, value in changes.items():
+            data[name] = value
+        rows = model.new_rows(data, **vectors)[0]
+        if self.kept:
+            own = model.new_rows(before, **vectors)[0].designs[0]
+            rows = replace(
+                rows, designs=(_regrouped(rows.designs[0], own, self.kept), *rows.designs[1:])
+            )
+        return rows.take(slice(0, len(data)))
+
+
+def _regrouped(design: Any, own: Any, terms: frozenset[str]) -> Any:
+    """A design with the groups that the rows have in `own`, and its own slopes."""
+    products, columns = list(design.products), design.columns
+    spares = len(columns.names) - columns.n_reported
+    for term in terms:
+        spare = columns.pools[term].spare - len(columns.names)
+        for at in spare, spare - spares:
+            parts = own.products[at].parts[0], *products[at].parts[1:]
+            products[at] = replace(products[at], parts=parts)
+    return replace(design, products=tuple(products))
 
 
 @dataclass(frozen=True, eq=False)
