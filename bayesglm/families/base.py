@@ -184,6 +184,11 @@ class Family(ABC):
         return None
 
     @property
+    def known_noise(self) -> float | None:
+        """The noise sd of a row of weight one, where sigma is fixed."""
+        return next((extra.fixed for extra in self.extras if extra.name == "sigma"), None)
+
+    @property
     def ratio_name(self) -> str | None:
         """What the exponential of a coefficient is, if anything."""
         return {Logit: "odds ratio", Log: "ratio"}.get(type(self.link))
@@ -267,7 +272,12 @@ class Family(ABC):
     def anchor(self, observed: Observations) -> tuple[float, float]:
         """The centre and unit, on the scale of eta, of the coefficients' default priors."""
         moments = self.moments(observed)
-        center, unit = self.link.anchor(moments.mean, moments.sd, moments.offset)
+        sd = moments.sd
+        if noise := self.known_noise:
+            # Rows that happen to agree say nothing finer than their own errors do.
+            total, count = np.sum(observed.each_part(_inverse_sizes), axis=0)
+            sd = max(sd, noise * math.sqrt(total / count))
+        center, unit = self.link.anchor(moments.mean, sd, moments.offset)
         if not (math.isfinite(center) and 0 < unit < math.inf):
             raise PriorError(
                 f"The response (mean {moments.mean:.4g}, spread {moments.sd:.4g}) gives the "
@@ -356,6 +366,12 @@ class Family(ABC):
 
     def _lacks(self, method: str) -> UndefinedError:
         return UndefinedError(f"This needs {type(self).__name__}.{method}(); define it there.")
+
+
+def _inverse_sizes(part: Observations) -> tuple[float, float]:
+    """The total of one over the size, and the number of rows, both counted by frequency."""
+    counts = np.ones(np.shape(part.y)) if part.frequency is None else part.frequency
+    return (counts if part.size is None else counts / part.size).sum(), counts.sum()
 
 
 def _chain(terms: Iterator[Any], curve: Curve) -> Iterator[Any]:

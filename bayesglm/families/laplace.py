@@ -40,6 +40,10 @@ class Laplace(RobustFamily):
         yield [slope, misfit - 1]
         yield [[-root * root, (cross := -slope)], [cross, -misfit]]
 
+    @property
+    def known_noise(self) -> float | None:
+        return (scale := self.extras[0].fixed) and scale * 2**0.5
+
     def rounded(self, y: Array, eta: list[Array], size: Array | None, width: float) -> Jet:
         return self._jet(partial(_rounded, width=width), y, eta, size, 2)
 

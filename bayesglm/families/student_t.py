@@ -92,6 +92,12 @@ class StudentT(RobustFamily):
     def heavy_tailed(self) -> bool:
         return True
 
+    @property
+    def known_noise(self) -> float | None:
+        """Sigma itself stands for an sd that is unknown or infinite."""
+        sigma, df = (extra.fixed for extra in self.extras)
+        return sigma * math.sqrt(df / (df - 2)) if sigma and df and df > 2 else sigma
+
     def default_prior(self, extra_name: str, observed: Observations) -> Prior:
         return Gamma(2, 10) if extra_name == "df" else super().default_prior(extra_name, observed)
 

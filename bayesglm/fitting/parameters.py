@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy import sparse
 
 from bayesglm.arrays import Array
 from bayesglm.data.design.base import Columns, ColumnStatistics
@@ -138,17 +137,5 @@ def group_parameters(
 
 def _uncentring(among: Coefficients) -> Matrix:
     """The map from one predictor's parameters to its printed coefficients."""
-    width, intercept = among.width, among.columns.intercept
-    shown = among.columns.n_reported
-    if width <= _WIDEST_DENSE:
-        columns = np.eye(width, shown)
-        if intercept is not None:
-            columns[:, intercept] = among.intercept_row(centered=False)
-        return Dense(columns)
-    entries = sparse.eye_array(shown, width, format="csr")
-    if intercept is not None:
-        center = among.statistics.center
-        used = np.flatnonzero(center)
-        shift = center[used], (np.full(len(used), intercept), used)
-        entries = entries - sparse.csr_array(shift, (shown, width))
-    return Sparse(entries)
+    entries = among.printing[: among.columns.n_reported]
+    return Dense(entries.T.toarray(order="C")) if among.width <= _WIDEST_DENSE else Sparse(entries)

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
+import numpy as np
+
 from bayesglm.arrays import Array
 from bayesglm.data.design.predictors import Layout
 from bayesglm.data.design.rows import Block, Observations, Rows
@@ -38,6 +40,19 @@ class PriorChoices:
         for name, value in vars(self).items():
             if isinstance(value, dict):  # the caller may go on changing theirs
                 object.__setattr__(self, name, dict(value))
+
+
+def given_columns(choices: PriorChoices, among: Coefficients, design: int) -> Array:
+    """Whether the user gave each column of a design a prior, in any class."""
+    chosen = (
+        assign_dispersion(among, choices.prior_dispersion)
+        if design
+        else assign_mean(among, choices.prior, choices.prior_intercept)
+    )
+    given = np.zeros(among.width, bool)
+    for each in chosen:
+        given[each.target.columns] = True
+    return given
 
 
 def build_prior(

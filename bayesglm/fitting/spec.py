@@ -14,6 +14,7 @@ from bayesglm import families
 from bayesglm.arrays import Array
 from bayesglm.data.design.base import ColumnStatistics
 from bayesglm.data.design.predictors import Layout
+from bayesglm.data.design.recombined import RecombinedDesign
 from bayesglm.data.design.rows import Observations, Outcome, Rows
 from bayesglm.data.formula import Reader, Table
 from bayesglm.data.partitioned.remote import Remote
@@ -21,9 +22,10 @@ from bayesglm.data.partitioned.rows import PartitionedRows
 from bayesglm.data.partitioned.table import PartitionedTable
 from bayesglm.families import Family, Response
 from bayesglm.fitting import notes
+from bayesglm.fitting.centring import centred
 from bayesglm.fitting.parameters import ParameterGroup, group_parameters, lay_out, name_coefficients
-from bayesglm.fitting.priors import PriorChoices, build_prior
 from bayesglm.fitting.remnant import Remnant, refuse, vectors_of
+from bayesglm.fitting.priors import PriorChoices, build_prior, given_columns
 from bayesglm.fitting.source import Source
 from bayesglm.fitting.start import feasible_start
 from bayesglm.inference.fit import Fit
@@ -33,6 +35,9 @@ from bayesglm.priors import report
 from bayesglm.priors.compiled import ModelPrior
 from bayesglm.priors.target import Coefficients
 from bayesglm.progress import showing
+
+# Each design's basis, and its centre in that basis.
+_Frames = tuple[tuple[Any, ...], tuple[Array, ...]]
 
 
 class ModelSpec:
@@ -72,14 +77,20 @@ class ModelSpec:
         family = given.bound_to(response)
         layout = lay_out(family, reader.columns)
         statistics = like.statistics if like and not like.updated else table.statistics()
+        coefficients = tuple(
+            centred(among, at, given_columns(choices, among, at), reader, table)
+            for at, among in enumerate(
+                name_coefficients(family, layout, reader.columns, statistics)
+            )
+        )
+        frames = _frames(coefficients)
         rows: Rows
         if isinstance(table, PartitionedTable):
             response = replace(response, y=Remote.like(response.y), size=Remote.like(response.size))
-            rows = PartitionedRows.of(table, partial(_read_rows, family, response, statistics))
+            rows = PartitionedRows.of(table, partial(_read_rows, family, response, frames))
         else:
-            rows = _rows(table, response, statistics)
+            rows = _rows(table, response, frames)
         nobs = _count(rows)
-        coefficients = name_coefficients(family, layout, reader.columns, statistics)
         vars(self).update(
             family=family,
             nobs=nobs,
@@ -247,7 +258,7 @@ class ModelSpec:
 
     def rows_of(self, table: Table) -> Rows:
         """The rows of a table that this model's reader read."""
-        return _rows(table, self._response_of(table), self.statistics)
+        return _rows(table, self._response_of(table), _frames(self.coefficients))
 
     def _response_of(self, table: Table) -> Response | None:
         return _read_response(self.family, self.response, table)
@@ -271,6 +282,11 @@ class ModelSpec:
         return report.density(self.prior, name, np.asarray(x, float))
 
 
+def _frames(coefficients: tuple[Coefficients, ...]) -> _Frames:
+    centers = tuple(among.statistics.center for among in coefficients)
+    return tuple(among.basis for among in coefficients), centers
+
+
 def _count(rows: Rows) -> float:
     total = float(rows.n_rows)
     if rows.observed.frequency is not None:
@@ -288,13 +304,12 @@ def _read_response(family: Family, like: Response, table: Table) -> Response | N
     return family.read_new(table.response, table.var_weights, like)
 
 
-def _read_rows(
-    family: Family, like: Response, stats: tuple[ColumnStatistics, ...], table: Table
-) -> Rows:
-    return _rows(table, _read_response(family, like, table), stats)
+def _read_rows(family: Family, like: Response, frames: _Frames, table: Table) -> Rows:
+    return _rows(table, _read_response(family, like, table), frames)
 
 
-def _rows(table: Table, response: Response | None, stats: tuple[ColumnStatistics, ...]) -> Rows:
+def _rows(table: Table, response: Response | None, frames: _Frames) -> Rows:
     y, size = (None, table.var_weights) if response is None else (response.y, response.size)
     observed = Observations(y, size, table.freq_weights, table.offset)
-    return Rows(table.designs, tuple(each.center for each in stats), observed)
+    bases, centers = frames
+    return Rows(tuple(map(RecombinedDesign.of, table.designs, bases)), centers, observed)

@@ -18,6 +18,18 @@ from bayesglm.priors.target import CoefficientPrior, Coefficients, ConjugatePrio
 
 Priors: TypeAlias = Prior | Mapping[Any, Prior] | None
 
+# The families' own parameters, each with a family that has it.
+_EXTRAS = {
+    "sigma": "Gaussian",
+    "df": "StudentT",
+    "scale": "Laplace",
+    "shape": "Gamma",
+    "alpha": "NegativeBinomial",
+    "precision": "Beta",
+    "power": "Tweedie",
+    "dispersion": "Tweedie",
+}
+
 
 @dataclass(frozen=True, eq=False)
 class Assignment:
@@ -131,13 +143,13 @@ def _by_name(priors: Mapping[Any, Any], among: Coefficients, argument: str) -> I
     index = _Index(among, argument)
     entries = []
     for key, prior in priors.items():
-        _require_kind(prior, f"{argument}[{key!r}]")
         names = key if isinstance(key, tuple) and key else (key,)
         entries.append((key, prior, np.concatenate([index.find(str(name)) for name in names])))
+        _require_kind(prior, f"{argument}[{key!r}]")
     owner = np.full(len(among.names), -1)
     entries.sort(key=lambda entry: len(entry[2]))
     for rank, (key, prior, chosen) in enumerate(entries):
-        if len(set(chosen)) < len(chosen):
+        if np.bincount(chosen).max(initial=0) > 1:
             raise PriorError(f"{argument}[{key!r}] names a coefficient twice.")
         free = owner[chosen] < 0
         for at in np.unique(owner[chosen[~free]]):
@@ -177,6 +189,16 @@ class _Index:
         alike = [each for each in known if bare_name(each) == bare_name(name)]
         if len(alike) == 1:
             return self.find(alike[0])
+        if name in _EXTRAS:
+            raise PriorError(
+                f"{self._argument} is for coefficients. The prior of {name} goes in the family, "
+                f"as in family=bg.families.{_EXTRAS[name]}({name}=...)."
+            )
+        if scale := re.fullmatch(r"prior_scale\[(.+)\]", name):
+            raise PriorError(
+                f"{self._argument} takes terms, not {name!r}. A term's scale gets its prior as in "
+                f"{{{scale[1]!r}: Normal(0, HalfNormal(1))}}."
+            )
         close = get_close_matches(name, known[:5000], n=1)
         raise PriorError(
             f"{self._argument} names {name!r}, which is neither a term nor a column of the model. "

@@ -37,7 +37,7 @@ def with_pools(
                     f"{term} needs a proper prior that treats all levels alike, such as "
                     f"Normal(0, HalfNormal(1)), not {each.prior}. For unpooled levels write C(g)."
                 )
-            members = np.setdiff1d(members, each.target.chosen)
+            members = members[~np.isin(members, each.target.chosen)]
         if len(members):
             chosen.append(Assignment(_default(pool, unit()), Target(among, members), True, term))
     return chosen

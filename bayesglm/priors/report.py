@@ -27,6 +27,7 @@ def table(prior: ModelPrior, fixed: Mapping[str, float]) -> pd.DataFrame:
         marginal, count = each.prior.marginal(each.target), len(each.target)
         loc, scale = (marginal.loc, marginal.scale) if marginal else np.full((2, count), np.nan)
         at_means = each.target.is_intercept & each.prior.at_means
+        at_means |= each.target.among.recentred[each.target.columns]
         words = _words(each, loc, scale)
         fields = zip(each.target.names, words, loc, scale, at_means, strict=True)
         for position, row in zip(each.target.positions, fields, strict=True):
@@ -61,7 +62,9 @@ def _words(each: Assignment, loc: Array, scale: Array) -> list[str]:
     """Each coefficient's prior, with the numbers that apply to it."""
     if not isinstance(each.prior, LocationScale) or each.prior.hierarchical:
         return [str(each.prior)] * len(loc)
-    return [each.prior.written(brief(a), brief(b)) for a, b in zip(loc, scale, strict=True)]
+    codes, pairs = pd.factorize(loc + 1j * scale)  # the levels of a factor share theirs
+    texts = [each.prior.written(brief(pair.real), brief(pair.imag)) for pair in pairs]
+    return np.array(texts, object)[codes].tolist()
 
 
 def lines(prior: ModelPrior, fixed: Mapping[str, float]) -> list[str]:
@@ -87,6 +90,7 @@ def _line(each: Assignment) -> str:
         per_spread = " / spread(x)" * (prior.autoscale and not target.is_intercept.all())
         text = prior.written(brief(prior.loc), brief(prior.scale) + per_spread)
     remarks = ["at the column means"] * bool(prior.at_means and target.is_intercept.any())
+    remarks += ["products centred"] * bool(target.among.recentred[target.columns].any())
     remarks += ["default"] * each.default
     return f"{_subject(target)} ~ {text}" + f" ({', '.join(remarks)})" * bool(remarks)
 
@@ -101,16 +105,15 @@ def _subject(target: Target) -> str:
     prefix = among.names[0].removesuffix(among.columns.names[0])
     prefix = prefix if among.start else ""
     for name, pool in among.columns.pools.items():
-        if np.array_equal(np.unique(target.columns), pool.members):
+        if np.array_equal(target.columns[: count * among.width // len(among.names)], pool.members):
             return prefix + name
     if count == len(among.names):
         return f"{prefix}coefficients"
     vectors = len(among.names) // among.width
-    if count == len(among.names) - vectors * (
-        1 + among.columns.pooled().sum()
-    ) and among.columns.intercept not in (
-        None,
-        *target.columns,
+    if (
+        count == len(among.names) - vectors * (1 + among.columns.pooled().sum())
+        and among.columns.intercept is not None
+        and not target.is_intercept.any()
     ):
         return f"{prefix}slopes"
     first, last = target.columns.min(), target.columns.max()
@@ -139,12 +142,16 @@ def _printed_marginal(prior: ModelPrior, each: Assignment, at: int) -> Marginal 
     if (marginal := each.prior.marginal(target)) is None:
         return None
     loc, scale = marginal.loc[at], marginal.scale[at]
-    if not (each.prior.at_means and target.is_intercept[at]):
+    column = target.columns[at]
+    if not (among.recentred[column] or (each.prior.at_means and target.is_intercept[at])):
         return Marginal(loc, scale, marginal.density)
-    # The printed intercept is the predictor at the means, less each mean times its slope.
+    # The printed coefficient is the quantity that has this prior, less a sum of the others.
+    others = -among.printing[[column]].toarray()[0]
+    if target.is_intercept[at]:
+        others += among.intercept_row(centered=True)
     weights = np.zeros(len(among.names))
-    first = target.chosen[at] - target.columns[at]
-    weights[first : first + among.width] = among.statistics.mean
+    first = target.chosen[at] - column
+    weights[first : first + among.width] = others
     weights[target.chosen[at]] = 0
     if not weights.any():
         return Marginal(loc, scale, marginal.density)

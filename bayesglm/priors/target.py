@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import ClassVar, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from bayesglm.arrays import Array
 from bayesglm.data.design.base import Columns, ColumnStatistics
@@ -26,16 +27,20 @@ class Coefficients:
     ----------
     columns : Columns
     statistics : ColumnStatistics
+        Of the columns that are fitted.
     names : tuple of str
         The reported names, one vector after another.
     start : int
         The position of the first one in the parameter vector.
+    basis : sparse matrix or None
+        Where products and powers are centred, the fitted columns are the written ones times this.
     """
 
     columns: Columns
     statistics: ColumnStatistics
     names: tuple[str, ...]
     start: int = 0
+    basis: sparse.csr_array | None = None
 
     @property
     def width(self) -> int:
@@ -48,6 +53,23 @@ class Coefficients:
         spread, size = self.statistics.spread, np.abs(self.statistics.mean)
         return np.where(spread > 0, spread, np.where(size > 0, size, 1.0))
 
+    @cached_property
+    def printing(self) -> sparse.csr_array:
+        """The map from one vector of parameters to its printed coefficients."""
+        matrix = sparse.eye_array(self.width, format="csr") if self.basis is None else self.basis
+        used = np.flatnonzero(center := self.statistics.center)
+        rows = np.full(len(used), self.columns.intercept or 0)
+        return matrix - sparse.csr_array((center[used], (rows, used)), matrix.shape)
+
+    @cached_property
+    def recentred(self) -> Array:
+        """Whether each column's parameter is its coefficient with products and powers centred."""
+        found = np.zeros(self.width, bool)
+        if self.basis is not None:
+            entries = self.basis.tocoo()
+            found[entries.row[entries.row != entries.col]] = True
+        return found & (np.arange(self.width) != self.columns.intercept)
+
     def in_every_vector(self, columns: Array) -> Array:
         """The positions, counted from `start`, of all coefficients of some columns."""
         return (np.arange(0, len(self.names), self.width)[:, None] + columns).ravel()
@@ -59,6 +81,8 @@ class Coefficients:
         """
         statistics, intercept = self.statistics, self.columns.intercept
         row = statistics.mean * centered - statistics.center
+        if self.basis is not None and not centered:
+            row += self.basis[[intercept]].toarray()[0]
         row[intercept] = 1.0
         return row
 
