@@ -171,3 +171,61 @@ def test_moments_when_slope_and_intercept_separate_together(data):
     }
     with pytest.raises(bg.FitError, match="without a posterior"):
         model.replace(prior_intercept=Flat()).fit()
+
+
+@pytest.mark.parametrize("effect", [0, 100], ids=["narrowed", "moved"])
+def test_a_default_that_outweighs_the_data_is_named(effect):
+    d = simulated(200)
+    d["twin"] = d.x + 0.005 * (d.z - 5)
+    d["v"] += effect * (d.twin - d.x) - 3 * d.x
+    (note,) = bg.glm("v ~ x + twin + t", d).fit().diagnostics.notes
+    assert "default prior outweighs the data for 'x', 'twin':" in note
+    assert bg.glm("v ~ x + twin + t", d, prior=Normal(0, 1000)).fit().diagnostics.notes == ()
+
+
+@pytest.mark.parametrize(
+    ("name", "formula", "family"),
+    [
+        ("spector", "GRADE ~ GPA * PSI + TUCE", "binomial"),
+        ("stackloss", "STACKLOSS ~ .", "gaussian"),
+        ("warpbreaks", "breaks ~ wool * tension", "poisson"),
+        ("wells", "switch ~ .", "binomial"),
+    ],
+)
+def test_defaults_outweigh_nothing_in_real_data(name, formula, family):
+    assert notes_of(formula, bg.datasets.load(name), family) == ()
+
+
+@pytest.mark.parametrize(
+    ("terms", "family", "words"),
+    [
+        ("(1 | row)", "gaussian", "(1 | row) has one row per level"),
+        ("(1 | row)", "poisson", None),
+        ("(1 | g) + (1 | copy)", "gaussian", "all the groups of (1 | copy)"),
+        ("g + (1 | g)", "gaussian", "'g' already tells apart"),
+        ("g + (0 + x | g)", "gaussian", None),
+        ("(1 | g) + (1 | other)", "gaussian", None),
+    ],
+)
+def test_groups_that_the_data_cannot_tell_apart(terms, family, words):
+    d = simulated(60).assign(row=range(60), copy=lambda d: d.g + "!", other=list("uvw") * 20)
+    found = notes.confounded_groups(bg.glm(f"k ~ {terms}", d, family))
+    assert [words in note for note in found] == [True] * bool(words)
+
+
+def test_dependence_beside_a_wide_factor():
+    d = simulated(2000).assign(f=pd.Categorical(np.arange(2000) % 400))
+    assert examine(bg.glm("v ~ f + x + g", d)).aliasing == []
+    (found,) = examine(bg.glm("v ~ f + x + u", d.assign(u=d.x + d.f.isin([3, 5])))).aliasing
+    assert found.names == ("f[T.3]", "f[T.5]", "x", "u")
+
+
+def test_no_larger_basis_is_advised_than_the_values_allow():
+    rng, month = np.random.default_rng(0), np.tile(np.arange(12), 20)
+    d = {"month": month, "y": rng.normal(0, 3, 12)[month] + rng.normal(0, 0.3, 240)}
+    assert not any("k=" in note for note in bg.glm("y ~ s(month)", d).fit().diagnostics.notes)
+
+
+def test_a_prior_for_sigma_points_to_the_family():
+    with pytest.raises(bg.PriorError, match=r"Gaussian\(sigma="):
+        bg.glm("v ~ x", simulated(20), prior={"sigma": HalfNormal(1)})

@@ -8,9 +8,10 @@ import numpy as np
 
 from bayesglm.arrays import Array
 from bayesglm.fitting.notes.conflict import conflicting
+from bayesglm.fitting.notes.defaults import overruling
 from bayesglm.fitting.notes.findings import Findings, examine, remarks, require_estimate
 from bayesglm.fitting.notes.moments import missing_moments
-from bayesglm.fitting.notes.populations import wide_populations
+from bayesglm.fitting.notes.populations import confounded_groups, wide_populations
 from bayesglm.fitting.notes.resolution import coarse_curves
 from bayesglm.inference.fit import Fit
 from bayesglm.phrases import listing
@@ -33,7 +34,8 @@ def describe(model: ModelSpec, fit: Fit) -> tuple[str, ...]:
         for each in filter(None, [*found.levels, found.separation])
     ]
     # Separated data pull against every prior, however reasonable.
-    names = [] if found.separation else conflicting(model, fit.posterior, _unbounded(model, found))
+    unbounded = _unbounded(model, found)
+    names = [] if found.separation else conflicting(model, fit.posterior, unbounded)
     if names:
         listed = listing(names, 6)
         subject = f"priors of {listed} are" if len(names) > 1 else f"prior of {listed} is"
@@ -41,6 +43,11 @@ def describe(model: ModelSpec, fit: Fit) -> tuple[str, ...]:
             f"The {subject} in conflict with the data, which point to values that were all but "
             "ruled out. Check the units and scales in prior_summary()."
         )
+    confounded = confounded_groups(model)
+    if not (found.separation or confounded):
+        aliased = (name for each in found.aliasing for name in each.names)
+        notes += overruling(model, fit.posterior, {*unbounded, *aliased, *names})
+    notes += confounded
     for find in coarse_curves, wide_populations, remarks:
         notes += find(model, fit.posterior)
     return tuple(notes)

@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import sparse
 
 from bayesglm.arrays import Array
+from bayesglm.data.design.matrix import Mixed, Sparse
 from bayesglm.data.design.rows import Block
 from bayesglm.fitting.notes.cone import null_space
-from bayesglm.fitting.notes.subspace import informative, intercept_shifts, thinned
+from bayesglm.fitting.notes.subspace import informative, intercept_shifts, term_numbers, thinned
 from bayesglm.phrases import listing
 
 if TYPE_CHECKING:
     from bayesglm.fitting.spec import ModelSpec
 
 _WIDEST_GRAM = 3000
+# Narrower designs have a cheap Gram matrix, and a sample of their rows usually settles the matter.
+_WIDE = 300
 
 
 @dataclass(frozen=True)
@@ -38,9 +42,10 @@ def find_aliasing(model: ModelSpec, design: int, chosen: Array) -> list[Aliasing
         return [Aliasing(finding, tuple(among.names[at] for at in chosen))]
     columns = chosen % among.width
     constant = among.statistics.spread[columns] == 0
-    if among.width <= _WIDEST_GRAM:
+    involved = _dependent_beside_factor(model, design, chosen)
+    if involved is None and among.width <= _WIDEST_GRAM:
         involved = _dependent(model, design, chosen)
-    else:
+    if involved is None:
         involved = constant & (among.statistics.mean[columns] == 0)
     involved &= columns != (-1 if among.columns.intercept is None else among.columns.intercept)
     if among.columns.intercept is None:
@@ -54,6 +59,54 @@ def find_aliasing(model: ModelSpec, design: int, chosen: Array) -> list[Aliasing
             subject = f"Column{'s' * (len(names) > 1)} {listing(names, 8)}"
             found.append(Aliasing(f"{subject} {several if len(names) > 1 else one}", names))
     return found
+
+
+def _dependent_beside_factor(model: ModelSpec, design: int, chosen: Array) -> Array | None:
+    """As `_dependent`, in one pass and with no table of the widest factor's levels by levels.
+
+    Its columns share no row, so they are regressed out one by one. None if that does not apply.
+    """
+    among = model.coefficients[design]
+    columns, intercept = chosen % among.width, among.columns.intercept
+    if among.width < _WIDE or not (intercept is None or intercept in columns):
+        return None
+    numbers = term_numbers(among)[columns] + 1
+    wide = numbers == np.bincount(numbers).argmax()
+    like = model.rows.take(slice(0, 1)).matrices[design]
+    if not isinstance(like, Mixed):
+        return None
+    wide &= np.isin(columns, like.sparse_at)
+    if (~wide).sum() > _WIDEST_GRAM:
+        return None
+    thin = np.isin(like.sparse_at, columns)
+    order = np.r_[like.dense_at, like.sparse_at[thin]]
+
+    def work(block: Block) -> tuple[Any, ...]:
+        matrix: Any = block.matrices[design]
+        counts = informative(block.observed, block.n_rows).astype(float)
+        entries = Sparse(matrix.sparse.entries[:, thin])
+        between = sparse.csr_array(entries.cross(counts, matrix.dense))
+        return matrix.dense.gram(counts), between, entries.weighted_product(counts)
+
+    corner, between, rest = model.rows.sum(work)
+    gram = sparse.block_array(
+        [[sparse.csr_array(corner), between.T], [between, rest]], format="csr"
+    )
+    at = np.argsort(order)[np.searchsorted(np.sort(order), columns)]
+    lengths = np.sqrt(gram.diagonal()[at])
+    empty = lengths <= 1e-5 * among.unit[columns]
+    scale = sparse.diags_array(~empty / np.where(empty, 1, lengths))
+    gram = scale @ gram[at][:, at] @ scale
+    if gram[wide][:, wide].count_nonzero() > (wide & ~empty).sum():
+        return None
+    cross = gram[wide][:, ~wide]
+    values, vectors = np.linalg.eigh((gram[~wide][:, ~wide] - cross.T @ cross).toarray())
+    null = vectors[:, values < 1e-11]  # the subtraction leaves more rounding than a plain Gram has
+    involved = np.empty(len(columns), bool)
+    involved[~wide], involved[wide] = (
+        (part**2).sum(axis=1) > 1e-10 for part in (null, cross @ null)
+    )
+    return involved | empty
 
 
 def _dependent(model: ModelSpec, design: int, chosen: Array) -> Array:

@@ -1,11 +1,14 @@
-"""Group terms that leave a new level without a usable mean."""
+"""Group terms that the data cannot tell apart, or that leave a new level without a usable mean."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
+from bayesglm.data.formula.coding import Coding
 from bayesglm.fitting.pooled import pooled_terms
 from bayesglm.posterior.base import Posterior
 
@@ -33,3 +36,62 @@ def wide_populations(model: ModelSpec, posterior: Posterior) -> list[str]:
                     "the term a tighter prior."
                 )
     return notes
+
+
+class _Grouping(NamedTuple):
+    """A term with an effect, or a slope, for each of `count` levels."""
+
+    name: str
+    variables: tuple[Any, ...]
+    slope: frozenset[str]
+    count: int
+
+
+def confounded_groups(model: ModelSpec) -> list[str]:
+    """A note for each group term that the data cannot tell from the noise or from another term."""
+    family, notes = model.family, []
+    # Counts have a variance of their own, so an effect per row is their overdispersion.
+    binary = family.has_classes or (family.counts_successes and model.response.size is None)
+    noisy = binary or (bool(family.free_extras) and family.known_noise is None)
+    for design, coding in enumerate(getattr(model.reader, "codings", ())):
+        groups = [
+            _grouping(each.name, each.by, each.slope, len(each.levels)) for each in coding.groups
+        ]
+        factors = list(_factors(coding)) if groups else []
+        for at, own in enumerate(groups):
+            if noisy and not design and not own.slope and own.count == model.nobs:
+                notes.append(
+                    f"{own.name} has one row per level, so only the priors tell it from the noise. "
+                    "Remove it or, if each row's noise is known, fix that in the family."
+                )
+            rivals = [each for each in groups[:at] if each.count == own.count]
+            rivals += [each for each in factors if each.count >= own.count]
+            notes += [
+                f"{other.name} already tells apart all the groups of {own.name}, so only the "
+                "priors divide the differences between the two terms. Keep one of them."
+                for other in rivals
+                if other.slope == own.slope and _determines(model, other, own)
+            ]
+    return notes
+
+
+def _grouping(name: str, by: Any, slope: Any, count: int) -> _Grouping:
+    variables = tuple(dict.fromkeys(column for each in by for column in each.columns))
+    return _Grouping(name, variables, frozenset(each.code for each in slope), count)
+
+
+def _factors(coding: Coding) -> Iterator[_Grouping]:
+    """The plain terms of one factor, alone or times some numbers."""
+    for product in coding.products:
+        coded = [piece for piece in product if piece.contrast is not None]
+        if len(coded) == 1 and (contrast := coded[0].contrast) is not None:
+            name = ":".join(piece.expression.name for piece in product)
+            slope = [piece.expression for piece in product if piece.contrast is None]
+            yield _grouping(repr(name), [coded[0].expression], slope, len(contrast))
+
+
+def _determines(model: ModelSpec, finer: _Grouping, coarser: _Grouping) -> bool:
+    """Whether each level of one term lies within a single level of another."""
+    names = list(dict.fromkeys(finer.variables + coarser.variables))
+    cells = model.each_part(lambda table, *_: table.select(names).drop_duplicates())
+    return len(pd.concat(cells).drop_duplicates()) <= finer.count

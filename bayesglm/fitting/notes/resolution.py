@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from bayesglm.fitting.pooled import degrees_of_freedom, pooled_terms
+import pandas as pd
+
+from bayesglm.fitting.pooled import PooledTerm, degrees_of_freedom, pooled_terms
 from bayesglm.posterior.base import Posterior
 
 if TYPE_CHECKING:
@@ -29,9 +31,26 @@ def coarse_curves(model: ModelSpec, posterior: Posterior) -> list[str]:
     for term in curves:
         width = term.pool.basis.width
         finest = shares[term.positions.reshape(-1, width)[:, -max(width // 10, 1) :]]
-        if finest.mean(axis=1).max() > _MOST_SHARE[term.pool.kind]:
+        if finest.mean(axis=1).max() > _MOST_SHARE[term.pool.kind] and _has_room(model, term):
             notes.append(
                 f"{term.name} uses even the finest of its {width} functions, so it may miss "
-                "detail. If its input has enough distinct values, refit with a larger k=."
+                "detail. Refit with a larger k=."
             )
     return notes
+
+
+def _has_room(model: ModelSpec, term: PooledTerm) -> bool:
+    """Whether the inputs have more distinct values than the curve and a constant can fit."""
+    reader: Any = model.reader
+    curves = (curve for coding in reader.codings for curve in coding.curves)
+    inputs = next(curve.inputs for curve in curves if curve.basis is term.pool.basis)
+    factors = [factor for factor in reader.predictors if factor.expression in inputs]
+    if not all(factor.portable for factor in factors):
+        return True
+    most = term.pool.basis.width + 1
+
+    def distinct(table: Any, *_: Any) -> pd.DataFrame:
+        values = {at: factor.read(table.complete).floats() for at, factor in enumerate(factors)}
+        return pd.DataFrame(values).drop_duplicates()[: most + 1]
+
+    return len(pd.concat(model.each_part(distinct)).drop_duplicates()) > most

@@ -115,6 +115,10 @@ def find_separation(
     if len(among.names) > WIDEST_DESIGN:
         return None
     numbers = term_numbers(among)[chosen % among.width]
+    narrow = np.bincount(numbers + 1)[numbers + 1] <= MOST_SEARCHED
+    if model.reader.formula is not None and narrow.any():
+        # A part of a wide factor would add little to the check of its levels, at great cost.
+        chosen, numbers = chosen[narrow], numbers[narrow]
     if len(chosen) > MOST_SEARCHED:
         narrowest = np.argsort(np.bincount(numbers + 1)[numbers + 1], kind="stable")[:MOST_SEARCHED]
         chosen, numbers = chosen[narrowest], numbers[narrowest]
