@@ -24,8 +24,8 @@ from bayesglm.families import Family, Response
 from bayesglm.fitting import notes
 from bayesglm.fitting.centring import centred
 from bayesglm.fitting.parameters import ParameterGroup, group_parameters, lay_out, name_coefficients
-from bayesglm.fitting.remnant import Remnant, refuse, vectors_of
 from bayesglm.fitting.priors import PriorChoices, build_prior, given_columns
+from bayesglm.fitting.remnant import Remnant, refuse, vectors_of
 from bayesglm.fitting.source import Source
 from bayesglm.fitting.start import feasible_start
 from bayesglm.inference.fit import Fit
@@ -118,11 +118,13 @@ class ModelSpec:
         family: Family,
         response: Response,
         prior: Callable[[int, tuple[Coefficients, ...]], ModelPrior],
+        centring: Mapping[int, Mapping[str, Any]],
         **given: Any,
     ) -> Self:
         """A model from what an earlier `_build` learned, and the attributes that it was `given`."""
         layout = lay_out(family, reader.columns)
-        coefficients = name_coefficients(family, layout, reader.columns, statistics)
+        named = name_coefficients(family, layout, reader.columns, statistics)
+        coefficients = tuple(replace(each, **centring.get(at, {})) for at, each in enumerate(named))
         new = cls.__new__(cls)
         vars(new).update(
             given,
@@ -159,9 +161,9 @@ class ModelSpec:
         """The attributes that follow from the rows, or from what is left of them."""
         if isinstance(data, Table):
             response = self._response_of(data)
-            rows = _rows(data, response, self.statistics)
+            rows = _rows(data, response, _frames(self.coefficients))
             return {"table": data, "rows": rows, "response": response, "nobs": _count(rows)}
-        table, rows = data.stand_ins(self.reader.columns, tuple(s.center for s in self.statistics))
+        table, rows = data.stand_ins(self.reader.columns, _frames(self.coefficients)[1])
         gone: dict[str, Any] = {"y": rows.observed.y, "size": rows.observed.size}
         found = {"table": table, "rows": rows, "response": replace(self.response, **gone)}
         return found | {"nobs": _whole(data.nobs), "remnant": data}

@@ -69,6 +69,10 @@ def restore(sections: Mapping[str, Any], table: Table | None = None) -> FittedMo
             sections["family"],
             build(Response, sections["response"], y=None, size=None),
             lambda size, coefficients: _restore_priors(sections["priors"], size, coefficients),
+            {
+                at: {"basis": basis, "statistics": build(ColumnStatistics, columns)}
+                for at, basis, columns in sections["priors"].get("centring", ())
+            },
             updated=call["updated"],
             _source=Source.loaded(call["arguments"], reader.formula is not None),
             _given_family=call["family"],
@@ -91,6 +95,11 @@ def _describe_priors(prior: ModelPrior, designs: Sequence[Coefficients]) -> dict
                 if each.target.among.start == design.start
             )
             for design in designs
+        ),
+        "centring": tuple(
+            (at, design.basis, fields_of(design.statistics))
+            for at, design in enumerate(designs)
+            if design.basis is not None
         ),
         "parameters": tuple(map(fields_of, prior.extras)),
         "conjugate": prior.noise and fields_of(prior.noise),
