@@ -150,3 +150,12 @@ def test_a_fit_is_saved_without_its_rows(data, partitioned, tmp_path):
         ours.save(tmp_path / "fit")
     ours.save(tmp_path / "fit", remove_data=True)
     assert str(bg.load(tmp_path / "fit").summary()) == str(ours.summary())
+
+
+@pytest.mark.parametrize("term", ["C(site)", "(1 | site)"])
+def test_a_level_of_weight_zero_is_left_out_as_in_memory(term, data, partitioned):
+    data = data.assign(site=data.site.where(data.w > 0, 99))
+    ours, whole = (
+        bg.glm(f"y ~ {term}", each, freq_weights="w") for each in (partitioned(data), data)
+    )
+    assert ours.rows.n_rows == whole.rows.n_rows == (data.w > 0).sum()

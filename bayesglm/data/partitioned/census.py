@@ -59,6 +59,7 @@ class Needs:
     sides: tuple[Formula, ...]
     columns: tuple[Hashable, ...]
     frequency: str | None
+    keeps_weightless: bool = False
 
     @property
     def expressions(self) -> list[Expression]:
@@ -67,19 +68,20 @@ class Needs:
         return list(dict.fromkeys(every))
 
     def complete(self, frame: pd.DataFrame, missing: str | None = None) -> CompleteRows:
-        """The complete rows of a partition that have weight, of which there may be none."""
+        """The complete rows of a partition that are in use, of which there may be none."""
         named = as_frame(frame)
         raw = {name: read_variable(name, named.column(name)) for name in self.columns}
         rows = complete_rows(raw, frame.index, missing if len(frame) else None)
-        return vectors.counted(rows, self.frequency)
+        return rows if self.keeps_weightless else vectors.counted(rows, self.frequency)
 
     def frequencies(self, rows: CompleteRows) -> Array | None:
-        """The frequency weights of complete rows."""
+        """The frequency weights, which may well be zero throughout one partition."""
         if self.frequency is None:
             return None
-        if not len(rows.index):
-            return np.empty(0)
-        return vectors.checked({"freq_weights": self.frequency}, rows)["freq_weights"]
+        weights = vectors.floats(self.frequency, rows.variables[self.frequency])
+        if weights.any():
+            vectors.checked({"freq_weights": self.frequency}, rows)
+        return weights
 
     def telling(self, rows: CompleteRows) -> Array:
         """The first row with each level, and with each end of each range.

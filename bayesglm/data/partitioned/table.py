@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -22,7 +23,7 @@ from bayesglm.data.partitioned.census import Needs, take_census
 from bayesglm.data.partitioned.partitions import Partitions
 from bayesglm.data.partitioned.remote import Remote, refuse
 from bayesglm.data.partitioned.transforms import learn_transforms
-from bayesglm.errors import BayesGLMError, FormulaError, InputError
+from bayesglm.errors import BayesGLMError, DataWarning, FormulaError, InputError
 
 _EXAMPLE_ROWS = 1000
 
@@ -35,6 +36,11 @@ class PartitionReader:
     needs: Needs
 
     def __call__(self, frame: pd.DataFrame) -> Table:
+        if self.needs.keeps_weightless:
+            rows = self.needs.complete(frame)
+            kept = frame if rows.kept is None else frame.iloc[rows.kept]
+            table = self.reader.read(kept, response=True, weights=True)
+            return replace(table, freq_weights=self.needs.frequencies(rows))
         table = self.reader.read_training(frame)
         return replace(table, freq_weights=self.needs.frequencies(table.complete))
 
@@ -131,6 +137,15 @@ def read_partitioned(
     shown[:: len(shown) // _EXAMPLE_ROWS + 1] = True
     read = PartitionReader(reader, needs)
     example = read(sample.frame[shown])
+    if needs.frequency is not None and census.n_dropped:
+        # As in memory, rows of weight zero taught nothing, but stay if the model reaches them all.
+        wider = PartitionReader(reader, replace(needs, keeps_weightless=True))
+        with suppress(InputError, DataWarning):
+            every = take_census(data[list(columns)], wider.needs, missing)
+            with warnings.catch_warnings(action="error", category=DataWarning):
+                rows = wider(every.telling.frame).complete
+                if not any(factor.has_new_group(rows) for factor in reader.predictors):
+                    census, read = every, wider
     return reader, PartitionedTable(
         census.partitions, read, example, census.n_dropped, census.missing
     )
