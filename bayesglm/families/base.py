@@ -370,7 +370,7 @@ class Family(ABC):
 
 def _inverse_sizes(part: Observations) -> tuple[float, float]:
     """The total of one over the size, and the number of rows, both counted by frequency."""
-    counts = np.ones(np.shape(part.y)) if part.frequency is None else part.frequency
+    counts = np.ones(np.shape(as_given(part)[0])) if part.frequency is None else part.frequency
     return (counts if part.size is None else counts / part.size).sum(), counts.sum()
 
 

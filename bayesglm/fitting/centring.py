@@ -83,7 +83,8 @@ def _summaries(
     """Each column's mean and sd or, if it has two values but for rounding, its least and range."""
 
     def of_part(part: Table, _: int) -> list[Array]:
-        found, frequency = [], part.freq_weights
+        found: list[Array] = []
+        frequency = part.freq_weights
         for rows, matrix in blocks(part):
             weights = np.ones(matrix.shape[0]) if frequency is None else frequency[rows]
             if len(counted := np.flatnonzero(weights)):
@@ -108,7 +109,7 @@ def _tally(matrix: Matrix, weights: Array) -> Array:
         thin, own = matrix.sparse.entries, matrix.sparse_at
         found[2, own] = (weights @ thin.power(2) - count * found[1, own] ** 2).clip(0)
         found[3:, own] = thin.min(axis=0).toarray().ravel(), thin.max(axis=0).toarray().ravel()
-        matrix, at = matrix.dense, matrix.dense_at
+        at, matrix = matrix.dense_at, matrix.dense
     x = matrix.to_array().T
     found[2:, at] = (x - found[1, at, None]) ** 2 @ weights, x.min(axis=1), x.max(axis=1)
     return found

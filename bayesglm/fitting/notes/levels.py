@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 
 _MOST_LISTED = 5
 
-# A combination of some variables' values.
-Cell = tuple[Any, ...]
+# Some cells, with a row of variables' values for each, and their counts, with a column for each.
+_Tally = tuple[pd.DataFrame, Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +32,7 @@ class PureLevels:
     term : str or None
         None where that is true of the whole response.
     variables : tuple of str
-    cells : tuple of tuple
+    cells : DataFrame
         The values that the variables have in each level.
     outcome : str
         Such as "no events".
@@ -42,16 +42,17 @@ class PureLevels:
 
     term: str | None
     variables: tuple[str, ...]
-    cells: tuple[Cell, ...]
+    cells: pd.DataFrame
     outcome: str
     count: int
 
     def __str__(self) -> str:
-        count, levels = self.count, sorted(map(_label, self.cells))
+        count, levels = self.count, self.cells
         extent = f"{self.outcome} in {count:,} row{'s' * (count != 1)}"
         if self.term is None:
             return f"The response has {extent}"
-        listed = ", ".join(levels[:_MOST_LISTED])
+        shown = levels.sort_values(list(levels))[:_MOST_LISTED].itertuples(index=False, name=None)
+        listed = ", ".join(map(_label, shown))
         if len(levels) > _MOST_LISTED:
             listed += f" and {len(levels) - _MOST_LISTED:,} more"
         if len(levels) == 1:
@@ -73,11 +74,12 @@ def pure_levels(model: ModelSpec) -> list[PureLevels]:
         before = len(found)
         for tally in _tallies(model, terms, found):
             term, variables, _ = terms.pop(0)
-            for side, outcome in enumerate(outcomes):
-                pure = {cell: n[2] for cell, n in tally.items() if n[side] == n[2] and n[3]}
-                if pure:
-                    count = int(sum(pure.values()))
-                    found.append(PureLevels(term, variables, (*pure,), outcome, count))
+            for side, outcome in enumerate(outcomes if tally else ()):
+                assert tally is not None
+                cells, n = tally
+                if (pure := (n[side] == n[2]) & (n[3] > 0)).any():
+                    count = int(n[2, pure].sum())
+                    found.append(PureLevels(term, variables, cells[pure], outcome, count))
             if len(found) > before:
                 break
     return found
@@ -88,42 +90,46 @@ def explained(found: Sequence[PureLevels], table: Table, rows: Rows) -> Array:
     among = np.zeros(rows.n_rows, bool)
     for each in found:
         if coded := _cells(table.select(each.variables), rows.n_rows):
-            pure = set(each.cells)
-            among |= np.array([cell in pure for cell in coded[1]])[coded[0]]
+            both = _cells(pd.concat([each.cells, coded[1]]), len(each.cells) + len(coded[1]))
+            assert both is not None
+            among |= (both[0][len(each.cells) :] < len(each.cells))[coded[0]]
     return among & informative(rows.observed, rows.n_rows)
 
 
 def _tallies(
     model: ModelSpec, terms: Sequence[tuple[Any, tuple[str, ...], int]], found: Sequence[PureLevels]
-) -> list[dict[Cell, Array]]:
+) -> list[_Tally | None]:
     """For each term's cells, the rows at the lower end, at the upper, in all, and unexplained.
 
     A term with more cells than the model can fit separately has none.
     """
 
-    def of_part(table: Table, rows: Rows, _: int) -> list[dict[Cell, Array] | None]:
+    def of_part(table: Table, rows: Rows, _: int) -> list[_Tally | None]:
         observed = rows.observed
         assert observed.y is not None
         counts = informative(observed, rows.n_rows)
         side = family.boundary(observed.y, observed.size)
         unexplained = counts & ~explained(found, table, rows)
         kinds = counts & (side < 0), counts & (side > 0), counts, unexplained
-        tallies: list[dict[Cell, Array] | None] = [None] * len(terms)
+        tallies: list[_Tally | None] = [None] * len(terms)
         for at, (_term, variables, capacity) in enumerate(terms):
             if coded := _cells(table.select(variables), capacity):
                 sums = np.array([np.bincount(coded[0], kind) for kind in kinds], int)
-                tallies[at] = dict(zip(coded[1], sums.T, strict=True))
+                tallies[at] = coded[1], sums
         return tallies
 
     family = model.family
-    totals: list[dict[Cell, Array] | None] = [{} for _ in terms]
-    for tallies in model.each_part(of_part):
-        for at, (total, tally) in enumerate(zip(totals, tallies, strict=True)):
-            if total is None or tally is None or len(total.keys() | tally.keys()) > terms[at][2]:
-                totals[at] = None
-            else:
-                total.update({cell: total.get(cell, 0) + own for cell, own in tally.items()})
-    return [total or {} for total in totals]
+    parts = model.each_part(of_part)
+    totals = next(parts)
+    for tallies in parts:
+        totals = list(map(_added, totals, tallies, (capacity for *_, capacity in terms)))
+    return totals
+
+
+def _added(first: _Tally | None, second: _Tally | None, capacity: int) -> _Tally | None:
+    if not (first and second and (coded := _cells(pd.concat([first[0], second[0]]), capacity))):
+        return None
+    return coded[1], np.array([np.bincount(coded[0], n) for n in np.c_[first[1], second[1]]], int)
 
 
 def _terms(model: ModelSpec) -> list[tuple[str, tuple[str, ...], int]]:
@@ -144,7 +150,7 @@ def _terms(model: ModelSpec) -> list[tuple[str, tuple[str, ...], int]]:
     return found
 
 
-def _cells(data: pd.DataFrame, capacity: int) -> tuple[Array, list[Cell]] | None:
+def _cells(data: pd.DataFrame, capacity: int) -> tuple[Array, pd.DataFrame] | None:
     """A code for each row's cell, and the cells; None if there are more than `capacity`."""
     for part in data.iloc[: 20 * capacity], data:
         codes = np.zeros(len(part), np.int64)
@@ -155,8 +161,7 @@ def _cells(data: pd.DataFrame, capacity: int) -> tuple[Array, list[Cell]] | None
                 return None
     # Codes are numbered in order of first appearance.
     firsts = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
-    values = [data[name].iloc[firsts].tolist() for name in data]
-    return codes, list(zip(*values, strict=True)) or [()]
+    return codes, data.iloc[firsts].reset_index(drop=True)
 
 
 def _label(values: tuple[Any, ...]) -> str:
