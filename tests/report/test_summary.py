@@ -121,3 +121,21 @@ def test_csv_has_full_precision_and_no_formula(linear):
     assert rows[0] == ["parameter", *linear.summary_frame().columns]
     assert [row[0] for row in rows[1:3]] == ["'=SUM(A1)", AWKWARD["x"]]
     assert [float(row[1]) for row in rows[1:4]] == linear.params.tolist()
+
+
+@pytest.mark.parametrize(
+    ("name", "form", "written"),
+    [
+        ("m^2/s^2", "markdown", r"m\^2/s\^2"),
+        ("1--5...", "markdown", r"1-\-5.\.\."),
+        ("@smith's", "markdown", r"\@smith\'s"),
+        ("a:b:c", "markdown", r"a\:b:c"),
+        ("http://a", "markdown", r"http\://a"),
+        ("a  b", "markdown", "a &nbsp;b"),
+        ("a  b", "html", "a &nbsp;b"),
+        ("5'',,--", "latex", "5'{}',{},-{}-"),
+        *(("a\u202eb", form, r"a\u202eb") for form in ("text", "html", "csv")),
+    ],
+)
+def test_no_format_reads_a_name_as_markup(linear, name, form, written):
+    assert written in getattr(linear.summary(labels={"x": name}), f"as_{form}")()
