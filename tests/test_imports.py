@@ -8,6 +8,7 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 
 import bayesglm as bg
+from bayesglm.inference.ladder import METHODS
 
 PACKAGE = Path(bg.__file__).parent
 
@@ -45,30 +46,20 @@ def tree_of(module):
     return ast.parse(MODULES[module].read_text(encoding="utf-8"))
 
 
-def imports(node, *, late=True, for_types=False):
-    """The full names that code imports; `late` ones are inside functions."""
-    for child in ast.iter_child_nodes(node):
+def imports(node):
+    """The full names that code imports, for annotations and inside functions too."""
+    for child in ast.walk(node):
         if isinstance(child, ast.Import):
             yield from (alias.name for alias in child.names)
         elif isinstance(child, ast.ImportFrom):
             assert child.level == 0, "Use absolute imports."
             yield from (f"{child.module}.{alias.name}" for alias in child.names)
-        elif not (
-            isinstance(child, ast.expr)
-            or (isinstance(child, ast.FunctionDef) and not late)
-            or (is_for_types(child) and not for_types)
-        ):
-            yield from imports(child, late=late, for_types=for_types)
 
 
-def is_for_types(node):
-    return isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"
-
-
-def own_imports(module):
-    """What a module imports from the library at run time."""
-    names = imports(tree_of(module))
-    return [name.removeprefix("bayesglm.") for name in names if name.startswith("bayesglm.")]
+def own_imports(node):
+    return [
+        name.removeprefix("bayesglm.") for name in imports(node) if name.startswith("bayesglm.")
+    ]
 
 
 def owner(name, candidates):
@@ -86,7 +77,7 @@ def test_imports_between_layers_point_down():
     upward = [
         f"{module} imports {name}"
         for module in MODULES
-        for name in own_imports(module)
+        for name in own_imports(tree_of(module))
         if (target := owner(name, HEIGHTS) or "__init__") != (source := owner(module, HEIGHTS))
         and HEIGHTS[target] >= HEIGHTS[source]
     ]
@@ -96,11 +87,47 @@ def test_imports_between_layers_point_down():
 def test_modules_form_no_cycle():
     known = {module.removesuffix(".__init__"): module for module in MODULES}
     graph = {
-        short: {owner(name, known) for name in own_imports(module)} - {short}
+        short: {owner(name, known) for name in own_imports(tree_of(module))} - {short}
         for short, module in known.items()
     }
     order = TopologicalSorter(graph).static_order()  # a cycle raises, and is named
     assert set(order) >= set(known)
+
+
+def test_no_import_of_the_library_is_put_off():
+    """Only the package's own front page is lazy, which keeps `import bayesglm` quick."""
+    late = [
+        f"{module} imports {name}"
+        for module in MODULES.keys() - {"__init__"}
+        for node in tree_of(module).body
+        if not isinstance(node, ast.Import | ast.ImportFrom)
+        for name in own_imports(node)
+    ]
+    assert late == []
+
+
+def compares_a_method(tree):
+    """Whether a method's name is an operand or a pattern, or one of the values that one holds."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Compare | ast.MatchValue):
+            texts = {each.value for each in ast.walk(node) if isinstance(each, ast.Constant)}
+            if texts & set(METHODS):
+                return True
+    return False
+
+
+def test_few_files_compare_a_methods_name():
+    outside = [module for module in MODULES if not module.startswith("storage.")]
+    found = [module for module in outside if compares_a_method(tree_of(module))]
+    assert len(found) <= 3, found
+
+
+def test_the_results_module_keeps_its_released_names():
+    from bayesglm.results import Diagnostics, Prediction, Results, Summary
+
+    res = bg.glm("y ~ 1", {"y": [1.0, 2.0, 4.0]}).fit()
+    found = res, res.summary(), res.diagnostics, res.get_prediction()
+    assert tuple(map(type, found)) == (Results, Summary, Diagnostics, Prediction)
 
 
 def test_the_core_knows_no_frames_formulas_plots_or_families():
@@ -109,7 +136,7 @@ def test_the_core_knows_no_frames_formulas_plots_or_families():
     found = [
         f"{module} imports {name}"
         for module in CORE
-        for name in imports(tree_of(module), for_types=True)
+        for name in imports(tree_of(module))
         if owner(name, barred)
     ]
     assert found == []
@@ -119,7 +146,7 @@ def test_the_core_never_asks_which_family_or_prior_it_has():
     found = [
         f"{module} imports {name}"
         for module in CORE
-        for name in imports(tree_of(module), for_types=True)
+        for name in imports(tree_of(module))
         if name.startswith("bayesglm.priors.") and name.rpartition(".")[2] in bg.priors.__all__
     ]
     questions = "family.name", "family.link", "family.__class__"

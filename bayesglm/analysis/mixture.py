@@ -133,7 +133,10 @@ def _bracket(excess: Excess, start: Array, step: Array) -> tuple[Array, Array, A
 
 
 def _secant(excess: Excess, low: Array, high: Array, below: Array, above: Array) -> Array:
-    """The root inside each bracket, by the Illinois method."""
+    """The root inside each bracket, by the Illinois method (Dowell and Jarratt 1971).
+
+    SciPy's `find_root` would evaluate the ends again: five passes over the rows in place of four.
+    """
     far, at_far, latest, at_latest = low, below, high, above
     close = _TOLERANCE * (high - low)
     for _ in range(_MAX_STEPS):

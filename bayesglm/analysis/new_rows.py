@@ -12,7 +12,7 @@ import pandas as pd
 from bayesglm.analysis.predictive import Predictive, PredictiveModel
 from bayesglm.arrays import Array
 from bayesglm.data.design.predictors import Layout
-from bayesglm.data.design.rows import Observations, Rows
+from bayesglm.data.design.rows import Rows
 from bayesglm.data.formula.factors import Factor
 from bayesglm.data.formula.frames import as_frame, is_frame
 from bayesglm.errors import AccuracyWarning, InputError, warn
@@ -46,8 +46,7 @@ class NewRows:
             return cls.of(model, new, **options)
         reader = replace(reader, predictors=mean_factors(reader), codings=reader.codings[:1])
         table = reader.read(new, **options)
-        rows = Rows(table.designs, model.rows.centers[:1], Observations(offset=table.offset))
-        return cls(rows, table.input_index, table.kept)
+        return cls(model.rows_of(table), table.input_index, table.kept)
 
     def compute(
         self,

@@ -39,6 +39,7 @@ def credible_limits(quantile: Callable[[Array], Array], prob: float, kind: str) 
 
 
 def _shortest(quantile: Callable[[Array], Array], prob: float) -> Array:
+    """The narrowest of the intervals between two quantiles (Chen and Shao 1999)."""
     below = (1 - prob) * np.linspace(0, 1, _CANDIDATES).clip(1e-7, 1 - 1e-7)
     limits = quantile(np.concatenate([below, below + prob])).reshape(2, len(below), -1)
     each = np.arange(limits.shape[-1])

@@ -115,7 +115,10 @@ class Predictive:
         return [np.broadcast_to(each, shape) for each in self.predictors.at(theta)]
 
     def sigma_points(self) -> list[Array]:
-        """2K equally weighted values of the K predictors, with their mean and covariance."""
+        """2K equally weighted values of the K predictors, with their mean and covariance.
+
+        They are the sigma points of Julier and Uhlmann (1997).
+        """
         covariances = self.source.posterior.row_covariances(self.predictors)
         count = covariances.shape[-1]
         root = _cholesky(np.moveaxis(covariances, 0, -1)) * np.sqrt(count)

@@ -58,6 +58,10 @@ class FittedModel:
         """Each parameter's share of the effective degrees of freedom."""
         return degrees_of_freedom(self.model, self.fit.posterior)
 
+    def serves(self, method: str) -> bool:
+        """Whether this fit can stand in for a new one by the method that a user asks for."""
+        return method == "auto" and self.fit.check.passed
+
     def cached(self, key: str, compute: Callable[[], Value]) -> Value:
         """A figure that is worked out once, or is `known` from a save without the rows."""
         if key not in vars(self):
@@ -65,12 +69,17 @@ class FittedModel:
         return vars(self)[key]
 
 
+def uses_prior(method: str) -> bool:
+    """Whether the method that a user asks for gives a posterior."""
+    return method != "mle"
+
+
 def run(model: ModelSpec, method: str, **options: Any) -> Fit:
     """The outcome of a route, once the model is known to have an estimate."""
-    if method == "mle" and model.prior.hypers:
+    if not uses_prior(method) and model.prior.hypers:
         raise InputError(
             "method='mle' uses no prior, so it cannot estimate "
             f"{model.prior.hypers[0].names[0]}. Use method='auto'."
         )
-    notes.require_estimate(model, use_prior=method != "mle")
+    notes.require_estimate(model, use_prior=uses_prior(method))
     return ladder.fit(model.problem, method, **options)

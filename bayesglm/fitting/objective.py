@@ -19,7 +19,7 @@ from bayesglm.inference.fit import Fit
 from bayesglm.objective.bounds import Bounds
 from bayesglm.objective.curvature import Form
 from bayesglm.objective.density import Density, Function
-from bayesglm.objective.routes import Request
+from bayesglm.objective.routes import Request, check_method
 from bayesglm.objective.search import check_derivatives
 from bayesglm.posterior.large import MOST_FOR_FULL_MATRIX
 
@@ -91,10 +91,7 @@ def _check_functions(
         raise InputError("log_density, gradient and curvature must be functions of a vector.")
     if hessian and curvature:
         raise InputError("curvature stands in for the function hessian; give only one of them.")
-    refused = ("conjugate", "mle", *(("corrected_laplace", "variational") if curvature else ()))
-    if method in refused:
-        what = "a given curvature" if method in refused[2:] else "a general log density"
-        raise InputError(f"method={method!r} does not apply to {what}. Use method='auto'.")
+    check_method(method, curvature is not None)
 
 
 def _read_starts(start: Any, names: Sequence[str] | None) -> tuple[Array, tuple[str, ...]]:

@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
 
 import numpy as np
 
 from bayesglm.arrays import Array
 from bayesglm.data.design.base import Pool
+from bayesglm.fitting.coded import CodedModel
 from bayesglm.inference.hyper.conditioning import prior_given
 from bayesglm.inference.ladder import working
 from bayesglm.inference.log_joint import Likelihood
 from bayesglm.inference.newton import Curvature
+from bayesglm.inference.problem import Problem
 from bayesglm.inference.terms import NormalTerm
 from bayesglm.posterior.base import Posterior
-
-if TYPE_CHECKING:
-    from bayesglm.fitting.spec import ModelSpec
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +38,7 @@ class PooledTerm:
     reported: Array
 
 
-def pooled_terms(model: ModelSpec) -> Iterator[PooledTerm]:
+def pooled_terms(model: CodedModel) -> Iterator[PooledTerm]:
     """Each curve and group term."""
     firsts = np.cumsum([0, *(len(group.names) for group in model.parameters)])
     for columns, kind in zip(model.reader.columns, ("coefficient", "dispersion"), strict=False):
@@ -53,7 +51,7 @@ def pooled_terms(model: ModelSpec) -> Iterator[PooledTerm]:
             yield PooledTerm(prefix + term, pool, positions, reported)
 
 
-def is_pooled(model: ModelSpec) -> Array:
+def is_pooled(model: CodedModel) -> Array:
     """Whether each reported parameter is a coefficient of a curve or group term."""
     found = np.zeros(sum(len(group.names) for group in model.parameters), bool)
     for term in pooled_terms(model):
@@ -61,17 +59,19 @@ def is_pooled(model: ModelSpec) -> Array:
     return found
 
 
-def degrees_of_freedom(model: ModelSpec, posterior: Posterior) -> Array:
+def degrees_of_freedom(model: CodedModel, posterior: Posterior) -> Array:
     """Each parameter's share of the effective degrees of freedom, at typical hyperparameters.
 
     That is the diagonal of (H + P)^-1 H, for the likelihood's curvature H and the prior's P
     (Wood 2017, Generalized Additive Models).
     """
-    problem, size, theta = model.problem, model.layout.size, posterior.mean
-    prior = prior_given(problem.prior, np.arange(size, len(theta)), theta)
-    likelihood = Likelihood(replace(problem, prior=prior))
+    size, theta = model.layout.size, posterior.mean
+    prior = prior_given(model.prior.joint, np.arange(size, len(theta)), theta)
+    likelihood = Likelihood(
+        Problem(model.rows, model.layout, model.family, prior, theta[:size], ())
+    )
     with working(progress=False):
-        if problem.family.smooth:
+        if model.family.smooth:
             data = likelihood.evaluate(theta[:size], 2)[2]
         else:
             data = likelihood.average(theta[:size], posterior.covariance[:size, :size], 5).precision

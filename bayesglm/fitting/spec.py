@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, NoReturn, Self
@@ -13,9 +13,7 @@ import pandas as pd
 from bayesglm import families
 from bayesglm.arrays import Array
 from bayesglm.data.design.base import ColumnStatistics
-from bayesglm.data.design.predictors import Layout
-from bayesglm.data.design.recombined import RecombinedDesign
-from bayesglm.data.design.rows import Observations, Outcome, Rows
+from bayesglm.data.design.rows import Rows
 from bayesglm.data.formula import Reader, Table
 from bayesglm.data.partitioned.remote import Remote
 from bayesglm.data.partitioned.rows import PartitionedRows
@@ -23,7 +21,8 @@ from bayesglm.data.partitioned.table import PartitionedTable
 from bayesglm.families import Family, Response
 from bayesglm.fitting import notes
 from bayesglm.fitting.centring import centred
-from bayesglm.fitting.parameters import ParameterGroup, group_parameters, lay_out, name_coefficients
+from bayesglm.fitting.coded import CodedModel, coded_rows, frames_of, read_rows
+from bayesglm.fitting.parameters import lay_out, name_coefficients
 from bayesglm.fitting.priors import PriorChoices, build_prior, given_columns
 from bayesglm.fitting.remnant import Remnant, refuse, vectors_of
 from bayesglm.fitting.source import Source
@@ -36,23 +35,10 @@ from bayesglm.priors.compiled import ModelPrior
 from bayesglm.priors.target import Coefficients
 from bayesglm.progress import showing
 
-# Each design's basis, and its centre in that basis.
-_Frames = tuple[tuple[Any, ...], tuple[Array, ...]]
 
-
-class ModelSpec:
+class ModelSpec(CodedModel):
     """The rows, their coding, the family and the priors. `GLM` is its public face."""
 
-    family: Family
-    nobs: float
-    reader: Reader
-    table: Table
-    response: Response
-    statistics: tuple[ColumnStatistics, ...]
-    rows: Rows
-    layout: Layout
-    coefficients: tuple[Coefficients, ...]
-    prior: ModelPrior
     updated: bool
     _source: Source
     _given_family: Family
@@ -83,13 +69,13 @@ class ModelSpec:
                 name_coefficients(family, layout, reader.columns, statistics)
             )
         )
-        frames = _frames(coefficients)
+        frames = frames_of(coefficients)
         rows: Rows
         if isinstance(table, PartitionedTable):
             response = replace(response, y=Remote.like(response.y), size=Remote.like(response.size))
-            rows = PartitionedRows.of(table, partial(_read_rows, family, response, frames))
+            rows = PartitionedRows.of(table, partial(read_rows, family, response, frames))
         else:
-            rows = _rows(table, response, frames)
+            rows = coded_rows(table, response, frames)
         nobs = _count(rows)
         vars(self).update(
             family=family,
@@ -151,7 +137,8 @@ class ModelSpec:
     def continued(self, data: Table | Remnant, **changes: Any) -> Self:
         """The model with more rows, and with its coding, centring and priors as they are."""
         new = type(self).__new__(type(self))
-        vars(new).update({name: getattr(self, name) for name in ModelSpec.__annotations__})
+        names = CodedModel.__annotations__ | ModelSpec.__annotations__
+        vars(new).update({name: getattr(self, name) for name in names})
         vars(new).update(
             self._holding(data), updated=True, _source=self._source.without_rows(), **changes
         )
@@ -161,9 +148,9 @@ class ModelSpec:
         """The attributes that follow from the rows, or from what is left of them."""
         if isinstance(data, Table):
             response = self._response_of(data)
-            rows = _rows(data, response, _frames(self.coefficients))
+            rows = coded_rows(data, response, frames_of(self.coefficients))
             return {"table": data, "rows": rows, "response": response, "nobs": _count(rows)}
-        table, rows = data.stand_ins(self.reader.columns, _frames(self.coefficients)[1])
+        table, rows = data.stand_ins(self.reader.columns, frames_of(self.coefficients)[1])
         gone: dict[str, Any] = {"y": rows.observed.y, "size": rows.observed.size}
         found = {"table": table, "rows": rows, "response": replace(self.response, **gone)}
         return found | {"nobs": _whole(data.nobs), "remnant": data}
@@ -209,11 +196,6 @@ class ModelSpec:
         return str(self._source.arguments["missing"])
 
     @cached_property
-    def parameters(self) -> tuple[ParameterGroup, ...]:
-        """Everything that a fit reports, in order."""
-        return group_parameters(self.family, self.layout, self.coefficients, self.prior.hypers)
-
-    @cached_property
     def problem(self) -> Problem:
         """The model as the fitting routes see it."""
         if self.remnant:
@@ -243,34 +225,6 @@ class ModelSpec:
     def _missing_moments(self) -> Mapping[str, int]:
         return self.remnant.missing_moments if self.remnant else notes.missing_moments(self)
 
-    def new_rows(
-        self,
-        new: Any,
-        *,
-        response: bool = False,
-        weights: bool = False,
-        offset: Any = None,
-        exposure: Any = None,
-    ) -> tuple[Rows, Table]:
-        """New data, coded and centred as the training data were."""
-        table = self.reader.read(
-            new, response=response, weights=weights, offset=offset, exposure=exposure
-        )
-        return self.rows_of(table), table
-
-    def rows_of(self, table: Table) -> Rows:
-        """The rows of a table that this model's reader read."""
-        return _rows(table, self._response_of(table), _frames(self.coefficients))
-
-    def _response_of(self, table: Table) -> Response | None:
-        return _read_response(self.family, self.response, table)
-
-    def each_part(self, work: Callable[[Table, Rows, int], Outcome]) -> Iterator[Outcome]:
-        """As `Rows.each_part`, for work that needs each part's table too."""
-        if isinstance(self.table, PartitionedTable):
-            return self.table.each(lambda table, first: work(table, self.rows_of(table), first))
-        return iter([work(self.table, self.rows, 0)])
-
     def prior_summary(self) -> pd.DataFrame:
         """Each parameter's prior, with the numbers that defaults and `autoscale` came to."""
         return report.table(self.prior, self.fixed_hyperparameters)
@@ -284,11 +238,6 @@ class ModelSpec:
         return report.density(self.prior, name, np.asarray(x, float))
 
 
-def _frames(coefficients: tuple[Coefficients, ...]) -> _Frames:
-    centers = tuple(among.statistics.center for among in coefficients)
-    return tuple(among.basis for among in coefficients), centers
-
-
 def _count(rows: Rows) -> float:
     total = float(rows.n_rows)
     if rows.observed.frequency is not None:
@@ -298,20 +247,3 @@ def _count(rows: Rows) -> float:
 
 def _whole(total: float) -> float:
     return int(total) if total % 1 == 0 else total
-
-
-def _read_response(family: Family, like: Response, table: Table) -> Response | None:
-    if table.response is None:
-        return None
-    return family.read_new(table.response, table.var_weights, like)
-
-
-def _read_rows(family: Family, like: Response, frames: _Frames, table: Table) -> Rows:
-    return _rows(table, _read_response(family, like, table), frames)
-
-
-def _rows(table: Table, response: Response | None, frames: _Frames) -> Rows:
-    y, size = (None, table.var_weights) if response is None else (response.y, response.size)
-    observed = Observations(y, size, table.freq_weights, table.offset)
-    bases, centers = frames
-    return Rows(tuple(map(RecombinedDesign.of, table.designs, bases)), centers, observed)

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from bayesglm.arrays import Array
-from bayesglm.errors import FitError
+from bayesglm.errors import FitError, InputError
 from bayesglm.inference import rungs
 from bayesglm.inference.fit import Check, Fit
 from bayesglm.inference.goal import Goal, Reported
@@ -149,3 +149,11 @@ class Request:
         posterior = Peaks(softmax(log_masses), tuple(parts)) if len(parts) > 1 else parts[0]
         evidence = rough_evidence(logsumexp(log_masses) + self._constant())
         return Fit("laplace", posterior, Check(False, verdict), evidence)
+
+
+def check_method(method: str, curvature: bool) -> None:
+    """Refuse a method that needs a likelihood, or a true Hessian where a curvature stands in."""
+    refused = ("conjugate", "mle", *(("corrected_laplace", "variational") if curvature else ()))
+    if method in refused:
+        what = "a given curvature" if method in refused[2:] else "a general log density"
+        raise InputError(f"method={method!r} does not apply to {what}. Use method='auto'.")

@@ -184,3 +184,11 @@ def test_arviz_gets_labels_that_netcdf_can_hold(frame, index, tmp_path):
     draws.to_netcdf(str(tmp_path / "draws.nc"))
     right = index.tz_convert(None) if isinstance(index, pd.DatetimeIndex) else map(str, index)
     assert list(draws["observed_data"].indexes["row"]) == list(right)
+
+
+def test_uncentred_products_change_none_of_this(frame):
+    d = frame.assign(x=frame.x + 2000)
+    res = bg.glm("y ~ h * x", d, dispersion_formula="~ arm").fit()
+    np.testing.assert_allclose(res.predict(d[["h", "x"]]), res.predict())
+    res = bg.glm("y ~ arm + h * x + (1 | arm:g)", d, KNOWN_NOISE).fit()
+    assert res.get_margeff("arm").margeff_se.iloc[0] == pytest.approx(res.bse["arm[T.b]"], rel=0.05)

@@ -198,7 +198,9 @@ def test_exposure_and_variance_weights_come_from_the_new_rows(known, data):
     expected = stats.norm.interval(0.95, 1, np.sqrt(0.25 + 4 / 16))
     assert_allclose(intervals(weighted, ORIGIN.assign(w=16))[OBS].iloc[0], expected, atol=1e-5)
     assert_allclose(weighted.predict(ORIGIN), 1)
-    for call in rates.predict, weighted.get_prediction:
+    with pytest.warns(bg.DataWarning, match="'w'"):
+        assert intervals(weighted, ORIGIN)[OBS].isna().all(axis=None)
+    for call in rates.predict, weighted.simulate:
         with pytest.raises(InputError, match="'w'"):
             call(ORIGIN)
 
@@ -245,7 +247,7 @@ def test_several_means_give_a_column_per_class(known):
         family=TwoLogits(),
         layout=Layout((0, 0), (slice(0, 2), slice(2, 4))),
         response=SimpleNamespace(levels=("a", "b", "c")),
-        **{name: getattr(model, name) for name in ("rows", "table", "new_rows")},
+        **{name: getattr(model, name) for name in ("rows", "table", "reader", "new_rows")},
         undefined_moments=lambda fit: {},
     )
     posterior = Gaussian(np.array([1.0, 0, -1, 0]), np.diag([0.25, 1, 1, 1]))

@@ -1,4 +1,7 @@
-"""Posterior predictive checks: could the fitted model have produced its own data?"""
+"""Posterior predictive checks: could the fitted model have produced its own data?
+
+See Gelman, Meng and Stern (1996).
+"""
 
 from __future__ import annotations
 

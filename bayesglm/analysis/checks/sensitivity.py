@@ -1,4 +1,7 @@
-"""How far the conclusions rest on the prior: refits with its scales widened and narrowed."""
+"""How far the conclusions rest on the prior: refits with its scales widened and narrowed.
+
+This is the informal approach to robustness in Berger (1994).
+"""
 
 from __future__ import annotations
 
@@ -17,7 +20,7 @@ from bayesglm.arguments import check_alpha
 from bayesglm.arrays import Array
 from bayesglm.errors import AccuracyWarning, InputError, UndefinedError, warn
 from bayesglm.fitting.estimates import Estimates
-from bayesglm.fitting.fit import FittedModel
+from bayesglm.fitting.fit import FittedModel, uses_prior
 from bayesglm.fitting.pooled import pooled_terms
 from bayesglm.inference import ladder
 from bayesglm.inference.fit import Fit
@@ -115,7 +118,7 @@ def prior_sensitivity(
     """
     check_alpha(alpha)
     model, scales = results.model, _checked(factors)
-    if results.fit.maximum_likelihood or method == "mle":
+    if results.fit.maximum_likelihood or not uses_prior(method):
         raise UndefinedError('method="mle" uses no prior to vary. Fit with method="auto".')
     if not has_scales(model.prior):
         raise UndefinedError(
@@ -124,7 +127,7 @@ def prior_sensitivity(
 
     def refit(factor: float) -> Fit:
         # Like is compared with like: a rough fit beside accurate ones would seem to move.
-        if factor == 1 and method == "auto" and results.fit.check.passed:
+        if factor == 1 and results.serves(method):
             return results.fit
         problem = replace(model.problem, prior=rescaled(model.prior, factor))
         return ladder.fit(problem, method, seed=seed, hessian=hessian)

@@ -93,7 +93,7 @@ def _share(code: int, y: Array, replicates: Replicates) -> Array:
 
 
 def _miscalibration(bins: Array, y: Array, replicates: Replicates) -> Array:
-    """The mean square of each bin's surplus of events, in sds."""
+    """The mean square of each bin's surplus of events, in sds (Hosmer and Lemeshow 1980)."""
     shape = len(bins), *y.shape
     gaps, variances = outcomes(y, len(bins)) - replicates.mean, replicates.variance.reshape(shape)
     squares = [

@@ -158,7 +158,7 @@ def _probabilities(fits: Mapping[Any, FittedModel]) -> Array:
 
 
 def _stack(elpd: Array, counts: Array) -> Array:
-    """The weights that maximise the mixture's leave-one-out log score."""
+    """The weights that maximise the mixture's leave-one-out log score (Yao et al. 2018)."""
     from scipy.optimize import minimize
 
     if not np.isfinite(elpd.max(axis=0)).all():

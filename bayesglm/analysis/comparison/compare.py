@@ -23,6 +23,8 @@ def compare(
 ) -> pd.DataFrame:
     """Compare fits to the same observations by leave-one-out prediction and by evidence.
 
+    See Vehtari, Gelman and Gabry (2017) for the first, and Kass and Raftery (1995) for the second.
+
     Parameters
     ----------
     fits : dict

@@ -1,4 +1,7 @@
-"""Leave-one-out cross-validation."""
+"""Leave-one-out cross-validation, by Pareto-smoothed importance sampling and by refits.
+
+The method and the limit of 0.7 on Pareto k are those of Vehtari, Gelman and Gabry (2017).
+"""
 
 from __future__ import annotations
 

@@ -2,6 +2,7 @@
 
 With many rows, the part that is linear in the parameters is summed over all of them. The small
 remainder comes from a sample, in which the rows that bend most are the likeliest to be.
+This is the difference estimator of survey sampling (Särndal, Swensson and Wretman 1992).
 """
 
 from __future__ import annotations

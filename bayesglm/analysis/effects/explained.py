@@ -19,6 +19,7 @@ def r2(results: FittedModel, alpha: float = 0.05) -> pd.Series:
 
     Both come from the model, at each point of the posterior. Rows count by their frequency and by
     their trials or variance weight. With several classes, each variance is summed over them.
+    The definition is that of Gelman, Goodrich, Gabry and Vehtari (2019).
 
     Parameters
     ----------

@@ -275,12 +275,11 @@ class Counterfactual:
         before = data.copy(deep=False)
         for name, value in changes.items():
             data[name] = value
-        rows = model.new_rows(data, **vectors)[0]
+        rows, table = model.new_rows(data, **vectors)
         if self.kept:
-            own = model.new_rows(before, **vectors)[0].designs[0]
-            rows = replace(
-                rows, designs=(_regrouped(rows.designs[0], own, self.kept), *rows.designs[1:])
-            )
+            own = model.new_rows(before, **vectors)[1].designs[0]
+            designs = _regrouped(table.designs[0], own, self.kept), *table.designs[1:]
+            rows = model.rows_of(replace(table, designs=designs))
         return rows.take(slice(0, len(data)))
 
 

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from bayesglm.arrays import Array
+from bayesglm.fitting.coded import CodedModel
 from bayesglm.fitting.notes.conflict import conflicting
 from bayesglm.fitting.notes.defaults import overruling
 from bayesglm.fitting.notes.findings import Findings, examine, remarks, require_estimate
@@ -17,15 +16,12 @@ from bayesglm.inference.fit import Fit
 from bayesglm.phrases import listing
 from bayesglm.priors.target import Coefficients
 
-if TYPE_CHECKING:
-    from bayesglm.fitting.spec import ModelSpec
-
 __all__ = ["describe", "missing_moments", "require_estimate"]
 
 
-def describe(model: ModelSpec, fit: Fit) -> tuple[str, ...]:
+def describe(model: CodedModel, fit: Fit) -> tuple[str, ...]:
     """The notes on a fit. Maximum likelihood has none: it refuses what would call for one."""
-    if fit.method == "mle":
+    if fit.maximum_likelihood:
         return ()
     found = examine(model, [_unpooled(among) for among in model.coefficients])
     notes = [f"{each}, so only the prior identifies {_its(each.names)}." for each in found.aliasing]
@@ -62,7 +58,7 @@ def _its(names: tuple[str, ...]) -> str:
     return "its coefficient" if len(names) == 1 else "the separate coefficients"
 
 
-def _unbounded(model: ModelSpec, found: Findings) -> set[str]:
+def _unbounded(model: CodedModel, found: Findings) -> set[str]:
     """Coefficients that the data push for ever, and which any prior must therefore resist."""
     among = model.coefficients[0]
     names = {

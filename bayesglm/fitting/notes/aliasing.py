@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -11,12 +11,10 @@ from scipy import sparse
 from bayesglm.arrays import Array
 from bayesglm.data.design.matrix import Mixed, Sparse
 from bayesglm.data.design.rows import Block
+from bayesglm.fitting.coded import CodedModel
 from bayesglm.fitting.notes.cone import null_space
 from bayesglm.fitting.notes.subspace import informative, intercept_shifts, term_numbers, thinned
 from bayesglm.phrases import listing
-
-if TYPE_CHECKING:
-    from bayesglm.fitting.spec import ModelSpec
 
 _WIDEST_GRAM = 3000
 # Narrower designs have a cheap Gram matrix, and a sample of their rows usually settles the matter.
@@ -34,7 +32,7 @@ class Aliasing:
         return self.finding
 
 
-def find_aliasing(model: ModelSpec, design: int, chosen: Array) -> list[Aliasing]:
+def find_aliasing(model: CodedModel, design: int, chosen: Array) -> list[Aliasing]:
     """Linear dependence among the chosen coefficients of one predictor."""
     among, n_rows = model.coefficients[design], model.rows.n_rows
     if len(chosen) > n_rows:
@@ -61,7 +59,7 @@ def find_aliasing(model: ModelSpec, design: int, chosen: Array) -> list[Aliasing
     return found
 
 
-def _dependent_beside_factor(model: ModelSpec, design: int, chosen: Array) -> Array | None:
+def _dependent_beside_factor(model: CodedModel, design: int, chosen: Array) -> Array | None:
     """As `_dependent`, in one pass and with no table of the widest factor's levels by levels.
 
     Its columns share no row, so they are regressed out one by one. None if that does not apply.
@@ -109,7 +107,7 @@ def _dependent_beside_factor(model: ModelSpec, design: int, chosen: Array) -> Ar
     return involved | empty
 
 
-def _dependent(model: ModelSpec, design: int, chosen: Array) -> Array:
+def _dependent(model: CodedModel, design: int, chosen: Array) -> Array:
     """Which chosen coefficients take part in a dependence. A sample of rows usually shows none."""
     among, rows = model.coefficients[design], model.rows
     columns, intercept = chosen % among.width, among.columns.intercept

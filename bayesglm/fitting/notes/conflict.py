@@ -8,18 +8,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bayesglm.arrays import Array
 from bayesglm.data.design.rows import Block
+from bayesglm.fitting.coded import CodedModel
 from bayesglm.posterior.base import Posterior
 from bayesglm.priors.assign import Assignment
 from bayesglm.priors.compiled import ExtraPrior
-
-if TYPE_CHECKING:
-    from bayesglm.fitting.spec import ModelSpec
 
 # A default prior is worth a note only if it moves the estimate by this many posterior sds.
 _NOTICEABLE = 0.5
@@ -27,7 +24,7 @@ _TAIL = 1e-4
 _MOST_SCORED = 50
 
 
-def conflicting(model: ModelSpec, posterior: Posterior, exempt: Collection[str]) -> list[str]:
+def conflicting(model: CodedModel, posterior: Posterior, exempt: Collection[str]) -> list[str]:
     """The parameters, other than the exempt ones, whose priors conflict with the data."""
     mean, variance = posterior.mean, posterior.variances
     # About 3.5 sds for one parameter, and more for the largest of many.
@@ -73,7 +70,7 @@ def _in_tail(extra: ExtraPrior, log_mean: float, log_variance: float) -> bool:
         return not _TAIL < extra.prior.cdf(extra.prior.natural(log_mean)) < 1 - _TAIL
 
 
-def _pull(model: ModelSpec, theta: Array, positions: Array) -> Array:
+def _pull(model: CodedModel, theta: Array, positions: Array) -> Array:
     """The likelihood's score for some parameters, in units of its spread between rows."""
     directions = np.zeros((len(positions), len(theta)))
     directions[np.arange(len(positions)), positions] = 1.0
@@ -92,7 +89,7 @@ def _pull(model: ModelSpec, theta: Array, positions: Array) -> Array:
         return np.abs(total) / np.sqrt(squares)
 
 
-def _names(model: ModelSpec, positions: Array) -> Iterator[str]:
+def _names(model: CodedModel, positions: Array) -> Iterator[str]:
     for at in positions:
         group = next(each for each in model.parameters if at < each.place.stop)
         yield group.names[at - group.place.start]

@@ -7,15 +7,12 @@ estimates. It needs no rows, and is done jointly: collinear columns share a prio
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bayesglm.fitting.coded import CodedModel
 from bayesglm.phrases import listing
 from bayesglm.posterior.base import Posterior
-
-if TYPE_CHECKING:
-    from bayesglm.fitting.spec import ModelSpec
 
 # Below this share of the prior's variance, only a prior in conflict moves an estimate.
 _LEAST_SHARE = 0.01
@@ -26,7 +23,7 @@ _MOST_JUDGED, _MOST_VALUES = 50, 5_000_000
 _FAR, _NARROW = 1.0, 2.0
 
 
-def overruling(model: ModelSpec, posterior: Posterior, exempt: Collection[str]) -> list[str]:
+def overruling(model: CodedModel, posterior: Posterior, exempt: Collection[str]) -> list[str]:
     """A note on the coefficients, other than the exempt ones, that their defaults decide."""
     mean, variances = posterior.mean, posterior.variances
     most, suspects = max(min(_MOST_JUDGED, _MOST_VALUES // len(mean)), 2), []

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bayesglm.arrays import Array
 from bayesglm.errors import FitError
+from bayesglm.fitting.coded import CodedModel
 from bayesglm.fitting.notes.aliasing import Aliasing, find_aliasing
 from bayesglm.fitting.notes.levels import PureLevels, pure_levels
 from bayesglm.fitting.notes.moments import posterior_tails
@@ -23,9 +23,6 @@ from bayesglm.posterior.base import Posterior
 from bayesglm.priors.independent import Flat
 from bayesglm.priors.target import Coefficients
 
-if TYPE_CHECKING:
-    from bayesglm.fitting.spec import ModelSpec
-
 
 @dataclass(frozen=True)
 class Findings:
@@ -36,7 +33,7 @@ class Findings:
     separation: Separation | None
 
 
-def examine(model: ModelSpec, chosen: list[Array] | None = None) -> Findings:
+def examine(model: CodedModel, chosen: list[Array] | None = None) -> Findings:
     """Examine the chosen coefficients of each design; by default, all of them."""
     chosen = chosen or [np.arange(len(among.names)) for among in model.coefficients]
     aliasing = [
@@ -54,7 +51,7 @@ def examine(model: ModelSpec, chosen: list[Array] | None = None) -> Findings:
     return Findings(aliasing, levels, find_separation(model, free, levels))
 
 
-def remarks(model: ModelSpec, posterior: Posterior) -> list[str]:
+def remarks(model: CodedModel, posterior: Posterior) -> list[str]:
     """What the family has to say about the extra parameters that all rows share."""
     found = []
     for group in model.parameters:
@@ -71,7 +68,7 @@ def _distinct_vectors(chosen: Array, width: int) -> list[Array]:
     return list({(each % width).tobytes(): each for each in vectors[::-1] if len(each)}.values())
 
 
-def require_estimate(model: ModelSpec, use_prior: bool) -> None:
+def require_estimate(model: CodedModel, use_prior: bool) -> None:
     """Refuse to fit coefficients that neither the data nor a prior hold to a finite size."""
     chosen = [_flat(model, among) for among in model.coefficients] if use_prior else None
     if chosen and not any(map(len, chosen)):
@@ -97,7 +94,7 @@ def require_estimate(model: ModelSpec, use_prior: bool) -> None:
         )
 
 
-def _flat(model: ModelSpec, among: Coefficients) -> Array:
+def _flat(model: CodedModel, among: Coefficients) -> Array:
     """The coefficients with flat priors.
 
     A default intercept goes with them: its prior would hold them only at some absurd size.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,10 +12,8 @@ import pandas as pd
 from bayesglm.arrays import Array
 from bayesglm.data.design.rows import Rows
 from bayesglm.data.formula import Table
+from bayesglm.fitting.coded import CodedModel
 from bayesglm.fitting.notes.subspace import informative
-
-if TYPE_CHECKING:
-    from bayesglm.fitting.spec import ModelSpec
 
 _MOST_LISTED = 5
 
@@ -60,7 +58,7 @@ class PureLevels:
         return f"Levels {listed} of {self.term!r} have {extent}"
 
 
-def pure_levels(model: ModelSpec) -> list[PureLevels]:
+def pure_levels(model: CodedModel) -> list[PureLevels]:
     """Those that the model can push to infinity without disturbing any other row."""
     if model.family.has_classes:
         return []
@@ -97,7 +95,9 @@ def explained(found: Sequence[PureLevels], table: Table, rows: Rows) -> Array:
 
 
 def _tallies(
-    model: ModelSpec, terms: Sequence[tuple[Any, tuple[str, ...], int]], found: Sequence[PureLevels]
+    model: CodedModel,
+    terms: Sequence[tuple[Any, tuple[str, ...], int]],
+    found: Sequence[PureLevels],
 ) -> list[_Tally | None]:
     """For each term's cells, the rows at the lower end, at the upper, in all, and unexplained.
 
@@ -132,7 +132,7 @@ def _added(first: _Tally | None, second: _Tally | None, capacity: int) -> _Tally
     return coded[1], np.array([np.bincount(coded[0], n) for n in np.c_[first[1], second[1]]], int)
 
 
-def _terms(model: ModelSpec) -> list[tuple[str, tuple[str, ...], int]]:
+def _terms(model: CodedModel) -> list[tuple[str, tuple[str, ...], int]]:
     """Each term, its variables, and how many cells of those the model can fit separately."""
     columns = model.reader.columns[0]
     terms = {term: place for term, place in columns.terms.items() if term not in columns.pools}

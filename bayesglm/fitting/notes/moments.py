@@ -8,12 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bayesglm.arrays import Array
 from bayesglm.data.design.rows import Block
+from bayesglm.fitting.coded import CodedModel
 from bayesglm.fitting.notes.separation import (
     WIDEST_DESIGN,
     can_separate,
@@ -26,13 +26,10 @@ from bayesglm.priors.independent import Flat, LocationScale
 from bayesglm.priors.sparse import SparsePrior
 from bayesglm.priors.tails import heavy_scales
 
-if TYPE_CHECKING:
-    from bayesglm.fitting.spec import ModelSpec
-
 _MOST_PAIRS = 50
 
 
-def missing_moments(model: ModelSpec) -> dict[str, int]:
+def missing_moments(model: CodedModel) -> dict[str, int]:
     """The parameters known to have no mean (1), or a mean but no sd (2)."""
     tails, scales = posterior_tails(model), heavy_scales(model.prior.joint)
     for hyper in model.prior.hypers:
@@ -41,7 +38,7 @@ def missing_moments(model: ModelSpec) -> dict[str, int]:
     return {name: 1 if index <= 1 else 2 for name, index in tails.items()}
 
 
-def posterior_tails(model: ModelSpec) -> dict[str, float]:
+def posterior_tails(model: CodedModel) -> dict[str, float]:
     """The coefficients found to have a tail index of 2 or less; at 0 there is no posterior."""
     among = model.coefficients[0]
     tails = _tail_indices(model)
@@ -58,7 +55,7 @@ def posterior_tails(model: ModelSpec) -> dict[str, float]:
     return {among.names[at]: least[at] for at in np.flatnonzero(least <= 2)}
 
 
-def _tail_indices(model: ModelSpec) -> Array:
+def _tail_indices(model: CodedModel) -> Array:
     among = model.coefficients[0]
     tails = np.full(len(among.names), np.inf)
     for each in model.prior.assignments:
@@ -71,7 +68,7 @@ def _tail_indices(model: ModelSpec) -> Array:
     return tails
 
 
-def _unbounded(model: ModelSpec, tails: Array) -> Iterator[tuple[Array, float]]:
+def _unbounded(model: CodedModel, tails: Array) -> Iterator[tuple[Array, float]]:
     """Directions that the likelihood does not bound, each with the posterior's tail index."""
     heavy = np.flatnonzero(tails <= 3)
     if clearly_overlapping(model, heavy) or not can_separate(model):
@@ -88,7 +85,7 @@ def _unbounded(model: ModelSpec, tails: Array) -> Iterator[tuple[Array, float]]:
             yield found.direction, (tails[members] + 1).sum() - dimension
 
 
-def _small_sets(model: ModelSpec, heavy: Array) -> list[Array]:
+def _small_sets(model: CodedModel, heavy: Array) -> list[Array]:
     """Each coefficient with its intercept, and the fewest that were found to separate."""
     among = model.coefficients[0]
     sets = []
@@ -101,7 +98,7 @@ def _small_sets(model: ModelSpec, heavy: Array) -> list[Array]:
     return sets
 
 
-def _solitary(model: ModelSpec, candidates: Array) -> Iterator[tuple[int, Array]]:
+def _solitary(model: CodedModel, candidates: Array) -> Iterator[tuple[int, Array]]:
     """The coefficients that can each go to infinity alone."""
 
     def harms(directions: Array, block: Block) -> tuple[Array]:

@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bayesglm.data.formula.coding import Coding
+from bayesglm.fitting.coded import CodedModel
 from bayesglm.fitting.pooled import pooled_terms
 from bayesglm.posterior.base import Posterior
-
-if TYPE_CHECKING:
-    from bayesglm.fitting.spec import ModelSpec
 
 # Past this sd, the last 0.1% of the posterior adds a twentieth to the average of exp(sd^2 / 2).
 _TAIL, _WIDEST = 0.999, 2.8
 
 
-def wide_populations(model: ModelSpec, posterior: Posterior) -> list[str]:
+def wide_populations(model: CodedModel, posterior: Posterior) -> list[str]:
     """A note for each term whose sd may be so large that its tail rules a log link's mean."""
     if model.family.link.name != "log" or not model.reader.columns[0].pools:
         return []
@@ -47,7 +45,7 @@ class _Grouping(NamedTuple):
     count: int
 
 
-def confounded_groups(model: ModelSpec) -> list[str]:
+def confounded_groups(model: CodedModel) -> list[str]:
     """A note for each group term that the data cannot tell from the noise or from another term."""
     family, notes = model.family, []
     # Counts have a variance of their own, so an effect per row is their overdispersion.
@@ -90,7 +88,7 @@ def _factors(coding: Coding) -> Iterator[_Grouping]:
             yield _grouping(repr(name), [coded[0].expression], slope, len(contrast))
 
 
-def _determines(model: ModelSpec, finer: _Grouping, coarser: _Grouping) -> bool:
+def _determines(model: CodedModel, finer: _Grouping, coarser: _Grouping) -> bool:
     """Whether each level of one term lies within a single level of another."""
     names = list(dict.fromkeys(finer.variables + coarser.variables))
     cells = model.each_part(lambda table, *_: table.select(names).drop_duplicates())

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
+from bayesglm.fitting.coded import CodedModel
 from bayesglm.fitting.pooled import PooledTerm, degrees_of_freedom, pooled_terms
 from bayesglm.posterior.base import Posterior
-
-if TYPE_CHECKING:
-    from bayesglm.fitting.spec import ModelSpec
 
 # The degrees of freedom that each of the finest tenth of the functions may use. Waves overlap on
 # the data, so they never come near one each.
@@ -18,7 +16,7 @@ _MOST_SHARE = {"s": 0.6, "gp": 0.1}
 _FEWEST_FUNCTIONS = 8
 
 
-def coarse_curves(model: ModelSpec, posterior: Posterior) -> list[str]:
+def coarse_curves(model: CodedModel, posterior: Posterior) -> list[str]:
     """A note for each curve in which even the finest functions are decided by the data."""
     curves = [
         term
@@ -39,7 +37,7 @@ def coarse_curves(model: ModelSpec, posterior: Posterior) -> list[str]:
     return notes
 
 
-def _has_room(model: ModelSpec, term: PooledTerm) -> bool:
+def _has_room(model: CodedModel, term: PooledTerm) -> bool:
     """Whether the inputs have more distinct values than the curve and a constant can fit."""
     reader: Any = model.reader
     curves = (curve for coding in reader.codings for curve in coding.curves)

@@ -4,20 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from bayesglm.arrays import Array
 from bayesglm.data.design.rows import Block, Rows
 from bayesglm.data.formula import Table
+from bayesglm.fitting.coded import CodedModel
 from bayesglm.fitting.notes import cone
 from bayesglm.fitting.notes.levels import PureLevels, explained
 from bayesglm.fitting.notes.subspace import basis, informative, term_numbers, thinned
 from bayesglm.phrases import listing
-
-if TYPE_CHECKING:
-    from bayesglm.fitting.spec import ModelSpec
 
 # The search covers this many coefficients, those of the narrowest terms first.
 MOST_SEARCHED = 200
@@ -63,7 +61,7 @@ class Separation:
         return f"{kind} separation: {subject} the outcome of {rows} perfectly"
 
 
-def margins(model: ModelSpec, block: Block, directions: Array) -> tuple[Array, Array]:
+def margins(model: CodedModel, block: Block, directions: Array) -> tuple[Array, Array]:
     """How each direction changes each comparison that a row's likelihood depends on.
 
     Returns
@@ -87,13 +85,13 @@ def margins(model: ModelSpec, block: Block, directions: Array) -> tuple[Array, A
     return (own - eta) * counts, (np.arange(classes)[:, None] != y) & counts
 
 
-def can_separate(model: ModelSpec) -> bool:
+def can_separate(model: CodedModel) -> bool:
     """Whether the family has responses that an infinite predictor would fit perfectly."""
     ends = np.array([end for end in model.family.support if np.isfinite(end)])
     return model.family.has_classes or bool(model.family.boundary(ends, None).any())
 
 
-def clearly_overlapping(model: ModelSpec, chosen: Array) -> bool:
+def clearly_overlapping(model: CodedModel, chosen: Array) -> bool:
     """A proof, from a sample of the rows, that the chosen coefficients cannot separate."""
     if len(chosen) > MOST_SEARCHED or len(model.coefficients[0].names) > WIDEST_DESIGN:
         return False
@@ -105,7 +103,7 @@ def clearly_overlapping(model: ModelSpec, chosen: Array) -> bool:
 
 
 def find_separation(
-    model: ModelSpec, chosen: Array, ignored: Sequence[PureLevels] = ()
+    model: CodedModel, chosen: Array, ignored: Sequence[PureLevels] = ()
 ) -> Separation | None:
     """Separation by the chosen coefficients, among the rows outside the `ignored` levels.
 
@@ -146,12 +144,12 @@ def find_separation(
     return None
 
 
-def _first_rows(model: ModelSpec, chosen: Array) -> Array:
+def _first_rows(model: CodedModel, chosen: Array) -> Array:
     return thinned(model.rows.n_rows, max(500, 10 * len(chosen)))
 
 
 def _outside(
-    model: ModelSpec, positions: Array, ignored: Sequence[PureLevels]
+    model: CodedModel, positions: Array, ignored: Sequence[PureLevels]
 ) -> tuple[Array, int]:
     """Which of some positions lie outside the ignored levels, and how many of all rows do."""
     if not ignored:
@@ -166,7 +164,7 @@ def _outside(
     return np.concatenate(kept), sum(counts)
 
 
-def _constraints(model: ModelSpec, rows: Array, directions: Array) -> tuple[Array, Array]:
+def _constraints(model: CodedModel, rows: Array, directions: Array) -> tuple[Array, Array]:
     """The rows of A, on which a direction must not be negative, and of E, where it must vanish."""
     if not len(rows):
         return np.empty((0, len(directions))), np.empty((0, len(directions)))
@@ -175,7 +173,7 @@ def _constraints(model: ModelSpec, rows: Array, directions: Array) -> tuple[Arra
 
 
 def _try_on_all_rows(
-    model: ModelSpec, trial: Array, few: Array, ignored: Sequence[PureLevels]
+    model: CodedModel, trial: Array, few: Array, ignored: Sequence[PureLevels]
 ) -> tuple[Array, int, bool]:
     """Some further rows that refute a direction, how many gain, and whether all are settled.
 

@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from bayesglm.arrays import Array
 from bayesglm.data.design.rows import Observations
+from bayesglm.fitting.coded import CodedModel
 from bayesglm.priors.target import Coefficients
 
-if TYPE_CHECKING:
-    from bayesglm.fitting.spec import ModelSpec
 
-
-def intercept_shifts(model: ModelSpec, among: Coefficients, chosen: Array) -> Array:
+def intercept_shifts(model: CodedModel, among: Coefficients, chosen: Array) -> Array:
     """How the centred intercept must follow each chosen coefficient for its prior not to notice.
 
     It need not where the intercept is among the chosen, and so free to move.
@@ -28,7 +24,7 @@ def intercept_shifts(model: ModelSpec, among: Coefficients, chosen: Array) -> Ar
     return shifts[chosen]
 
 
-def basis(model: ModelSpec, chosen: Array) -> Array:
+def basis(model: CodedModel, chosen: Array) -> Array:
     """One direction per chosen coefficient of the mean, each moving eta by about one."""
     among = model.coefficients[0]
     each, columns = np.arange(len(chosen)), chosen % among.width
