@@ -44,7 +44,8 @@ def draw_new_levels(
     ):
         design: Any = None if at is None else rows.designs[at]
         for pool in design.columns.pools.values() if design else ():
-            if pool.spare is None:
+            # An updated model holds its own rows in other designs, and they have no new level.
+            if pool.spare is None or not hasattr(design, "products"):
                 continue
             spare = design.products[pool.spare - len(design.columns.names)]
             level_of_row = spare.parts[0].codes - len(pool.levels)

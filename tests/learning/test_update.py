@@ -201,3 +201,9 @@ def test_carrying_a_skewed_posterior_warns_until_a_refit():
         with pytest.warns(bg.BayesGLMWarning, match="refit=True"):
             res = res.update(rows, refit=False)
     assert res.update(data[90:]).diagnostics.reliable
+
+
+def test_an_updated_model_of_groups_simulates_its_own_rows():
+    data = table()
+    results = bg.glm("y ~ x + (1 | g)", data[:40], Gaussian(sigma=1)).fit().update(data[40:])
+    assert_allclose(results.simulate(None, 5), results.simulate(data, 5))

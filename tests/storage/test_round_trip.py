@@ -302,3 +302,14 @@ def test_a_loaded_model_is_replaced_without_running_its_text(reload):
         model.replace(data=rows())
     again = model.replace(formula="y ~ x + z", data=rows(), prior=None)
     pd.testing.assert_series_equal(again.fit().params, expected)
+
+
+@pytest.mark.parametrize("remove_data", [False, True])
+def test_the_default_priors_of_products_are_kept(remove_data, reload):
+    data = rows().assign(year=2000 + np.arange(N) % 7)
+    original = bg.glm("y ~ hit * year + I(year**2)", data[:50]).fit()
+    loaded = reload(reload(original, remove_data=remove_data).update(data[50:70]))
+    found, expected = (each.update(data[70:]) for each in (loaded, original.update(data[50:70])))
+    pd.testing.assert_frame_equal(found.prior_summary(), original.prior_summary())
+    pd.testing.assert_frame_equal(found.summary_frame(), expected.summary_frame(), rtol=1e-6)
+    assert found.log_marginal_likelihood == pytest.approx(expected.log_marginal_likelihood)

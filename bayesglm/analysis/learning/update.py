@@ -69,7 +69,7 @@ def update(
         If the result falls short of the accuracy targets.
     """
     if method is None:
-        method = "mle" if results.method == "mle" else "auto"
+        method = "mle" if results.fit.maximum_likelihood else "auto"
     ladder.check_options(method, seed, draws, hessian)
     options: dict[str, Any] = {"seed": seed, "draws": draws, "hessian": hessian}
     options["progress"] = progress
@@ -84,7 +84,7 @@ def update(
     if _is_reducible(results):
         rows = ReducedRows.of(model.rows, (before.rows, added), _origin(before))
         model = before.continued(model.table, rows=rows)
-    if refit or results.method == "conjugate":
+    if refit or results.fit.conjugate:
         return results.of(model, run(model, method, **options))
     return results.of(model, _carried(results, model, added, method, options))
 
@@ -100,7 +100,7 @@ def reduction(results: FittedModel, *added: Rows) -> LinearData | None:
 
 def _is_reducible(results: FittedModel) -> bool:
     """Whether one triangular factor, of a modest size, can stand for the rows."""
-    return results.method == "conjugate" and results.model.layout.size <= _WIDEST_REDUCED
+    return results.fit.conjugate and results.model.layout.size <= _WIDEST_REDUCED
 
 
 def _origin(model: ModelSpec) -> Array:
@@ -108,7 +108,8 @@ def _origin(model: ModelSpec) -> Array:
 
 
 def _carried(results: FittedModel, model: ModelSpec, added: Rows, method: str, options: Any) -> Fit:
-    if "mle" in (method, results.method) or model.prior.hypers or model.prior.joint.learned:
+    is_mle = method == "mle" or results.fit.maximum_likelihood
+    if is_mle or model.prior.hypers or model.prior.joint.learned:
         raise InputError(
             "refit=False cannot carry forward a maximum-likelihood fit, a learned value or a "
             "prior's own hyperparameters. Leave out refit=, on results that have their rows."

@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import patsy
@@ -31,7 +31,8 @@ _SPARSE_COLUMNS = 30
 _SPARSE_CELLS = 100_000
 
 
-class Piece(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Piece:
     """How one factor enters a product.
 
     `contrast` is None for numbers, the column of each level (-1 for none) for indicators, and
