@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -30,7 +30,10 @@ from bayesglm.analysis.plugin import mode
 from bayesglm.analysis.prediction import Prediction, get_prediction, log_predictive_density, predict
 from bayesglm.analysis.simulation import simulate
 from bayesglm.arrays import Array
+from bayesglm.data.partitioned.table import settle
 from bayesglm.fitting.fit import FittedModel
+from bayesglm.fitting.spec import ModelSpec
+from bayesglm.inference.fit import Fit
 from bayesglm.report.content import summary
 from bayesglm.report.effects import contrast, get_margeff
 from bayesglm.report.plots.boundary import plot_decision_boundary
@@ -61,6 +64,13 @@ class Results(FittedModel):
     known : mapping
         The values of cached properties that need rows, in results saved without them.
     """
+
+    @classmethod
+    def of(cls, model: ModelSpec, fit: Fit) -> Self:
+        """A fit with its notes, and whatever must be worked out while its cluster lives."""
+        results = super().of(model, fit)
+        settle(results)
+        return results
 
     # Coefficients
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 WIDTH = 80
 
@@ -55,6 +55,11 @@ def wrap(text: str, width: int, *, first: str = "", rest: str = "") -> list[str]
             else:
                 lines.append(piece)
     return [((rest if at else first) + line).rstrip() for at, line in enumerate(lines)]
+
+
+def bullets(notes: Iterable[str]) -> list[str]:
+    """Notes as a list, in lines that fit a terminal."""
+    return [line for note in notes for line in wrap(one_line(note), WIDTH, first="- ", rest="  ")]
 
 
 def _pieces(word: str, room: int) -> list[str]:

@@ -12,7 +12,7 @@ from bayesglm.errors import AccuracyWarning, UndefinedError, warn
 from bayesglm.fitting.estimates import Estimates
 from bayesglm.fitting.fit import FittedModel
 from bayesglm.inference.fit import Evidence
-from bayesglm.text import WIDTH, wrap
+from bayesglm.text import WIDTH, bullets, wrap
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,10 +46,7 @@ class Diagnostics:
         for name, value in self.figures.items():
             shown = f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.4g}"
             lines.append(f"  {name:{width}}  {shown}")
-        for note in self.notes:
-            if note != self.verdict:
-                lines += wrap(note, WIDTH, first="- ", rest="  ")
-        return "\n".join(lines)
+        return "\n".join(lines + bullets(note for note in self.notes if note != self.verdict))
 
 
 def diagnose(results: FittedModel) -> Diagnostics:

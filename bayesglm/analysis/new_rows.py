@@ -120,7 +120,9 @@ def lacking_for_noise(model: ModelSpec, new: Any) -> list[str]:
         needed += [name for factor in reader.predictors for name in factor.expression.columns]
     if "var_weights" in reader.sources and not model.family.discrete:
         if (column := reader.sources["var_weights"]) is None:
-            lacking.append("var_weights (build the model with a column's name)")
+            lacking.append(
+                "var_weights (name their column at the fit, so that new rows can hold them)"
+            )
         else:
             needed.append(column)
     present = as_frame(new).counts if needed and (reader.formula or is_frame(new)) else ()

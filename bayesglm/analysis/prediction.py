@@ -176,8 +176,8 @@ class Prediction:
             found = np.vstack([found, np.full((2, len(index)), np.nan)])
             columns = pd.Index(_MEAN_COLUMNS + _OBS_COLUMNS)
             warn(
-                "The limits of a new observation are NaN: its spread depends on "
-                f"{' and '.join(self._lacking)}, which the new data lack.",
+                "The limits of a new observation are NaN, since its spread depends on what the new "
+                f"data lack: {' and '.join(self._lacking)}.",
                 DataWarning,
             )
         else:

@@ -10,7 +10,6 @@ from typing import Any, Self, TypeVar
 import pandas as pd
 
 from bayesglm.arrays import Array
-from bayesglm.data.partitioned.table import settle
 from bayesglm.errors import AccuracyWarning, InputError, warn
 from bayesglm.fitting import notes
 from bayesglm.fitting.estimates import Estimates
@@ -39,9 +38,7 @@ class FittedModel:
         """A fit with its notes, and a warning if it failed its check."""
         if not fit.check.passed:
             warn(fit.check.verdict, AccuracyWarning)
-        results = cls(model, fit, partial(notes.describe, model, fit))
-        settle(results)
-        return results
+        return cls(model, fit, partial(notes.describe, model, fit))
 
     @cached_property
     def estimates(self) -> Estimates:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from bayesglm.text import WIDTH, columns, left, one_line, wrap
+from bayesglm.text import WIDTH, bullets, columns, left, one_line, wrap
 
 _NARROWEST_NAMES = 16
 # What CommonMark, GitHub or Pandoc would read as more than text.
@@ -54,9 +54,7 @@ def as_text(summary: Report) -> str:
             first = ("" if at else topic).ljust(indent)
             lines += wrap(one_line(entry), WIDTH, first=first, rest=hanging)
     lines += ["-" * WIDTH, *_text_table(summary), "=" * WIDTH]
-    for note in summary.notes:
-        lines += wrap(one_line(note), WIDTH, first="- ", rest="  ")
-    return "\n".join(lines)
+    return "\n".join(lines + bullets(summary.notes))
 
 
 def _text_table(summary: Report) -> list[str]:

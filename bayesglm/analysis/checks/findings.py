@@ -9,7 +9,7 @@ from html import escape
 
 import pandas as pd
 
-from bayesglm.text import WIDTH, columns, left, one_line, wrap
+from bayesglm.text import bullets, columns, left, one_line
 
 _MOST_NAMED = 6
 
@@ -33,8 +33,7 @@ class Findings(ABC):
             "  ".join([left(name, first), *map(str.rjust, cells, others)]).rstrip()
             for name, *cells in rows
         ]
-        notes = (wrap(one_line(note), WIDTH, first="- ", rest="  ") for note in self.notes)
-        return "\n".join([title, *lines, "", *(line for note in notes for line in note)])
+        return "\n".join([title, *lines, "", *bullets(self.notes)])
 
     def _repr_html_(self) -> str:
         return f"<pre>{escape(repr(self))}</pre>"

@@ -23,7 +23,7 @@ from bayesglm.inference import ladder
 from bayesglm.inference.accuracy import effective_size, normalised, pareto_k
 from bayesglm.inference.fit import Fit
 from bayesglm.progress import report, showing
-from bayesglm.text import WIDTH, one_line, wrap
+from bayesglm.text import bullets
 
 MAX_REFITS = 20
 _SHORTCUT_ROWS = 1000
@@ -69,9 +69,7 @@ class Loo:
             f"  elpd   {self.elpd:,.2f} (se {self.se:,.2f})",
             f"  p_loo  {self.p_loo:,.2f}",
         ]
-        for note in self.notes:
-            lines += wrap(one_line(note), WIDTH, first="- ", rest="  ")
-        return "\n".join(lines)
+        return "\n".join(lines + bullets(self.notes))
 
 
 def loo(results: FittedModel, *, max_refits: int = MAX_REFITS) -> Loo:
