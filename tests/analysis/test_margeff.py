@@ -86,8 +86,10 @@ def test_linear_effects_are_the_coefficients(data):
     np.testing.assert_allclose(found, expected, atol=0.01)
 
 
-def test_sampling_the_rows_changes_nothing(data, monkeypatch):
-    some = data[:1200].assign(g=lambda frame: frame.g.where(frame.index >= 6, "rare"))
+@pytest.mark.parametrize("first", [0, 1200])
+def test_sampling_the_rows_changes_nothing(data, first, monkeypatch):
+    some = data[first : first + 1200].reset_index()
+    some = some.assign(g=lambda frame: frame.g.where(frame.index >= 6, "rare"))
     fit = bg.glm("k ~ g * x + np.log(z)", some, "poisson", exposure="t").fit()
     exact = fit.get_margeff().summary_frame()
     monkeypatch.setattr(averaging, "SAMPLED_ROWS", 400)

@@ -27,6 +27,8 @@ from bayesglm.posterior.rules import systematic_picks
 SAMPLED_ROWS = 2048
 _VALUES_AT_ONCE = 2**17
 _STEP = 1e-4
+# Each probe costs two passes over all rows; the pilot only has to rank the posterior's points.
+_TYPICAL_PROBES, _FAR_PROBES, _PILOT_ROWS = 3, 2, 128
 
 # From K predictors of one shape, and the rows' sizes, to some outputs stacked on a first axis.
 RowFunction = Callable[[list[Array], Array | None], Array]
@@ -83,26 +85,44 @@ class Averager:
 
     def at_center(self, combination: Combination, function: RowFunction) -> Array:
         """The averages at the posterior mean alone, over rows spread through the data."""
+        return self._roughly(combination, function, self._center[None], 8 * SAMPLED_ROWS)[:, 0]
+
+    def _roughly(
+        self, combination: Combination, function: RowFunction, points: Array, n_rows: int
+    ) -> Array:
+        """The averages at some points, over about `n_rows` rows spread through the data."""
         used = np.flatnonzero(self.counts)
-        used = used[:: -(-len(used) // (8 * SAMPLED_ROWS))]
+        used = used[:: -(-len(used) // n_rows)]
         with np.errstate(all="ignore"):
             some = self._read(combination, function, used)
-            return some.total(self._center[None], self.counts[used] / self.counts[used].sum())[:, 0]
+            return some.total(points, self.counts[used] / self.counts[used].sum())
+
+    def _probes(self, combination: Combination, function: RowFunction) -> tuple[Array, Array]:
+        """Steps from the centre at which to see how rows bend, and the weight of each.
+
+        Typical points miss the rows that rule a long tail, so the farthest averages join them.
+        """
+        points, weights = self.cubature.points, self.cubature.weights
+        rough = np.nan_to_num(self._roughly(combination, function, points, _PILOT_ROWS))
+        spread = np.sqrt(weights) * abs(rough - (rough @ weights)[:, None]).sum(axis=0)
+        far = np.argsort(spread)[-_FAR_PROBES:]
+        typical = systematic_picks(weights, _TYPICAL_PROBES, np.random.default_rng(0))
+        shares = np.r_[np.full(len(typical), 1 / len(typical)), weights[far]]
+        return points[np.r_[typical, far]] - self._center, shares
 
     def _linearise(
         self, combination: Combination, function: RowFunction
     ) -> tuple[Array, Array, Array]:
         """The average's value and gradient at the centre, and how much each row bends there."""
-        picks = systematic_picks(self.cubature.weights, 2, np.random.default_rng(0))
-        steps = self.cubature.points[picks] - self._center
+        steps, weights = self._probes(combination, function)
         probes = self._center + np.vstack([0 * steps[:1], steps, -steps])
         stride = 4 * combination[0][0].variables.model.rows.block_rows
 
         def work(first: int) -> tuple[tuple[Array, Array], Array]:
             chosen = slice(first, min(first + stride, len(self.counts)))
             some = self._read(combination, function, chosen)
-            values = some.values(probes)
-            curvature = abs(values[:, 1:3] + values[:, 3:] - 2 * values[:, :1]).sum(axis=(0, 1))
+            middle, ahead, behind = np.split(some.values(probes), [1, 1 + len(steps)], axis=1)
+            curvature = np.sqrt(weights) @ abs(ahead + behind - 2 * middle).sum(axis=0)
             return some.tangent(self._center, self._shares[chosen]), curvature
 
         tangents, curvatures = zip(*in_order(work, range(0, len(self.counts), stride)), strict=True)
@@ -110,12 +130,15 @@ class Averager:
         return value, gradient, np.concatenate(curvatures)
 
     def _sample(self, curvature: Array) -> tuple[Array, Array]:
-        """Some rows, and the share of all rows that each stands for."""
-        chances = self._shares * np.nan_to_num(curvature, posinf=0)
-        chances = (chances / (chances.sum() or 1) + self._shares) / (2 if chances.any() else 1)
-        picks = systematic_picks(chances, SAMPLED_ROWS, np.random.default_rng(0))
-        chosen, times = np.unique(picks, return_counts=True)
-        return chosen, times * self._shares[chosen] / chances[chosen] / SAMPLED_ROWS
+        """Some rows, and the share of all rows that each stands for (Horvitz-Thompson)."""
+        sizes = self._shares * np.nan_to_num(curvature, posinf=0)
+        # Half of the sample ignores the probes. A row that is due once or more is simply taken.
+        chances = np.minimum(SAMPLED_ROWS / 2 * (sizes / (sizes.sum() or 1) + self._shares), 1)
+        # A systematic sample in order of size holds its due of each size.
+        order = np.argsort(sizes, kind="stable")
+        passed = np.floor(np.cumsum(chances[order]) + 0.5)
+        chosen = np.sort(order[np.diff(passed, prepend=0) > 0])
+        return chosen, self._shares[chosen] / chances[chosen]
 
     def _read(self, combination: Combination, function: RowFunction, chosen: Selection) -> _Rows:
         parts = [
