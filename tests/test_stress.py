@@ -2,7 +2,6 @@
 
 import warnings
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -17,6 +16,19 @@ from benchmarks.stress import exercise
 # Overflowing means, limits at the end of the support, heavy-tailed priors beside a group term,
 # chains that never move, and a prior 1e12 sds from the data.
 HARD_CASES = 64, 75, 90, 110, 348, 445, 556, 573, 637, 678, 746, 754, 1660, 1932, 1952
+REFUSED = {
+    9: "response is always 0",
+    16: "sets the prior of sigma itself",
+    21: "needs linearly independent columns",
+    23: "'g' has only one level",
+    24: "spike at zero",
+    27: "'y' has only one level",
+    29: "spread 0",
+    34: "spread 0",
+    90: "fit the response exactly",
+    445: "spike at zero",
+    1660: "at an end of its range",
+}
 
 
 def noisy_line(n=30, seed=0):
@@ -25,10 +37,23 @@ def noisy_line(n=30, seed=0):
     return data.assign(y=1 + data["x"] + data["noise"], count=rng.poisson(np.exp(data["x"])))
 
 
-@pytest.mark.parametrize("number", [*range(2, 13), *range(14, 35), *HARD_CASES])
-def test_a_case_gives_consistent_results_or_one_of_our_errors(number, tmp_path):
-    with suppress(bg.BayesGLMError):
-        exercise(draw_case(number), tmp_path)
+@pytest.mark.parametrize(
+    "number", sorted({*range(2, 13), *range(15, 35), *HARD_CASES} - {*REFUSED})
+)
+def test_a_case_gives_consistent_results(number, tmp_path):
+    exercise(draw_case(number), tmp_path)
+
+
+@pytest.mark.xfail(raises=bg.FitError, reason="the joint mode is at sigma = 0")
+def test_two_rows_that_the_terms_can_fit_exactly_have_a_posterior(tmp_path):
+    exercise(draw_case(14), tmp_path)
+
+
+@pytest.mark.parametrize(("number", "cause"), REFUSED.items())
+def test_a_case_without_an_answer_is_refused_for_its_cause(number, cause):
+    case = draw_case(number)
+    with pytest.raises(bg.BayesGLMError, match=cause), warnings.catch_warnings(action="ignore"):
+        case.model().fit(**case.options)
 
 
 def test_fits_in_parallel_threads_do_not_disturb_each_other():

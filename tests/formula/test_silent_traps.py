@@ -95,8 +95,10 @@ def test_prediction_intervals_read_var_weights(data):
     width = bands.obs_ci_upper - bands.obs_ci_lower
     assert width[0] > 4 * width[1]
     assert len(res.predict({"x": [2, 2]})) == 2
-    with pytest.raises(DataError, match="var_weights from the column 't'"):
-        res.get_prediction({"x": [2, 2]}).summary_frame()
+    with pytest.warns(DataWarning, match="new data lack: the column 't'"):
+        unweighted = res.get_prediction({"x": [2, 2]}).summary_frame()
+    assert unweighted.filter(like="obs").isna().all(axis=None)
+    pd.testing.assert_frame_equal(unweighted.filter(like="mean"), bands.filter(like="mean"))
 
 
 @pytest.mark.parametrize("role", ["offset", "exposure", "freq_weights", "var_weights"])

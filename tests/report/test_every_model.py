@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import bayesglm as bg
+from bayesglm.report.plots import style
 
 rng = np.random.default_rng(0)
 x, z, noise = rng.normal(size=(3, 120))
@@ -76,7 +77,7 @@ def test_two_classes_get_one_calibration_panel_and_coloured_contours():
     assert np.corrcoef(*ax.lines[-1].get_data())[0, 1] > 0.9
     ax = results.plot_decision_boundary(kind="plugin", fig=Figure()).axes[0]
     sure = [tuple(each.get_edgecolor()[0]) for each in ax.collections[:2]]
-    assert sure == [to_rgba(bg.plots.style.BLUE), to_rgba(bg.plots.style.ORANGE)]
+    assert sure == [to_rgba(style.BLUE), to_rgba(style.ORANGE)]
 
 
 def test_few_trials_get_a_bar_for_each_outcome():
