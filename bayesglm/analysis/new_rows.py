@@ -14,7 +14,7 @@ from bayesglm.arrays import Array
 from bayesglm.data.design.predictors import Layout
 from bayesglm.data.design.rows import Rows
 from bayesglm.data.formula.factors import Factor
-from bayesglm.data.formula.frames import as_frame, is_frame
+from bayesglm.data.formula.frames import is_frame
 from bayesglm.errors import AccuracyWarning, InputError, warn
 from bayesglm.fitting.spec import ModelSpec
 
@@ -125,7 +125,7 @@ def lacking_for_noise(model: ModelSpec, new: Any) -> list[str]:
             )
         else:
             needed.append(column)
-    present = as_frame(new).counts if needed and (reader.formula or is_frame(new)) else ()
+    present = reader.frame(new).counts if needed and (reader.formula or is_frame(new)) else ()
     return lacking + [
         f"the column {name!r}" for name in dict.fromkeys(needed) if name not in present
     ]
@@ -140,7 +140,7 @@ def rows_for_responses(model: ModelSpec, new: Any, **options: Any) -> NewRows:
         return NewRows.of(model, new, response=True, **options)
     if model.reader.formula is None and not is_frame(new):
         return NewRows.of(model, new, **options)
-    frame = as_frame(new)
+    frame = model.reader.frame(new)
     factors = model.reader.response  # type: ignore[attr-defined]
     names = {name for factor in factors for name in factor.expression.columns}
     present = {name for name in names if name in frame.counts}

@@ -31,7 +31,7 @@ _MOST_ROUNDING = 0.01
 
 
 def centred(
-    among: Coefficients, design: int, given: Array, reader: Reader, table: Table
+    among: Coefficients, design: int, given: Array, reader: Reader, table: Table | PartitionedTable
 ) -> Coefficients:
     """The coefficients in the centred basis, but for the columns that were `given` a prior."""
     intercept, written = among.columns.intercept, among.statistics
@@ -63,7 +63,7 @@ def centred(
     return replace(among, statistics=ColumnStatistics(mean, spread, center), basis=basis)
 
 
-def _origins(table: Table, numbers: list[Factor]) -> list[float]:
+def _origins(table: Table | PartitionedTable, numbers: list[Factor]) -> list[float]:
     def blocks(part: Table) -> Iterable[tuple[slice, Matrix]]:
         values: list[Any] = [number.read(part.complete) for number in numbers]
         yield slice(None), Dense(np.array([each.floats() for each in values]))
@@ -78,7 +78,7 @@ def _blocks(design: int, basis: sparse.csr_array, part: Table) -> Iterable[tuple
 
 
 def _summaries(
-    table: Table, blocks: Callable[[Table], Iterable[tuple[slice, Matrix]]]
+    table: Table | PartitionedTable, blocks: Callable[[Table], Iterable[tuple[slice, Matrix]]]
 ) -> tuple[Array, Array]:
     """Each column's mean and sd or, if it has two values but for rounding, its least and range."""
 

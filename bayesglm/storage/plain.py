@@ -17,6 +17,7 @@ import pandas as pd
 from scipy import sparse
 
 from bayesglm.arrays import Array
+from bayesglm.data.formula.times import zone_name
 from bayesglm.errors import InputError
 
 
@@ -39,9 +40,7 @@ def _zone(zone: Any) -> str | float | None:
     """A time zone's name, or else its offset in seconds."""
     if zone is None:
         return None
-    # As zoneinfo, pytz and dateutil hold it.
-    name = getattr(zone, "key", None) or getattr(zone, "zone", None)
-    name = name or getattr(zone, "_filename", "").rpartition("zoneinfo/")[2]
+    name = zone_name(zone)
     if not name and zone.utcoffset(None) is None:
         raise InputError(
             f"The time zone {zone!r} has no name, so it cannot be saved. Convert the times to a "

@@ -154,7 +154,7 @@ class _Margins:
 
     def _quotient(self, name: Any, step: float) -> Combination:
         """A difference quotient that keeps within the data's range, where every term is defined."""
-        seen = self.variables.column(name).to_numpy()
+        seen = self.variables.column(name).to_numpy(float)
         x = np.full(len(seen), self.at[name], float) if name in self.at else seen
         low, high = min(seen.min(), x.min()), max(seen.max(), x.max())
         spread = seen.std() or abs(high) or 1.0

@@ -21,7 +21,7 @@ from bayesglm.data.design.rows import Block
 from bayesglm.data.formula.complete import Argument, CompleteRows
 from bayesglm.data.formula.expression import Grouping
 from bayesglm.data.formula.factors import Factor
-from bayesglm.data.formula.variables import take
+from bayesglm.data.formula.variables import LONG, take
 from bayesglm.data.formula.vectors import floats
 from bayesglm.errors import InputError
 from bayesglm.fitting.spec import ModelSpec
@@ -79,7 +79,7 @@ class Variables:
         """A variable's values in the fitted rows."""
         model = self.model
         if name in model.table.complete.variables:
-            return model.table.select([name])[name]
+            return model.table.select([name], every_digit=True)[name]
         # A sparse exog is held only as a design.
         unit = np.zeros(model.coefficients[0].width)
         unit[self.plain[name]] = 1
@@ -88,10 +88,15 @@ class Variables:
         blocks = (design.take(slice(at, at + design.block_rows)) for at in starts)
         return pd.Series(np.concatenate([block.dot(unit) for block in blocks]))
 
+    def is_numeric(self, name: Any) -> bool:
+        """Whether the data hold the variable as numbers, whatever the terms make of them."""
+        found = self.model.table.complete.variables.get(name)
+        return found is None or isinstance(found, Numbers)
+
     def levels(self, name: Any) -> list[Any] | None:
         """The values of a factor or a 0/1 column, the reference first; None for a number."""
         column = self.column(name)
-        if column.dtype.kind == "f" and not self.is_cut(name):
+        if self.is_numeric(name) and not self.is_cut(name):
             values = column.to_numpy()
             binary = ((values == 0) | (values == 1)).all() and np.ptp(values) > 0
             return [0, 1] if binary else None
@@ -99,7 +104,7 @@ class Variables:
         for factor in self._factors_of(name):
             if factor.levels is not None and set(seen) <= set(factor.levels):
                 return self._reference_first(factor, [x for x in factor.levels if x in set(seen)])
-        if column.dtype.kind == "f":
+        if self.is_numeric(name):
             return [0, 1] if seen == [0, 1] else None
         return seen
 
@@ -123,7 +128,8 @@ class Variables:
         """Halve the cells of a grid towards the steeper side: only a jump does not shrink."""
         if factor.expression.is_column:
             return False
-        grid = np.quantile(self.column(name), np.linspace(0, 1, _CELLS + 1), method="nearest")
+        seen = self.column(name).to_numpy(float)
+        grid = np.quantile(seen, np.linspace(0, 1, _CELLS + 1), method="nearest")
         # The place of a jump may depend on other variables, so several rows are tried.
         some = self.rows(np.linspace(0, self.model.rows.n_rows - 1, 8).astype(int).repeat(_CELLS))
 
@@ -193,7 +199,7 @@ class Variables:
         if not pd.api.types.is_scalar(value) or pd.isna(value):
             raise InputError(f"{name!r} must be set to a single value; got {value!r}.")
         number = isinstance(value, Real | np.bool_) and np.isfinite(float(value))
-        if not number and self.column(name).dtype.kind == "f":
+        if not number and self.is_numeric(name):
             raise InputError(f"{name!r} holds numbers, so it cannot be set to {value!r}.")
         return value
 
@@ -228,8 +234,10 @@ class Variables:
 
 
 def shown(value: Any) -> str:
-    """A variable's value as a label."""
-    return f"{value:.10g}" if isinstance(value, float) else str(value)
+    """A variable's value as a label. A whole number keeps its digits, since it may be an id."""
+    if not isinstance(value, float):
+        return str(value)
+    return str(int(value)) if value.is_integer() and abs(value) < LONG else f"{value:.10g}"
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,7 +23,6 @@ from bayesglm.arrays import Array
 from bayesglm.data.design.predictors import Layout
 from bayesglm.data.design.rows import Block, Rows
 from bayesglm.data.formula.exog import as_exog
-from bayesglm.data.formula.frames import as_frame
 from bayesglm.errors import InputError
 from bayesglm.families import Family
 from bayesglm.fitting.fit import FittedModel
@@ -157,7 +156,7 @@ def _chosen(model: ModelSpec, candidates: Any, positions: Array) -> pd.DataFrame
     if isinstance(candidates, pd.DataFrame):
         return candidates.iloc[positions]
     if model.reader.formula is not None:
-        frame = as_frame(candidates)
+        frame = model.reader.frame(candidates)
     else:
         exog = candidates[1] if isinstance(candidates, tuple) else candidates
         if sparse.issparse(exog):

@@ -12,10 +12,11 @@ from scipy import sparse
 
 from bayesglm.arrays import Array
 from bayesglm.data.design.stacked import FilledDesign
-from bayesglm.data.formula import Table, vectors
+from bayesglm.data.formula import Reader, Table, vectors
 from bayesglm.data.formula.complete import Argument, CompleteRows, complete_rows
 from bayesglm.data.formula.exog import as_exog
-from bayesglm.data.formula.frames import Frame, as_frame
+from bayesglm.data.formula.formula_reader import FormulaReader
+from bayesglm.data.formula.frames import Frame
 from bayesglm.data.formula.messages import which_rows
 from bayesglm.data.formula.variables import take
 from bayesglm.errors import DataError
@@ -27,14 +28,13 @@ def read_batch(model: ModelSpec, data: Any, given: Mapping[str, Any]) -> Table:
     reader = model.reader
     if reader.formula is None and isinstance(data, tuple) and len(data) == 2:
         data = _like_first_exog(model, *data)
-    table = reader.read(data, response=True, offset=given["offset"], exposure=given["exposure"])
+    table = _read(reader, data, given)
     passed = {role: given[role] for role in ("freq_weights", "var_weights")}
     if any(role in reader.sources or value is not None for role, value in passed.items()):
         frame = replace(_frame(model, data), index=table.input_index)
         table = _weighted(
             table, frame, vectors.for_new_data(reader.sources, frame, False, **passed)
         )
-    _refuse_new_groups(table)
     if table.missing and model.missing == "raise":
         name, count = next(iter(table.missing.items()))
         raise DataError(
@@ -56,7 +56,19 @@ def read_batch(model: ModelSpec, data: Any, given: Mapping[str, Any]) -> Table:
     return replace(table, complete=rows)
 
 
-def _refuse_new_groups(table: Table) -> None:
+def _read(reader: Reader, data: Any, given: Mapping[str, Any]) -> Table:
+    """As at the fit, rows of weight zero are kept only if the model reaches them all."""
+    offsets = {role: given[role] for role in ("offset", "exposure")}
+    try:
+        return _in_known_groups(reader.read(data, response=True, **offsets))
+    except DataError:
+        weighted = "freq_weights" in reader.sources or given["freq_weights"] is not None
+        if not (weighted and isinstance(reader, FormulaReader)):
+            raise
+    return _in_known_groups(reader.read_counted(data, given["freq_weights"], **offsets))
+
+
+def _in_known_groups(table: Table) -> Table:
     """Prediction sends every new level to one spare column, which a fit would take for a group."""
     for design in table.designs:
         for term, pool in design.columns.pools.items():
@@ -71,6 +83,7 @@ def _refuse_new_groups(table: Table) -> None:
                     f"{which_rows(table.index, new)}. An update cannot add parameters: fit a new "
                     "model to all the rows."
                 )
+    return table
 
 
 def _like_first_exog(model: ModelSpec, endog: Any, exog: Any) -> tuple[Any, Any]:
@@ -81,7 +94,7 @@ def _like_first_exog(model: ModelSpec, endog: Any, exog: Any) -> tuple[Any, Any]
 
 def _frame(model: ModelSpec, data: Any) -> Frame:
     if model.reader.formula is not None:
-        return as_frame(data)
+        return model.reader.frame(data)
     return as_exog(data[1] if isinstance(data, tuple) else data, model.coefficients[0].width).frame
 
 

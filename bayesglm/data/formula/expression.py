@@ -80,14 +80,39 @@ class Expression:
         except DataError as error:
             raise DataError(f"In {brief(self.name)!r}: {error}") from None
         except Exception as error:
-            for column in self.columns:
-                if f"Q({column!r})" in self.code:
-                    refuse_misread(column, variables[column])
+            self._blame_column(variables)
             # Python would name the code behind a function, which the user has never seen.
             cause = re.sub(r"^[\w.]+\(\) ", "the function ", str(error))
             if "truth value" in cause:
                 cause = "for a value in each row, use &, |, ~, ifelse(), pmin() and pmax()."
+            if isinstance(error, AttributeError) and hasattr(error.obj, "dt"):
+                part = hasattr(error.obj.dt, str(error.name))  # type: ignore[attr-defined]
+                cause = f"write .dt.{error.name} for that part of a time." if part else cause
             raise FormulaError(f"{brief(self.name)!r} cannot be computed: {cause}") from error
+
+    def _blame_column(self, variables: Mapping[Hashable, Variable]) -> None:
+        """Refuse a column of times, or of text that is not meant as text, if it is the cause."""
+        labels = {
+            column: variable
+            for column in self.columns
+            if isinstance(variable := variables[column], Labels)
+            and re.search(re.escape(f"Q({column!r})") + r"(?!\.str\.)", self.code)
+        }
+        times = {name: each for name, each in labels.items() if each.kind == "time"}
+        # Times are the cause only if numbers in their place would do.
+        numbers = {name: Numbers(each.codes + 1.0) for name, each in times.items()}
+        at_fault = bool(times) and self._computes({**variables, **numbers})
+        for column, variable in labels.items():
+            if at_fault or column not in times:
+                refuse_misread(column, variable)
+
+    def _computes(self, variables: Mapping[Hashable, Variable]) -> bool:
+        try:
+            with np.errstate(all="ignore"):
+                eval(_compiled(self.code), self._namespace(variables, Memory()))
+        except Exception as error:
+            return isinstance(error, _Undefined | DataError)  # these come of the values alone
+        return True
 
     def _namespace(self, variables: Mapping[Hashable, Variable], memory: Memory) -> dict[str, Any]:
         names: dict[str, Any] = {**CONSTANTS, **FUNCTIONS}

@@ -48,6 +48,9 @@ class FormulaReader(Reader):
     def variables(self) -> Mapping[str, tuple[str, ...]]:
         return {term: names for coding in self.codings for term, names in coding.variables.items()}
 
+    def frame(self, new: Any) -> Frame:
+        return as_frame(new, self.kinds)
+
     def read(
         self,
         new: Any,
@@ -57,13 +60,21 @@ class FormulaReader(Reader):
         offset: Any = None,
         exposure: Any = None,
     ) -> Table:
-        frame = as_frame(new)
+        frame = self.frame(new)
         given = vectors.for_new_data(self.sources, frame, weights, offset=offset, exposure=exposure)
         return self._read(frame, given, self.response if response else ())
 
     def read_training(self, data: Any) -> Table:
         """Read part of the training data, less its rows of weight zero, without the weights."""
         return self._read(as_frame(data), self.sources, self.response, unchecked="freq_weights")
+
+    def read_counted(self, new: Any, freq_weights: Any, **passed: Any) -> Table:
+        """Read new rows with their responses, less those of weight zero, without the weights."""
+        frame = self.frame(new)
+        given = vectors.for_new_data(
+            self.sources, frame, False, freq_weights=freq_weights, **passed
+        )
+        return self._read(frame, given, self.response, unchecked="freq_weights")
 
     def _read(
         self,
@@ -75,8 +86,8 @@ class FormulaReader(Reader):
         raw = _read_columns(frame, (factor.expression for factor in outcomes + self.predictors))
         alike = {name: self.kinds[name].conform(name, variable) for name, variable in raw.items()}
         rows = complete_rows(vectors.gather(given, frame) | alike, frame.index)
-        if unchecked is not None and unchecked in given:
-            rows = vectors.counted(rows, given[unchecked])
+        if unchecked in (named := vectors.sources(given)):
+            rows = vectors.counted(rows, named[unchecked] or Argument(unchecked))
         given = {role: value for role, value in given.items() if role != unchecked}
         return self.evaluate(rows, given, outcomes)
 

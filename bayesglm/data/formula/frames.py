@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Container, Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -33,11 +33,6 @@ class Frame:
     def column(self, name: Hashable) -> Any:
         """The column of that name, as a Series or an array."""
         if name not in self.counts:
-            if self.index[:2].tolist() == [name]:
-                raise DataError(
-                    f"A Series with labels of text is read as one row. If it is the column "
-                    f"{name!r}, pass its .to_frame()."
-                )
             if name in self.index.names:
                 raise DataError(
                     f"{name!r} is in the index of the data, not a column. Use data.reset_index()."
@@ -68,13 +63,16 @@ def is_frame(data: Any) -> bool:
     return foreign or (isinstance(data, pd.DataFrame | Mapping) and not sparse.issparse(data))
 
 
-def as_frame(data: Any) -> Frame:
+def as_frame(data: Any, known: Container[Hashable] | None = None) -> Frame:
     """Accept a pandas or polars frame, an Arrow table, a dict of columns, or records.
 
-    A named Series is one column, unless its labels are text and so can name the cells of a row.
+    A named Series is one column. Among new data, for a model with `known` columns, one labelled
+    with text is a row, unless only its name is that of such a column.
     """
     if isinstance(data, pd.Series):
-        column = isinstance(data.name, str) and data.index.inferred_type != "string"
+        column = isinstance(data.name, str)
+        if column and known is not None and data.index.inferred_type == "string":
+            column = data.name in known and data.name not in data.index
         data = data.to_frame() if column else data.to_frame().T
     elif library_of(data) == "polars" and hasattr(data, "to_frame"):
         data = data.to_frame()

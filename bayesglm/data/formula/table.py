@@ -16,6 +16,7 @@ from bayesglm.data.design.base import Columns, ColumnStatistics, Design
 from bayesglm.data.design.parts import Numbers
 from bayesglm.data.design.response import RawResponse
 from bayesglm.data.formula.complete import Argument, CompleteRows
+from bayesglm.data.formula.frames import Frame, as_frame
 from bayesglm.data.formula.levels import sorted_levels
 from bayesglm.data.formula.variables import Variable, has_long_integers, merged_as_floats, to_series
 from bayesglm.data.formula.vectors import checked
@@ -90,18 +91,16 @@ class Table:
     @cached_property
     def data(self) -> pd.DataFrame:
         """The kept rows of the columns in use, as numbers, bool, Categorical or times."""
-        variables = self.complete.variables
-        named = (key for key in variables if not isinstance(key, Argument))
-        columns = {name: _cleaned(variables[name], every_digit=True) for name in named}
-        return pd.DataFrame(columns, index=self.index, copy=False)
+        named = (key for key in self.complete.variables if not isinstance(key, Argument))
+        return self.select(named, every_digit=True)
 
     def statistics(self) -> tuple[ColumnStatistics, ...]:
         """Summaries of each design's columns."""
         return tuple(design.statistics(self.freq_weights) for design in self.designs)
 
-    def select(self, names: Iterable[Hashable]) -> pd.DataFrame:
-        """Some columns of `data`; long integers are floats unless that would merge some."""
-        columns = {name: _cleaned(self.complete.variables[name]) for name in names}
+    def select(self, names: Iterable[Hashable], every_digit: bool = False) -> pd.DataFrame:
+        """Some columns of `data`; by default long integers are floats unless some would merge."""
+        columns = {name: _cleaned(self.complete.variables[name], every_digit) for name in names}
         return pd.DataFrame(columns, index=self.index, copy=False)
 
 
@@ -130,6 +129,10 @@ class Reader(ABC):
     def variables(self) -> Mapping[str, tuple[str, ...]]:
         """The columns of the data behind each term."""
 
+    def frame(self, new: Any) -> Frame:
+        """The columns of new data."""
+        return as_frame(new, [name for names in self.variables.values() for name in names])
+
     @abstractmethod
     def read(
         self,
@@ -154,7 +157,7 @@ class Reader(ABC):
         """
 
 
-def _cleaned(variable: Variable, every_digit: bool = False) -> Any:
+def _cleaned(variable: Variable, every_digit: bool) -> Any:
     if isinstance(variable, Numbers):
         stored = variable.stored()
         if (has_long_integers if every_digit else merged_as_floats)(stored):

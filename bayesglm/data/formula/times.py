@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import datetime as dt
+import os
 import re
 from collections.abc import Hashable
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -16,6 +18,21 @@ from bayesglm.phrases import listing
 TIME_TYPES = dt.date, dt.time, dt.timedelta, pd.Period
 
 
+def zone_name(zone: Any) -> str | None:
+    """The IANA name of a zone of zoneinfo, pytz or dateutil, which knows one only by its file."""
+    if name := getattr(zone, "key", None) or getattr(zone, "zone", None):
+        return str(name)
+    name = getattr(zone, "_filename", "")
+    if type(zone).__name__ == "tzlocal":
+        name = os.environ.get("TZ", "/etc/localtime").removeprefix(":")
+    if os.path.isabs(name) and "zoneinfo/" not in name:
+        name = os.path.realpath(name)
+    try:
+        return ZoneInfo(name.rpartition("zoneinfo/")[2]).key
+    except (ValueError, KeyError, OSError):
+        return None
+
+
 def specimen(times: pd.Index) -> pd.Index | None:
     """One value of the same type, unit and zone, which tells nothing of the data."""
     if isinstance(times, pd.PeriodIndex):
@@ -23,9 +40,8 @@ def specimen(times: pd.Index) -> pd.Index | None:
     if isinstance(times, pd.TimedeltaIndex):
         return pd.TimedeltaIndex([0]).as_unit(times.unit)
     if isinstance(times, pd.DatetimeIndex):
-        # dateutil knows a zone only by its file, and a saved model needs the name.
-        name = getattr(times.tz, "_filename", "").partition("zoneinfo/")[2]
-        return pd.DatetimeIndex(["2000"], tz=name or times.tz).as_unit(times.unit)
+        # By its name, the zone stays the same on another machine.
+        return pd.DatetimeIndex(["2000"], tz=zone_name(times.tz) or times.tz).as_unit(times.unit)
     first = {dt.date: dt.date(2000, 1, 1), dt.time: dt.time()}.get(type(next(iter(times), None)))
     return None if first is None else pd.Index([first], dtype=times.dtype)
 

@@ -37,12 +37,12 @@ def wide_populations(model: CodedModel, posterior: Posterior) -> list[str]:
 
 
 class _Grouping(NamedTuple):
-    """A term with an effect, or a slope, for each of `count` levels."""
+    """A term with an effect, or a slope, for each of `n_levels` levels."""
 
     name: str
     variables: tuple[Any, ...]
     slope: frozenset[str]
-    count: int
+    n_levels: int
 
 
 def confounded_groups(model: CodedModel) -> list[str]:
@@ -57,13 +57,13 @@ def confounded_groups(model: CodedModel) -> list[str]:
         ]
         factors = list(_factors(coding)) if groups else []
         for at, own in enumerate(groups):
-            if noisy and not design and not own.slope and own.count == model.nobs:
+            if noisy and not design and not own.slope and own.n_levels == model.nobs:
                 notes.append(
                     f"{own.name} has one row per level, so only the priors tell it from the noise. "
                     "Remove it or, if each row's noise is known, fix that in the family."
                 )
-            rivals = [each for each in groups[:at] if each.count == own.count]
-            rivals += [each for each in factors if each.count >= own.count]
+            rivals = [each for each in groups[:at] if each.n_levels == own.n_levels]
+            rivals += [each for each in factors if each.n_levels >= own.n_levels]
             notes += [
                 f"{other.name} already tells apart all the groups of {own.name}, so only the "
                 "priors divide the differences between the two terms. Keep one of them."
@@ -92,4 +92,4 @@ def _determines(model: CodedModel, finer: _Grouping, coarser: _Grouping) -> bool
     """Whether each level of one term lies within a single level of another."""
     names = list(dict.fromkeys(finer.variables + coarser.variables))
     cells = model.each_part(lambda table, *_: table.select(names).drop_duplicates())
-    return len(pd.concat(cells).drop_duplicates()) <= finer.count
+    return len(pd.concat(cells).drop_duplicates()) <= finer.n_levels
