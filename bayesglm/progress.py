@@ -1,5 +1,6 @@
 """A progress bar that appears only once work has lasted long enough to need one."""
 
+import math
 import sys
 import time
 from collections.abc import Iterator
@@ -57,3 +58,22 @@ def report(stage: str, fraction: float) -> None:
     """Say how far the current stage has come."""
     if (bar := _current.get()) is not None:
         bar.show(stage, fraction)
+
+
+_deadline: ContextVar[float] = ContextVar("deadline", default=math.inf)
+
+
+@contextmanager
+def within(seconds: float | None) -> Iterator[None]:
+    """Make `out_of_time` true once so many seconds have passed."""
+    end = math.inf if seconds is None else time.monotonic() + seconds
+    token = _deadline.set(min(end, _deadline.get()))
+    try:
+        yield
+    finally:
+        _deadline.reset(token)
+
+
+def out_of_time() -> bool:
+    """Whether work should stop at its next chance, with the best result so far."""
+    return time.monotonic() > _deadline.get()

@@ -32,11 +32,14 @@ class Check:
         The finding in one plain sentence; after a failure it also says what to change.
     figures : mapping of str to float
         The measurements behind the finding.
+    doubtful : tuple of int
+        After a failure, the positions of the parameters at fault; none stands for all.
     """
 
     passed: bool
     verdict: str
     figures: Mapping[str, float] = field(default_factory=dict)
+    doubtful: tuple[int, ...] = ()
 
 
 class Learned(NamedTuple):

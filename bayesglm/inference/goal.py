@@ -45,12 +45,9 @@ class Reported:
         """Every parameter, and each intercept as it is printed, without centring."""
         size, rows, prior = len(problem.start), problem.rows, problem.prior
         combinations, momentless = [np.eye(size)], [*problem.momentless, *heavy_scales(prior)]
-        logged = np.arange(size) >= problem.layout.size
-        logged[[part.shifted_by for part in prior.parts if part.shifted_by is not None]] = False
+        logged = logged_parameters(problem)
         for design, place in zip(problem.layout.designs, problem.layout.places, strict=True):
-            if design is None:
-                logged[place] = True
-            elif rows.centers[design].any():
+            if design is not None and rows.centers[design].any():
                 intercept = np.zeros((1, size))
                 intercept[0, place] = -rows.centers[design]
                 intercept[0, place.start + rows.designs[design].columns.intercept] = 1
@@ -128,3 +125,16 @@ class Goal:
             return Evidence(value, se, doubt)
 
         return complete
+
+
+def logged_parameters(problem: Problem) -> Array:
+    """Which parameters are the logarithms of what the user reads."""
+    layout, logged = problem.layout, np.arange(problem.prior.size) >= problem.layout.size
+    for design, place in zip(layout.designs, layout.places, strict=True):
+        logged[place] = design is None
+    for part in problem.prior.parts:
+        if part.shifted_by is not None:
+            logged[part.shifted_by] = False
+        if part.correlation is not None:
+            logged[part.correlation.positions] = False
+    return logged

@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.special import ndtr
 
 from bayesglm.arrays import Array
 from bayesglm.data.design.matrix import Matrix
 from bayesglm.posterior.base import Marginals, Posterior
 from bayesglm.posterior.rules import systematic_picks
+
+_SCORES = np.linspace(-3.0, 3.0, 13)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,3 +82,14 @@ class Draws(Posterior):
     def points(self, count: int) -> tuple[Array, Array]:
         # A thinned set would fall short of the accuracy that the route checked.
         return self.values, self.weights
+
+    def normal_scores(self, values: Array) -> Array:
+        """Each entry of some parameter vectors as a Normal score, smoothly and within bounds."""
+        levels = np.r_[-3.5, _SCORES, 3.5]
+        return np.transpose([np.interp(*each, levels) for each in zip(values.T, self._knots, strict=True)])
+
+    @cached_property
+    def _knots(self) -> Array:
+        knots = DrawnMarginals(self.values, self.weights).quantile(ndtr(_SCORES))
+        # One more knot at each end carries the outer slopes on for a little way.
+        return np.vstack([2 * knots[0] - knots[1], knots, 2 * knots[-1] - knots[-2]]).T

@@ -69,6 +69,10 @@ class Gaussian(Posterior):
             cumulant += self.skew.weights[first : first + 64] @ (shared * shared * shared)
         return Bells(mean, sd, cumulant / np.maximum(sd**3, 1e-300))
 
+    def paired(self, left: Matrix, here: slice, right: Matrix, there: slice) -> Array:
+        """Row by row, the covariance of `left @ theta[here]` and `right @ theta[there]`."""
+        return right.paired(self.spread[there, here], left)
+
     def sample(self, draws: int, rng: np.random.Generator) -> Array:
         return self.from_normals(rng.standard_normal((draws, len(self.center))))
 
@@ -87,11 +91,16 @@ class Gaussian(Posterior):
     @cached_property
     def root(self) -> Array:
         """A square root of the covariance that does not depend on units."""
-        sd = np.sqrt(np.maximum(np.diag(self.spread), 1e-300))
-        variances, axes = np.linalg.eigh(self.spread / sd / sd[:, None])
-        return sd[:, None] * (axes * np.sqrt(variances.clip(min=0))) @ axes.T
+        return square_root(self.spread)
 
     @cached_property
     def _loadings(self) -> Array:
         assert self.skew is not None
         return self.skew.combinations @ self.spread
+
+
+def square_root(covariance: Array) -> Array:
+    """A square root of a covariance, singular or not, that does not depend on units."""
+    sd = np.sqrt(np.maximum(np.diag(covariance), 1e-300))
+    variances, axes = np.linalg.eigh(covariance / sd / sd[:, None])
+    return sd[:, None] * (axes * np.sqrt(variances.clip(min=0))) @ axes.T

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,12 +13,13 @@ from bayesglm.data.design.matrix import Matrix
 from bayesglm.posterior.base import Marginals, Posterior
 from bayesglm.posterior.bells import BellMixtures, Bells
 from bayesglm.posterior.draws import Draws
-from bayesglm.posterior.gaussian import Gaussian
+from bayesglm.posterior.hermite import HermiteCurves
+from bayesglm.posterior.large import LargePosterior
 from bayesglm.posterior.rules import mirrored_normals, systematic_picks
 
 
 @dataclass(frozen=True, eq=False)
-class Mixture(Posterior):
+class Mixture(LargePosterior):
     """The parameters are a Gaussian's, followed by the hyperparameters.
 
     Attributes
@@ -30,25 +32,51 @@ class Mixture(Posterior):
         The hyperparameters' own distribution, in more detail than the nodes give.
     sigma : ndarray or None
         The noise sd at each node, for a linear Gaussian model.
+    interpolated : bool
+        Whether a draw follows its own hyperparameters, and not only its node's.
     """
 
     schema = "posterior.mixture"
 
     nodes: Draws
-    conditionals: tuple[Gaussian, ...]
+    conditionals: tuple[Any, ...]
     hyper: Draws
     sigma: Array | None = None
+    interpolated: bool = False
 
     @cached_property
     def mean(self) -> Array:
         return np.r_[self.nodes.weights @ self._centers, self.hyper.mean]
 
     @cached_property
-    def covariance(self) -> Array:
-        total = Draws(np.hstack([self._centers, self.nodes.values]), self.nodes.weights).covariance
+    def variances(self) -> Array:
+        within = self.nodes.weights @ [each.variances for each in self.conditionals]
+        between = self.nodes.weights @ (self._centers - self.mean[: self._size]) ** 2
+        return np.r_[within + between, np.diag(self.hyper.covariance)]
+
+    def reliance(self) -> Array:
+        """How much of each sd, up to all, rests on the hyperparameters."""
+        sd = np.sqrt([each.variances for each in self.conditionals])
+        squares = (self._centers - self.mean[: self._size]) ** 2 + (sd - self.nodes.weights @ sd) ** 2
+        return np.sqrt(self.nodes.weights @ squares / self.variances[: self._size])
+
+    def covariance_of(self, combinations: Array) -> Array:
+        total = Draws(self._whole_nodes @ combinations.T, self.nodes.weights).covariance
         for weight, conditional in zip(self.nodes.weights, self.conditionals, strict=True):
-            total[: self._size, : self._size] += weight * conditional.covariance
+            total += weight * conditional.covariance_of(combinations[:, : self._size])
         return total
+
+    def paired(self, left: Matrix, here: slice, right: Matrix, there: slice) -> Array:
+        weights = self.nodes.weights
+        apart = self._whole_nodes - weights @ self._whole_nodes
+        total = weights @ (left.dot(apart[:, here]) * right.dot(apart[:, there]))
+        if max(here.start, there.start) < self._size:
+            total = total + weights @ [each.paired(left, here, right, there) for each in self.conditionals]
+        return total
+
+    @property
+    def _whole_nodes(self) -> Array:
+        return np.hstack([self._centers, self.nodes.values])
 
     def marginals(self, matrix: Matrix, place: slice) -> Marginals:
         if place.start >= self._size:
@@ -68,11 +96,14 @@ class Mixture(Posterior):
         return self._from_normals(rng.standard_normal((draws, self._size)), rng)
 
     def points(self, count: int) -> tuple[Array, Array]:
-        theta = self._from_normals(mirrored_normals(count, self._size), np.random.default_rng(0))
+        theta = self._from_normals(mirrored_normals(self.affordable(count), self._size), np.random.default_rng(0))
         return theta, np.full(len(theta), 1 / len(theta))
 
     def _bells(self, matrix: Matrix, place: slice) -> Bells:
         each = [conditional.marginals(matrix, place) for conditional in self.conditionals]
+        if isinstance(each[0], HermiteCurves):
+            center, spread = np.array([[b.center, b.spread] for b in each]).swapaxes(0, 1)
+            return HermiteCurves(center, spread, series=np.stack([b.series for b in each], axis=1))
         skewness = None if each[0].skewness is None else np.array([b.skewness for b in each])
         return Bells(
             np.array([b.center for b in each]), np.array([b.spread for b in each]), skewness
@@ -85,6 +116,12 @@ class Mixture(Posterior):
         for index in np.unique(chosen):
             own = chosen == index
             theta[own, : self._size] = self.conditionals[index].from_normals(normals[own])
+        if self.interpolated:
+            at_nodes, root = self.hyper.normal_scores(self.nodes.values), np.sqrt(self.nodes.weights)
+            apart = (at_nodes - self.nodes.weights @ at_nodes) * root[:, None]
+            slopes = np.linalg.pinv(apart) * root @ (self._centers - self.mean[: self._size])
+            steps = self.hyper.normal_scores(self.hyper.values[picks]) - at_nodes[chosen]
+            theta[:, : self._size] += steps @ slopes
         return theta
 
     @cached_property
@@ -102,7 +139,7 @@ class Mixture(Posterior):
             shares /= shares.sum(axis=1, keepdims=True)
         return shares.cumsum(axis=1)[:, :-1]
 
-    @property
+    @cached_property
     def _centers(self) -> Array:
         return np.array([conditional.mean for conditional in self.conditionals])
 

@@ -60,6 +60,24 @@ class Scaling(Protocol):
         """From (..., k) derivatives in those logs to (..., h) in the hyperparameters."""
 
 
+class Correlation(Protocol):
+    """How the k standardised quantities of a Normal part depend on one another.
+
+    Their precision is sparse, and its entries repeat: entry (first, second) is `table[kind]`.
+    """
+
+    @property
+    def positions(self) -> Array:
+        """Where its h hyperparameters are in the parameter vector."""
+
+    @property
+    def pattern(self) -> tuple[Array, Array, Array]:
+        """The `first`, `second` and `kind` of each entry, in both triangles."""
+
+    def precision(self, values: Array) -> tuple[Array, Array]:
+        """From (..., h) hyperparameters to the (..., kinds) table and the (...) log determinant."""
+
+
 @dataclass(frozen=True, eq=False)
 class SharedScale:
     """One hyperparameter, the log of a factor on every scale."""
@@ -116,6 +134,8 @@ class PriorPart:
         A hyperparameter that is added to `loc`.
     local : ndarray of int or None
         Under a sparse prior, the hyperparameter of `scaling` that each quantity has to itself.
+    correlation : Correlation or None
+        Given this, the quantities are jointly Normal, and not independent.
     """
 
     columns: Array
@@ -127,11 +147,12 @@ class PriorPart:
     scaling: Scaling | None = None
     shifted_by: int | None = None
     local: Array | None = None
+    correlation: Correlation | None = None
 
     @property
     def depends(self) -> bool:
         """Whether it depends on any of the prior's own hyperparameters."""
-        return self.scaling is not None or self.shifted_by is not None
+        return not (self.scaling is None and self.shifted_by is None and self.correlation is None)
 
     def at(self, theta: Array) -> tuple[Array, Array]:
         """The k locations and log scales at one parameter vector, or at each row of a batch."""

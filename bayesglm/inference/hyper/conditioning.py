@@ -124,3 +124,12 @@ class _Held:
 
     def constant(self, y: Array, size: Array | None) -> Array:
         return self.family.constant(y, size)
+
+
+def units(problem: Problem) -> Array:
+    """A typical change in each parameter: one for a logarithm, a prior's scale for a location."""
+    found = np.ones(problem.prior.size)
+    for part in problem.prior.parts:
+        if part.shifted_by is not None:
+            found[part.shifted_by] = np.exp(part.at(problem.start)[1].mean())
+    return found

@@ -11,7 +11,7 @@ from bayesglm.arrays import Array
 from bayesglm.inference import conjugate, importance
 from bayesglm.inference.fold import Fold
 from bayesglm.inference.gaussian_fit import GaussianFit, first_fit, improve
-from bayesglm.inference.hyper.conditioning import given, prior_given
+from bayesglm.inference.hyper.conditioning import given, prior_given, units
 from bayesglm.inference.hyper.search import peak, scan
 from bayesglm.inference.hyper.surrogate import Surrogate
 from bayesglm.inference.linear_data import reduce_rows
@@ -80,15 +80,6 @@ def is_linear(problem: Problem) -> bool:
     return conjugate.applies(
         replace(problem, prior=replace(problem.prior, size=problem.layout.size))
     )
-
-
-def units(problem: Problem) -> Array:
-    """A typical change in each parameter: one for a logarithm, a prior's scale for a location."""
-    found = np.ones(problem.prior.size)
-    for part in problem.prior.parts:
-        if part.shifted_by is not None:
-            found[part.shifted_by] = np.exp(part.at(problem.start)[1].mean())
-    return found
 
 
 def outline(problem: Problem, rng: np.random.Generator, exact: bool) -> Outline:

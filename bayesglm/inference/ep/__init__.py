@@ -1,0 +1,1 @@
+"""Expectation propagation for coefficients that are Normal given their hyperparameters."""

@@ -1,0 +1,279 @@
+"""Give a fixed point's Gaussian the shape that it leaves out, and measure what is still missing.
+
+Each level's shape comes from its own tilted distribution. Along a direction of the core, the rows
+of different levels err together. Where they skew it mildly, their cumulants add (Opper, Paquet and
+Winther 2013); otherwise one integral over the rows that it moves gives its marginal (Cseke and
+Heskes 2011). Either also corrects its mean and variance, and the evidence.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp
+
+from bayesglm.arrays import Array
+from bayesglm.data.design.rows import add_up
+from bayesglm.inference.ep.propagation import FixedPoint, roughness
+from bayesglm.inference.ep.rows import Batch, SortedRows
+from bayesglm.inference.ep.tilted import Spread, Tilted, pieces, rule
+from bayesglm.inference.tolerances import MILD_KURTOSIS, MILD_SKEWNESS
+from bayesglm.posterior.arrow import ArrowGaussian, Bends
+from bayesglm.posterior.hermite import ORDERS, from_cumulants, from_weights
+
+_GRID = 21
+# Rows with a smaller squared correlation enter a direction's integral by their cumulants.
+_WEAK_LINK = 0.01
+_NEGLIGIBLE_SKEWNESS = 0.01
+# Keeps almost equal directions from cancelling with huge coefficients.
+_RIDGE = 0.01
+_PROBES = 24
+_CACHED_VALUES = 2**17
+
+
+class RowShapes(NamedTuple):
+    """A batch's rows and levels under their tilted distributions."""
+
+    spread: Spread
+    units: Array
+    # Each row's share of the third and fourth cumulants of its own standardised predictor.
+    cumulants: Array
+    series: Array
+    # The largest Gaussian probability of a node at which a row has no density.
+    outside: float
+
+
+class Marginal(NamedTuple):
+    """What the rows make of each standardised direction, beside a standard Normal."""
+
+    log_mass: Array
+    mean: Array
+    variance: Array
+    series: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Correction:
+    """The corrections to a fixed point along some combinations of the core."""
+
+    rows: SortedRows
+    point: FixedPoint
+    candidates: Array
+
+    @cached_property
+    def posterior(self) -> ArrowGaussian:
+        """The corrected posterior of the coefficients."""
+        gaussian, found, shares = self.point.gaussian, self.marginal, self.shares
+        before, loadings = gaussian.covariance, self.loadings
+        widening = (shares * (found.variance - 1)).clip(min=-0.5)
+        after = replace(before, core=before.core + (loadings.T * widening) @ loadings)
+        step = (shares * found.mean) @ loadings
+        center = self.point.theta[: len(self.rows.origin)]
+        center = center + before.partition.join(step, before.follow(step))
+        kept = np.abs(self.series).max(axis=0) > _NEGLIGIBLE_SKEWNESS / 6
+        directions = _standardised(self.directions[kept], after.core)[0]
+        series = np.hstack([each.series for each in self.shapes])
+        levels = series if len(before.lean) else np.zeros((len(ORDERS), 1))
+        bends = Bends(directions, self.series[:, kept], after.unit(gaussian.directions), levels)
+        return ArrowGaussian(center, after, bends)
+
+    @property
+    def log_mass(self) -> float:
+        """What the corrections add to the log evidence."""
+        return float(self.shares @ self.marginal.log_mass)
+
+    @cached_property
+    def shapes(self) -> list[RowShapes]:
+        """Those of each batch."""
+        _ = self.point.gaussian.directions
+        return self.rows.each(self._shapes, self.point.sites)
+
+    @property
+    def directions(self) -> Array:
+        """The candidates that vary, with unit variance."""
+        return self._standard[0]
+
+    @property
+    def loadings(self) -> Array:
+        """The core's covariance with each direction."""
+        return self._standard[1]
+
+    @cached_property
+    def marginal(self) -> Marginal:
+        """Each direction's own corrected distribution."""
+        third, fourth, alone = add_up(self.rows.each(self._cumulants, self.shapes))
+        # One cluster alone has the right variance and mass already, so only pairs count.
+        pairs = third**2 - alone
+        series = from_cumulants(third, fourth + 3 * pairs)
+        found = Marginal(pairs / 12, np.zeros(len(third)), 1 + pairs / 2, series)
+        skewed = (np.abs(third) > MILD_SKEWNESS) | (np.abs(fourth) > MILD_KURTOSIS)
+        if skewed.any():
+            work = partial(self._integrals, self.loadings[skewed])
+            strong, *taken = add_up(self.rows.each(work, self.shapes, self.point.sites))
+            (nodes, log_weights), s = rule(_GRID), rule(_GRID)[0].clip(-4, 4)[:, None]
+            logs = strong + log_weights[:, None] + (third[skewed] - taken[0]) * (s**3 - 3 * s) / 6
+            logs += (fourth[skewed] - taken[1]) * (s**4 - 6 * s**2 + 3) / 24
+            log_mass = logsumexp(logs, axis=0)
+            exact = log_mass, *from_weights(nodes, np.exp(logs - log_mass))
+            for whole, part in zip(found, exact, strict=True):
+                whole[..., skewed] = part
+        return found
+
+    @cached_property
+    def overlap(self) -> Array:
+        """The correlations of the directions."""
+        return self.directions @ self.loadings.T
+
+    @cached_property
+    def series(self) -> Array:
+        """The bends that, all together, give each direction its own shape."""
+        wanted = self.marginal.series
+        found, matter = np.zeros(wanted.shape), np.abs(wanted).max(axis=0) > _NEGLIGIBLE_SKEWNESS / 6
+        overlap = self.overlap[np.ix_(matter, matter)]
+        power, ridge = overlap**2, _RIDGE * np.eye(len(overlap))
+        for own, target in zip(found, wanted, strict=True):
+            power = power * overlap
+            if target.any():
+                own[matter] = np.linalg.solve(power + ridge, target[matter]) * (1 + _RIDGE)
+        return found
+
+    @cached_property
+    def shares(self) -> Array:
+        """How much of each direction's correction is its own, and no repeat of another's."""
+        sizes = np.abs(self.marginal.series[:2]).sum(axis=0) + 1e-12
+        own, wanted = self.series[:2], self.marginal.series[:2]
+        return ((own * wanted).sum(axis=0) / ((wanted**2).sum(axis=0) + 1e-6 * sizes)).clip(-1, 1.5)
+
+    @cached_property
+    def left_over(self) -> tuple[Array, float]:
+        """What the third cumulants that no bend stands for would add to each variance, as a share,
+        and to the log evidence; from their contractions with random pairs of draws."""
+        covariance = self.point.gaussian.covariance
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], (2 * _PROBES, len(covariance.core)))
+        draws = signs @ np.linalg.cholesky(covariance.core).T
+
+        def contracted(batch: Batch, shapes: RowShapes) -> tuple[Array, Array]:
+            weights = np.empty((_PROBES, len(batch.positions)))
+            for some, links in self._links(batch, shapes, draws):
+                weights[:, some] = links[:_PROBES] * links[_PROBES:]
+            weights *= shapes.cumulants[0] / np.maximum(shapes.spread.sd, 1e-150)
+            core = batch.rows.core.pull(weights)
+            for values, lean in zip(batch.rows.values, covariance.lean, strict=True):
+                core -= (lean[batch.levels].T @ batch.by_level(weights * values).T).T
+            return (core,)
+
+        (total,) = add_up(self.rows.each(contracted, self.shapes))
+        scores = draws @ self.directions.T
+        total -= (scores[:_PROBES] * scores[_PROBES:] * 6 * self.series[0]) @ self.directions
+        moves = total @ covariance.core
+        squares = sum(covariance.partition.join(m, covariance.follow(m)) ** 2 for m in moves)
+        return squares / (2 * _PROBES * covariance.variances), np.vdot(moves, total) / 12 / _PROBES
+
+    @cached_property
+    def _standard(self) -> tuple[Array, Array]:
+        return _standardised(self.candidates, self.point.gaussian.covariance.core)
+
+    def _shapes(self, batch: Batch, sites: Array) -> RowShapes:
+        theta, spread = self.point.theta, self.point.gaussian.spread(batch)
+        units = roughness(self.rows, theta, batch, spread)
+        cumulants, outside = np.empty((2, len(units))), 0.0
+        series = np.zeros((len(ORDERS), batch.levels.stop - batch.levels.start))
+        for piece in pieces(batch.starts, units * spread.link, units * spread.rest):
+            at, own = piece.rows, spread.take(piece.rows)
+            tilted = Tilted(piece, self.rows.density(batch, theta, at), sites[:, at], own, 1)
+            # By Stein's identity, the slope of a row over its site gives the row's share.
+            slope = tilted.jet.gradient[0] + sites[0, at] * (own.mean + tilted.steps) - sites[1, at]
+            t, slope = tilted.steps / np.maximum(own.sd, 1e-150), tilted.weighted(slope)
+            second = t * t - 1
+            for index, hermite in enumerate((second, t * (second - 2))):
+                cumulants[index, at] = own.sd * np.einsum("jqn,jqn->n", slope, hermite)
+            nodes, log_weights = rule(piece.outer)
+            if not np.isfinite(tilted.jet.value.sum()):
+                lost = np.isinf(tilted.jet.value).any(axis=(0, 2))
+                outside = max(outside, np.exp(log_weights[lost]).sum())
+            if batch.has_levels:
+                levels = batch.rows.level[at[piece.starts]] - batch.levels.start
+                series[:, levels] = from_weights(nodes, tilted.along)[2]
+        return RowShapes(spread, units, cumulants, series, outside)
+
+    def _links(
+        self, batch: Batch, shapes: RowShapes, loadings: Array
+    ) -> Iterator[tuple[slice, Array]]:
+        """The correlations of a batch's rows with some directions, a few clusters at a time."""
+        count, sd = len(batch.positions), np.maximum(shapes.spread.sd, 1e-150)
+        marks = np.arange(0, count, max(_CACHED_VALUES // max(len(loadings), 1), 512))
+        firsts = np.unique(batch.starts[np.searchsorted(batch.starts, marks, "right") - 1])
+        for some in map(slice, firsts, [*firsts[1:], count]):
+            rows = batch.rows if len(firsts) == 1 else batch.rows.take(some)
+            yield some, self.point.gaussian.covariance.with_core(rows, loadings) / sd[some]
+
+    def _cumulants(self, batch: Batch, shapes: RowShapes) -> tuple[Array, ...]:
+        """Each direction's third and fourth cumulant, and the sum of its clusters' squared thirds."""
+        third, fourth, alone = np.zeros((3, len(self.loadings)))
+        for some, links in self._links(batch, shapes, self.loadings):
+            powers = links * links
+            links *= powers
+            fourth += np.square(powers, out=powers) @ shapes.cumulants[1, some]
+            links *= shapes.cumulants[0, some]
+            if batch.has_levels:
+                starts = batch.starts[slice(*np.searchsorted(batch.starts, [some.start, some.stop]))]
+                links = np.add.reduceat(links, starts - some.start, axis=1)
+            third += links.sum(axis=1)
+            alone += np.vecdot(links, links)
+        return third, fourth, alone
+
+    def _integrals(
+        self, loadings: Array, batch: Batch, shapes: RowShapes, sites: Array
+    ) -> tuple[Array, ...]:
+        """The log factor on a grid from each direction's strongly linked rows, and their share of
+        its two cumulants. It repeats each cluster's integral with the direction held."""
+        found = []
+        for some, links in self._links(batch, shapes, loadings):
+            direction, row = np.nonzero(links * links > _WEAK_LINK)
+            found.append((direction, row + some.start, links[direction, row]))
+        direction, row, link = map(np.concatenate, zip(*found, strict=True))
+        order, count = np.argsort(direction, kind="stable"), len(loadings)
+        direction, row, link = direction[order], row[order], link[order]
+        taken = [np.bincount(direction, shapes.cumulants[m, row] * link ** (m + 3), count) for m in (0, 1)]
+        total = np.zeros((count, _GRID))
+        if not len(row):
+            return total.T, *taken
+
+        gaussian, spread = self.point.gaussian, shapes.spread.take(row)
+        cluster = np.searchsorted(batch.starts, row, "right") - 1
+        starts = np.flatnonzero(np.diff(direction * len(batch.starts) + cluster, prepend=-1))
+        whole = np.diff(starts, append=len(row)) == batch.sizes[cluster[starts]]
+        with_z = link
+        if batch.has_levels:
+            level = batch.rows.level[row]
+            leaning = [(lean[batch.levels] @ loadings.T) for lean in gaussian.covariance.lean]
+            leaning = np.array([each[level - batch.levels.start, direction] for each in leaning])
+            with_z = (gaussian.directions[0][:, level] * leaning).sum(axis=0)
+        (nodes, log_weights), link = rule(_GRID), link * spread.sd
+        left = (spread.sd**2 - link**2).clip(min=0)
+        along = (spread.link - with_z * link) / np.sqrt((1 - with_z**2).clip(min=1e-9))
+        along = np.sign(along) * np.minimum(np.abs(along), np.sqrt(left))
+        held = Spread.of(spread.mean + nodes[:, None] * link, left, along)
+        units, hermite = shapes.units[row], np.array([nodes, (nodes**2 - 1) / np.sqrt(2)])
+        for piece in pieces(starts, units * held.link, units * held.rest, _GRID):
+            at = row[piece.rows]
+            density = self.rows.density(batch, self.point.theta, at)
+            logs = Tilted(piece, density, sites[:, at], held.take(piece.rows), 0).log_mass
+            logs -= logsumexp(logs + log_weights[:, None], axis=0)
+            # Part of a cluster has a first-order error that the rest of the cluster cancels.
+            errors = hermite @ np.exp(logs + log_weights[:, None])
+            logs -= hermite.T @ (errors * ~whole[piece.clusters])
+            np.add.at(total, direction[starts[piece.clusters]], logs.T)
+        return total.T, *taken
+
+
+def _standardised(combinations: Array, covariance: Array) -> tuple[Array, Array]:
+    """Those that vary, with unit variance, and the covariance times them."""
+    loadings = combinations @ covariance
+    variances = np.vecdot(loadings, combinations)
+    sd = np.sqrt(variances[kept := variances > 1e-200])[:, None]
+    return combinations[kept] / sd, loadings[kept] / sd

@@ -1,0 +1,105 @@
+"""The log evidence under fixed Gaussian sites, for many values of the hyperparameters at once."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bayesglm.arrays import Array
+from bayesglm.inference.ep.rows import Quadratic, SortedRows
+from bayesglm.inference.matrices import cholesky_each
+from bayesglm.linalg.levels import as_array, invert_blocks
+
+_BATCH_VALUES = 2**17
+
+
+@dataclass(frozen=True, eq=False)
+class FixedSites:
+    """The integral of a prior times some sites over the coefficients.
+
+    Attributes
+    ----------
+    rows : SortedRows
+    sites : Quadratic
+    steady : ndarray
+        The M of -[x, 1]' M [x, 1] / 2 for the part of the core's log prior that never changes.
+    squares, count : float
+        For a linear Gaussian response, whose sites are exact once they are divided by sigma^2: the
+        sum of its squared residuals about the origin, and the number of observations.
+    """
+
+    rows: SortedRows
+    sites: Quadratic
+    steady: Array
+    squares: float = 0.0
+    count: float = 0.0
+
+    @classmethod
+    def of(cls, rows: SortedRows, sites: Quadratic, hyper: Array) -> FixedSites | None:
+        """None unless the hyperparameters change nothing but the entries of a plain prior."""
+        prior, theta = rows.prior, np.r_[rows.origin, hyper]
+        at, width = prior.at(theta, rows.origin), len(rows.partition.core)
+        core, levels = rows.partition.split(at.vector)
+        moving = any(
+            part.shifted_by is not None
+            or part.scaled_by is not None
+            or (part.mixing is not None and part.depends)
+            for part in prior.parts
+        )
+        if moving or prior.chained or len(at.coupling) or levels.any():
+            return None
+        values, constant = prior.entries(theta)
+        steady = at.precision.core - (values @ prior.scatter)[: width**2].reshape(width, width)
+        corner = 2 * (constant - at.constant)
+        return cls(rows, sites, np.block([[steady, -core[:, None]], [-core, corner]]))
+
+    @property
+    def exact(self) -> bool:
+        """Whether this is the evidence itself."""
+        return self.count > 0
+
+    @property
+    def cost(self) -> float:
+        """The work of one evaluation, in units of one row of a simple likelihood."""
+        (depth, count), width = self.rows.partition.levels.shape, len(self.steady)
+        return 50 + width**2 * (1 + width / 300) + count * depth**2 * (2 + depth / 2 + width**2 / 150)
+
+    def log_evidence(self, hyper: Array) -> Array:
+        """At each row of hyperparameters; minus infinity where rounding leaves no answer."""
+        step = max(_BATCH_VALUES // (self.steady.size + self.sites.precision.blocks.size), 8)
+        found = np.concatenate([self._some(hyper[at : at + step]) for at in range(0, len(hyper), step)])
+        return np.where(np.isfinite(found), found, -np.inf)
+
+    def _some(self, hyper: Array) -> Array:
+        prior, width = self.rows.prior, len(self.steady) - 1
+        log_sigma = np.zeros(len(hyper))
+        if self.exact:
+            known = self.rows.problem.family.known_sigma
+            log_sigma += hyper[:, 0].clip(-150, 150) if known is None else np.log(known)
+        factor, blocks = np.exp(-2 * log_sigma), self.sites.precision.blocks
+        values, total = prior.entries(np.hstack([np.zeros((len(hyper), prior.partition.size)), hyper]))
+        flat = prior.scatter.T @ values.T
+        own = flat[width**2 :].reshape(*blocks.shape, len(hyper)) + blocks[..., None] * factor
+        variances, log_determinants = invert_blocks(own)
+        data, products = self._augmented
+        taken = (variances.reshape(-1, len(hyper)) * factor**2).T @ products
+        matrix = self.steady + factor[:, None, None] * data - taken.reshape(-1, *data.shape)
+        matrix[:, :-1, :-1] += flat[: width**2].T.reshape(len(hyper), width, width)
+        corner = matrix[:, -1, -1].copy()
+        # With a huge corner, the factor's last row holds the whitened linear term.
+        matrix[:, -1, -1] = 1e280
+        lower = cholesky_each(matrix)
+        total = total - np.log(np.einsum("mii->mi", lower)[:, :-1]).sum(axis=1)
+        total -= (log_determinants.sum(axis=0) + corner - (lower[:, -1, :-1] ** 2).sum(axis=1)) / 2
+        return total - self.count * log_sigma
+
+    @cached_property
+    def _augmented(self) -> tuple[Array, Array]:
+        """The sites' M on the core, and the products of each level's rows of the border."""
+        precision, (core, levels) = self.sites.precision, self.rows.partition.split(self.sites.vector)
+        data = np.block([[precision.core, -core[:, None]], [-core, self.squares]])
+        pairs = zip(precision.border, levels, strict=True)
+        border = np.reshape([np.c_[as_array(each), -own] for each, own in pairs], (*levels.shape, len(data)))
+        return data, np.einsum("alp,blq->ablpq", border, border).reshape(-1, data.size)

@@ -1,0 +1,243 @@
+"""Expectation propagation (Minka 2001), with the rows of a level updated together.
+
+Each row has a Gaussian site exp(b x - w x^2 / 2) in its predictor x. The rows of one level err
+together (Opper, Paquet and Winther 2013), so all of them enter one tilted distribution. Each site
+becomes the regression of its row's score on x under that distribution. By Stein's identity the
+Gaussian then has the tilted mean and variance along the level; for a lone row that is plain EP.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesglm.arrays import Array
+from bayesglm.errors import FitError
+from bayesglm.inference.ep.prior import PriorAt
+from bayesglm.inference.ep.rows import Batch, Quadratic, SortedRows
+from bayesglm.inference.ep.tilted import Piece, Spread, Tilted, pieces, steepness
+from bayesglm.inference.newton import BAD_START
+from bayesglm.inference.tolerances import SETTLED_SITES
+from bayesglm.linalg.arrow import ArrowCovariance
+
+_MOST_SWEEPS = 60
+_MOST_NEWTON_STEPS = 100
+_LEAST_DAMPING = 0.02
+# Where a kink hides the curvature, this stands for a steepness that calls for fine rules.
+_KINK_ROUGHNESS = 2.0
+
+
+@dataclass(frozen=True, eq=False)
+class Gaussian:
+    """A prior times some sites, with its mean measured from the rows' origin."""
+
+    prior: PriorAt
+    sites: Quadratic
+    mean: Array
+    covariance: ArrowCovariance
+    log_mass: float
+
+    @classmethod
+    def of(cls, rows: SortedRows, prior: PriorAt, sites: Quadratic, factor: float = 1) -> Gaussian:
+        """With the sites raised to the power `factor`."""
+        precision, vector = prior.precision.plus(sites.precision, factor), factor * sites.vector
+        vector = vector + prior.vector
+        mean, covariance, log_determinant = precision.solved(rows.partition, vector, prior.coupling)
+        log_mass = prior.constant + (vector @ mean - log_determinant) / 2
+        return cls(prior, sites, mean, covariance, float(log_mass))
+
+    @cached_property
+    def directions(self) -> Array:
+        """Each level's z, as 2 x d x L weights on `lean @ core` and on its own variation.
+
+        It is the total of the level's predictors, weighted by their information on its first
+        coefficient.
+        """
+        prior, covariance = self.prior.precision, self.covariance
+        if not len(prior.blocks):
+            return np.empty((2, 0, 1))
+        found = np.array([prior.blocks[0], self.sites.precision.blocks[0]])
+        if prior.chain is not None:
+            found[0, 0] += np.r_[prior.chain, 0] + np.r_[0, prior.chain]
+        return covariance.unit(found)
+
+    def spread(self, batch: Batch) -> Spread:
+        """The distribution of a batch's predictors."""
+        rows, moments = batch.rows, self.covariance.of_rows(batch.rows)
+        if not batch.has_levels:
+            link = np.sqrt(moments.variance)
+        else:
+            lean, own = self.directions.take(rows.level, axis=-1)
+            link = (lean * moments.with_lean + own * moments.with_own).sum(axis=0)
+        return Spread.of(rows.dot(*self._split_mean), moments.variance, link)
+
+    @cached_property
+    def _split_mean(self) -> tuple[Array, Array]:
+        return self.covariance.partition.split(self.mean)
+
+
+class Update(NamedTuple):
+    """What one sweep finds in a batch."""
+
+    sites: Array
+    log_mass: float
+    # The mean gradient of each row's log density in each of its other predictors.
+    scores: Array
+    # The mean gradient of each row over its site, and a bound on the squared change of precision.
+    slopes: Array
+    change: float
+
+
+@dataclass(frozen=True, eq=False)
+class FixedPoint:
+    """Where the sweeps ended.
+
+    Attributes
+    ----------
+    theta : ndarray
+        The posterior mean of the coefficients, then the parameters that were held.
+    sites : list of ndarray
+        w and b for each batch.
+    gaussian : Gaussian
+    log_evidence : float
+        Less the constants of the likelihood.
+    scores : list of ndarray
+        As in `Update`.
+    residual : float
+        The squared size of the last update, in posterior sds.
+    """
+
+    theta: Array
+    sites: list[Array]
+    gaussian: Gaussian
+    log_evidence: float
+    scores: list[Array]
+    residual: float
+
+
+def propagate(
+    rows: SortedRows, theta: Array, start: FixedPoint | None, tolerance: float = SETTLED_SITES
+) -> FixedPoint:
+    """Sweep until the sites settle, from those of `start` or else from Laplace's."""
+    prior = rows.prior.at(theta, rows.origin)
+    sites, gaussian = _first_sites(rows, theta, prior, start)
+    damping, last, plans = 1.0, np.inf, []
+    before: tuple[list[Array], list[Array]] | None = None
+    for _ in range(_MOST_SWEEPS):
+        _ = gaussian.directions  # found once, before the threads need it
+        spreads = rows.each(gaussian.spread)
+        # Rules that changed with every sweep would keep it from settling.
+        if last > 1 + rows.partition.size / 50:
+            plans = rows.each(partial(plan, rows, theta), spreads)
+        updates = rows.each(partial(_update, rows, theta), sites, spreads, plans)
+        residual = _residual(rows, gaussian, updates)
+        if np.isfinite(residual):
+            log_evidence = gaussian.log_mass + sum(each.log_mass for each in updates)
+            scores = [each.scores for each in updates]
+            before = sites, [each.sites for each in updates]
+        elif before is None:
+            if start is not None:
+                return propagate(rows, theta, None, tolerance)
+            raise FitError(BAD_START)
+        damping = min(1.3 * damping, 1.0) if residual < 0.6 * last else damping * 0.6
+        damping, last = max(damping, 0.25 if residual < np.inf else 0), min(residual, 1e300)
+        while True:
+            sites = [old + damping * (new - old) for old, new in zip(*before, strict=True)]
+            with suppress(np.linalg.LinAlgError):
+                gaussian = Gaussian.of(rows, prior, rows.quadratic(sites))
+                break
+            if (damping := damping / 2) < _LEAST_DAMPING:
+                raise FitError("No Gaussian matches the posterior. Use method='mcmc'.")
+        if residual < tolerance:
+            break
+    mean = np.r_[rows.origin + gaussian.mean, theta[len(rows.origin) :]]
+    return FixedPoint(mean, sites, gaussian, float(log_evidence), scores, residual)
+
+
+def roughness(rows: SortedRows, theta: Array, batch: Batch, spread: Spread) -> Array:
+    """What turns a move of each row's predictor into the units that choose the rules."""
+    if not rows.problem.family.smooth:
+        return _KINK_ROUGHNESS / np.maximum(spread.sd, 1e-150)
+    return steepness(rows.density(batch, theta), spread.mean, spread.sd)
+
+
+def plan(rows: SortedRows, theta: Array, batch: Batch, spread: Spread) -> list[Piece]:
+    """A batch's clusters, grouped by the rules that they need."""
+    units = roughness(rows, theta, batch, spread)
+    return list(pieces(batch.starts, units * spread.link, units * spread.rest))
+
+
+def _update(
+    rows: SortedRows, theta: Array, batch: Batch, sites: Array, spread: Spread, own: list[Piece]
+) -> Update:
+    count = len(rows.problem.layout.places)
+    # The tilted mean of the step, its square, the score times the step, and each score.
+    moments, log_mass = np.empty((3 + count, len(spread.mean))), 0.0
+    for piece in own:
+        at = piece.rows
+        tilted = Tilted(piece, rows.density(batch, theta, at), sites[:, at], spread.take(at), 1)
+        steps, scores = tilted.steps, [tilted.weighted(each) for each in tilted.jet.gradient]
+        moved = tilted.weights * steps
+        moments[1:3, at] = [np.einsum("jqn,jqn->n", each, steps) for each in (moved, scores[0])]
+        moments[0, at], moments[3:, at] = moved.sum(axis=(0, 1)), [s.sum((0, 1)) for s in scores]
+        log_mass += tilted.log_mass.sum()
+    step, square, product, score = moments[:4]
+    # A tilted distribution on one node alone is far from the Gaussian, and says only which way.
+    variance = square - step**2
+    resolved = variance > 1e-3 * spread.sd**2
+    w = np.where(resolved, (score * step - product) / variance, sites[0])
+    at = spread.mean + step
+    change = (w - sites[0]) ** 2 * spread.sd**2 / (np.abs(w) + np.abs(sites[0]) + 1e-300)
+    slopes = score + sites[0] * at - sites[1]
+    return Update(np.array([w, score + w * at]), log_mass, moments[4:], slopes, change.sum())
+
+
+def _residual(rows: SortedRows, gaussian: Gaussian, updates: Sequence[Update]) -> float:
+    """The squared move of the mean that the updates ask for, plus that of the precision."""
+    pairs = list(zip(rows.batches, updates, strict=True))
+    core = sum(batch.rows.core.pull(each.slopes) for batch, each in pairs)
+    levels = np.hstack([batch.by_level(batch.rows.values * each.slopes) for batch, each in pairs])
+    gradient = rows.partition.join(core, levels.reshape(rows.partition.levels.shape))
+    total = gradient @ gaussian.covariance.times(gradient) + sum(each.change for each in updates)
+    return float(total) if np.isfinite(total + sum(e.log_mass for e in updates)) else np.inf
+
+
+def _first_sites(
+    rows: SortedRows, theta: Array, prior: PriorAt, start: FixedPoint | None
+) -> tuple[list[Array], Gaussian]:
+    """The sites of `start` if they give a Gaussian, or else Taylor terms near the mode."""
+    if start is not None:
+        with suppress(np.linalg.LinAlgError):
+            return start.sites, Gaussian.of(rows, prior, start.gaussian.sites)
+
+    def expand(x: Array, batch: Batch) -> tuple[float, Array]:
+        eta = batch.rows.dot(*rows.partition.split(x))
+        value, (slope, *_), hessian = rows.density(batch, theta)(eta, 2)
+        # Reflecting a curvature of the wrong sign keeps each step climbing.
+        w = np.abs(np.broadcast_to(hessian[0][0], eta.shape))
+        return value.sum(), np.array([w, slope + w * eta])
+
+    def expansion(x: Array) -> tuple[float, list[Array]]:
+        values, sites = zip(*rows.each(partial(expand, x)), strict=True)
+        return sum(values) + prior.log_density(rows.partition, x), list(sites)
+
+    x = rows.problem.start[: len(rows.origin)] - rows.origin
+    height, sites = expansion(x)
+    if not np.isfinite(height):
+        raise FitError(BAD_START)
+    for _ in range(_MOST_NEWTON_STEPS):
+        gaussian, used = Gaussian.of(rows, prior, rows.quadratic(sites)), sites
+        for length in 0.5 ** np.arange(40):
+            higher, sites = expansion(moved := x + length * (gaussian.mean - x))
+            if higher >= height - 1e-12 * abs(height):
+                break
+        # The sweeps do better than Newton's steps within an sd or so of each coefficient.
+        if not higher - height > 0.05 * len(x) * length:
+            break
+        x, height = moved, higher
+    return used, gaussian

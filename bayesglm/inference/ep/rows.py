@@ -1,0 +1,239 @@
+"""A model's rows, sorted by the levels of its widest term, and the sums that they add up to."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from bayesglm.arrays import Array, Jet, Selection
+from bayesglm.data.design.base import Columns
+from bayesglm.data.design.matrix import Dense, Matrix
+from bayesglm.data.design.rows import Block, Outcome
+from bayesglm.data.design.threads import in_order
+from bayesglm.inference.ep.prior import NormalPrior
+from bayesglm.inference.problem import Problem
+from bayesglm.inference.tolerances import FEWEST_ELIMINATED_LEVELS
+from bayesglm.linalg.arrow import (
+    MOST_DENSE_VALUES,
+    ArrowPrecision,
+    Partition,
+    SplitRows,
+    combined,
+)
+from bayesglm.priors.joint import PriorPart
+
+_BATCH_ROWS = 16_384
+# BLAS does about this many dense products in the time that SciPy takes for a sparse one.
+_DENSE_ADVANTAGE = 12
+
+Density = Callable[[Array, int], Jet]
+
+
+class Quadratic(NamedTuple):
+    """`vector @ x - x' precision x / 2`."""
+
+    precision: ArrowPrecision
+    vector: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """The rows of some whole levels, in order, or some rows that have no level.
+
+    Attributes
+    ----------
+    positions : ndarray of int
+        Where they are among the model's rows.
+    rows : SplitRows
+    others : Block
+        Their observations, with the origin's predictor as the offset, and their other designs.
+    levels : slice
+        The levels that they cover; empty if they have none.
+    """
+
+    positions: Array
+    rows: SplitRows
+    others: Block
+    levels: slice
+
+    @property
+    def has_levels(self) -> bool:
+        """Whether its rows have a level."""
+        return self.levels.stop > self.levels.start
+
+    @cached_property
+    def sizes(self) -> Array:
+        """The number of rows in each cluster."""
+        return np.diff(self.starts, append=len(self.positions))
+
+    @cached_property
+    def starts(self) -> Array:
+        """The first row of each cluster: a level's rows, or one row that has no level."""
+        if not self.has_levels:
+            return np.arange(len(self.positions))
+        return np.flatnonzero(np.diff(self.rows.level, prepend=-1))
+
+    def by_level(self, values: Array) -> Array:
+        """Totals over the rows of each level that it covers, along the last axis."""
+        found = np.zeros((*values.shape[:-1], self.levels.stop - self.levels.start))
+        if found.size:
+            used = self.rows.level[self.starts] - self.levels.start
+            found[..., used] = np.add.reduceat(values, self.starts, axis=-1)
+        return found
+
+    def border(self, weights: Array, dense: bool) -> Any:
+        """The weighted total of each level's rows of the core."""
+        count, bounds = len(weights), np.arange(self.levels.start, self.levels.stop + 1)
+        layout = weights, np.arange(count), np.searchsorted(self.rows.level, bounds)
+        return combined(sparse.csr_array(layout, (len(bounds) - 1, count)), self.rows.core, dense)
+
+
+@dataclass(frozen=True, eq=False)
+class SortedRows:
+    """A model in the form that expectation propagation works on.
+
+    The mean's coefficients are measured from `origin`; all other parameters are held fixed.
+    """
+
+    problem: Problem
+    prior: NormalPrior
+    origin: Array
+    batches: tuple[Batch, ...]
+
+    @classmethod
+    def of(cls, problem: Problem, parts: Sequence[PriorPart]) -> SortedRows:
+        """Gather the rows that count, and eliminate the widest term that allows it."""
+        block, size = problem.rows.take(slice(None)), problem.layout.places[0].stop
+        origin, positions = problem.start[:size].copy(), np.arange(block.n_rows)
+        for part in parts:
+            if part.depends and part.mixing is None:
+                origin[part.columns] = part.at(problem.start)[0]
+        if (frequency := block.observed.frequency) is not None and not frequency.all():
+            block = block.take(positions := np.flatnonzero(frequency))
+        matrix, offset = block.matrices[0], block.observed.offset
+        for levels in _candidates(problem.rows.designs[0].columns, matrix):
+            prior = NormalPrior(tuple(parts), Partition.of(size, levels))
+            if prior.fits and (rows := prior.partition.split_rows(matrix)) is not None:
+                break
+        assert rows is not None
+        start = matrix.dot(origin) + (0.0 if offset is None else offset)
+        others = Block(block.matrices[1:], replace(block.observed, offset=start))
+        batches = _batches(positions, rows, others, prior.partition.levels.shape[1])
+        return cls(problem, prior, origin, tuple(batches))
+
+    @property
+    def partition(self) -> Partition:
+        """Which coefficients are levels."""
+        return self.prior.partition
+
+    @property
+    def n_rows(self) -> int:
+        """The number of rows that count."""
+        return sum(len(batch.positions) for batch in self.batches)
+
+    def each(self, work: Callable[..., Outcome], *lists: Sequence[Any]) -> list[Outcome]:
+        """`work(batch, ...)` for each batch, with its item of each of the lists."""
+        tasks = list(zip(self.batches, *lists, strict=True))
+        if self.n_rows <= _BATCH_ROWS:
+            return [work(*task) for task in tasks]
+        return list(in_order(lambda task: work(*task), tasks))
+
+    def density(self, batch: Batch, theta: Array, chosen: Selection = slice(None)) -> Density:
+        """Some rows' log density, as a function of their first predictor less the origin's."""
+        layout, observed = self.problem.layout, batch.others.observed.take(chosen)
+        held = [
+            theta[place] if at is None else batch.others.matrices[at - 1].dot(theta[place])[chosen]
+            for at, place in zip(layout.designs[1:], layout.places[1:], strict=True)
+        ]
+        y, counts = observed.y, observed.frequency
+        assert y is not None
+
+        def evaluate(x: Array, order: int) -> Jet:
+            jet = self.problem.family.evaluate(y, [x + observed.offset, *held], observed.size, order)
+            if counts is None:
+                return jet
+            hessian = [[counts * row[0]] for row in jet.hessian[:1]]
+            return Jet(counts * jet.value, [counts * slope for slope in jet.gradient], hessian)
+
+        return evaluate
+
+    def quadratic(self, sites: Sequence[Array]) -> Quadratic:
+        """The sum over rows of b x - w x^2 / 2, given w and b for each batch."""
+        partition = self.partition
+        dense = partition.levels.size * len(partition.core) <= 4 * MOST_DENSE_VALUES
+        entries = self.batches[0].rows.core.entries_per_row * self.n_rows
+        dense &= partition.levels.shape[1] * len(partition.core) <= _DENSE_ADVANTAGE / 4 * entries
+
+        def sums(batch: Batch, own: Array) -> tuple[Any, ...]:
+            (w, b), core, values = own, batch.rows.core, batch.rows.values
+            weighted = values * w
+            border = [batch.border(each, dense) for each in weighted] if batch.has_levels else None
+            blocks, levels = batch.by_level(weighted[:, None] * values), batch.by_level(values * b)
+            return core.gram(w), core.pull(b), border, blocks, levels
+
+        grams, pulls, borders, blocks, levels = zip(*self.each(sums, sites), strict=True)
+        stack = np.vstack if dense else _stack
+        border = tuple(map(stack, zip(*filter(None, borders), strict=True)))
+        depth, count = partition.levels.shape
+        joined = np.concatenate(blocks, axis=-1).reshape(depth, depth, count)
+        vector = partition.join(sum(pulls), np.concatenate(levels, axis=-1).reshape(depth, count))
+        return Quadratic(ArrowPrecision(sum(grams[1:], grams[0]), border, joined), vector)
+
+
+def widest_term(columns: Columns) -> int:
+    """The most coefficients that could be eliminated, judged by the terms' widths alone."""
+    groups = [len(pool.shrunk) for pool in columns.pools.values() if pool.spare is not None]
+    plain = [at.stop - at.start for name, at in columns.terms.items() if name not in columns.pools]
+    return max([0, *plain, *(width * groups.count(width) for width in groups)])
+
+
+def _candidates(columns: Columns, matrix: Matrix) -> Iterator[Array | None]:
+    """The d x L positions of terms that share their levels, widest first, and at last none."""
+    every, by_levels = np.arange(matrix.shape[1]), []
+    for name, place in columns.terms.items():
+        pool = columns.pools.get(name)
+        least = FEWEST_ELIMINATED_LEVELS if pool is None or pool.spare is None else 1
+        if len(every[place]) >= least and (pool is None or pool.levels):
+            by_levels.append(every[place])
+    found = []
+    for at, own in enumerate(by_levels):
+        # Terms of one width may be the intercepts and slopes of the same levels.
+        joined = own[None]
+        for other in by_levels[at + 1 :]:
+            if len(other) == len(own):
+                more = np.vstack([joined, other])
+                joined = more if Partition.of(len(every), more).split_rows(matrix) else joined
+        found += [joined, own[None]] if len(joined) > 1 else [joined]
+    yield from sorted(found, key=lambda levels: -levels.size)
+    yield None
+
+
+def _batches(positions: Array, rows: SplitRows, others: Block, n_levels: int) -> Iterator[Batch]:
+    width = rows.core.shape[1]
+    # A batch must repay the p x p product that it returns.
+    step = max(_BATCH_ROWS, width * width // 8)
+    keys = np.where(rows.values.any(axis=0), rows.level, n_levels)
+    order = np.argsort(keys, kind="stable")
+    keys = keys[order]
+    with_level = int(np.searchsorted(keys, n_levels))
+    marks = np.linspace(0, with_level, -(-with_level // step), endpoint=False).astype(int)
+    firsts = np.unique(np.r_[0, keys[marks[1:]], n_levels]) if len(rows.values) else []
+    spans = [(*np.searchsorted(keys, ends), slice(*ends)) for ends in pairwise(firsts)]
+    spans += [(at, at + step, slice(0, 0)) for at in range(with_level, len(keys), step)]
+    dense = width <= _DENSE_ADVANTAGE * rows.core.entries_per_row
+    dense &= width * len(keys) <= 4 * MOST_DENSE_VALUES
+    for first, last, levels in spans:
+        own = rows.take(chosen := order[first:last])
+        if dense:
+            own = replace(own, core=Dense(np.ascontiguousarray(own.core.to_array().T)))
+        yield Batch(positions[chosen], own, others.take(chosen), levels)
+
+
+def _stack(matrices: Sequence[sparse.csr_array]) -> sparse.csr_array:
+    return matrices[0] if len(matrices) == 1 else sparse.vstack(matrices, format="csr")

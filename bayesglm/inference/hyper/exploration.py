@@ -1,0 +1,204 @@
+"""Find the hyperparameters' peak, then follow their density out until it has died away."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from bayesglm.arrays import Array
+from bayesglm.errors import FitError
+from bayesglm.inference import importance
+from bayesglm.inference.hyper.emulator import Axes, Emulator
+from bayesglm.inference.importance import Weighted
+from bayesglm.inference.newton import Curvature
+from bayesglm.inference.proposal import Proposal
+from bayesglm.inference.terms import Differentiable
+from bayesglm.inference.tolerances import EMULATOR_ERROR, NARROW_LOG_SD
+from bayesglm.progress import out_of_time, report
+
+_MOST_STEPS = 100
+_MOST_ROUNDS = 12
+# In units of a hyperparameter: a factor of 4.5 on a scale.
+_LONGEST_STEP = 1.5
+_AXIAL_SDS = 1.5
+
+
+class Slope(NamedTuple):
+    """A log density, its gradient, and a rough positive stand-in for minus its Hessian."""
+
+    value: float
+    gradient: Array
+    information: Array
+
+
+class Surrogate(Protocol):
+    """A cheap function of many hyperparameters at once, close to the log evidence or equal to it."""
+
+    @property
+    def exact(self) -> bool:
+        """Whether it is the log evidence."""
+
+    @property
+    def cost(self) -> float:
+        """The work of one evaluation, in units of one row of a simple likelihood."""
+
+    def log_evidence(self, hyper: Array) -> Array:
+        """Its value at each row."""
+
+
+@dataclass(frozen=True, eq=False)
+class StandIn:
+    """The hyperparameters' log density: their prior, any surrogate, and the emulated remainder."""
+
+    prior: Differentiable
+    surrogate: Surrogate | None
+    axes: Axes
+    emulator: Emulator | None = None
+
+    @property
+    def cost(self) -> float:
+        nodes = 0 if self.emulator is None else len(self.emulator.nodes)
+        return 20 + 3 * nodes + (0 if self.surrogate is None else self.surrogate.cost)
+
+    def evaluate(self, theta: Array, order: int) -> tuple[Array]:
+        """The log density at each row; there are no derivatives."""
+        total = self.prior.evaluate(theta, 0)[0] + np.zeros(len(theta))
+        if self.surrogate is not None:
+            total += self.surrogate.log_evidence(theta)
+        if self.emulator is not None:
+            total += self.emulator.at(self.axes.at(theta))
+        return (np.where(total < np.inf, total, -np.inf),)
+
+
+class Explorer:
+    """Evaluates the hyperparameters' log density, and remembers each value.
+
+    Parameters
+    ----------
+    evidence : callable
+        The log evidence given the hyperparameters.
+    prior : Differentiable
+    units : ndarray
+        A typical change in each.
+    """
+
+    def __init__(self, evidence: Callable[[Array], Slope], prior: Differentiable, units: Array):
+        self._evidence, self._prior, self._units = evidence, prior, units
+        self._seen: list[tuple[Array, Slope]] = []
+
+    def at(self, hyper: Array) -> Slope | None:
+        """The log density, or None where no fit can be had; at the start that is an error."""
+        try:
+            found = self._evidence(hyper)
+        except (FitError, np.linalg.LinAlgError):
+            if not self._seen:
+                raise
+            return None
+        value, gradient, precision = self._prior.evaluate(hyper, 2)
+        information = found.information + np.diag(np.abs(np.diag(precision)) + 0.2 / self._units**2)
+        found = Slope(found.value + value, found.gradient + gradient, information)
+        if not np.isfinite(found.value + found.gradient.sum() + information.sum()):
+            return None
+        self._seen.append((hyper, found))
+        return found
+
+    def climb(self, hyper: Array, tolerance: float = 0.2) -> tuple[Array, Curvature]:
+        """The peak and a rough curvature there, by BFGS steps from the information."""
+        if (here := self.at(hyper)) is None:
+            raise FitError("The evidence overflows at the starting values. Use tighter priors.")
+        matrix = here.information
+        for count in range(_MOST_STEPS):
+            report("Finding the hyperparameters", count / 20)
+            step = np.linalg.solve(matrix, here.gradient)
+            if (step @ here.gradient < tolerance and count) or out_of_time():
+                break
+            length = np.abs(step / self._units).max()
+            step *= min(1, _LONGEST_STEP / (length + 1e-300))
+            there = self.at(hyper + step)
+            pushed, change = matrix @ step, 0 * step if there is None else here.gradient - there.gradient
+            if change @ step > 0.1 * pushed @ step > 0:
+                matrix = matrix + np.outer(change, change) / (change @ step)
+                matrix -= np.outer(pushed, pushed) / (pushed @ step)
+            elif there is not None and pushed @ step > 0:
+                matrix = matrix - 0.7 * np.outer(pushed, pushed) / (pushed @ step)
+            if there is not None and there.value >= here.value:
+                hyper, here = hyper + step, there
+                matrix = here.information if length > 0.5 and step @ change > 20 else matrix
+            elif there is None or change @ step < 1.5 * pushed @ step:
+                matrix = matrix * 3 * max(1, length / _LONGEST_STEP)
+        return hyper, Curvature.of(matrix)
+
+    def measure(self, peak: Array, rough: Curvature) -> Curvature:
+        """The curvature about the peak, from the gradients on either side along each axis."""
+        variances, turns = np.linalg.eigh(rough.covariance / self._units / self._units[:, None])
+        steps = (turns * np.minimum(_AXIAL_SDS * np.sqrt(variances), _LONGEST_STEP)).T * self._units
+        changes = steps @ rough.matrix
+        for step, change in zip(steps, changes, strict=True):
+            ahead, behind = self.at(peak + step), self.at(peak - step)
+            if ahead is not None and behind is not None:
+                change[:] = (behind.gradient - ahead.gradient) / 2
+        matrix = np.linalg.solve(steps, changes)
+        return Curvature.of((matrix + matrix.T) / 2 + np.diag(0.05 / self._units**2))
+
+    def explore(
+        self, first: StandIn, curvature: Curvature, rng: np.random.Generator
+    ) -> tuple[StandIn, Weighted, float]:
+        """Add nodes where the stand-in is least known, until it foresees them.
+
+        Returns it with a pilot sample and its last error in nats.
+        """
+        peak, size = first.axes.peak, len(first.axes.peak)
+        proposal, axes = Proposal.around([(peak, curvature)]), first.axes
+        if first.surrogate is not None and first.surrogate.exact:
+            return first, importance.adapt(first, proposal, rng), 0.0
+        narrow = (np.sqrt(np.diag(curvature.covariance)) < NARROW_LOG_SD * self._units).all()
+        error = 0.0 if narrow else np.inf
+        for count in range(_MOST_ROUNDS + 1):
+            report("Exploring the hyperparameters", count / _MOST_ROUNDS)
+            found = self._emulated(replace(first, axes=axes))
+            pilot = importance.adapt(found, proposal, rng)
+            if error <= EMULATOR_ERROR or count == _MOST_ROUNDS or out_of_time():
+                break
+            proposal, error = pilot.proposal, 0.0
+            top = found.evaluate(peak[None], 0)[0][0]
+            for hyper, foreseen in zip(*_least_known(found, proposal, rng), strict=True):
+                if (truth := self.at(hyper)) is None:
+                    miss, depth = 1.0, top - foreseen
+                else:
+                    miss, depth = abs(truth.value - foreseen), top - max(truth.value, foreseen)
+                error = max(error, min(miss, 3) * np.exp(-max(depth - size / 2, 0) / 2))
+            soft, weights = axes.softened(pilot.theta), pilot.tempered(20 * size)
+            spread = np.atleast_2d(np.cov(soft.T, aweights=weights))
+            axes = replace(axes, whitening=np.linalg.cholesky(np.linalg.inv(spread)))
+        return found, pilot, error
+
+    def _emulated(self, known: StandIn) -> StandIn:
+        """With an emulator of what `known` leaves out at the nodes so far."""
+        hyper = np.array([at for at, _ in self._seen])
+        values, gradients = (np.array([each[at] for _, each in self._seen]) for at in range(2))
+        depths, size = values.max() - values - hyper.shape[1] / 2, hyper.shape[1]
+        near = depths < 40
+        hyper, values, gradients = hyper[near], values[near], gradients[near]
+        steps = 1e-4 * np.vstack([np.zeros(size), np.diag(self._units), -np.diag(self._units)])
+        heights = known.evaluate((hyper[:, None] + steps).reshape(-1, size), 0)[0].reshape(len(hyper), -1)
+        gradients = gradients - (heights[:, 1 : size + 1] - heights[:, size + 1 :]) / (2e-4 * self._units)
+        nodes, gradients = known.axes.at(hyper), known.axes.gradients(hyper, gradients)
+        return replace(known, emulator=Emulator.through(nodes, values - heights[:, 0], gradients, depths[near]))
+
+
+def _least_known(found: StandIn, proposal: Proposal, rng: np.random.Generator) -> tuple[Array, Array]:
+    """A few points that are far from every node but not from the mass, and their log densities."""
+    assert found.emulator is not None
+    size = proposal.size
+    wider = Proposal(tuple(replace(bell, root=1.4 * bell.root) for bell in proposal.bells))
+    hyper = wider.draw(256 * min(size, 4), rng, even=False)
+    heights, points = found.evaluate(hyper, 0)[0], found.axes.at(hyper)
+    worth = np.exp(-(heights.max() - heights - size / 2).clip(min=0) / 2.5)
+    squares, chosen = found.emulator.squared_distances(points).min(axis=1), []
+    for _ in range(min(size + 1, 12)):
+        chosen.append(best := np.argmax(worth * squares.clip(max=6 + size)))
+        squares = np.minimum(squares, ((points - points[best]) ** 2).sum(axis=1))
+    return hyper[chosen], heights[chosen]

@@ -1,0 +1,1 @@
+"""Matrices known by their structure, and rules of quadrature."""

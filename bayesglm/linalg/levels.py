@@ -1,0 +1,141 @@
+"""The precision among the levels of one term: a small block for each, or a chain through all.
+
+Arrays hold the d coefficients of a level on their leading axes, and the L levels on the last.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+
+from bayesglm.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class IndependentLevels:
+    """Levels that are independent, with the d x d x L covariances `variances`."""
+
+    schema: ClassVar[str] = "independent_levels"
+
+    variances: Array
+
+    def solve(self, values: Array) -> Array:
+        """The covariance times values of shape (..., d, L)."""
+        return np.einsum("abl,...bl->...al", self.variances, values)
+
+    within = solve
+
+    def solve_columns(self, matrices: list[Any]) -> list[Any]:
+        """The covariance times d matrices with a row per level; sparse ones stay sparse."""
+        return [
+            sum(_scaled(each, factor) for each, factor in zip(matrices, row, strict=True))
+            for row in self.variances
+        ]
+
+    def colour(self, normals: Array) -> Array:
+        """Draws from standard Normal values of shape (..., d, L)."""
+        return np.einsum("lab,...bl->...al", self._roots, normals)
+
+    @property
+    def neighbours(self) -> Array:
+        """The covariance of each level's first coefficient with the next level's."""
+        return np.zeros(self.variances.shape[-1] - 1)
+
+    @cached_property
+    def _roots(self) -> Array:
+        return np.linalg.cholesky(np.moveaxis(self.variances, -1, 0))
+
+
+@dataclass(frozen=True, eq=False)
+class ChainedLevels:
+    """Levels of one coefficient with a tridiagonal precision L D L' (Rue and Held 2005, ch. 2).
+
+    Attributes
+    ----------
+    pivots, multipliers : ndarray
+        The diagonal of D, and the subdiagonal of L.
+    variances : ndarray
+        1 x 1 x L.
+    """
+
+    schema: ClassVar[str] = "chained_levels"
+
+    pivots: Array
+    multipliers: Array
+    variances: Array
+
+    def solve(self, values: Array) -> Array:
+        """The covariance times values of shape (..., 1, L)."""
+        (solved,) = self.solve_columns([values.reshape(-1, len(self.pivots)).T])
+        return solved.T.reshape(values.shape)
+
+    def within(self, values: Array) -> Array:
+        """As `solve`, but with each level's own variance alone."""
+        return self.variances[0] * values
+
+    def solve_columns(self, matrices: list[Any]) -> list[Any]:
+        """The covariance times one matrix with a row per level."""
+        columns = as_array(matrices[0])
+        if not columns.size:
+            return [columns]
+        return [lapack.dpttrs(self.pivots, self.multipliers, columns)[0]]
+
+    def colour(self, normals: Array) -> Array:
+        """Draws from standard Normal values of shape (..., 1, L)."""
+        scaled = normals * np.sqrt(self.pivots)
+        scaled[..., 1:] += self.multipliers * scaled[..., :-1]
+        return self.solve(scaled)
+
+    @property
+    def neighbours(self) -> Array:
+        """The covariance of each level with the next."""
+        return -self.multipliers * self.variances[0, 0, 1:]
+
+
+Levels = IndependentLevels | ChainedLevels
+
+
+def invert_levels(blocks: Array, chain: Array | None) -> tuple[Levels, float]:
+    """The covariance of a precision, and the precision's log determinant; NaN unless definite.
+
+    `chain` holds the entries between each level and the next, if there are any.
+    """
+    if chain is None:
+        variances, log_determinants = invert_blocks(blocks)
+        return IndependentLevels(variances), float(log_determinants.sum())
+    diagonal = blocks[0, 0]
+    pivots, multipliers, failed = lapack.dpttrf(diagonal, chain)
+    # Eliminating from each end in turn leaves a level's marginal precision.
+    backward = lapack.dpttrf(diagonal[::-1], chain[::-1])[0][::-1]
+    found = ChainedLevels(pivots, multipliers, 1 / (pivots + backward - diagonal)[None, None])
+    return found, np.nan if failed else float(np.log(pivots).sum())
+
+
+def invert_blocks(blocks: Array) -> tuple[Array, Array]:
+    """The inverses and log determinants of d x d x ... matrices, by sweeps (Goodnight 1979)."""
+    swept, log_determinants = blocks.copy(), np.zeros(blocks.shape[2:])
+    for at in range(len(blocks)):
+        pivot = swept[at, at].copy()
+        log_determinants += np.log(pivot)
+        ratios = swept[at] / pivot
+        swept -= swept[at][:, None] * ratios
+        swept[at], swept[:, at] = ratios, ratios
+        swept[at, at] = -1 / pivot
+    return -swept, log_determinants
+
+
+def as_array(matrix: Any) -> Array:
+    """A dense or sparse matrix as a dense one."""
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
+def _scaled(matrix: Any, factors: Array) -> Any:
+    if not sparse.issparse(matrix):
+        return matrix * factors[:, None]
+    data = matrix.data * np.repeat(factors, np.diff(matrix.indptr))
+    return sparse.csr_array((data, matrix.indices, matrix.indptr), matrix.shape)

@@ -1,0 +1,162 @@
+"""A Gaussian in block-arrow form, bent along the directions in which the posterior is skewed."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+from scipy import sparse
+
+from bayesglm.arrays import Array
+from bayesglm.data.design.matrix import Matrix
+from bayesglm.linalg.arrow import MOST_DENSE_VALUES, ArrowCovariance, RowMoments, SplitRows
+from bayesglm.posterior.bells import Bells
+from bayesglm.posterior.gaussian import square_root
+from bayesglm.posterior.hermite import ORDERS, HermiteCurves, bend
+from bayesglm.posterior.large import LargePosterior
+from bayesglm.posterior.rules import mirrored_normals
+
+_CACHED_VALUES = 2**16
+
+
+@dataclass(frozen=True, eq=False)
+class Bends:
+    """Hermite series along some directions of the core, and along one for each level.
+
+    Attributes
+    ----------
+    core_directions : ndarray
+        R x p combinations of the core, each with unit variance.
+    core_series : ndarray
+        4 x R.
+    level_directions : ndarray
+        2 x d x L weights on each level's `lean @ core` and on its own variation, for unit variance.
+    level_series : ndarray
+        4 x L.
+    """
+
+    schema: ClassVar[str] = "bends"
+
+    core_directions: Array
+    core_series: Array
+    level_directions: Array
+    level_series: Array
+
+
+@dataclass(frozen=True, eq=False)
+class ArrowGaussian(LargePosterior):
+    """The mean's coefficients, with the mean `center` and the covariance `spread`."""
+
+    schema: ClassVar[str] = "block_arrow_gaussian"
+
+    center: Array
+    spread: ArrowCovariance
+    bends: Bends | None = None
+
+    @property
+    def mean(self) -> Array:
+        return self.center
+
+    @property
+    def variances(self) -> Array:
+        return self.spread.variances
+
+    def covariance_of(self, combinations: Array) -> Array:
+        return sparse.csr_array(combinations) @ self.spread.times(combinations).T
+
+    def paired(self, left: Matrix, here: slice, right: Matrix, there: slice) -> Array:
+        if (rows := self.spread.partition.split_rows(left)) is None:
+            return self._across_levels(left).spread ** 2
+        return self.spread.of_rows(rows).variance
+
+    def marginals(self, matrix: Matrix, place: slice) -> Bells:
+        if (rows := self.spread.partition.split_rows(matrix)) is None:
+            return self._across_levels(matrix)
+        moments = self.spread.of_rows(rows)
+        mean, sd = rows.dot(*self._split_center), np.sqrt(moments.variance)
+        if self.bends is None:
+            return Bells(mean, sd)
+        unit = 1 / np.maximum(sd, 1e-150)
+        series = self._of_level(moments, rows.level, unit)
+        step = max(_CACHED_VALUES // max(len(self._loadings), 1), 256)
+        for first in range(0, len(sd) if len(self._loadings) else 0, step):
+            some = slice(first, first + step)
+            shared = self.spread.with_core(rows if len(sd) <= step else rows.take(some), self._loadings)
+            series[:, some] += self._of_core(shared * unit[some])
+        return HermiteCurves(mean, sd, series=series)
+
+    def sample(self, draws: int, rng: np.random.Generator) -> Array:
+        return self.from_normals(rng.standard_normal((draws, len(self.center))))
+
+    def points(self, count: int) -> tuple[Array, Array]:
+        theta = self.from_normals(mirrored_normals(self.affordable(count), len(self.center)))
+        return theta, np.full(len(theta), 1 / len(theta))
+
+    def from_normals(self, normals: Array) -> Array:
+        """The parameter vectors that rows of standard Normal values stand for."""
+        spread, bends, width = self.spread, self.bends, len(self.spread.core)
+        core = normals[:, :width] @ self._root.T
+        own = spread.own.colour(normals[:, width:].reshape(len(normals), *spread.partition.levels.shape))
+        if bends is not None:
+            on_lean, on_own = bends.level_directions
+            z = (on_own * own - on_lean * spread.follow(core)).sum(axis=1)
+            moves = spread.own.within(on_own)
+            # The core's share of a level's direction is bent below, and by its cube.
+            shared = 1 - (on_own * moves).sum(axis=0)
+            own += moves * (bend(bends.level_series, z) * (1 + shared + shared**2))[:, None]
+            core += bend(bends.core_series, core @ bends.core_directions.T) @ self._loadings
+        return self.center + spread.partition.join(core, own + spread.follow(core))
+
+    def _of_core(self, correlations: Array) -> Array:
+        """The series that R x n correlations with the core's directions bring."""
+        assert self.bends is not None
+        power, found = correlations**2, []
+        for coefficients in self.bends.core_series:
+            power *= correlations
+            found.append(coefficients @ power)
+        return np.array(found)
+
+    def _of_level(self, moments: RowMoments, level: Array, unit: Array) -> Array:
+        """The series that each row has from its level, beyond what comes through the core."""
+        assert self.bends is not None
+        on_lean, on_own = self.bends.level_directions.take(level, axis=-1)
+        through_core = (on_lean * moments.with_lean).sum(axis=0) * unit
+        both = np.array([through_core + (on_own * moments.with_own).sum(axis=0) * unit, through_core])
+        powers = np.cumprod([both**2 * both, *(both for _ in ORDERS[1:])], axis=0)
+        return self.bends.level_series.take(level, axis=-1) * (powers[:, 0] - powers[:, 1])
+
+    def _across_levels(self, matrix: Matrix) -> Bells:
+        """The marginals of rows that may each involve several levels."""
+        spread, found = self.spread, []
+        step = max(MOST_DENSE_VALUES // len(self.center), 1)
+        for first in range(0, matrix.shape[0], step):
+            rows = matrix.take(slice(first, first + step)).to_array()
+            moved = spread.times(rows)
+            sd = np.sqrt(np.vecdot(moved, rows).clip(min=1e-300))
+            series = np.zeros((len(ORDERS), len(rows)))
+            if self.bends is not None:
+                core, levels = spread.partition.split(moved)
+                series = self._of_core(self.bends.core_directions @ core.T / sd)
+                every = np.arange(levels.shape[-1])
+                for at, (lean, total) in enumerate(zip(-spread.follow(core), levels, strict=True)):
+                    moments = RowMoments(sd, lean, total + lean)
+                    series[:, at] += self._of_level(moments, every, 1 / sd[at]).sum(axis=1)
+            found.append(np.vstack([rows @ self.center, sd, series]))
+        mean, sd, *series = np.hstack(found)
+        return Bells(mean, sd) if self.bends is None else HermiteCurves(mean, sd, series=np.array(series))
+
+    @cached_property
+    def _split_center(self) -> tuple[Array, Array]:
+        return self.spread.partition.split(self.center)
+
+    @cached_property
+    def _root(self) -> Array:
+        return square_root(self.spread.core)
+
+    @cached_property
+    def _loadings(self) -> Array:
+        """The core's covariance with each of its directions."""
+        assert self.bends is not None
+        return self.bends.core_directions @ self.spread.core

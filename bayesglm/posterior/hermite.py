@@ -1,0 +1,117 @@
+"""Skewed distributions whose quantile function is a short Hermite series in the Normal score.
+
+A standardised quantity is c1 z + c2 He2(z) + ... + c5 He5(z) (Cornish and Fisher 1938). Only c2 to
+c5 are held, since unit variance fixes c1. By Mehler's formula, a quantity with correlation r to it
+inherits c_m r^(m + 1).
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+
+import numpy as np
+from numpy.polynomial.hermite_e import herme2poly, hermevander
+from scipy.special import ndtri
+
+from bayesglm.arrays import Array
+from bayesglm.posterior.bells import Bells
+
+ORDERS = np.arange(2, 6)
+_FACTORIALS = np.array([2.0, 6.0, 24.0, 120.0])
+# Row m holds the powers' coefficients in He_m.
+_POWERS = np.array([np.pad(herme2poly(np.eye(6)[m]), (0, 5 - m)) for m in range(1, 6)])
+# A polynomial means little past this score, where the curve goes on as a straight line.
+_REACH = 3.6
+_LEAST_SLOPE = 0.05
+_FINE_POINTS = 61
+
+
+@dataclass(frozen=True, eq=False)
+class HermiteCurves(Bells):
+    """Distributions with given means and sds, and with `series` along a further first axis."""
+
+    series: Array = field(kw_only=True)
+
+    def at_scores(self, scores: Array) -> Array:
+        z = np.reshape(scores, (-1,) + (1,) * self.center.ndim)
+        return self.center + self.spread * self._curve(z)[0]
+
+    def scores(self, values: Array) -> tuple[Array, Array]:
+        spread = np.maximum(self.spread, 1e-150)
+        wanted = ((values - self.center) / spread).clip(-1e6, 1e6)
+        z = wanted.clip(-2, 2)
+        for _ in range(30):
+            found, slope = self._curve(z)
+            step = (wanted - found) / slope
+            # Where the curve is flat, a full step would overshoot; past the reach it is exact.
+            straight = (np.abs(z) >= _REACH) & (np.abs(z + step) >= _REACH) & (z * (z + step) > 0)
+            z = z + np.where(straight, step, step.clip(-0.8, 0.8))
+            if not (np.abs(step) > 1e-4).any():
+                break
+        return z, 1 / (slope * spread)
+
+    def _curve(self, z: Array) -> tuple[Array, Array]:
+        return _polynomial(self._powers, z)
+
+    @cached_property
+    def _powers(self) -> Array:
+        return _powers(self.series)
+
+
+def bend(series: Array, z: Array) -> Array:
+    """What the series adds to Normal scores, whose last axis runs along its own."""
+    return _polynomial(_powers(series), z)[0] - z
+
+
+def from_cumulants(skewness: Array, kurtosis: Array) -> Array:
+    """The series of a distribution that is close to Normal."""
+    zeros = np.zeros(np.shape(skewness))
+    return np.array([skewness / 6, kurtosis / 24 - skewness**2 / 18, zeros, zeros])
+
+
+def from_weights(nodes: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """The means, variances and series of distributions, a column each, on a rule's nodes."""
+    mean = nodes @ weights
+    apart = nodes[:, None] - mean
+    variance = np.maximum((weights * apart**2).sum(axis=0), 1e-12)
+    if len(nodes) <= 9:
+        cubes = weights * apart**2 * apart
+        skewness, fourth = cubes.sum(axis=0) / variance**1.5, (cubes * apart).sum(axis=0)
+        return mean, variance, from_cumulants(skewness, fourth / variance**2 - 3)
+    # This logarithm of the depth is smooth both in a Normal tail and where the density plunges.
+    depth = np.log(weights.max(axis=0)) - np.log(np.maximum(weights, 1e-200))
+    density = np.exp(8 - np.exp(_refinement(len(nodes)) @ np.log(8 + depth)))
+    below = (density.cumsum(axis=0) - density / 2) / density.sum(axis=0)
+    z = ndtri(below.clip(1e-14, 1 - 1e-14))
+    # By parts, c_m is the integral of phi(z) He_(m - 1)(z) / m! over the quantity.
+    terms = np.einsum("gn,gnm->mn", np.exp(-z * z / 2), hermevander(z, len(ORDERS))[..., 1:])
+    step = np.ptp(nodes) / (_FINE_POINTS - 1) / np.sqrt(2 * np.pi * variance)
+    return mean, variance, terms * step / _FACTORIALS[:, None]
+
+
+def _powers(series: Array) -> Array:
+    linear = np.sqrt((1 - np.tensordot(_FACTORIALS, series**2, 1)).clip(min=0.1))
+    return np.tensordot(_POWERS, np.concatenate([linear[None], series]), (0, 0))
+
+
+def _polynomial(powers: Array, z: Array) -> tuple[Array, Array]:
+    """The value and the slope, by Horner's rule."""
+    inside = z.clip(-_REACH, _REACH)
+    value, slope = powers[-1] * inside + powers[-2], powers[-1]
+    for coefficient in powers[-3::-1]:
+        slope = slope * inside + value
+        value = value * inside + coefficient
+    slope = np.maximum(slope, _LEAST_SLOPE)
+    return value + slope * (z - inside), slope
+
+
+@lru_cache
+def _refinement(count: int) -> Array:
+    """Cubic interpolation from an even grid to the fine one over the same span."""
+    at = np.linspace(0, count - 1, _FINE_POINTS)
+    first = (at.astype(int) - 1).clip(0, count - 4)
+    lagrange = np.vander(at - first, 4) @ np.linalg.inv(np.vander(np.arange(4.0), 4))
+    found = np.zeros((_FINE_POINTS, count))
+    np.put_along_axis(found, first[:, None] + np.arange(4), lagrange, axis=1)
+    return found
