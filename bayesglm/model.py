@@ -16,7 +16,7 @@ from bayesglm.fitting.objective import Function, fit_density
 from bayesglm.fitting.priors import PriorChoices
 from bayesglm.fitting.source import Source
 from bayesglm.fitting.spec import ModelSpec
-from bayesglm.inference import ladder
+from bayesglm.inference import plan
 from bayesglm.priors.assign import Priors
 from bayesglm.priors.base import Prior
 from bayesglm.report.objective import ObjectiveResults
@@ -128,6 +128,7 @@ class GLM(ModelSpec):
         draws: int | None = None,
         hessian: str = "full",
         progress: bool | None = None,
+        max_seconds: float | None = None,
     ) -> Results:
         """Compute the posterior. The same call gives the same numbers.
 
@@ -135,8 +136,8 @@ class GLM(ModelSpec):
         ----------
         method : str
             "auto" takes the cheapest route that is accurate. The others are "conjugate",
-            "laplace", "corrected_laplace", "variational", "importance", "mcmc", and "mle",
-            which ignores the priors.
+            "laplace", "corrected_laplace", "variational", "ep" (expectation propagation),
+            "importance", "mcmc", and "mle", which ignores the priors.
         seed : int
         draws : int, optional
             How many draws a sampling route makes.
@@ -145,6 +146,9 @@ class GLM(ModelSpec):
             approximation, for models too large for a full Hessian.
         progress : bool, optional
             Whether long work shows a progress bar; by default it does on a terminal.
+        max_seconds : float, optional
+            After this long, finish the step under way and return the best posterior so far, with
+            its verdict. The numbers then depend on the machine's speed.
 
         Returns
         -------
@@ -156,8 +160,9 @@ class GLM(ModelSpec):
             If the result falls short of the accuracy targets.
         """
         self.require_rows()
-        ladder.check_options(method, seed, draws, hessian)
-        found = run(self, method, seed=seed, draws=draws, hessian=hessian, progress=progress)
+        plan.check_options(method, seed, draws, hessian, max_seconds)
+        options = {"seed": seed, "draws": draws, "hessian": hessian, "max_seconds": max_seconds}
+        found = run(self, method, progress=progress, **options)
         return Results.of(self, found)
 
     def replace(self, **changes: Any) -> Self:

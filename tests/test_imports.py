@@ -8,7 +8,7 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 
 import bayesglm as bg
-from bayesglm.inference.ladder import METHODS
+from bayesglm.inference.plan import METHODS
 
 PACKAGE = Path(bg.__file__).parent
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from bayesglm.data.design.matrix import Dense, Mixed, Ones, Sparse
+from bayesglm.linalg.matrix import Dense, Mixed, Ones, Sparse
 
 N_ROWS = 23
 KINDS = ["dense", "ones", "sparse", "mixed"]

@@ -9,7 +9,7 @@ from scipy import special
 
 from bayesglm.analysis.predictive import OUTSIDE, Predictive
 from bayesglm.arrays import Array
-from bayesglm.posterior.rules import normal_rule
+from bayesglm.linalg.quadrature import normal_rule
 
 # Nodes for a row, and the largest sd of the linear predictor that they integrate accurately.
 # A bounded mean tends to a step, which needs close nodes; any other needs far-reaching ones.

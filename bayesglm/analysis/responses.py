@@ -15,7 +15,7 @@ from scipy import special
 from bayesglm.analysis.mixture import Mixture
 from bayesglm.analysis.predictive import Predictive
 from bayesglm.arrays import Array
-from bayesglm.data.design.matrix import Dense
+from bayesglm.linalg.matrix import Dense
 from bayesglm.posterior.base import Marginals
 
 # The few points serve while the mean's sd is this share of the noise, whose log is this certain.

@@ -16,7 +16,7 @@ from scipy import sparse
 
 from bayesglm.arrays import Array
 from bayesglm.data.design.base import ColumnStatistics
-from bayesglm.data.design.matrix import Dense, Matrix, Mixed
+from bayesglm.linalg.matrix import Dense, Matrix, Mixed
 from bayesglm.data.design.recombined import RecombinedDesign, unit_inverse
 from bayesglm.data.formula import Reader, Table
 from bayesglm.data.formula.centring import centred_columns

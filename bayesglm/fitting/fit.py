@@ -15,7 +15,7 @@ from bayesglm.fitting import notes
 from bayesglm.fitting.estimates import Estimates
 from bayesglm.fitting.pooled import degrees_of_freedom
 from bayesglm.fitting.spec import ModelSpec
-from bayesglm.inference import ladder
+from bayesglm.inference import plan
 from bayesglm.inference.fit import Fit
 
 Value = TypeVar("Value")
@@ -79,4 +79,4 @@ def run(model: ModelSpec, method: str, **options: Any) -> Fit:
             f"{model.prior.hypers[0].names[0]}. Use method='auto'."
         )
     notes.require_estimate(model, use_prior=uses_prior(method))
-    return ladder.fit(model.problem, method, **options)
+    return plan.fit(model.problem, method, **options)

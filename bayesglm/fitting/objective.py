@@ -14,12 +14,12 @@ from scipy.special import softmax
 from bayesglm.arguments import positions_of
 from bayesglm.arrays import Array
 from bayesglm.errors import AccuracyWarning, FitError, InputError, warn
-from bayesglm.inference import ladder
+from bayesglm.inference import plan
 from bayesglm.inference.fit import Fit
 from bayesglm.objective.bounds import Bounds
 from bayesglm.objective.curvature import Form
 from bayesglm.objective.density import Density, Function
-from bayesglm.objective.routes import Request, check_method
+from bayesglm.objective.routes import Request
 from bayesglm.objective.search import check_derivatives
 from bayesglm.posterior.large import MOST_FOR_FULL_MATRIX
 
@@ -56,7 +56,7 @@ def fit_density(
     """The work of `laplace_approximation`, whose arguments these are."""
     exact = hessian if callable(hessian) else None
     structure: Any = "full" if hessian is None or exact else hessian
-    ladder.check_options(method, seed, draws, structure)
+    plan.check_options(method, seed, draws, structure)
     _check_functions(log_density, gradient, exact, curvature, method)
     starts, names = _read_starts(start, names)
     limits = _read_bounds(bounds, starts, names)
@@ -65,7 +65,7 @@ def fit_density(
     density = Density(log_density, gradient, exact, limits, precision, np.ones(len(names)))
     rng = np.random.default_rng(seed)
     request = Request(density, limits.unconstrained(starts), names, method, draws, rng)
-    with ladder.working(progress):
+    with plan.working(progress):
         for given, u in zip(starts, request.starts, strict=True):
             if density.value(u) == -np.inf:
                 shown = np.array2string(given, threshold=8)
@@ -91,7 +91,7 @@ def _check_functions(
         raise InputError("log_density, gradient and curvature must be functions of a vector.")
     if hessian and curvature:
         raise InputError("curvature stands in for the function hessian; give only one of them.")
-    check_method(method, curvature is not None)
+    plan.check_for_density(method, curvature is not None)
 
 
 def _read_starts(start: Any, names: Sequence[str] | None) -> tuple[Array, tuple[str, ...]]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesglm.arrays import Array
 from bayesglm.data.design.base import Columns, ColumnStatistics
-from bayesglm.data.design.matrix import Dense, Matrix, Sparse
+from bayesglm.linalg.matrix import Dense, Matrix, Sparse
 from bayesglm.data.design.predictors import Layout
 from bayesglm.errors import InputError
 from bayesglm.families import Family

@@ -11,7 +11,7 @@ from bayesglm.arrays import Array
 from bayesglm.data.design.base import Pool
 from bayesglm.fitting.coded import CodedModel
 from bayesglm.inference.hyper.conditioning import prior_given
-from bayesglm.inference.ladder import working
+from bayesglm.inference.plan import working
 from bayesglm.inference.log_joint import Likelihood
 from bayesglm.inference.newton import Curvature
 from bayesglm.inference.problem import Problem

@@ -5,18 +5,15 @@ from __future__ import annotations
 import numpy as np
 
 from bayesglm.arrays import Array
+from bayesglm.inference.tolerances import MEAN_TARGET, QUANTILE_TARGET, SD_TARGET, STANDARD_ERRORS
 
-# The accuracy targets, in posterior sds.
-MEAN_TARGET, SD_TARGET, QUANTILE_TARGET = 0.05, 0.05, 0.15
-# How many standard errors must fit inside a target.
-_MARGIN = 3.3
 _LEVELS = np.array([0.025, 0.5, 0.975])
 _HALF_WIDTHS = np.array([0.012, 0.05, 0.012])
 _BINS, _BIN_SDS = 512, 0.025
 
 
-def monte_carlo_error(values: Array, weights: Array, groups: int) -> tuple[float, float]:
-    """The worst error as a share of what the targets allow, and the worst error of a mean in sds.
+def monte_carlo_error(values: Array, weights: Array, groups: int) -> tuple[Array, float]:
+    """Each column's error as a share of what the targets allow, and the worst of a mean in sds.
 
     The rows of `values` fall into `groups` equal, consecutive and independent runs, whose
     disagreement gives the standard errors of each column's mean, sd, median and 95% limits.
@@ -45,8 +42,8 @@ def monte_carlo_error(values: Array, weights: Array, groups: int) -> tuple[float
         slope = np.maximum(upper - lower, 0.5) * _BIN_SDS / (2 * half_width)
         inside = (by_group @ (bins <= at).reshape(grouped.shape))[:, 0]
         shares.append(se(inside - shares_of_groups * below[each, at]) * slope / QUANTILE_TARGET)
-    worst = np.nan_to_num([_MARGIN * np.max(shares), of_mean.max()], nan=np.inf, posinf=np.inf)
-    return float(worst[0]), float(worst[1])
+    found = np.nan_to_num([STANDARD_ERRORS * np.max(shares, 0), of_mean], nan=np.inf, posinf=np.inf)
+    return found[0], float(found[1].max())
 
 
 def normalised(log_weights: Array) -> Array:
@@ -80,12 +77,12 @@ def pareto_k(log_weights: Array) -> float:
     return float((length * np.log1p(-rate * excess).mean() + 5) / (length + 10))
 
 
-def nested_rhat(draws: Array, families: int) -> Array:
+def nested_rhat(draws: Array, superchains: int) -> Array:
     """R-hat for many short chains, given as chains x draws x quantities.
 
-    The chains fall into `families` equal, consecutive groups, each from one starting point.
+    The chains fall into `superchains` equal, consecutive groups, each from one starting point.
     """
-    grouped = draws.reshape(families, len(draws) // families, *draws.shape[1:])
+    grouped = draws.reshape(superchains, len(draws) // superchains, *draws.shape[1:])
     chain_means = grouped.mean(axis=2)
     between = chain_means.mean(axis=1).var(axis=0, ddof=1)
     within = chain_means.var(axis=1, ddof=1) + grouped.var(axis=2, ddof=1).mean(axis=1)

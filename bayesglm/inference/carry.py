@@ -9,7 +9,7 @@ from scipy.linalg import solve_triangular
 from scipy.special import ndtr
 
 from bayesglm.arrays import Array
-from bayesglm.data.design.matrix import Dense
+from bayesglm.linalg.matrix import Dense
 from bayesglm.data.design.predictors import Layout
 from bayesglm.data.design.rows import Rows
 from bayesglm.errors import FitError

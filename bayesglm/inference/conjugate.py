@@ -21,13 +21,12 @@ from bayesglm.priors.joint import JointPrior, PriorPart
 _NEGLIGIBLE_NATS = 32.0
 
 
-def applies(problem: Problem) -> bool:
-    """Whether the posterior has a closed form given sigma."""
+def is_linear(problem: Problem) -> bool:
+    """Whether the coefficients are exactly Gaussian given sigma and the hyperparameters."""
     n_coefficients = problem.layout.places[0].stop
     return (
         problem.family.linear_gaussian
         and problem.layout.designs[1:] in ((), (None,))
-        and problem.prior.size == problem.layout.size
         and all(
             part.density.gaussian or not part.density.proper
             for part in problem.prior.parts

@@ -17,6 +17,7 @@ from bayesglm.inference.goal import Reported
 from bayesglm.inference.newton import Curvature
 from bayesglm.inference.survey import Survey
 from bayesglm.inference.terms import Term
+from bayesglm.inference.tolerances import CORRECTION_LIMITS, HEAVY_SHARE
 from bayesglm.posterior.gaussian import Gaussian, Skew
 
 _RESOLUTION = 5
@@ -27,11 +28,6 @@ _RANDOM_PAIRS = 64
 _PROBED = 6
 # Beyond this many reported quantities, a skewness known to be negligible is not computed.
 _ALWAYS_SKEWED, _NEGLIGIBLE_SKEWNESS = 64, 0.06
-
-# Up to these sizes, simulated problems stay within half of the accuracy targets.
-LIMITS = {"skewness": 0.35, "kurtosis": 0.35, "widening": 0.08}
-# The derivatives of a heavy-tailed likelihood die away slowly, so more hides beyond the fourth.
-_HEAVY_SHARE = 0.55
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +59,7 @@ class Correction:
             if found.settled:
                 break
             suspect = hasty and fit is first and fit.gain > 0.02 * len(mean) ** 0.5
-            if suspect and np.abs(found.skewed[1]).max() > 1.6 * LIMITS["skewness"]:
+            if suspect and np.abs(found.skewed[1]).max() > 1.6 * CORRECTION_LIMITS["skewness"]:
                 break
         return found
 
@@ -117,8 +113,8 @@ class Correction:
             self.settled
             and self.curvature.definite
             and self.curvature.well_conditioned
-            and np.abs(self.skewed[1]).max() <= share * LIMITS["skewness"]
-            and all(self.figures[name] <= share * limit for name, limit in LIMITS.items())
+            and np.abs(self.skewed[1]).max() <= share * CORRECTION_LIMITS["skewness"]
+            and all(self.figures[name] <= share * limit for name, limit in CORRECTION_LIMITS.items())
         )
 
     @cached_property
@@ -219,7 +215,7 @@ def check(survey: Survey, correction: Correction | None) -> Check:
     reason = obstacle(survey)
     if correction is None:
         reason = reason or "the posterior lies close to the edge of the link's domain"
-    elif not reason and correction.within(_HEAVY_SHARE if survey.heavy_tailed else 1.0):
+    elif not reason and correction.within(HEAVY_SHARE if survey.heavy_tailed else 1.0):
         size = correction.figures["skewness"]
         verdict = (
             f"The posterior is close to Gaussian; its skewness, at most {size:.2f}, is allowed for."
@@ -227,12 +223,3 @@ def check(survey: Survey, correction: Correction | None) -> Check:
         return Check(True, verdict, correction.figures)
     reason = reason or "the posterior is too far from Gaussian"
     return Check(False, f"A Gaussian approximation may be off: {reason}. Use method='auto'.")
-
-
-def checked_evidence(correction: Correction, sampled: Callable[[], Evidence]) -> Evidence:
-    """The correction's own evidence if that is precise, else the better of it and `sampled`."""
-    own = correction.evidence
-    if own.se <= 0.012 * correction.reported.slack:
-        return own
-    other = sampled()
-    return other if other.se < own.se and not other.doubt else own

@@ -8,7 +8,10 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from bayesglm.arrays import Array
+from bayesglm.inference.tolerances import PROMPT_EVIDENCE_WORK
 from bayesglm.posterior.base import Posterior
+
+MAY_BE_OFF = "The results may be off"
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,14 @@ class Check:
     figures: Mapping[str, float] = field(default_factory=dict)
     doubtful: tuple[int, ...] = ()
 
+    @classmethod
+    def failed(
+        cls, fault: str, advice: str, figures: Mapping[str, float], at_fault: Array | None = None
+    ) -> Check:
+        """A failure of all parameters, or of those for which `at_fault` is true."""
+        doubtful = () if at_fault is None or at_fault.all() else at_fault.nonzero()[0].tolist()
+        return cls(False, f"{MAY_BE_OFF}: {fault}. {advice}", figures, tuple(doubtful))
+
 
 class Learned(NamedTuple):
     """A parameter vector with the best values of learned hyperparameters, and why to doubt them."""
@@ -61,12 +72,20 @@ class Fit:
     check : Check
     find_evidence : callable or Evidence or None
         The evidence, or how to compute it when first asked; None under an improper prior.
+    evidence_work : float
+        What computing it may cost, in evaluations of one row.
     """
 
     method: str
     posterior: Posterior
     check: Check
     find_evidence: Callable[[], Evidence] | Evidence | None
+    evidence_work: float = 0.0
+
+    @property
+    def evidence_at_hand(self) -> bool:
+        """Whether the evidence is known, or takes only a moment."""
+        return "evidence" in vars(self) or self.evidence_work <= PROMPT_EVIDENCE_WORK
 
     @cached_property
     def evidence(self) -> Evidence | None:

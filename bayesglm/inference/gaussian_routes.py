@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 
-from bayesglm.data.design.matrix import Dense
+from bayesglm.linalg.matrix import Dense
 from bayesglm.errors import FitError
-from bayesglm.inference import corrected
-from bayesglm.inference.accuracy import MEAN_TARGET, QUANTILE_TARGET, SD_TARGET
+from bayesglm.inference import corrected, importance
+from bayesglm.inference.tolerances import MEAN_TARGET, QUANTILE_TARGET, SD_TARGET, GAUSSIAN_ROOM, EVIDENCE_WORK, MOST_FOR_MIXTURE
 from bayesglm.inference.corrected import Correction
 from bayesglm.inference.fit import Check, Evidence, Fit
-from bayesglm.inference.newton import Mode
+from bayesglm.inference.log_joint import Likelihood, prior_terms
+from bayesglm.inference.modes import main_mode
+from bayesglm.inference.problem import Problem
+from bayesglm.inference.proposal import Proposal
+from bayesglm.inference.sampled import Budget
 from bayesglm.inference.survey import Survey
 from bayesglm.inference.variational import closest_gaussian
 from bayesglm.posterior.gaussian import Gaussian
 
-# The share of the targets left for a Gaussian's own error, beside that of the correction.
-_ROOM = 0.8
+_WIDEST_LOG_SD = 300.0
 
 
 def laplace(survey: Survey) -> Fit:
@@ -38,29 +41,64 @@ def variational(survey: Survey) -> Fit:
     return _uncorrected("variational", survey, posterior, best.bound, correction, figures)
 
 
-def corrected_laplace(
-    survey: Survey, correction: Correction | None, sampled_evidence: Callable[[], Evidence]
-) -> Fit:
-    """The corrected posterior, or the plain one where no correction can be computed."""
+def corrected_laplace(survey: Survey) -> Fit:
+    """Laplace's approximation with higher-order terms."""
+    return with_correction(survey, corrected.correct(survey), None)
+
+
+def with_correction(survey: Survey, correction: Correction | None, seed: int | None) -> Fit:
+    """The corrected posterior, or else the plain one. A `seed` allows draws for the evidence."""
     if correction is None:
         return laplace(survey)
+
+    def find() -> Evidence:
+        own = correction.evidence
+        if own.se <= 0.012 * survey.reported.slack or seed is None:
+            return own
+        rng, start = np.random.default_rng(seed), proposal(survey, correction)
+        most = Budget(EVIDENCE_WORK).most_draws(survey.target.cost, start.size, 2**16)
+        sample = importance.Weighted.draw(survey.target, start, 1024, rng)
+        other = importance.refined_evidence(survey.target, sample, most, rng)
+        return other if other.se < own.se and not other.doubt else own
+
     check = corrected.check(survey, correction)
-    find = survey.evidence(lambda: corrected.checked_evidence(correction, sampled_evidence))
-    return Fit("corrected_laplace", correction.posterior, check, find)
+    return Fit("corrected_laplace", correction.posterior, check, survey.evidence(find))
 
 
-def maximum_likelihood(mode: Mode) -> Fit:
+def proposal(survey: Survey, correction: Correction | None) -> Proposal:
+    """A Student-t at each mode, from the best Gaussian known there."""
+    gaussians = [(mode.theta, mode.last.curvature) for mode in survey.modes]
+    if correction is not None and correction.settled:
+        gaussians[0] = correction.mean, correction.curvature
+    elif not survey.smooth or len(survey.modes[0].theta) > MOST_FOR_MIXTURE:
+        # Pilot draws cannot correct a poor start in many dimensions, and a kink has no Hessian.
+        with suppress(FitError):
+            best = closest_gaussian(survey.target, *gaussians[0], 5, 0.02, 25)
+            gaussians[0] = best.mean, best.curvature
+    first, *others = Proposal.around(gaussians).bells
+    return Proposal((first if correction is None else first.leaning(*correction.skewed), *others))
+
+
+def maximum_likelihood(problem: Problem) -> Fit:
     """The estimate, with the inverse of the observed information as its covariance."""
+    mode, layout = main_mode(Likelihood(problem), prior_terms(problem.prior)), problem.layout
     if not mode.regular or not mode.last.curvature.well_conditioned:
         raise FitError(
             "The likelihood has no single, regular maximum: an estimate is infinite, lies on the "
             "edge of the link's domain, or is not determined by the data. Use a prior, with "
             "method='auto'."
         )
+    posterior = Gaussian(mode.theta, mode.last.curvature.covariance)
+    # A likelihood that levels off towards zero or infinity passes for flat at some distant point.
+    extras = [at.start for of, at in zip(layout.designs, layout.places, strict=True) if of is None]
+    if (posterior.variances[extras] > _WIDEST_LOG_SD**2).any():
+        raise FitError(
+            "The estimate of the family's extra parameter is at an end of its range, as when "
+            "counts vary no more than a Poisson's. Fix it to a number, choose a simpler family, or "
+            "use method='auto'."
+        )
     verdict = "The likelihood is at its maximum; intervals are Wald's, for large samples."
-    return Fit(
-        "mle", Gaussian(mode.theta, mode.last.curvature.covariance), Check(True, verdict), None
-    )
+    return Fit("mle", posterior, Check(True, verdict), None)
 
 
 def _uncorrected(
@@ -81,7 +119,7 @@ def _uncorrected(
 
     shift, ratio, limit = _errors(survey, posterior, correction.posterior)
     share = max(shift / MEAN_TARGET, ratio / SD_TARGET, limit / QUANTILE_TARGET)
-    passed = share <= _ROOM * survey.reported.slack
+    passed = share <= GAUSSIAN_ROOM * survey.reported.slack
     verdict = f"Means are off by up to {shift:.2f} sd, and 95% limits by up to {limit:.2f} sd."
     figures = {**figures, "mean_error": shift, "sd_error": ratio, "limit_error": limit}
     check = Check(passed, verdict if passed else f"{verdict} Use method='auto'.", figures)

@@ -15,19 +15,15 @@ from bayesglm.inference.goal import Goal
 from bayesglm.inference.proposal import Proposal
 from bayesglm.inference.sampled import Budget, verdict
 from bayesglm.inference.terms import Differentiable
+from bayesglm.inference.tolerances import FEWEST_EFFECTIVE, LEAST_EFFICIENCY, MOST_FOR_MIXTURE, MOST_PARETO_K
 from bayesglm.posterior.draws import Draws
-from bayesglm.progress import report
+from bayesglm.progress import out_of_time, report
 
 # Few groups keep the gain from even points; in many dimensions that is small, and more groups
 # give steadier standard errors.
 _FEW_GROUPS, _MANY_GROUPS = 8, 32
 _FIRST_DRAWS = 4096
 _MOST_DRAWS = 2**17
-_MOST_PARETO_K = 0.7
-_FEWEST_EFFECTIVE = 1500
-MOST_FOR_MIXTURE = 16
-# Below this share of effective draws, Hamiltonian Monte Carlo is the cheaper way on.
-LEAST_EFFICIENCY = 0.07
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +96,7 @@ class Weighted:
         peak = self.log_ratios.max()
         means = np.exp(self.log_ratios - peak).reshape(self.groups, -1).mean(axis=1)
         se = means.std(ddof=1) / np.sqrt(self.groups) / means.mean()
-        uneven = self.tail_shape > _MOST_PARETO_K
+        uneven = self.tail_shape > MOST_PARETO_K
         doubt = "The log marginal likelihood rests on a few draws." if uneven else ""
         return Evidence(float(peak + np.log(means.mean())), float(se), doubt)
 
@@ -146,14 +142,13 @@ def fit(
     while True:
         count = len(sample.weights)
         values = goal.reported.values(sample.theta)
-        share, error = monte_carlo_error(values, sample.weights, sample.groups)
+        shares, error = monte_carlo_error(values, sample.weights, sample.groups)
         # Standard errors come out too small when the weights have a heavy tail.
-        share *= 1 + 1.5 * np.clip(sample.tail_shape - 0.3, 0, 0.4)
-        share = max(
-            share / goal.reported.slack, (_FEWEST_EFFECTIVE / count / sample.efficiency) ** 0.5
-        )
-        steady = sample.tail_shape <= _MOST_PARETO_K
-        if share <= 1 and steady:
+        shares *= (1 + 1.5 * np.clip(sample.tail_shape - 0.3, 0, 0.4)) / goal.reported.slack
+        shares = shares.clip(min=(FEWEST_EFFECTIVE / count / sample.efficiency) ** 0.5)
+        share = shares.max()
+        steady = sample.tail_shape <= MOST_PARETO_K
+        if (share <= 1 and steady) or out_of_time():
             break
         if may_mix and (not steady or share > 1.4):
             sample, may_mix = (
@@ -174,17 +169,15 @@ def fit(
     fault = ""
     if not steady:
         fault = f"a few draws carry most of the weight (Pareto k is {sample.tail_shape:.2f})"
-    elif share > 1:
-        fault = f"the Monte Carlo error is {share:.1f} times what the accuracy targets allow"
     # Points without weight may lie where the model cannot be evaluated.
     kept = sample.weights > 1e-12
     draws = Draws(sample.theta[kept], sample.weights[kept] / sample.weights[kept].sum())
-    check = verdict(goal, draws, figures, fault, rng)
+    check = verdict(goal, draws, figures, fault, shares, rng)
     seed = rng.integers(2**63)
     find = goal.evidence(
         lambda: refined_evidence(target, sample, most, np.random.default_rng(seed))
     )
-    return Fit("importance", draws, check, find), sample
+    return Fit("importance", draws, check, find, most * target.cost * (sample.evidence().se > 0.01)), sample
 
 
 def refined_evidence(

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from bayesglm.arrays import Array, Jet
-from bayesglm.data.design.matrix import Dense, Matrix, Ones, Sparse
+from bayesglm.linalg.matrix import Dense, Matrix, Ones, Sparse
 from bayesglm.data.design.predictors import Predictors
 from bayesglm.data.design.rows import Block, Observations, add_up
 from bayesglm.data.design.threads import in_order

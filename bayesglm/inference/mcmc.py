@@ -1,4 +1,4 @@
-"""The last rung: warm up many short chains, run them until they are accurate, and check them."""
+"""Many short chains, run until they are accurate (Margossian and others 2024)."""
 
 from __future__ import annotations
 
@@ -16,16 +16,16 @@ from bayesglm.inference.fit import Fit
 from bayesglm.inference.goal import Goal
 from bayesglm.inference.hamiltonian import Chains, Kernel, Move
 from bayesglm.inference.importance import Weighted
-from bayesglm.inference.sampled import Budget, verdict
+from bayesglm.inference.sampled import Budget, disagreement, verdict
+from bayesglm.inference.tolerances import MOST_DIVERGENT, MOST_RHAT
 from bayesglm.posterior.draws import Draws
-from bayesglm.posterior.rules import systematic_picks
-from bayesglm.progress import report
+from bayesglm.linalg.quadrature import systematic_picks
+from bayesglm.progress import out_of_time, report
 
-_FAMILIES, _CHAINS = 16, 64
+_SUPERCHAINS, _CHAINS = 16, 64
 _FIRST_LENGTH = 64
 _MOST_DRAWS = 2**17
-_MOST_RHAT, _FAR_APART = 1.01, 1.5
-_MOST_DIVERGENT = 0.01
+_FAR_APART = 1.5
 # Each later attempt warms up for longer and takes shorter steps over a longer trajectory.
 _ATTEMPTS = ((1, 0.8, 1.8), (3, 0.9, 2.6), (6, 0.96, 4.0))
 # Steps tuned to a funnel's mouth would leave chains stuck in its neck.
@@ -80,6 +80,8 @@ class Run:
             )
             divergences += sum(int(move.divergent.sum()) for own in moves for move in own)
             leaps += sum(move.leaps for move in moves[0])
+            if out_of_time() and done + first + stint >= 4:
+                break
         chains = Chains(*map(np.concatenate, zip(*teams, strict=True)))
         return Run(np.hstack(theta), np.hstack(heights), chains, divergences, leaps)
 
@@ -94,25 +96,24 @@ class Run:
         count = self.heights.size
         return Draws(self.theta.reshape(count, -1), np.full(count, 1 / count))
 
-    def figures(self, goal: Goal) -> dict[str, float]:
-        """The measurements that decide whether to trust the run."""
+    def figures(self, goal: Goal) -> tuple[dict[str, float], Array]:
+        """The measurements that decide whether to trust the run, and each quantity's error."""
         values = goal.reported.values(self.draws.values)
         share, error = monte_carlo_error(values, self.draws.weights, _CHAINS)
-        rhat = nested_rhat(values.reshape(*self.heights.shape, -1), _FAMILIES).max()
+        rhat = nested_rhat(values.reshape(*self.heights.shape, -1), _SUPERCHAINS).max()
         return {
             "rhat": float(np.nan_to_num(rhat, nan=np.inf)),
             "effective_size": 1 / error**2,
             "divergent_share": self.divergences / self.heights.size,
             "monte_carlo_error": error,
-            "error_share": share / goal.reported.slack,
-        }
+        }, share / goal.reported.slack
 
 
 def fit(goal: Goal, pilot: Weighted, budget: Budget, rng: np.random.Generator) -> Fit:
     """Sample by Hamiltonian Monte Carlo, starting from a pilot importance sample."""
     target, size = goal.target, pilot.proposal.size
-    starts = pilot.theta[systematic_picks(pilot.tempered(4 * _FAMILIES), _FAMILIES, rng)]
-    chains = Chains.at(target, starts.repeat(_CHAINS // _FAMILIES, axis=0))
+    starts = pilot.theta[systematic_picks(pilot.tempered(4 * _SUPERCHAINS), _SUPERCHAINS, rng)]
+    chains = Chains.at(target, starts.repeat(_CHAINS // _SUPERCHAINS, axis=0))
     root = max(pilot.proposal.bells, key=lambda bell: bell.share).root
     jumps = pilot.proposal if goal.multimodal else goal.jumps
     kernel = Kernel(target, root, size**-0.25, 1.0, jumps)
@@ -126,13 +127,13 @@ def fit(goal: Goal, pilot: Weighted, budget: Budget, rng: np.random.Generator) -
         )
         length = max(-(-budget.draws // _CHAINS), 4) if budget.draws else _FIRST_LENGTH
         run = Run.starting_at(chains).extended(kernel, length, rng)
-        figures, chains = run.figures(goal), run.chains
+        (figures, shares), chains = run.figures(goal), run.chains
         spent = (leaps + run.leaps) * _CHAINS * leap_cost
         budget = replace(budget, work=budget.work - spent)
         slow = figures["effective_size"] < run.heights.size / 12
-        rough = figures["divergent_share"] > _MOST_DIVERGENT / 2
+        rough = figures["divergent_share"] > MOST_DIVERGENT / 2
         # Chains that a longer warm-up left far apart, and hardly closer, will not come together.
-        stuck = figures["rhat"] > max(_FAR_APART, last_rhat**0.5)
+        stuck = figures["rhat"] > max(_FAR_APART, last_rhat**0.5) or out_of_time()
         if not (slow or rough) or stuck or budget.too_few or budget.work < 5 * spent:
             break
         last_rhat = figures["rhat"]
@@ -140,26 +141,24 @@ def fit(goal: Goal, pilot: Weighted, budget: Budget, rng: np.random.Generator) -
     jump_cost = size**2 * (2 + size / 100) if goal.jumps else 0
     draw_cost = leap_cost * run.leaps / length + jump_cost
     most = budget.most_draws(draw_cost, size, _MOST_DRAWS) // _CHAINS
-    while figures["error_share"] > 1 or figures["rhat"] > _MOST_RHAT:
+    while shares.max() > 1 or figures["rhat"] > MOST_RHAT:
         length = run.heights.shape[1]
-        needed = length * min(max(figures["error_share"] ** 2 * 1.05, 1.2), 1e6)
-        if stuck or length >= most or (needed > 6 * most and length > 4 * _FIRST_LENGTH):
+        needed = length * min(max(shares.max() ** 2 * 1.05, 1.2), 1e6)
+        if stuck or out_of_time() or length >= most or (needed > 6 * most and length > 4 * _FIRST_LENGTH):
             break
         # One stray chain can inflate `needed` for a while, so a long run at most doubles.
         longest = min(max(4 * _FIRST_LENGTH, 2 * length), most)
         run = run.extended(kernel, int(min(needed, longest)) - length, rng)
-        figures = run.figures(goal)
+        figures, shares = run.figures(goal)
 
-    fault = _fault(figures)
-    del figures["error_share"]
-    check = verdict(goal, run.draws, figures, fault, rng)
+    check = verdict(goal, run.draws, figures, disagreement(figures), shares, rng)
     seed = rng.integers(2**63)
     find = goal.evidence(
         lambda: bridge_evidence(
             target, run.theta, run.heights, kernel.root, np.random.default_rng(seed)
         )
     )
-    return Fit("mcmc", run.draws, check, find)
+    return Fit("mcmc", run.draws, check, find, run.heights.size * (target.cost + size**2 / 10))
 
 
 def _advance(kernel: Kernel, chains: Chains, length: int, rng: np.random.Generator) -> list[Move]:
@@ -183,6 +182,8 @@ def _warm_up(
             kernel = kernel.tuned(move.acceptance.mean(), acceptance, 3 / (1 + index / 3) ** 0.7)
             visited.append(chains.theta)
             accepted += move.acceptance / window
+            if out_of_time():
+                return kernel, chains, leaps
         if stage < len(windows) - 1:
             # A chain that started on a cliff would take far longer than the others to leave it.
             stuck = accepted < min(0.15, accepted.max())
@@ -193,14 +194,3 @@ def _warm_up(
             recent = np.stack(visited[window // 4 :])[:, ~stuck].reshape(-1, len(kernel.root))
             kernel = kernel.whitened_by(recent, len(recent) / 2)
     return kernel, chains, leaps
-
-
-def _fault(figures: dict[str, float]) -> str:
-    if figures["rhat"] > _MOST_RHAT:
-        return f"the chains disagree (nested R-hat is {figures['rhat']:.4g})"
-    if figures["divergent_share"] > _MOST_DIVERGENT:
-        return f"{figures['divergent_share']:.0%} of the trajectories diverged"
-    if figures["error_share"] > 1:
-        share = figures["error_share"]
-        return f"the Monte Carlo error is {share:.1f} times what the accuracy targets allow"
-    return ""

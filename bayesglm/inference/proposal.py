@@ -13,7 +13,7 @@ from scipy.special import gammainccinv, gammaln, ndtr
 from bayesglm.arrays import Array
 from bayesglm.inference.accuracy import effective_size
 from bayesglm.inference.newton import Curvature
-from bayesglm.posterior.rules import even_normals, systematic_picks
+from bayesglm.linalg.quadrature import even_normals, systematic_picks
 
 # The mean of sqrt(1 + z^2) under a standard Normal.
 _MEAN_HYPOTENUSE = 1.3545

@@ -11,7 +11,7 @@ import numpy as np
 
 from bayesglm.arrays import Array, Jet
 from bayesglm.data.design.predictors import Predictors
-from bayesglm.posterior.rules import normal_rule
+from bayesglm.linalg.quadrature import normal_rule
 
 _MOST_FOR_PRODUCT_RULE = 3
 _CACHED_VALUES = 2**16

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayesglm.arrays import Array
 from bayesglm.inference.fit import Check
+from bayesglm.inference.tolerances import MOST_DIVERGENT, MOST_RHAT, MOST_SUBSAMPLE_ERROR
 from bayesglm.inference.goal import Goal
 from bayesglm.posterior.draws import Draws
 
-_MOST_FOLD_ERROR = 0.15
 _MOST_STORED_VALUES = 3e7
 _FEWEST_TO_PASS = 500
 
@@ -41,18 +42,32 @@ class Budget:
 
 
 def verdict(
-    goal: Goal, draws: Draws, figures: dict[str, float], fault: str, rng: np.random.Generator
+    goal: Goal, draws: Draws, figures: dict[str, float], fault: str, shares: Array, rng: np.random.Generator
 ) -> Check:
-    """The check on some draws, given the route's own finding; `fault` is empty if it found none."""
+    """The check on some draws, given any `fault` in all of them and each quantity's error."""
     if not fault and goal.unfolded is not None:
         theta = draws.sample(8, rng)
         gaps = goal.unfolded.evaluate(theta, 0)[0] - goal.target.evaluate(theta, 0)[0]
         figures = {**figures, "fold_error": float(np.std(gaps))}
-        if not figures["fold_error"] <= _MOST_FOLD_ERROR * max(1, theta.shape[1] / 50) ** 0.5:
+        if not figures["fold_error"] <= MOST_SUBSAMPLE_ERROR * max(1, theta.shape[1] / 50) ** 0.5:
             fault = "too many rows are far from quadratic to be evaluated at every draw"
     if fault:
-        advice = "Use tighter priors or fewer terms, or ask for more draws with fit(draws=...)."
-        return Check(False, f"The results may be off: {fault}. {advice}", figures)
+        return Check.failed(fault, "Use tighter priors or fewer terms.", figures)
+    if (worst := shares.max()) > 1:
+        at_fault = (np.abs(goal.reported.combinations[shares > 1]) == 1).any(axis=0)
+        wanted = float(f"{min(1.3 * len(draws.weights) * worst**2, 1e7) + 500:.2g}")
+        advice = f"Ask for more with fit(draws={wanted:.0f}), or use tighter priors."
+        fault = f"{len(draws.weights):,} draws leave too large a Monte Carlo error"
+        return Check.failed(fault, advice, figures, at_fault)
     error = figures["monte_carlo_error"]
     count = len(draws.weights)
     return Check(True, f"{count:,} draws leave a Monte Carlo error of {error:.3f} sd.", figures)
+
+
+def disagreement(figures: dict[str, float]) -> str:
+    """What is wrong with a set of chains; empty if nothing is."""
+    if figures["rhat"] > MOST_RHAT:
+        return f"the chains disagree (nested R-hat is {figures['rhat']:.4g})"
+    if figures.get("divergent_share", 0) > MOST_DIVERGENT:
+        return f"{figures['divergent_share']:.0%} of the trajectories diverged"
+    return ""

@@ -128,12 +128,17 @@ class NormalTerm(_Quadratic):
         """The log density of Normal parts of a prior."""
         scale = np.concatenate([np.empty(0), *(part.scale for part in parts)])
         loc = np.concatenate([np.empty(0), *(part.loc for part in parts)])
-        rows, first = np.zeros((len(scale), size)), 0
-        for part in parts:
-            rows[first : first + len(part.scale), part.columns] = part.combinations()
-            first += len(part.scale)
+        rows, targets, first = np.zeros((len(scale), size)), loc / scale, 0
         constant = -np.log(scale).sum() - len(scale) * np.log(2 * np.pi) / 2
-        return cls(rows / scale[:, None], loc / scale, constant)
+        for part in parts:
+            own, first = slice(first, first + len(part.scale)), first + len(part.scale)
+            standardised = part.combinations() / part.scale[:, None]
+            if part.correlation is not None:
+                upper = np.linalg.cholesky(part.joint_precision(np.zeros(size)).toarray()).T
+                standardised, targets[own] = upper @ standardised, upper @ targets[own]
+                constant += np.log(np.diag(upper)).sum()
+            rows[own, part.columns] = standardised
+        return cls(rows, targets, constant)
 
     @property
     def cost(self) -> float:

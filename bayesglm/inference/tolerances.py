@@ -1,15 +1,98 @@
-"""Every threshold that decides a route or a verdict, with what it guards and how it was set."""
+"""Every threshold that decides a route or a verdict, with what it guards and how it was set.
 
-FEWEST_ELIMINATED_LEVELS = 100
-SETTLED_SITES = 2e-3
-MILD_SKEWNESS, MILD_KURTOSIS = 0.3, 0.25
-NEGLECTED_COUPLING = 0.04
-CHEAP_EVIDENCE = 1000
-EMULATOR_ERROR = 0.04
-EVIDENCE_TILT = 0.3
-NARROW_LOG_SD = 0.07
+"The study" is benchmarks/trust, whose truth is nested quadrature. "Timed" means the point at which
+the two routes took equally long on the benchmarks.
+"""
+
+# The accuracy targets, in posterior sds: errors that would change no printed conclusion.
+MEAN_TARGET, SD_TARGET, QUANTILE_TARGET = 0.05, 0.05, 0.15
 
 
 def evidence(size: int) -> float:
     """The error allowed in the log marginal likelihood of a model with `size` parameters."""
     return max(0.05, 0.001 * size)
+
+
+# Which route
+
+# From this many levels, eliminating a factor is quicker than a dense Hessian. Timed.
+FEWEST_ELIMINATED_LEVELS = 100
+# The same, against the closed form, which also gives exact Student-t tails. Timed.
+FEWEST_ELIMINATED_IF_CONJUGATE = 400
+# With this many rows each, a few groups are near Gaussian, and a subsample of the rows will do.
+AMPLE_ROWS_PER_COEFFICIENT = 500
+# The coefficients outside the widest term make a dense table: 290 MB, and seconds to invert.
+MOST_IN_CORE = 6_000
+# Parameters that are integrated numerically; each costs a few more fits. Six correlated effects
+# have 21.
+MOST_OUTER = 40
+# Up to this many parameters, importance sampling is as quick as expectation propagation. Timed.
+MOST_FOR_IMPORTANCE_FIRST = 16
+# Past this many parameters, chains cannot reach the targets within their budget.
+MOST_SAMPLED = 1_200
+# Past this many parameters, conjugate gradients find a mode sooner than Newton's method. Timed.
+MOST_FOR_NEWTON = 2_000
+# Patterns of a spike-and-slab prior: 2^16 take about a second, and each further switch doubles it.
+MOST_ENUMERATED_BY_DEFAULT, MOST_ENUMERATED = 16, 18
+# The shrinkage samplers factor a dense table of this side at every sweep.
+MOST_SHRUNK = 2_000
+# Past this many parameters, pilot draws are too few to fit a mixture proposal.
+MOST_FOR_MIXTURE = 16
+# Below this share of effective draws, Hamiltonian Monte Carlo is the cheaper way on. Timed.
+LEAST_EFFICIENCY = 0.07
+# Row evaluations allowed to each sampler; a hundred million take about a second.
+IMPORTANCE_WORK, MCMC_WORK, EVIDENCE_WORK, HYPER_WORK = 6e8, 5e9, 3e8, 1e9
+# Up to this much, about half a second, a summary computes the evidence unasked.
+PROMPT_EVIDENCE_WORK = 1e8
+# The work, per hyperparameter, up to which the evidence is computed at every draw, not emulated.
+CHEAP_EVIDENCE = 1000
+# A hyperparameter with a smaller sd, on its log scale, is Gaussian to within a third of the targets.
+NARROW_LOG_SD = 0.07
+
+# Verdicts of Laplace's approximation with higher-order terms
+
+# Up to these sizes, simulated problems stay within half of the accuracy targets.
+CORRECTION_LIMITS = {"skewness": 0.35, "kurtosis": 0.35, "widening": 0.08}
+# The derivatives of a heavy-tailed likelihood die away slowly, so more hides beyond the fourth.
+HEAVY_SHARE = 0.55
+# The share of the targets left for a plain Gaussian's own error, beside that of the correction.
+GAUSSIAN_ROOM = 0.8
+
+# Verdicts of expectation propagation
+
+# The squared size of a last update, in posterior sds, that moves nothing by a third of its target.
+SETTLED_SITES = 2e-3
+# The same for sweeps that ran out: it is then shared among many coefficients.
+UNSETTLED_SITES = 0.05
+# Up to these cumulants, a series gives a 95% limit to 0.02 sd; past them it is integrated.
+MILD_SKEWNESS, MILD_KURTOSIS = 0.3, 0.25
+# A share of a variance that is left out; half of it is the error of the sd.
+NEGLECTED_COUPLING = 0.04
+# The share of a variance owed to third cumulants that no bend stands for. Set in the study.
+LEFT_OVER = 0.06
+# The largest correction of a direction's mean and log variance that is itself accurate. The study.
+SHIFT, WIDENING = 0.15, 0.25
+# The Gaussian probability that may lie where a row has no density.
+OUTSIDE = 1e-3
+
+# Verdicts on the hyperparameters
+
+# An error of this many nats in their log density moves a mean by up to as many sds.
+EMULATOR_ERROR = 0.04
+# How much the corrections may vary among the nodes, in nats, and still be interpolated. The study.
+EVIDENCE_TILT = 0.3
+
+# Verdicts of the samplers
+
+# How many Monte Carlo standard errors must fit inside a target: one miss in a thousand.
+STANDARD_ERRORS = 3.3
+# Vehtari and others (2024): past this shape, importance weights converge too slowly to be of use.
+MOST_PARETO_K = 0.7
+# Fewer effective draws leave their own standard errors too uncertain.
+FEWEST_EFFECTIVE = 1500
+# Margossian and others (2024), for nested R-hat.
+MOST_RHAT = 1.01
+# The share of trajectories that may diverge; more, and a funnel's neck goes unvisited.
+MOST_DIVERGENT = 0.01
+# The sd of a subsample's error in the log likelihood, in nats; it moves means by a third as much.
+MOST_SUBSAMPLE_ERROR = 0.15

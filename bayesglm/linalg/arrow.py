@@ -16,8 +16,8 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from bayesglm.arrays import Array, Selection
-from bayesglm.data.design.matrix import Dense, Matrix, Mixed, Sparse
-from bayesglm.linalg.levels import Levels, as_array, invert_levels
+from bayesglm.linalg.matrix import Dense, Matrix, Mixed, Sparse
+from bayesglm.linalg.levels import IndependentLevels, Levels, as_array, invert_levels
 
 # The most values in a dense table of levels by core coefficients: 32 MB.
 MOST_DENSE_VALUES = 2**22
@@ -47,7 +47,7 @@ class SplitRows:
 class Partition:
     """The positions of the p core coefficients, and the d x L of the levels' (0 x 1 for none)."""
 
-    schema: ClassVar[str] = "partition"
+    schema = "posterior.partition"
 
     core: Array
     levels: Array
@@ -135,12 +135,17 @@ class ArrowCovariance:
         The covariance of the levels given the core.
     """
 
-    schema: ClassVar[str] = "block_arrow"
+    schema = "posterior.block_arrow"
 
     partition: Partition
     core: Array
     lean: tuple[Any, ...]
     own: Levels
+
+    @classmethod
+    def dense(cls, covariance: Array) -> ArrowCovariance:
+        """With no levels."""
+        return cls(Partition.of(len(covariance)), covariance, (), IndependentLevels(np.empty((0, 0, 1))))
 
     def follow(self, core: Array) -> Array:
         """How the levels move with a step in the core, from (..., p) to (..., d, L)."""

@@ -20,7 +20,7 @@ from bayesglm.arrays import Array
 class IndependentLevels:
     """Levels that are independent, with the d x d x L covariances `variances`."""
 
-    schema: ClassVar[str] = "independent_levels"
+    schema = "posterior.independent_levels"
 
     variances: Array
 
@@ -63,7 +63,7 @@ class ChainedLevels:
         1 x 1 x L.
     """
 
-    schema: ClassVar[str] = "chained_levels"
+    schema = "posterior.chained_levels"
 
     pivots: Array
     multipliers: Array

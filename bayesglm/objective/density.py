@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from bayesglm.arrays import Array, Jet
-from bayesglm.data.design.matrix import Ones
+from bayesglm.linalg.matrix import Ones
 from bayesglm.data.design.predictors import Predictors
 from bayesglm.errors import FitError, InputError
 from bayesglm.inference.hyper.search import Differenced

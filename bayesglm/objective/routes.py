@@ -12,7 +12,7 @@ from scipy.special import logsumexp, softmax
 
 from bayesglm.arrays import Array
 from bayesglm.errors import FitError, InputError
-from bayesglm.inference import rungs
+from bayesglm.inference import plan
 from bayesglm.inference.fit import Check, Fit
 from bayesglm.inference.goal import Goal, Reported
 from bayesglm.inference.large.structured import ignoring, rough_evidence
@@ -66,17 +66,12 @@ class Request:
         log_masses = np.array([mode.log_mass for mode in modes])
         goal = self._goal(density)
         most = _MOST_CORRECTED_WITH_GRADIENT if density.gradient else _MOST_CORRECTED
-        costly = len(self.names) > most
-        if self.method == "laplace" and (len(modes) > 1 or costly):
-            parts = [Gaussian(theta, curvature.covariance) for theta, curvature in curvatures]
-            what = f"a mixture of {len(modes)} Gaussians" if len(modes) > 1 else "a Gaussian"
-            verdict = f"Unchecked: Laplace's approximation gives {what}. {_CHECK_IT}"
-            fit = self._unchecked(parts, log_masses, verdict)
-        elif costly and self.method in ("auto", "importance", "mcmc"):
-            fit = rungs.sample(goal, Proposal.around(curvatures), self.method, self.draws, self.rng)
-        else:
-            survey = Survey(density, goal.reported, goal.constant, modes=modes)
-            fit = rungs.approximate(survey, self.method, self.draws, self.rng)
+        parts = [Gaussian(theta, curvature.covariance) for theta, curvature in curvatures]
+        what = f"a mixture of {len(modes)} Gaussians" if len(modes) > 1 else "a Gaussian"
+        verdict = f"Unchecked: Laplace's approximation gives {what}. {_CHECK_IT}"
+        unchecked = partial(self._unchecked, parts, log_masses, verdict)
+        survey = Survey(density, goal.reported, goal.constant, modes=modes)
+        fit = self._planned(goal, curvatures, unchecked, survey, len(self.names) > most)
         return Found(fit, np.array([mode.theta for mode in modes]), log_masses, notes)
 
     def in_form(self, form: Form) -> Found:
@@ -96,17 +91,17 @@ class Request:
                 kept.append(each)
         log_masses, parts = np.array([each[0] for each in kept]), [each[1] for each in kept]
         density, best = kept[0][2], parts[0]
-        if form.name == "full" and self.method != "laplace":
+        verdict = f"Unchecked: the given curvature stands in for the Hessian. {_CHECK_IT}"
+        if form.name != "full":
+            verdict = ignoring(form.ignored, form.name)
+        if (density.evaluate(best.mean, 1)[1] ** 2 * best.variances).max() > 0.01:
+            verdict = f"The search for the mode did not converge. {verdict}"
+        unchecked = partial(self._unchecked, parts, log_masses, verdict)
+        if form.name == "full":
             bells = [(part.mean, Curvature.of(np.linalg.inv(part.covariance))) for part in parts]
-            proposal = Proposal.around(bells)
-            fit = rungs.sample(self._goal(density), proposal, self.method, self.draws, self.rng)
+            fit = self._planned(self._goal(density), bells, unchecked, None, True)
         else:
-            verdict = f"Unchecked: the given curvature stands in for the Hessian. {_CHECK_IT}"
-            if form.name != "full":
-                verdict = ignoring(form.ignored, form.name)
-            if (density.evaluate(best.mean, 1)[1] ** 2 * best.variances).max() > 0.01:
-                verdict = f"The search for the mode did not converge. {verdict}"
-            fit = self._unchecked(parts, log_masses, verdict)
+            fit = unchecked()
         return Found(fit, np.array([part.mean for part in parts]), log_masses, notes)
 
     def highest_point(self, modes: Array) -> Array | None:
@@ -136,6 +131,17 @@ class Request:
             raise failures[0][1]
         return found, tuple(f"Start {index} is left out. {error}" for index, error in failures)
 
+    def _planned(
+        self,
+        goal: Goal,
+        gaussians: Sequence[tuple[Array, Curvature]],
+        unchecked: Callable[[], Fit],
+        survey: Survey | None,
+        costly: bool,
+    ) -> Fit:
+        start, options = Proposal.around(gaussians), (self.method, self.draws, self.rng)
+        return plan.first_reliable(plan.density_steps(goal, start, unchecked, survey, costly, *options))
+
     def _constant(self) -> float:
         precision = self.density.precision
         return float(np.log(precision[precision > 0] / (2 * np.pi)).sum() / 2)
@@ -149,11 +155,3 @@ class Request:
         posterior = Peaks(softmax(log_masses), tuple(parts)) if len(parts) > 1 else parts[0]
         evidence = rough_evidence(logsumexp(log_masses) + self._constant())
         return Fit("laplace", posterior, Check(False, verdict), evidence)
-
-
-def check_method(method: str, curvature: bool) -> None:
-    """Refuse a method that needs a likelihood, or a true Hessian where a curvature stands in."""
-    refused = ("conjugate", "mle", *(("corrected_laplace", "variational") if curvature else ()))
-    if method in refused:
-        what = "a given curvature" if method in refused[2:] else "a general log density"
-        raise InputError(f"method={method!r} does not apply to {what}. Use method='auto'.")

@@ -10,13 +10,13 @@ import numpy as np
 from scipy import sparse
 
 from bayesglm.arrays import Array
-from bayesglm.data.design.matrix import Matrix
+from bayesglm.linalg.matrix import Matrix
 from bayesglm.linalg.arrow import MOST_DENSE_VALUES, ArrowCovariance, RowMoments, SplitRows
 from bayesglm.posterior.bells import Bells
 from bayesglm.posterior.gaussian import square_root
 from bayesglm.posterior.hermite import ORDERS, HermiteCurves, bend
 from bayesglm.posterior.large import LargePosterior
-from bayesglm.posterior.rules import mirrored_normals
+from bayesglm.linalg.quadrature import mirrored_normals
 
 _CACHED_VALUES = 2**16
 
@@ -37,7 +37,7 @@ class Bends:
         4 x L.
     """
 
-    schema: ClassVar[str] = "bends"
+    schema = "posterior.bends"
 
     core_directions: Array
     core_series: Array
@@ -49,7 +49,7 @@ class Bends:
 class ArrowGaussian(LargePosterior):
     """The mean's coefficients, with the mean `center` and the covariance `spread`."""
 
-    schema: ClassVar[str] = "block_arrow_gaussian"
+    schema = "posterior.block_arrow_gaussian"
 
     center: Array
     spread: ArrowCovariance

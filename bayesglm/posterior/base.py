@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from bayesglm.arrays import Array
-from bayesglm.data.design.matrix import Dense, Matrix
+from bayesglm.linalg.matrix import Dense, Matrix
 from bayesglm.data.design.predictors import Predictors
 
 

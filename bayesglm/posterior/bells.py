@@ -10,7 +10,7 @@ from scipy.special import ndtr, ndtri
 
 from bayesglm.arrays import Array
 from bayesglm.posterior.base import Marginals
-from bayesglm.posterior.rules import normal_rule
+from bayesglm.linalg.quadrature import normal_rule
 
 
 @dataclass(frozen=True, eq=False)

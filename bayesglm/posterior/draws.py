@@ -9,9 +9,9 @@ import numpy as np
 from scipy.special import ndtr
 
 from bayesglm.arrays import Array
-from bayesglm.data.design.matrix import Matrix
+from bayesglm.linalg.matrix import Matrix
 from bayesglm.posterior.base import Marginals, Posterior
-from bayesglm.posterior.rules import systematic_picks
+from bayesglm.linalg.quadrature import systematic_picks
 
 _SCORES = np.linspace(-3.0, 3.0, 13)
 

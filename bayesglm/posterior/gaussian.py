@@ -8,10 +8,10 @@ from functools import cached_property
 import numpy as np
 
 from bayesglm.arrays import Array
-from bayesglm.data.design.matrix import Matrix
+from bayesglm.linalg.matrix import Matrix
 from bayesglm.posterior.base import Posterior
 from bayesglm.posterior.bells import Bells
-from bayesglm.posterior.rules import mirrored_normals
+from bayesglm.linalg.quadrature import mirrored_normals
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from abc import abstractmethod
 import numpy as np
 
 from bayesglm.arrays import Array
-from bayesglm.data.design.matrix import Matrix
+from bayesglm.linalg.matrix import Matrix
 from bayesglm.data.design.predictors import Predictors
 from bayesglm.errors import InputError
 from bayesglm.posterior.base import Posterior

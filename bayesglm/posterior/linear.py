@@ -9,11 +9,11 @@ import numpy as np
 from scipy.special import ndtr
 
 from bayesglm.arrays import Array
-from bayesglm.data.design.matrix import Matrix
+from bayesglm.linalg.matrix import Matrix
 from bayesglm.posterior.base import Marginals, Posterior
 from bayesglm.posterior.bells import BellMixtures, Bells
 from bayesglm.posterior.grid import Grid
-from bayesglm.posterior.rules import gauss_rule, mirrored_normals
+from bayesglm.linalg.quadrature import gauss_rule, mirrored_normals
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from bayesglm.arrays import Array
-from bayesglm.data.design.matrix import Matrix
+from bayesglm.linalg.matrix import Matrix
 from bayesglm.posterior.base import Marginals, Posterior
 from bayesglm.posterior.bells import BellMixtures, Bells
 from bayesglm.posterior.draws import Draws
 from bayesglm.posterior.hermite import HermiteCurves
 from bayesglm.posterior.large import LargePosterior
-from bayesglm.posterior.rules import mirrored_normals, systematic_picks
+from bayesglm.linalg.quadrature import mirrored_normals, systematic_picks
 
 
 @dataclass(frozen=True, eq=False)

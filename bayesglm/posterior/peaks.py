@@ -8,11 +8,11 @@ from functools import cached_property
 import numpy as np
 
 from bayesglm.arrays import Array
-from bayesglm.data.design.matrix import Matrix
+from bayesglm.linalg.matrix import Matrix
 from bayesglm.posterior.base import Marginals, Posterior
 from bayesglm.posterior.bells import BellMixtures, Bells
 from bayesglm.posterior.draws import Draws
-from bayesglm.posterior.rules import systematic_picks
+from bayesglm.linalg.quadrature import systematic_picks
 
 
 @dataclass(frozen=True, eq=False)

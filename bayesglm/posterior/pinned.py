@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesglm.arrays import Array
-from bayesglm.data.design.matrix import Matrix
+from bayesglm.linalg.matrix import Matrix
 from bayesglm.posterior.base import Marginals, Posterior
 from bayesglm.posterior.bells import Bells
 

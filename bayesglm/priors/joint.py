@@ -9,11 +9,13 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+from scipy import sparse
 
 from bayesglm.arrays import Array, Jet
 
 # The log of a factor on a scale stays within this of zero; the lower end stands for a scale of 0.
 LOG_FACTOR_LIMIT = 80.0
+_STEP = 1e-5
 
 
 class Density(Protocol):
@@ -152,7 +154,8 @@ class PriorPart:
     @property
     def depends(self) -> bool:
         """Whether it depends on any of the prior's own hyperparameters."""
-        return not (self.scaling is None and self.shifted_by is None and self.correlation is None)
+        correlated = self.correlation is not None and len(self.correlation.positions) > 0
+        return correlated or self.scaling is not None or self.shifted_by is not None
 
     def at(self, theta: Array) -> tuple[Array, Array]:
         """The k locations and log scales at one parameter vector, or at each row of a batch."""
@@ -180,6 +183,25 @@ class PriorPart:
         if self.scaling is not None:
             positions = self.scaling.positions
             gradient[..., positions] += self.scaling.pull(theta[..., positions], by_log_scale)
+
+    def joint_precision(self, theta: Array) -> sparse.csr_array:
+        """The precision of the standardised quantities of a part with a `correlation`."""
+        assert self.correlation is not None
+        first, second, kind = self.correlation.pattern
+        table = self.correlation.precision(theta[self.correlation.positions])[0]
+        return sparse.csr_array((table[kind], (first, second)), 2 * (len(self.scale),))
+
+    def correlation_slopes(self, theta: Array, moments: Array) -> Array:
+        """The gradient of the log density in the correlation's hyperparameters, by differences.
+
+        `moments` holds the total of z[first] * z[second] for each kind of entry.
+        """
+        assert self.correlation is not None
+        count = len(self.correlation.positions)
+        steps = _STEP * np.vstack([np.eye(count), -np.eye(count)])
+        tables, logs = self.correlation.precision(theta[..., None, self.correlation.positions] + steps)
+        twice = logs - np.vecdot(tables, moments[..., None, :])
+        return (twice[..., :count] - twice[..., count:]) / (4 * _STEP)
 
     def combinations(self) -> Array:
         """`mixing` as an array."""

@@ -74,6 +74,8 @@ def _facts(results: FittedModel) -> tuple[tuple[str, tuple[str, ...]], ...]:
     }
     if results.fit.maximum_likelihood:
         facts["Fit"] = [f"log likelihood {log_likelihood(results):.2f}"]
+    elif not results.fit.evidence_at_hand:
+        facts["Evidence"] = ["not yet computed; ask for log_marginal_likelihood"]
     else:
         facts["Evidence"] = [evidence_line(results.fit.evidence, bool(model.prior.joint.learned))]
     return tuple((topic, tuple(lines)) for topic, lines in facts.items() if lines)
@@ -135,8 +137,8 @@ def _notes(results: FittedModel, alpha: float, exp: bool) -> tuple[str, ...]:
     if results.fit.maximum_likelihood:
         notes.append(f"No prior is used. The limits are {level} Wald confidence limits.")
     else:
-        if results.fit.evidence is not None and results.fit.evidence.doubt:
-            notes.append(results.fit.evidence.doubt)
+        if results.fit.evidence_at_hand and (found := results.fit.evidence) and found.doubt:
+            notes.append(found.doubt)
         edge = int(exp)
         notes.append(
             f"The limits enclose {level} of the posterior, with equal tails. P(>{edge}) is the "

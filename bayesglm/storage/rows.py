@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from bayesglm.data.design.base import Columns, Design
-from bayesglm.data.design.matrix import Dense, Mixed, Sparse
+from bayesglm.linalg.matrix import Dense, Mixed, Sparse
 from bayesglm.data.design.products import Product, ProductDesign
 from bayesglm.data.design.response import RawResponse
 from bayesglm.data.design.stacked import FilledDesign

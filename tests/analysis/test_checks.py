@@ -8,7 +8,7 @@ from scipy import stats
 
 import bayesglm as bg
 from bayesglm.analysis.checks.sensitivity import rescaled
-from bayesglm.inference import ladder
+from bayesglm.inference import plan
 from bayesglm.priors import HalfNormal, Normal
 
 rng = np.random.default_rng(0)
@@ -61,7 +61,7 @@ def test_a_curve_is_judged_by_its_values():
     assert not any(name.startswith("s(a)") for name in found.table.index.levels[0])
     (note,) = (note for note in found.notes if note.startswith("The fit along s(a)"))
     wide = replace(results.model.problem, prior=rescaled(results.model.prior, 2))
-    refit = replace(results, fit=ladder.fit(wide, "auto"))
+    refit = replace(results, fit=plan.fit(wide, "auto"))
     old, new = (each.get_prediction().summary_frame() for each in (results, refit))
     moves = (abs(new["mean"] - old["mean"]) + 1.96 * abs(new.mean_se - old.mean_se)) / old.mean_se
     assert float(note.split()[-3]) == pytest.approx(moves.max(), abs=0.01)

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from bayesglm.data.design.matrix import Mixed
+from bayesglm.linalg.matrix import Mixed
 from bayesglm.data.formula import read_arrays, read_formula
 from bayesglm.errors import DataError
 

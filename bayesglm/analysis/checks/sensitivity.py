@@ -22,7 +22,7 @@ from bayesglm.errors import AccuracyWarning, InputError, UndefinedError, warn
 from bayesglm.fitting.estimates import Estimates
 from bayesglm.fitting.fit import FittedModel, uses_prior
 from bayesglm.fitting.pooled import pooled_terms
-from bayesglm.inference import ladder
+from bayesglm.inference import plan
 from bayesglm.inference.fit import Fit
 from bayesglm.priors.compiled import ModelPrior
 from bayesglm.priors.defaults import LogOf
@@ -130,7 +130,7 @@ def prior_sensitivity(
         if factor == 1 and results.serves(method):
             return results.fit
         problem = replace(model.problem, prior=rescaled(model.prior, factor))
-        return ladder.fit(problem, method, seed=seed, hessian=hessian)
+        return plan.fit(problem, method, seed=seed, hessian=hessian)
 
     fits, base, kept = [refit(factor) for factor in scales], scales.index(1), _comparable(results)
     levels = np.array([0.5, alpha / 2, 1 - alpha / 2])

@@ -23,7 +23,7 @@ from bayesglm.arguments import check_choice, check_draws, generator
 from bayesglm.arrays import Array
 from bayesglm.errors import BayesGLMWarning, FitError, InputError, UndefinedError, warn
 from bayesglm.fitting.fit import FittedModel
-from bayesglm.posterior.rules import systematic_picks
+from bayesglm.linalg.quadrature import systematic_picks
 from bayesglm.text import columns, left, one_line
 
 

@@ -19,7 +19,7 @@ from bayesglm.analysis.responses import log_density
 from bayesglm.arrays import Array
 from bayesglm.errors import AccuracyWarning, FitError, InputError, UndefinedError, warn
 from bayesglm.fitting.fit import FittedModel
-from bayesglm.inference import ladder
+from bayesglm.inference import plan
 from bayesglm.inference.accuracy import effective_size, normalised, pareto_k
 from bayesglm.inference.fit import Fit
 from bayesglm.progress import report, showing
@@ -255,7 +255,7 @@ def refitted_density(results: FittedModel, row: int) -> float | None:
         return None
     fewer = replace(rows, observed=replace(observed, frequency=frequency))
     try:
-        fit = ladder.fit(replace(model.problem, rows=fewer), progress=False)
+        fit = plan.fit(replace(model.problem, rows=fewer), progress=False)
     except FitError:
         return None
     if not fit.check.passed:

@@ -14,7 +14,7 @@ import numpy as np
 
 from bayesglm.arguments import positions_of
 from bayesglm.arrays import Array
-from bayesglm.data.design.matrix import Dense
+from bayesglm.linalg.matrix import Dense
 from bayesglm.errors import InputError, UndefinedError
 from bayesglm.fitting.estimates import Estimates
 from bayesglm.fitting.fit import FittedModel

@@ -15,7 +15,7 @@ import pandas as pd
 
 from bayesglm.analysis.new_rows import mean_factors
 from bayesglm.arrays import Array, Selection
-from bayesglm.data.design.matrix import Matrix
+from bayesglm.linalg.matrix import Matrix
 from bayesglm.data.design.parts import Numbers
 from bayesglm.data.design.rows import Block
 from bayesglm.data.formula.complete import Argument, CompleteRows

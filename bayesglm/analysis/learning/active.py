@@ -28,7 +28,7 @@ from bayesglm.families import Family
 from bayesglm.fitting.fit import FittedModel
 from bayesglm.fitting.spec import ModelSpec
 from bayesglm.posterior.base import Posterior
-from bayesglm.posterior.rules import mirrored_normals
+from bayesglm.linalg.quadrature import mirrored_normals
 
 _MOST_TRIALS = 50
 _MOST_PARAMETERS = 10_000

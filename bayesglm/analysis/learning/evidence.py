@@ -17,7 +17,7 @@ from bayesglm.families import Extra
 from bayesglm.fitting.estimates import Estimates
 from bayesglm.fitting.fit import FittedModel
 from bayesglm.fitting.spec import ModelSpec
-from bayesglm.inference import ladder
+from bayesglm.inference import plan
 from bayesglm.inference.hyper.conditioning import given
 from bayesglm.inference.problem import Problem
 from bayesglm.priors.joint import PriorPart
@@ -57,7 +57,7 @@ class Hyperparameter:
     def evidence(self, t: float) -> tuple[float, bool]:
         """The log evidence, NaN where there is no fit, and whether it can be trusted."""
         try:
-            fit = ladder.fit(self.problem(t))
+            fit = plan.fit(self.problem(t))
             found = fit.evidence
         except FitError:
             return np.nan, False

@@ -12,9 +12,9 @@ from bayesglm.data.design.rows import Rows
 from bayesglm.data.formula import Table
 from bayesglm.data.formula.vectors import by_role
 from bayesglm.errors import InputError, UndefinedError
-from bayesglm.fitting.fit import FittedModel, run
+from bayesglm.fitting.fit import FittedModel, run, uses_prior
 from bayesglm.fitting.spec import ModelSpec
-from bayesglm.inference import carry, ladder
+from bayesglm.inference import carry, plan
 from bayesglm.inference.fit import Fit
 from bayesglm.inference.linear_data import LinearData, ReducedRows, pooled, reduce_rows
 
@@ -70,7 +70,7 @@ def update(
     """
     if method is None:
         method = "mle" if results.fit.maximum_likelihood else "auto"
-    ladder.check_options(method, seed, draws, hessian)
+    plan.check_options(method, seed, draws, hessian)
     options: dict[str, Any] = {"seed": seed, "draws": draws, "hessian": hessian}
     options["progress"] = progress
     before = results.model
@@ -108,14 +108,14 @@ def _origin(model: ModelSpec) -> Array:
 
 
 def _carried(results: FittedModel, model: ModelSpec, added: Rows, method: str, options: Any) -> Fit:
-    is_mle = method == "mle" or results.fit.maximum_likelihood
+    is_mle = not uses_prior(method) or results.fit.maximum_likelihood
     if is_mle or model.prior.hypers or model.prior.joint.learned:
         raise InputError(
             "refit=False cannot carry forward a maximum-likelihood fit, a learned value or a "
             "prior's own hyperparameters. Leave out refit=, on results that have their rows."
         )
     problem = carry.next_problem(model.problem, results.fit.posterior, added)
-    step = ladder.fit(problem, method, **options)
+    step = plan.fit(problem, method, **options)
     return carry.accumulated(results.fit, results.model.problem, step)
 
 
@@ -129,7 +129,7 @@ def _without_rows(
     if not added.n_rows:
         return replace(results, model=model)
     if reduced is not None:
-        fit = ladder.fit(model.problem, method, **options)
+        fit = plan.fit(model.problem, method, **options)
     elif refit:
         raise UndefinedError(
             "A refit needs the earlier rows, which were saved with remove_data=True. Pass "

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayesglm.arrays import Array, Selection
-from bayesglm.data.design.matrix import Matrix
+from bayesglm.linalg.matrix import Matrix
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesglm.arrays import Array
-from bayesglm.data.design.matrix import Matrix, Ones
+from bayesglm.linalg.matrix import Matrix, Ones
 from bayesglm.data.design.rows import Block
 
 

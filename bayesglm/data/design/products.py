@@ -14,7 +14,7 @@ from scipy import sparse
 
 from bayesglm.arrays import Array, Selection
 from bayesglm.data.design.base import Columns, ColumnStatistics, Design
-from bayesglm.data.design.matrix import Dense, Matrix, Mixed, Sparse
+from bayesglm.linalg.matrix import Dense, Matrix, Mixed, Sparse
 from bayesglm.data.design.parts import Indicators, Numbers, Part, side_by_side
 from bayesglm.data.design.statistics import column_statistics
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from bayesglm.arrays import Array, Selection
 from bayesglm.data.design.base import Design
-from bayesglm.data.design.matrix import Matrix
+from bayesglm.linalg.matrix import Matrix
 from bayesglm.data.design.threads import in_order
 from bayesglm.progress import report
 

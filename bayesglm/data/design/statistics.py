@@ -11,7 +11,7 @@ from scipy import sparse
 
 from bayesglm.arrays import Array
 from bayesglm.data.design.base import Columns, ColumnStatistics, Design
-from bayesglm.data.design.matrix import Matrix, Mixed
+from bayesglm.linalg.matrix import Matrix, Mixed
 from bayesglm.data.design.threads import in_order
 from bayesglm.errors import DataError
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from bayesglm.arrays import Array
-from bayesglm.data.design.matrix import Mixed, Sparse
+from bayesglm.linalg.matrix import Mixed, Sparse
 from bayesglm.data.design.rows import Block
 from bayesglm.fitting.coded import CodedModel
 from bayesglm.fitting.notes.cone import null_space

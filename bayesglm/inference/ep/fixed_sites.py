@@ -8,8 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from bayesglm.arrays import Array
-from bayesglm.inference.ep.rows import Quadratic, SortedRows
-from bayesglm.inference.matrices import cholesky_each
+from bayesglm.inference.ep.rows import Quadratic
+from bayesglm.inference.ep.prior import NormalPrior
+from bayesglm.linalg.batched import cholesky_each
 from bayesglm.linalg.levels import as_array, invert_blocks
 
 _BATCH_VALUES = 2**17
@@ -21,27 +22,32 @@ class FixedSites:
 
     Attributes
     ----------
-    rows : SortedRows
+    prior : NormalPrior
+    origin : ndarray
     sites : Quadratic
     steady : ndarray
         The M of -[x, 1]' M [x, 1] / 2 for the part of the core's log prior that never changes.
     squares, count : float
         For a linear Gaussian response, whose sites are exact once they are divided by sigma^2: the
         sum of its squared residuals about the origin, and the number of observations.
+    sigma : float or None
+        Its noise sd, unless the log of that is the first hyperparameter.
     """
 
-    rows: SortedRows
+    prior: NormalPrior
+    origin: Array
     sites: Quadratic
     steady: Array
     squares: float = 0.0
     count: float = 0.0
+    sigma: float | None = 1.0
 
     @classmethod
-    def of(cls, rows: SortedRows, sites: Quadratic, hyper: Array) -> FixedSites | None:
+    def of(cls, prior: NormalPrior, origin: Array, sites: Quadratic, hyper: Array) -> FixedSites | None:
         """None unless the hyperparameters change nothing but the entries of a plain prior."""
-        prior, theta = rows.prior, np.r_[rows.origin, hyper]
-        at, width = prior.at(theta, rows.origin), len(rows.partition.core)
-        core, levels = rows.partition.split(at.vector)
+        theta = np.r_[origin, hyper]
+        at, width = prior.at(theta, origin), len(prior.partition.core)
+        core, levels = prior.partition.split(at.vector)
         moving = any(
             part.shifted_by is not None
             or part.scaled_by is not None
@@ -53,7 +59,7 @@ class FixedSites:
         values, constant = prior.entries(theta)
         steady = at.precision.core - (values @ prior.scatter)[: width**2].reshape(width, width)
         corner = 2 * (constant - at.constant)
-        return cls(rows, sites, np.block([[steady, -core[:, None]], [-core, corner]]))
+        return cls(prior, origin, sites, np.block([[steady, -core[:, None]], [-core, corner]]))
 
     @property
     def exact(self) -> bool:
@@ -63,21 +69,24 @@ class FixedSites:
     @property
     def cost(self) -> float:
         """The work of one evaluation, in units of one row of a simple likelihood."""
-        (depth, count), width = self.rows.partition.levels.shape, len(self.steady)
+        (depth, count), width = self.prior.partition.levels.shape, len(self.steady)
         return 50 + width**2 * (1 + width / 300) + count * depth**2 * (2 + depth / 2 + width**2 / 150)
 
     def log_evidence(self, hyper: Array) -> Array:
         """At each row of hyperparameters; minus infinity where rounding leaves no answer."""
         step = max(_BATCH_VALUES // (self.steady.size + self.sites.precision.blocks.size), 8)
-        found = np.concatenate([self._some(hyper[at : at + step]) for at in range(0, len(hyper), step)])
+        found = np.concatenate([self._factored(hyper[at : at + step])[1] for at in range(0, len(hyper), step)])
         return np.where(np.isfinite(found), found, -np.inf)
 
-    def _some(self, hyper: Array) -> Array:
-        prior, width = self.rows.prior, len(self.steady) - 1
-        log_sigma = np.zeros(len(hyper))
-        if self.exact:
-            known = self.rows.problem.family.known_sigma
-            log_sigma += hyper[:, 0].clip(-150, 150) if known is None else np.log(known)
+    def whitening(self, hyper: Array) -> tuple[Array, Array]:
+        """For each row of hyperparameters, the L and s that make `core @ L + s` standard Normal."""
+        lower = self._factored(hyper)[0]
+        return lower[:, :-1, :-1], lower[:, -1, :-1]
+
+    def _factored(self, hyper: Array) -> tuple[Array, Array]:
+        prior, width = self.prior, len(self.steady) - 1
+        log_sigma = hyper[:, 0].clip(-150, 150) if self.sigma is None else np.log(self.sigma)
+        log_sigma = np.broadcast_to(log_sigma, len(hyper))
         factor, blocks = np.exp(-2 * log_sigma), self.sites.precision.blocks
         values, total = prior.entries(np.hstack([np.zeros((len(hyper), prior.partition.size)), hyper]))
         flat = prior.scatter.T @ values.T
@@ -90,15 +99,16 @@ class FixedSites:
         corner = matrix[:, -1, -1].copy()
         # With a huge corner, the factor's last row holds the whitened linear term.
         matrix[:, -1, -1] = 1e280
+        np.einsum("mii->mi", matrix)[:] *= 1 + 1e-12
         lower = cholesky_each(matrix)
         total = total - np.log(np.einsum("mii->mi", lower)[:, :-1]).sum(axis=1)
         total -= (log_determinants.sum(axis=0) + corner - (lower[:, -1, :-1] ** 2).sum(axis=1)) / 2
-        return total - self.count * log_sigma
+        return lower, total - self.count * log_sigma
 
     @cached_property
     def _augmented(self) -> tuple[Array, Array]:
         """The sites' M on the core, and the products of each level's rows of the border."""
-        precision, (core, levels) = self.sites.precision, self.rows.partition.split(self.sites.vector)
+        precision, (core, levels) = self.sites.precision, self.prior.partition.split(self.sites.vector)
         data = np.block([[precision.core, -core[:, None]], [-core, self.squares]])
         pairs = zip(precision.border, levels, strict=True)
         border = np.reshape([np.c_[as_array(each), -own] for each, own in pairs], (*levels.shape, len(data)))

@@ -11,12 +11,12 @@ import numpy as np
 from scipy import sparse
 
 from bayesglm.arrays import Array
+from bayesglm.inference.problem import Problem
 from bayesglm.linalg.arrow import ArrowCovariance, ArrowPrecision, Partition
 from bayesglm.priors.joint import PriorPart
 
 # Each combination that spans the levels costs a dense row.
 _MOST_COUPLINGS = 8
-_STEP = 1e-5
 
 
 class PriorAt(NamedTuple):
@@ -143,13 +143,9 @@ class NormalPrior:
             moments, values = z[first] * z[second] + spread, np.ones(1)
             learnt = (1 - spread[first == second]).clip(min=0) ** 2
             if joint is not None:
-                at, count = theta[joint.positions], len(joint.positions)
-                steps = _STEP * np.vstack([np.zeros(count), np.eye(count), -np.eye(count)])
-                tables, log_determinants = joint.precision(at + steps)
-                expected = log_determinants - tables @ np.bincount(kind, moments, tables.shape[1])
-                gradient[joint.positions] += np.subtract(*expected[1:].reshape(2, -1)) / (4 * _STEP)
-                information[joint.positions] += learnt.sum() / (count + 1)
-                values = tables[0, kind]
+                gradient[joint.positions] += part.correlation_slopes(theta, np.bincount(kind, moments))
+                information[joint.positions] += learnt.sum() / (len(joint.positions) + 1)
+                values = joint.precision(theta[joint.positions])[0][kind]
             by_log_scale = np.bincount(first, values * moments) - 1
             part.pull(theta, shrink * np.bincount(first, values * z[second]), by_log_scale, gradient)
             part.pull(theta, shrink**2 * np.sqrt(learnt), 2 * learnt, information)
@@ -221,6 +217,21 @@ class NormalPrior:
             self._ends[1] + np.minimum(level, other),
         ]
         return np.select(places, cells, -1)
+
+
+def origin_of(problem: Problem, size: int) -> Array:
+    """Where the first parameters are measured from: the start, or a dependent prior's location."""
+    origin = problem.start[:size].copy()
+    for part in problem.prior.parts:
+        if part.depends and part.mixing is None and part.columns[0] < size:
+            origin[part.columns] = part.at(problem.start)[0]
+    return origin
+
+
+def inner_parts(problem: Problem) -> tuple[PriorPart, ...]:
+    """The proper priors of the first predictor's coefficients."""
+    size = problem.layout.places[0].stop
+    return tuple(p for p in problem.prior.parts if p.columns.min() < size and p.density.proper)
 
 
 def _rows(part: PriorPart, size: int) -> sparse.csr_array:

@@ -23,7 +23,7 @@ from bayesglm.inference.ep.rows import Batch, Quadratic, SortedRows
 from bayesglm.inference.ep.tilted import Piece, Spread, Tilted, pieces, steepness
 from bayesglm.inference.newton import BAD_START
 from bayesglm.inference.tolerances import SETTLED_SITES
-from bayesglm.linalg.arrow import ArrowCovariance
+from bayesglm.linalg.arrow import ArrowCovariance, Partition
 
 _MOST_SWEEPS = 60
 _MOST_NEWTON_STEPS = 100
@@ -33,8 +33,8 @@ _KINK_ROUGHNESS = 2.0
 
 
 @dataclass(frozen=True, eq=False)
-class Gaussian:
-    """A prior times some sites, with its mean measured from the rows' origin."""
+class Product:
+    """The Gaussian product of a prior and some sites, with its mean measured from the rows' origin."""
 
     prior: PriorAt
     sites: Quadratic
@@ -43,11 +43,11 @@ class Gaussian:
     log_mass: float
 
     @classmethod
-    def of(cls, rows: SortedRows, prior: PriorAt, sites: Quadratic, factor: float = 1) -> Gaussian:
+    def of(cls, partition: Partition, prior: PriorAt, sites: Quadratic, factor: float = 1) -> Product:
         """With the sites raised to the power `factor`."""
         precision, vector = prior.precision.plus(sites.precision, factor), factor * sites.vector
         vector = vector + prior.vector
-        mean, covariance, log_determinant = precision.solved(rows.partition, vector, prior.coupling)
+        mean, covariance, log_determinant = precision.solved(partition, vector, prior.coupling)
         log_mass = prior.constant + (vector @ mean - log_determinant) / 2
         return cls(prior, sites, mean, covariance, float(log_mass))
 
@@ -103,7 +103,7 @@ class FixedPoint:
         The posterior mean of the coefficients, then the parameters that were held.
     sites : list of ndarray
         w and b for each batch.
-    gaussian : Gaussian
+    gaussian : Product
     log_evidence : float
         Less the constants of the likelihood.
     scores : list of ndarray
@@ -114,7 +114,7 @@ class FixedPoint:
 
     theta: Array
     sites: list[Array]
-    gaussian: Gaussian
+    gaussian: Product
     log_evidence: float
     scores: list[Array]
     residual: float
@@ -149,7 +149,7 @@ def propagate(
         while True:
             sites = [old + damping * (new - old) for old, new in zip(*before, strict=True)]
             with suppress(np.linalg.LinAlgError):
-                gaussian = Gaussian.of(rows, prior, rows.quadratic(sites))
+                gaussian = Product.of(rows.partition, prior, rows.quadratic(sites))
                 break
             if (damping := damping / 2) < _LEAST_DAMPING:
                 raise FitError("No Gaussian matches the posterior. Use method='mcmc'.")
@@ -197,7 +197,7 @@ def _update(
     return Update(np.array([w, score + w * at]), log_mass, moments[4:], slopes, change.sum())
 
 
-def _residual(rows: SortedRows, gaussian: Gaussian, updates: Sequence[Update]) -> float:
+def _residual(rows: SortedRows, gaussian: Product, updates: Sequence[Update]) -> float:
     """The squared move of the mean that the updates ask for, plus that of the precision."""
     pairs = list(zip(rows.batches, updates, strict=True))
     core = sum(batch.rows.core.pull(each.slopes) for batch, each in pairs)
@@ -209,11 +209,11 @@ def _residual(rows: SortedRows, gaussian: Gaussian, updates: Sequence[Update]) -
 
 def _first_sites(
     rows: SortedRows, theta: Array, prior: PriorAt, start: FixedPoint | None
-) -> tuple[list[Array], Gaussian]:
+) -> tuple[list[Array], Product]:
     """The sites of `start` if they give a Gaussian, or else Taylor terms near the mode."""
     if start is not None:
         with suppress(np.linalg.LinAlgError):
-            return start.sites, Gaussian.of(rows, prior, start.gaussian.sites)
+            return start.sites, Product.of(rows.partition, prior, start.gaussian.sites)
 
     def expand(x: Array, batch: Batch) -> tuple[float, Array]:
         eta = batch.rows.dot(*rows.partition.split(x))
@@ -231,7 +231,7 @@ def _first_sites(
     if not np.isfinite(height):
         raise FitError(BAD_START)
     for _ in range(_MOST_NEWTON_STEPS):
-        gaussian, used = Gaussian.of(rows, prior, rows.quadratic(sites)), sites
+        gaussian, used = Product.of(rows.partition, prior, rows.quadratic(sites)), sites
         for length in 0.5 ** np.arange(40):
             higher, sites = expansion(moved := x + length * (gaussian.mean - x))
             if higher >= height - 1e-12 * abs(height):

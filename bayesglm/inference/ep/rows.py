@@ -13,12 +13,13 @@ from scipy import sparse
 
 from bayesglm.arrays import Array, Jet, Selection
 from bayesglm.data.design.base import Columns
-from bayesglm.data.design.matrix import Dense, Matrix
+from bayesglm.linalg.matrix import Dense, Matrix
 from bayesglm.data.design.rows import Block, Outcome
 from bayesglm.data.design.threads import in_order
-from bayesglm.inference.ep.prior import NormalPrior
+from bayesglm.inference.ep.prior import NormalPrior, inner_parts, origin_of
 from bayesglm.inference.problem import Problem
-from bayesglm.inference.tolerances import FEWEST_ELIMINATED_LEVELS
+from bayesglm.inference.tolerances import FEWEST_ELIMINATED_LEVELS, MOST_IN_CORE
+from bayesglm.errors import InputError
 from bayesglm.linalg.arrow import (
     MOST_DENSE_VALUES,
     ArrowPrecision,
@@ -107,21 +108,24 @@ class SortedRows:
     batches: tuple[Batch, ...]
 
     @classmethod
-    def of(cls, problem: Problem, parts: Sequence[PriorPart]) -> SortedRows:
+    def of(cls, problem: Problem) -> SortedRows:
         """Gather the rows that count, and eliminate the widest term that allows it."""
         block, size = problem.rows.take(slice(None)), problem.layout.places[0].stop
-        origin, positions = problem.start[:size].copy(), np.arange(block.n_rows)
-        for part in parts:
-            if part.depends and part.mixing is None:
-                origin[part.columns] = part.at(problem.start)[0]
+        origin, positions = origin_of(problem, size), np.arange(block.n_rows)
         if (frequency := block.observed.frequency) is not None and not frequency.all():
             block = block.take(positions := np.flatnonzero(frequency))
         matrix, offset = block.matrices[0], block.observed.offset
         for levels in _candidates(problem.rows.designs[0].columns, matrix):
-            prior = NormalPrior(tuple(parts), Partition.of(size, levels))
+            prior = NormalPrior(inner_parts(problem), Partition.of(size, levels))
             if prior.fits and (rows := prior.partition.split_rows(matrix)) is not None:
                 break
         assert rows is not None
+        if (width := len(prior.partition.core)) > MOST_IN_CORE:
+            raise InputError(
+                f"Beside the levels of its widest term, this model has {width:,} coefficients; the "
+                f"limit is {MOST_IN_CORE:,}. Merge the levels of a second factor or group term, or "
+                "leave it out."
+            )
         start = matrix.dot(origin) + (0.0 if offset is None else offset)
         others = Block(block.matrices[1:], replace(block.observed, offset=start))
         batches = _batches(positions, rows, others, prior.partition.levels.shape[1])

@@ -16,7 +16,7 @@ from scipy.special import softmax
 
 from bayesglm.arrays import Array, Selection
 from bayesglm.inference.ep.rows import Density
-from bayesglm.posterior.rules import normal_rule
+from bayesglm.linalg.quadrature import normal_rule
 
 # Nodes, and the largest roughness for which they are accurate to about 1e-4 on logistic and
 # Poisson rows. Up to 9 they are Gauss-Hermite; past that an even grid follows a step better.

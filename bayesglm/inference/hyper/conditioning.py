@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from bayesglm.arrays import Array, Jet
 from bayesglm.data.design.predictors import Layout
 from bayesglm.inference.problem import Problem, RowDensity
-from bayesglm.priors.joint import LOG_FACTOR_LIMIT, JointPrior, PriorPart, Scaling
+from bayesglm.priors.joint import LOG_FACTOR_LIMIT, JointPrior, PriorPart
 
 
 def given(problem: Problem, positions: Array, theta: Array) -> Problem:
@@ -65,6 +66,10 @@ def _part_given(part: PriorPart, moved: Array, theta: Array) -> PriorPart:
         else:
             factors = scaling.log_factors(theta[scaling.positions])
             scale = scale * np.exp(factors.clip(-LOG_FACTOR_LIMIT, LOG_FACTOR_LIMIT))
+    if (joint := part.correlation) is not None:
+        free = moved[joint.positions] >= 0
+        values, positions = theta[joint.positions], moved[joint.positions[free]]
+        changes["correlation"] = _PartlyHeld(joint, values, free, positions)
     if part.local is not None:
         changes["local"] = moved[part.local] if (moved[part.local] >= 0).all() else None
     return replace(part, loc=loc, scale=scale, **changes)  # type: ignore[arg-type]
@@ -72,18 +77,27 @@ def _part_given(part: PriorPart, moved: Array, theta: Array) -> PriorPart:
 
 @dataclass(frozen=True, eq=False)
 class _PartlyHeld:
-    scaling: Scaling
+    """A `Scaling` or a `Correlation`, with some of its hyperparameters at given values."""
+
+    whole: Any
     values: Array
     free: Array
     positions: Array
 
     def log_factors(self, values: Array) -> Array:
-        return self.scaling.log_factors(self._whole(values))
+        return self.whole.log_factors(self._filled(values))
 
     def pull(self, values: Array, slopes: Array) -> Array:
-        return self.scaling.pull(self._whole(values), slopes)[..., self.free]
+        return self.whole.pull(self._filled(values), slopes)[..., self.free]
 
-    def _whole(self, values: Array) -> Array:
+    @property
+    def pattern(self) -> tuple[Array, Array, Array]:
+        return self.whole.pattern
+
+    def precision(self, values: Array) -> tuple[Array, Array]:
+        return self.whole.precision(self._filled(values))
+
+    def _filled(self, values: Array) -> Array:
         whole = np.broadcast_to(self.values, (*values.shape[:-1], len(self.values))).copy()
         whole[..., self.free] = values
         return whole

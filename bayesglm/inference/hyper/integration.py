@@ -18,6 +18,7 @@ from scipy.special import logsumexp, ndtr
 from bayesglm.arrays import Array
 from bayesglm.inference import importance, tolerances
 from bayesglm.inference.accuracy import normalised
+from bayesglm.inference.conjugate import is_linear
 from bayesglm.inference.fit import Check, Evidence, Fit
 from bayesglm.inference.goal import Goal, Reported, logged_parameters
 from bayesglm.inference.hyper.conditioning import prior_given, units
@@ -32,11 +33,15 @@ from bayesglm.inference.sampled import Budget
 from bayesglm.posterior.base import Posterior
 from bayesglm.posterior.draws import Draws
 from bayesglm.posterior.mixture import Mixture
-from bayesglm.posterior.rules import normal_rule
+from bayesglm.linalg.quadrature import normal_rule
 from bayesglm.priors.tails import heavy_scales
 from bayesglm.progress import out_of_time, report
 
-_WORK = 1e9
+_VERDICTS = {
+    "conjugate": "Exact given the hyperparameters, which are integrated numerically.",
+    "ep": "Expectation propagation has settled, and what its corrections leave out is small.",
+}
+_CLOSE = "Close to Gaussian given the hyperparameters, which are integrated numerically."
 
 
 class Fitted(NamedTuple):
@@ -70,6 +75,9 @@ class Conditional(Protocol):
     def slope(self, hyper: Array) -> Slope:
         """The log evidence, less the likelihood's constants, and its gradient."""
 
+    def mean(self, hyper: Array) -> Array:
+        """A rough posterior mean."""
+
     def fit(self, hyper: Array) -> Fitted:
         """The posterior."""
 
@@ -89,21 +97,22 @@ class Integral:
     def peak(self) -> tuple[Array, Curvature]:
         """The hyperparameters' mode, and their curvature about it."""
         start = self.problem.start[self._outer]
-        if self.problem.family.linear_gaussian and (known := self._stand_in(start)).surrogate:
+        known = self.stand_in(start) if is_linear(self.problem) else None
+        if known is not None and known.surrogate is not None and known.surrogate.exact:
             # A cheap evidence allows a wide search, in case it has several modes.
             start = scan(lambda points: known.evaluate(points, 0)[0], start, self._units)
-        peak, rough = self._explorer.climb(start)
-        return peak, self._explorer.measure(peak, rough)
+        peak, rough = self.explorer.climb(start)
+        return peak, self.explorer.measure(peak, rough)
 
-    def fit(self, method: str, verdict: str) -> Fit:
-        """The mixture over the nodes, with `verdict` if it passes its check."""
+    def fit(self, method: str) -> Fit:
+        """The mixture over the nodes, under the name `method`."""
         size, prior = self.conditional.size, self.problem.prior
         if size == prior.size:
             only = self.conditional.fit(np.empty(0))
             evidence = Evidence(only.log_evidence + only.correction, only.se)
-            return self._finished(method, verdict, only.posterior, only.errors, only.figures, evidence)
+            return self._finished(method, only.posterior, only.errors, only.figures, evidence)
 
-        stand_in, pilot, error = self._explorer.explore(self._stand_in(self.peak[0]), self.peak[1], self.rng)
+        stand_in, pilot, error = self.explorer.explore(self.stand_in(self.peak[0]), self.peak[1], self.rng)
         outer = self._sample(stand_in, pilot)
         sample, total = outer.posterior, outer.evidence
         assert isinstance(sample, Draws)
@@ -123,9 +132,8 @@ class Integral:
         hyper = Draws(sample.values, normalised(np.log(sample.weights) + tilt))
         weights = normalised(np.log(nodes.weights) + gaps + corrections)
         spreads = [np.sqrt(np.cov(each, aweights=nodes.weights, bias=True)) for each in (gaps, corrections)]
-        figures = {name: weights @ [each.figures[name] for each in fits] for name in fits[0].figures}
+        figures = dict(fits[weights.argmax()].figures)
         figures |= {"emulator_error": max(error / 2, spreads[0], misfit), "evidence_tilt": spreads[1]}
-        figures |= {"nodes": len(fits), "seen": len(self._explorer._seen)}
         doubt = max(
             figures["emulator_error"] / tolerances.EMULATOR_ERROR,
             figures["evidence_tilt"] / tolerances.EVIDENCE_TILT,
@@ -137,7 +145,7 @@ class Integral:
         errors[:size] = np.maximum(errors[:size], min(doubt, 1e3) * posterior.reliance())
         value = total.value + logsumexp(gaps + corrections, b=nodes.weights)
         evidence = Evidence(float(value), float(np.hypot(total.se, weights @ se)))
-        return self._finished(method, verdict, posterior, errors, figures, evidence)
+        return self._finished(method, posterior, errors, figures, evidence)
 
     def _sample(self, stand_in: StandIn, pilot: Weighted) -> Fit:
         size, count = self.conditional.size, pilot.proposal.size
@@ -145,7 +153,7 @@ class Integral:
         # Where draws are cheap, they are held to tighter targets than usual.
         slack = 0.6 if stand_in.cost < tolerances.CHEAP_EVIDENCE and count <= 4 else 1.0
         reported = Reported(np.eye(count), logged_parameters(self.problem)[size:], slack, momentless)
-        return importance.fit(Goal(stand_in, reported, lambda: 0.0), pilot, Budget(_WORK), self.rng)[0]
+        return importance.fit(Goal(stand_in, reported, lambda: 0.0), pilot, Budget(tolerances.HYPER_WORK), self.rng)[0]
 
     def _mixture(self, nodes: Draws, fits: list[Fitted], hyper: Draws) -> Mixture:
         family, sigma = self.problem.family, None
@@ -159,23 +167,29 @@ class Integral:
     def _finished(
         self,
         method: str,
-        verdict: str,
         posterior: Posterior,
         errors: Array,
         figures: Mapping[str, float],
         evidence: Evidence,
     ) -> Fit:
-        doubtful = tuple(np.flatnonzero(~(errors <= 1)).tolist())
-        if doubtful:
-            verdict = "The results may be off: the posterior is too far from Gaussian."
-        check = Check(not doubtful, verdict, {key: float(v) for key, v in figures.items()}, doubtful)
+        figures = {name: float(value) for name, value in figures.items()}
+        check = Check(True, _VERDICTS.get(method, _CLOSE), figures)
+        if (at_fault := ~(errors <= 1)).any():
+            fault = "the posterior is too far from Gaussian"
+            if at_fault[self.conditional.size :].all():
+                fault = "the hyperparameters could not be integrated accurately"
+            advice = "Give them tighter priors, or merge the levels that have few rows."
+            if method not in _VERDICTS:
+                advice = "Use method='auto'."
+            check = Check.failed(fault, advice, figures, at_fault)
         if not self.problem.prior.has_evidence:
             return Fit(method, posterior, check, None)
         value, allowed = evidence.value + Likelihood(self.problem).left_out(), tolerances.evidence(len(errors))
         doubt = f"The log marginal likelihood is uncertain by about {evidence.se:.2g}."
         return Fit(method, posterior, check, Evidence(value, evidence.se, doubt * (not evidence.se <= allowed / 2)))
 
-    def _stand_in(self, hyper: Array) -> StandIn:
+    def stand_in(self, hyper: Array) -> StandIn:
+        """The hyperparameters' log density near some values, before anything is emulated."""
         scales = logged_parameters(self.problem)[self._outer]
         scales[: self.problem.layout.size - self.conditional.size] = False
         lower = self.peak[1].lower if "peak" in vars(self) else np.eye(len(hyper))
@@ -195,7 +209,8 @@ class Integral:
         return LogJoint(prior_terms(prior_given(self.problem.prior, inner, self.problem.start)))
 
     @cached_property
-    def _explorer(self) -> Explorer:
+    def explorer(self) -> Explorer:
+        """What evaluates the hyperparameters' log density."""
         return Explorer(self.conditional.slope, self._prior, self._units)
 
 

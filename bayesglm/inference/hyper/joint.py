@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import block_diag
 
 from bayesglm.arrays import Array
-from bayesglm.inference import rungs
+from bayesglm.inference import importance
+from bayesglm.inference.ep.fixed_sites import FixedSites
 from bayesglm.inference.fit import Fit
 from bayesglm.inference.goal import Goal, Reported
-from bayesglm.inference.hyper.jumps import SurrogateJumps
-from bayesglm.inference.hyper.outline import Outline
+from bayesglm.inference.hyper.conditioning import units
+from bayesglm.inference.hyper.dense import NearGaussian
+from bayesglm.inference.hyper.integration import Integral
 from bayesglm.inference.hyper.standardised import Cavity, Standardised
 from bayesglm.inference.log_joint import Likelihood, LogJoint, prior_terms
 from bayesglm.inference.newton import Curvature
@@ -21,29 +23,33 @@ from bayesglm.posterior.draws import Draws
 from bayesglm.priors.kernel import Spectrum
 
 
-def fit(outline: Outline, method: str, draws: int | None, rng: np.random.Generator) -> Fit:
-    """Run importance sampling or Hamiltonian Monte Carlo on the standardised log joint."""
-    problem, center = outline.problem, outline.theta.copy()
-    assert outline.rows is not None
-    inner = outline.surrogate.conditional(outline.peak.theta)[1]
-    covariance = inner.covariance
+def standardised(integral: Integral, dense: NearGaussian) -> tuple[Goal, Proposal]:
+    """The log joint in standardised coordinates, and a rough picture of it."""
+    problem, (peak, outer) = integral.problem, integral.peak
+    inner = dense.at(peak)
+    center, variances = np.r_[inner.mean, peak], np.diag(inner.curvature.covariance)
     dependent = tuple(part for part in problem.prior.parts if part.depends)
     cavities = tuple(
-        Cavity.of(part, center, np.diag(covariance)) for part in dependent if part.mixing is None
+        Cavity.of(part, center, variances) for part in dependent if part.mixing is None
     )
-    stretch = np.ones(len(covariance))
+    stretch = np.ones(len(variances))
     for cavity in cavities:
         mean, sd, _, _ = cavity.given(center)
         columns = cavity.part.columns
         center[columns], stretch[columns] = (center[columns] - mean) / sd, sd
-    curvature = Curvature.of(
-        block_diag(inner.matrix * stretch * stretch[:, None], outline.precision)
-    )
+    # A plateau must have a finite width.
+    outer = Curvature.of(outer.matrix + np.diag(0.1 / units(problem)[dense.size :] ** 2))
+    curvature = block_diag(inner.curvature.matrix * stretch * stretch[:, None], outer.matrix)
 
     prior, likelihood = prior_terms(problem.prior), Likelihood(problem)
-    target = Standardised(LogJoint(outline.rows.terms + prior), dependent, cavities)
-    variance = outline.rows.error_variance
+    target = Standardised(LogJoint(dense.rows.terms + prior), dependent, cavities)
+    variance, jumps = dense.rows.error_variance, None
     waves = [part.columns for part in dependent if isinstance(part.scaling, Spectrum)]
+    # Waves overlap on the data, so no scaling of each one frees them from the length scale.
+    if waves and (sites := dense.fixed_sites(peak)) is not None:
+        density = replace(integral.stand_in(peak), surrogate=sites)
+        pilot = importance.adapt(density, Proposal.around([(peak, outer)]), integral.rng)
+        jumps = _WholeStates(pilot.proposal, sites, target)
     goal = Goal(
         target,
         replace(_as_curves(Reported.of(problem), waves), parameters=target.parameters),
@@ -51,13 +57,46 @@ def fit(outline: Outline, method: str, draws: int | None, rng: np.random.Generat
         replace(target, steady=LogJoint((likelihood, *prior))) if variance else None,
         variance,
         funnelled=True,
-        # Waves overlap on the data, so no scaling of each one frees them from the length scale.
-        jumps=SurrogateJumps.of(outline, target, rng) if waves else None,
+        jumps=jumps,
     )
-    found = rungs.sample(goal, Proposal.around([(center, curvature)]), method, draws, rng)
+    return goal, Proposal.around([(center, Curvature.of(curvature))])
+
+
+def natural(goal: Goal, found: Fit) -> Fit:
+    """A fit in standardised coordinates, as one of the parameters."""
     assert isinstance(found.posterior, Draws)
-    theta = target.parameters(found.posterior.values)
+    assert goal.reported.parameters is not None
+    theta = goal.reported.parameters(found.posterior.values)
     return replace(found, posterior=Draws(theta, found.posterior.weights))
+
+
+@dataclass(frozen=True, eq=False)
+class _WholeStates:
+    """Hyperparameters from `outer`, then the rest from the sites' Gaussian given them.
+
+    Points and densities are in the coordinates of `target`.
+    """
+
+    outer: Proposal
+    sites: FixedSites
+    target: Standardised
+
+    def draw(self, count: int, rng: np.random.Generator, even: bool = True) -> Array:
+        hyper = self.outer.draw(count, rng, even)
+        lower, shift = self.sites.whitening(hyper)
+        w = rng.standard_normal(shift.shape) - shift
+        # NumPy has no triangular solve for a stack of matrices.
+        for at in reversed(range(w.shape[1])):
+            w[:, at] /= lower[:, at, at]
+            w[:, :at] -= lower[:, at, :at] * w[:, at, None]
+        return self.target.coordinates(np.hstack([self.sites.origin + w, hyper]))
+
+    def log_density(self, theta: Array) -> Array:
+        inner, hyper = np.hsplit(self.target.parameters(theta), [len(self.sites.origin)])
+        lower, shift = self.sites.whitening(hyper)
+        z = ((inner - self.sites.origin)[:, None] @ lower)[:, 0] + shift
+        normal = np.log(np.einsum("mii->mi", lower)) - (z * z + np.log(2 * np.pi)) / 2
+        return self.outer.log_density(hyper) + normal.sum(axis=1) + self.target.log_jacobian(theta)
 
 
 def _as_curves(reported: Reported, waves: list[Array]) -> Reported:

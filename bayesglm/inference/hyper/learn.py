@@ -5,14 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 from bayesglm.arrays import Array
 from bayesglm.errors import FitError
 from bayesglm.inference import conjugate
 from bayesglm.inference.fit import Learned
-from bayesglm.inference.hyper.conditioning import given
-from bayesglm.inference.hyper.outline import Outline, is_linear, outline, units
+from bayesglm.inference.hyper.conditioning import given, units
+from bayesglm.inference.hyper.exploration import Explorer, Slope
+from bayesglm.inference.hyper.integration import Conditional, Integral
+from bayesglm.inference.terms import NormalTerm
+from bayesglm.inference.tolerances import NARROW_LOG_SD
 from bayesglm.inference.hyper.search import peak
 from bayesglm.inference.linear_data import reduce_rows
 from bayesglm.inference.log_joint import Likelihood, LogJoint, prior_terms
@@ -20,33 +23,35 @@ from bayesglm.inference.modes import main_mode
 from bayesglm.inference.newton import Curvature, climb
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.proposal import Proposal
-from bayesglm.inference.sparse import routes as sparse
 from bayesglm.inference.variational import closest_gaussian
 
+_POINTS = 128
 
-def learn(problem: Problem, rng: np.random.Generator) -> Learned:
-    """A parameter vector whose learned entries maximise the evidence.
 
-    The evidence is exact for a linear Gaussian model, and Laplace's otherwise.
+def learn(
+    problem: Problem, conditional: Conditional, wide: bool, rng: np.random.Generator
+) -> Learned:
+    """A parameter vector whose learned entries maximise the evidence (MacKay 1992).
+
+    The evidence is exact for a linear Gaussian model. Otherwise it is Laplace's or, if the model is
+    `wide` or has other hyperparameters to integrate, that of `conditional`.
     """
-    if len(problem.prior.local):
-        return sparse.learn(problem, rng)
-    learned = np.array(problem.prior.learned)
-    integrated = np.setdiff1d(np.arange(problem.layout.size, problem.prior.size), learned)
-    linear = is_linear(problem)
-    if linear or problem.prior.size > problem.layout.size:
-        found = outline(problem, rng, exact=linear)
-        theta = found.theta
+    learned, size = np.array(problem.prior.learned), conditional.size
+    if size < problem.prior.size and (learned >= size).any():
+        best, curvature = Integral(problem, conditional, rng).peak
+        theta = np.r_[conditional.mean(best), best]
     else:
         # With few rows the joint density, unlike the evidence, soars as the noise vanishes.
         mode = main_mode(Likelihood(problem), prior_terms(problem.prior), exact=False)
         theta = (mode.theta if mode.regular else problem.start).copy()
 
-    if len(integrated):
-        # An extra parameter that is not among the surrogate's arguments stays at its peak.
-        learned = np.intersect1d(learned, found.positions)
-        evidence = _integrated(found, learned, rng)
-    elif linear:
+    if wide or not np.isin(np.arange(problem.layout.size, problem.prior.size), learned).all():
+        # An extra parameter that is not among the conditional's arguments stays at its peak.
+        if len(outer := learned[learned >= size]):
+            integral = Integral(problem, conditional, rng)
+            theta[outer] = _integrated(integral, outer - size, best, curvature)
+        return Learned(theta)
+    if conjugate.is_linear(problem):
         evidence = _conjugate(problem, learned)
     else:
         evidence = (_laplace if problem.smooth else _variational)(problem, learned, theta)
@@ -56,10 +61,9 @@ def learn(problem: Problem, rng: np.random.Generator) -> Learned:
         trials[:, learned] = points
         return np.array([evidence(trial) for trial in trials])
 
-    if len(learned):
-        # Quadrature over a kink leaves ripples, which a search to finer than 0.01 sd would chase.
-        tolerance = 1e-9 if problem.smooth else 1e-4
-        theta[learned] = peak(heights, theta[learned], units(problem)[learned], tolerance).theta
+    # Quadrature over a kink leaves ripples, which a search to finer than 0.01 sd would chase.
+    tolerance = 1e-9 if problem.smooth else 1e-4
+    theta[learned] = peak(heights, theta[learned], units(problem)[learned], tolerance).theta
     return Learned(theta)
 
 
@@ -106,19 +110,28 @@ def _given(problem: Problem, learned: Array, theta: Array, start: Array) -> tupl
     return target, guess if np.isfinite(target.evaluate(guess, 0)[0]) else inner.start
 
 
-def _integrated(
-    found: Outline, learned: Array, rng: np.random.Generator
-) -> Callable[[Array], float]:
-    """The surrogate's evidence with the other hyperparameters integrated over fixed points."""
-    others = ~np.isin(found.positions, learned)
-    precision = found.precision[np.ix_(others, others)]
-    proposal = Proposal.around([(found.peak.theta[others], Curvature.of(precision))])
-    points = proposal.draw(512, rng)
-    log_proposal = proposal.log_density(points)
+def _integrated(integral: Integral, learned: Array, best: Array, curvature: Curvature) -> Array:
+    """The best values of some hyperparameters, with the others integrated over fixed points."""
+    others = np.delete(np.arange(len(best)), learned)
+    widths = units(integral.problem)[integral.conditional.size :]
+    points, log_proposal = best[None], np.zeros(1)
+    if (np.diag(curvature.covariance) > (NARROW_LOG_SD * widths) ** 2)[others].any():
+        precision = (curvature.matrix + np.diag(0.1 / widths**2))[np.ix_(others, others)]
+        proposal = Proposal.around([(best[others], Curvature.of(precision))])
+        points = np.tile(best, (_POINTS, 1))
+        points[:, others] = proposal.draw(_POINTS, integral.rng)
+        log_proposal = proposal.log_density(points[:, others])
 
-    def evidence(theta: Array) -> float:
-        hyper = np.tile(theta[found.positions], (len(points), 1))
-        hyper[:, others] = points
-        return logsumexp(found.surrogate.evaluate(hyper, 0)[0] - log_proposal)
+    def marginal(values: Array) -> Slope:
+        trials = points.copy()
+        trials[:, learned] = values
+        found = [(integral.explorer.at(at), less) for at, less in zip(trials, log_proposal, strict=True)]
+        logs, gradients, information = map(
+            np.array, zip(*((at[0] - less, *at[1:]) for at, less in found if at), strict=True)
+        )
+        weights = softmax(logs)
+        information = np.tensordot(weights, information, 1)[np.ix_(learned, learned)]
+        return Slope(logsumexp(logs), weights @ gradients[:, learned], information)
 
-    return evidence
+    flat = LogJoint((NormalTerm.of((), len(learned)),))
+    return Explorer(marginal, flat, widths[learned]).climb(best[learned], 1e-5)[0]

@@ -7,8 +7,9 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from bayesglm.arrays import Array
+from bayesglm.arrays import Array, Jet
 from bayesglm.inference.terms import Differentiable
 from bayesglm.priors.joint import PriorPart
 
@@ -97,6 +98,15 @@ def _add_part(part: PriorPart, theta: Array, gradient: Array | None) -> Array:
     own, shrink = theta[:, part.columns], np.exp(-log_scale)
     z = ((own if part.mixing is None else own @ part.mixing.T) - loc) * shrink
     jet = part.density.evaluate(z, int(gradient is not None))
+    if (joint := part.correlation) is not None:
+        (first, second, kind), count = joint.pattern, len(joint.pattern[0])
+        table, log_determinant = joint.precision(theta[:, joint.positions])
+        rows, kinds = (sparse.csr_array((np.ones(count), at, np.arange(count + 1))) for at in (first, kind))
+        slopes = -(table[:, kind] * z[:, second]) @ rows
+        jet = Jet(jet.value + (z * (z + slopes) + log_determinant[:, None] / z.shape[1]) / 2, [slopes])
+        if gradient is not None:
+            moments = (z[:, first] * z[:, second]) @ kinds
+            gradient[:, joint.positions] += part.correlation_slopes(theta, moments)
     if gradient is not None:
         slope = jet.gradient[0] * shrink
         gradient[:, part.columns] += slope if part.mixing is None else slope @ part.mixing

@@ -17,7 +17,7 @@ from bayesglm.inference.log_joint import Likelihood, part_term
 from bayesglm.inference.newton import BAD_START
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.terms import RowTerm, Term
-from bayesglm.posterior.columns import some_columns, squared
+from bayesglm.linalg.columns import some_columns, squared
 from bayesglm.progress import report
 
 _MOST_HELD_VALUES = 1.2e7

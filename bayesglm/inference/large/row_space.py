@@ -19,7 +19,7 @@ from bayesglm.data.design.products import Product, ProductDesign
 from bayesglm.data.design.rows import Rows
 from bayesglm.inference.fit import Fit
 from bayesglm.inference.problem import Problem
-from bayesglm.posterior.columns import some_columns
+from bayesglm.linalg.columns import some_columns
 from bayesglm.posterior.large import MOST_FOR_FULL_MATRIX
 from bayesglm.posterior.lifted import Lifted, RowSpace
 from bayesglm.priors.joint import PriorPart, SharedScale
@@ -40,7 +40,8 @@ class Narrowed:
 
     def lifted(self, fit: Fit) -> Fit:
         """A fit of the narrow problem, as a fit of the wide one."""
-        return replace(fit, posterior=Lifted(fit.posterior, self.space, self.log_scale_at))
+        posterior = Lifted(fit.posterior, self.space, self.log_scale_at)
+        return replace(fit, posterior=posterior, check=replace(fit.check, doubtful=()))
 
 
 def narrowed(problem: Problem) -> Narrowed | None:

@@ -13,8 +13,7 @@ from bayesglm.errors import FitError
 from bayesglm.inference import conjugate
 from bayesglm.inference.fit import Learned
 from bayesglm.inference.hyper.conditioning import given
-from bayesglm.inference.hyper.learn import learn
-from bayesglm.inference.hyper.outline import is_linear
+from bayesglm.inference.conjugate import is_linear
 from bayesglm.inference.linear_data import reduce_rows
 from bayesglm.inference.log_joint import Likelihood, LogJoint, part_term, prior_terms
 from bayesglm.inference.newton import climb
@@ -28,15 +27,15 @@ _BELOW, _ABOVE = 14.0, 4.0
 _UNREACHABLE = 1e100
 
 
-def learn_scale(problem: Problem, rng: np.random.Generator) -> Learned:
-    """What `learn` finds, by Brent's method where a single scale is all there is to learn."""
+def learn_scale(problem: Problem) -> Learned | None:
+    """The best scale by Brent's method, where a single one is all there is to learn."""
     from scipy.optimize import minimize_scalar
 
     at, prior = problem.layout.size, problem.prior
     one_scale = prior.learned == (at,) and prior.size == at + 1
     shifts = any(part.shifted_by is not None for part in prior.parts)
     if not one_scale or shifts or not problem.smooth or at < _FEWEST_PARAMETERS:
-        return learn(problem, rng)
+        return None
     evidence = _exact(problem) if is_linear(problem) else _laplace(problem)
 
     def loss(log_scale: float) -> float:
@@ -48,7 +47,7 @@ def learn_scale(problem: Problem, rng: np.random.Generator) -> Learned:
     low, high = problem.start[at] - _BELOW, problem.start[at] + _ABOVE
     found = minimize_scalar(loss, bounds=(low, high), options={"xatol": 1e-4})
     if found.x > high - 0.01 or found.fun == _UNREACHABLE:
-        return learn(problem, rng)
+        return None
     return Learned(np.r_[problem.start[:at], found.x])
 
 

@@ -12,11 +12,13 @@ from bayesglm.arrays import Array
 from bayesglm.errors import FitError, InputError
 from bayesglm.inference.fit import Check, Evidence, Fit
 from bayesglm.inference.hyper.conditioning import given
-from bayesglm.inference.hyper.outline import units
+from bayesglm.inference.hyper.conditioning import units
 from bayesglm.inference.hyper.search import peak
 from bayesglm.inference.large import forms
 from bayesglm.inference.large.bend import Bend, Rowwise, ascend
-from bayesglm.inference.log_joint import Likelihood, part_term
+from bayesglm.inference.log_joint import Likelihood, part_term, prior_terms
+from bayesglm.inference.modes import main_mode
+from bayesglm.posterior.gaussian import Gaussian
 from bayesglm.inference.problem import Problem
 from bayesglm.posterior.base import Posterior
 from bayesglm.posterior.factored import Factor, Factored
@@ -54,6 +56,22 @@ def fit(problem: Problem, form: str) -> Fit:
     if not (converged and settled):
         verdict = f"The search for the mode did not converge; try tighter priors. {verdict}"
     return unchecked(problem, posterior, log_mass + volume, verdict)
+
+
+def unchecked_laplace(problem: Problem) -> Fit:
+    """With a parameter for every row, checking Laplace's approximation costs many fits."""
+    mode = main_mode(Likelihood(problem), prior_terms(problem.prior))
+    if not mode.regular:
+        raise FitError(
+            "With more coefficients than rows, this posterior has no regular mode. Fix the "
+            "family's extra parameter, as in Gaussian(sigma=1.0), or use method='auto'."
+        )
+    verdict = (
+        "Unchecked: with more coefficients than rows, Laplace's approximation may be far off. "
+        "Use method='auto' to check and correct it."
+    )
+    posterior = Gaussian(mode.theta, mode.last.curvature.covariance)
+    return unchecked(problem, posterior, mode.log_mass, verdict)
 
 
 def ignoring(what: str, form: str) -> str:

@@ -11,20 +11,20 @@ from bayesglm.inference.accuracy import nested_rhat
 from bayesglm.inference.fit import Fit
 from bayesglm.inference.goal import Goal
 from bayesglm.inference.log_joint import Likelihood, LogJoint
-from bayesglm.inference.sampled import Budget, verdict
-from bayesglm.inference.sparse import judge
-from bayesglm.inference.sparse.conditional import completed
-from bayesglm.inference.sparse.evidence import bridged_evidence
-from bayesglm.inference.sparse.moves import State, Sweep, from_prior
-from bayesglm.inference.sparse.quadratic import Quadratic
+from bayesglm.inference.sampled import Budget, disagreement, verdict
+from bayesglm.inference.tolerances import MOST_RHAT
+from bayesglm.inference.shrinkage import judge
+from bayesglm.inference.shrinkage.conditional import completed
+from bayesglm.inference.shrinkage.evidence import bridged_evidence
+from bayesglm.inference.shrinkage.moves import State, Sweep, from_prior
+from bayesglm.inference.shrinkage.quadratic import Quadratic
 from bayesglm.posterior.draws import Draws
 from bayesglm.priors.tails import heavy_scales
-from bayesglm.progress import report
+from bayesglm.progress import out_of_time, report
 
-_FAMILIES = 16
+_SUPERCHAINS = 16
 _WINDOWS = (12, 16, 20, 12)
 _FIRST_DRAWS, _MOST_DRAWS = 2**13, 2**17
-_MOST_RHAT = 1.01
 # The work after which rarely included coefficients are judged more leniently, and the limit.
 _EASY_WORK, _WORK = 1e8, 2e9
 _LENIENT = (
@@ -50,6 +50,7 @@ def fit(model: Quadratic, draws: int | None, rng: np.random.Generator) -> Fit:
             report("Sampling", len(states) / length)
             states.append(sweep.move(theta, rng)[0])
             theta = states[-1].theta
+            length = max(len(states), 4) if out_of_time() else length
         run = np.stack([state.theta for state in states], axis=1)
         found = Draws(run.reshape(-1, size), np.full(chains * length, 1 / (chains * length)))
         values = quantities.values(found.values)
@@ -61,20 +62,20 @@ def fit(model: Quadratic, draws: int | None, rng: np.random.Generator) -> Fit:
             figures, share = _figures(model, found, blurred, chains)
             wanted = length * max(share**2 * 1.1, 1.25)
         hopeless = wanted > 8 * most and length * chains > 2 * _FIRST_DRAWS
-        if (share <= 1 and figures["rhat"] <= _MOST_RHAT) or length >= most or hopeless:
+        if (share <= 1 and figures["rhat"] <= MOST_RHAT) or length >= most or hopeless or out_of_time():
             break
         length = int(min(wanted, 3 * length, most))
 
     goal = _goal(model)
     own = Draws(found.values[:, : model.size], found.weights)
-    check = verdict(goal, own, figures, _fault(figures["rhat"], share), rng)
+    check = verdict(goal, own, figures, disagreement(figures), np.full(len(quantities.logged), share), rng)
     if check.passed:
         heavy = bool(heavy_scales(model.problem.prior, 4))
         check = replace(check, verdict=check.verdict + _LENIENT * lenient + _HEAVY * heavy)
     heights = np.stack([state.height + state.remainder for state in states], axis=1)
     seed = rng.integers(2**63)
     find = goal.evidence(lambda: bridged_evidence(model, run, heights, np.random.default_rng(seed)))
-    return Fit("mcmc", found, check, find)
+    return Fit("mcmc", found, check, find, work * len(found.weights))
 
 
 def _goal(model: Quadratic) -> Goal:
@@ -92,12 +93,12 @@ def _goal(model: Quadratic) -> Goal:
 
 
 def _starts(model: Quadratic, chains: int, rng: np.random.Generator) -> Array:
-    """A start for each family of chains, as far apart as the quadratic can be trusted."""
-    safe = np.tile(model.start, (_FAMILIES, 1))
+    """A start for each superchain, as far apart as the quadratic can be trusted."""
+    safe = np.tile(model.start, (_SUPERCHAINS, 1))
     apart, heights = completed(model, from_prior(model, safe, rng), rng)
     usable = np.abs(model.remainder(apart)[0] - model.remainder(safe)[0]) < 20 + model.size
     starts = np.where((usable & np.isfinite(heights))[:, None], apart, safe)
-    return starts.repeat(chains // _FAMILIES, axis=0)
+    return starts.repeat(chains // _SUPERCHAINS, axis=0)
 
 
 def _warm_up(sweep: Sweep, theta: Array, rng: np.random.Generator) -> tuple[Sweep, Array]:
@@ -110,6 +111,8 @@ def _warm_up(sweep: Sweep, theta: Array, rng: np.random.Generator) -> tuple[Swee
             state, rates = sweep.move(theta, rng)
             sweep, theta = sweep.tuned(rates), state.theta
             visited.append(theta)
+            if out_of_time():
+                return sweep, theta
         if stage < len(_WINDOWS) - 1:
             recent, model = np.vstack(visited[len(visited) // 3 :]), sweep.model
             if model.rows is not None:
@@ -125,7 +128,7 @@ def _figures(
     """The measurements, and the worst error as a share of what the targets allow."""
     share, error = judge.errors(model, draws.values, values, draws.weights, chains)
     moving = values[:, np.ptp(values, axis=0) != 0]
-    rhat = nested_rhat(moving.reshape(chains, len(values) // chains, -1), _FAMILIES).max(initial=1)
+    rhat = nested_rhat(moving.reshape(chains, len(values) // chains, -1), _SUPERCHAINS).max(initial=1)
     # A coefficient that never left zero has an sd that the draws say nothing about.
     if moving.shape != values.shape:
         share = 1e3
@@ -135,11 +138,3 @@ def _figures(
         "monte_carlo_error": error,
     }
     return figures, min(share / 2, 1e3)
-
-
-def _fault(rhat: float, share: float) -> str:
-    if rhat > _MOST_RHAT:
-        return f"the chains disagree (nested R-hat is {rhat:.4g})"
-    if share > 1:
-        return f"the Monte Carlo error is {share:.1f} times what the accuracy targets allow"
-    return ""

@@ -15,13 +15,13 @@ from bayesglm.arrays import Array
 from bayesglm.errors import FitError, InputError
 from bayesglm.inference.fit import Learned
 from bayesglm.inference.hyper.conditioning import prior_given
-from bayesglm.inference.hyper.outline import units
+from bayesglm.inference.hyper.conditioning import units
 from bayesglm.inference.hyper.search import peak
 from bayesglm.inference.log_joint import LogJoint, prior_terms
 from bayesglm.inference.newton import Curvature
 from bayesglm.inference.problem import Problem
-from bayesglm.inference.sparse.conditional import Conditional
-from bayesglm.inference.sparse.quadratic import Quadratic
+from bayesglm.inference.shrinkage.conditional import Conditional
+from bayesglm.inference.shrinkage.quadratic import Quadratic
 from bayesglm.inference.variational import closest_gaussian
 from bayesglm.priors.joint import LOG_FACTOR_LIMIT
 from bayesglm.progress import report

@@ -11,10 +11,10 @@ from bayesglm.arrays import Array
 from bayesglm.errors import FitError, InputError
 from bayesglm.inference.fold import Fold
 from bayesglm.inference.hyper.conditioning import given
-from bayesglm.inference.hyper.outline import is_linear
+from bayesglm.inference.conjugate import is_linear
 from bayesglm.inference.linear_data import LinearData, reduce_rows
 from bayesglm.inference.log_joint import Likelihood, LogJoint, prior_terms
-from bayesglm.inference.matrices import sum_of_squares
+from bayesglm.linalg.batched import sum_of_squares
 from bayesglm.inference.modes import main_mode
 from bayesglm.inference.newton import Curvature
 from bayesglm.inference.problem import Problem

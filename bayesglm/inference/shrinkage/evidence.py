@@ -10,8 +10,8 @@ from scipy.special import expit, log_expit
 from bayesglm.arrays import Array
 from bayesglm.inference.bridge import bridge_estimate
 from bayesglm.inference.fit import Evidence
-from bayesglm.inference.sparse.conditional import completed
-from bayesglm.inference.sparse.quadratic import Quadratic
+from bayesglm.inference.shrinkage.conditional import completed
+from bayesglm.inference.shrinkage.quadratic import Quadratic
 
 _LEVELS = np.linspace(-4.5, 4.5, 13)
 _FAR = 1e3

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesglm.arrays import Array
-from bayesglm.inference.sparse.conditional import Conditional
-from bayesglm.inference.sparse.quadratic import Quadratic
+from bayesglm.inference.shrinkage.conditional import Conditional
+from bayesglm.inference.shrinkage.quadratic import Quadratic
 
 _MOST_LEAPS = 12
 _CORRELATED = 0.8

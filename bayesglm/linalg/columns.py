@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayesglm.arrays import Array
-from bayesglm.data.design.matrix import Dense, Matrix, Mixed, Ones, Sparse
+from bayesglm.linalg.matrix import Dense, Matrix, Mixed, Ones, Sparse
 
 
 def squared(matrix: Matrix) -> Matrix:

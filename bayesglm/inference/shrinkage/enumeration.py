@@ -9,9 +9,9 @@ from bayesglm.arrays import Array
 from bayesglm.inference.accuracy import normalised
 from bayesglm.inference.fit import Check, Evidence, Fit
 from bayesglm.inference.sampled import Budget
-from bayesglm.inference.sparse import judge
-from bayesglm.inference.sparse.conditional import completed
-from bayesglm.inference.sparse.quadratic import Quadratic
+from bayesglm.inference.shrinkage import judge
+from bayesglm.inference.shrinkage.conditional import completed
+from bayesglm.inference.shrinkage.quadratic import Quadratic
 from bayesglm.posterior.selection import Selection
 from bayesglm.progress import report
 

@@ -9,11 +9,12 @@ import numpy as np
 from bayesglm.arrays import Array
 from bayesglm.inference.accuracy import monte_carlo_error
 from bayesglm.inference.goal import Reported
-from bayesglm.inference.sparse.quadratic import Quadratic
+from bayesglm.inference.shrinkage.quadratic import Quadratic
+from bayesglm.inference.tolerances import STANDARD_ERRORS
 from bayesglm.priors.tails import heavy_scales
 
 # What 3.3 standard errors of an inclusion probability must stay within, before the slack.
-_INCLUSION_TARGET, _MARGIN = 0.03, 3.3
+_INCLUSION_TARGET = 0.03
 
 
 def reported(model: Quadratic) -> Reported:
@@ -41,7 +42,7 @@ def errors(
     apart = (switches - weights @ switches) * weights[:, None]
     totals = apart.reshape(groups, len(theta) // groups, -1).sum(axis=1)
     worst = np.sqrt((totals**2).sum(axis=0)).max(initial=0)
-    return float(max(share, _MARGIN * worst / _INCLUSION_TARGET)), error
+    return float(max(share.max(), STANDARD_ERRORS * worst / _INCLUSION_TARGET)), error
 
 
 def blurred(model: Quadratic, theta: Array, values: Array) -> Array:

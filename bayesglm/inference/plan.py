@@ -1,0 +1,445 @@
+"""The entry to inference, and the one place that chooses which steps a model takes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from numbers import Integral, Real
+
+import numpy as np
+
+from bayesglm.arrays import Array
+from bayesglm.data.design.threads import single_threaded_blas
+from bayesglm.errors import FitError, InputError
+from bayesglm.inference import conjugate, corrected, gaussian_routes, importance, mcmc, tolerances
+from bayesglm.inference.ep.conditional import Exact, Propagated, propagates
+from bayesglm.inference.ep.rows import widest_term
+from bayesglm.inference.fit import Fit, Learned
+from bayesglm.inference.goal import Goal
+from bayesglm.inference.hyper import joint
+from bayesglm.inference.hyper.conditioning import given
+from bayesglm.inference.hyper.dense import NearGaussian
+from bayesglm.inference.hyper.integration import Integral as HyperIntegral
+from bayesglm.inference.hyper.learn import learn
+from bayesglm.inference.kinks import kinked_mode
+from bayesglm.inference.large import structured
+from bayesglm.inference.large.bend import Rowwise, ascend
+from bayesglm.inference.large.row_space import narrowed
+from bayesglm.inference.large.scale import learn_scale
+from bayesglm.inference.log_joint import Likelihood, LogJoint, prior_terms
+from bayesglm.inference.modes import main_mode
+from bayesglm.inference.newton import climb
+from bayesglm.inference.problem import Problem
+from bayesglm.inference.proposal import Proposal
+from bayesglm.inference.sampled import Budget
+from bayesglm.inference.shrinkage import enumeration, gibbs
+from bayesglm.inference.shrinkage.learn import learn_shrinkage
+from bayesglm.inference.shrinkage.mode import corner_mode
+from bayesglm.inference.shrinkage.quadratic import Quadratic
+from bayesglm.inference.survey import Survey, survey
+from bayesglm.posterior.large import MOST_FOR_FULL_MATRIX
+from bayesglm.posterior.pinned import Pinned
+from bayesglm.priors.joint import JointPrior
+from bayesglm.progress import out_of_time, showing, within
+
+METHODS = (
+    "auto",
+    "conjugate",
+    "laplace",
+    "corrected_laplace",
+    "variational",
+    "ep",
+    "importance",
+    "mcmc",
+    "mle",
+)
+HESSIANS = ("full", "diagonal", "block", "kronecker")
+_FEWEST_DRAWS, _MOST_DRAWS = 100, 10_000_000
+_GAUSSIAN = {
+    "laplace": gaussian_routes.laplace,
+    "corrected_laplace": gaussian_routes.corrected_laplace,
+    "variational": gaussian_routes.variational,
+}
+
+
+def fit(
+    problem: Problem,
+    method: str = "auto",
+    *,
+    seed: int = 0,
+    draws: int | None = None,
+    hessian: str = "full",
+    progress: bool | None = None,
+    max_seconds: float | None = None,
+) -> Fit:
+    """Fit a model by the named route, or for "auto" by the cheapest that is accurate."""
+    check_options(method, seed, draws, hessian, max_seconds)
+    with working(progress), within(max_seconds):
+        if hessian != "full":
+            return structured.fit(problem, hessian)
+        if method == "mle":
+            _require_room(problem)
+            return gaussian_routes.maximum_likelihood(without_prior(problem))
+        plan = Plan(problem, method, draws, np.random.default_rng(seed))
+        if not plan.by_levels and (narrow := narrowed(problem)) is not None:
+            return narrow.lifted(replace(plan, problem=narrow.problem, narrow=True).fit())
+        return plan.fit()
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """The steps that a model takes, cheapest first; `narrow` if it is a wide one's row space."""
+
+    problem: Problem
+    method: str
+    draws: int | None
+    rng: np.random.Generator
+    narrow: bool = False
+
+    def fit(self) -> Fit:
+        """The first fit that passes its check, with learned hyperparameters at their best."""
+        self._require_route()
+        if not self.problem.prior.learned:
+            return first_reliable(self._steps())
+        positions, (theta, doubt) = np.array(self.problem.prior.learned), self._learned()
+        found = first_reliable(replace(self, problem=given(self.problem, positions, theta))._steps())
+        free = np.delete(np.arange(len(theta)), positions)
+        check = replace(found.check, doubtful=tuple(free[list(found.check.doubtful)].tolist()))
+        if doubt:
+            check = replace(check, passed=False, verdict=doubt, doubtful=())
+        posterior = Pinned(found.posterior, positions, theta[positions])
+        return replace(found, posterior=posterior, check=check)
+
+    @cached_property
+    def by_levels(self) -> bool:
+        """Whether to start by eliminating a term's levels, and never form a dense Hessian."""
+        if self.method not in ("auto", "conjugate", "ep") or self.narrow:
+            return False
+        columns, size = self.problem.rows.designs[0].columns, self.problem.layout.size
+        thin = self.problem.rows.n_rows < tolerances.AMPLE_ROWS_PER_COEFFICIENT * size
+        least = tolerances.FEWEST_ELIMINATED_LEVELS
+        if self._linear and not self._hypers:
+            least = tolerances.FEWEST_ELIMINATED_IF_CONJUGATE
+        wide = widest_term(columns) >= least or (thin and columns.pooled("group").any())
+        return wide and propagates(self.problem)
+
+    def _steps(self) -> Iterator[Fit]:
+        problem, method = self.problem, self.method
+        if len(problem.prior.local):
+            yield from self._shrinking()
+            return
+        if self._linear and method in ("auto", "conjugate", "ep"):
+            exact = self._hypers or self.by_levels
+            yield self._integral(Exact.of(problem, self.by_levels)) if exact else conjugate.fit(problem)
+        elif method == "ep" or self.by_levels:
+            yield from self._propagated()
+        if method == "auto" and self.by_levels and problem.prior.size > tolerances.MOST_SAMPLED:
+            return
+        if method not in ("conjugate", "ep"):
+            _require_room(problem)
+            yield from self._nested() if self._hypers else self._plain()
+
+    def _plain(self) -> Iterator[Fit]:
+        problem, method = self.problem, self.method
+        if self.narrow and method == "laplace":
+            yield structured.unchecked_laplace(problem)
+            return
+        found = survey(problem, self.rng, textbook=method == "laplace")
+        # In a few dimensions, weighted draws are as quick as sweeps, and exact.
+        many = problem.prior.size > tolerances.MOST_FOR_IMPORTANCE_FIRST and not found.multimodal
+        between = self._propagated if many and self._may_propagate else tuple
+        yield from dense_steps(found, method, self.draws, self.rng, between)
+
+    def _nested(self) -> Iterator[Fit]:
+        problem, method = self.problem, self.method
+        dense = NearGaussian(problem, _GAUSSIAN.get(method), self.rng)
+        integral = HyperIntegral(problem, dense, self.rng)
+        if method in _GAUSSIAN:
+            yield integral.fit(method)
+            return
+        if method == "auto" and not (self._linear or self.by_levels):
+            if dense.promising(integral.peak[0]):
+                yield integral.fit("corrected_laplace")
+            if self._may_propagate:
+                yield from self._propagated()
+        goal, proposal = joint.standardised(integral, dense)
+        for found in sampling_steps(goal, proposal, method, self.draws, self.rng):
+            yield joint.natural(goal, found)
+
+    def _propagated(self) -> Iterator[Fit]:
+        try:
+            yield self._integral(Propagated.of(self.problem))
+        except (FitError, np.linalg.LinAlgError):
+            if self.method == "ep" or self.problem.prior.size > tolerances.MOST_SAMPLED:
+                raise
+
+    def _shrinking(self) -> Iterator[Fit]:
+        model, count = Quadratic.of(self.problem, self.rng), len(self.problem.prior.switches)
+        few = self._countable and count <= tolerances.MOST_ENUMERATED_BY_DEFAULT
+        if self.method == "conjugate" or (self.method == "auto" and few):
+            yield enumeration.fit(model, self.draws, self.rng)
+            if self.method == "conjugate" or self.draws:
+                return
+        yield gibbs.fit(model, self.draws, self.rng)
+
+    def _integral(self, conditional: Exact | Propagated) -> Fit:
+        method = "conjugate" if isinstance(conditional, Exact) else "ep"
+        return HyperIntegral(self.problem, conditional, self.rng).fit(method)
+
+    def _learned(self) -> Learned:
+        problem = self.problem
+        if len(problem.prior.local):
+            return learn_shrinkage(problem, self.rng, lambda each, draws: Plan(each, "auto", draws, self.rng).fit())
+        if self.narrow and (found := learn_scale(problem)) is not None:
+            return found
+        wide = self.by_levels and problem.layout.size > tolerances.FEWEST_ELIMINATED_IF_CONJUGATE
+        if self._linear:
+            return learn(problem, Exact.of(problem, self.by_levels), wide, self.rng)
+        conditional = Propagated.of(problem) if wide else NearGaussian(problem, None, self.rng)
+        return learn(problem, conditional, wide, self.rng)
+
+    @property
+    def _hypers(self) -> int:
+        return self.problem.prior.size - self.problem.layout.size
+
+    @property
+    def _linear(self) -> bool:
+        return conjugate.is_linear(self.problem)
+
+    @property
+    def _countable(self) -> bool:
+        prior = self.problem.prior
+        return self._linear and len(prior.switches) == self._hypers - len(prior.learned)
+
+    @property
+    def _may_propagate(self) -> bool:
+        """Whether expectation propagation is still to be tried. One Gaussian hides other modes."""
+        problem = self.problem
+        tried = self.by_levels or self.narrow or problem.family.heavy_tailed or not problem.smooth
+        return not tried and propagates(problem)
+
+    def _require_route(self) -> None:
+        """Refuse a route that cannot serve the model, before any work goes into it."""
+        prior, method = self.problem.prior, self.method
+        spiked = not np.isin(prior.local, prior.learned).all()
+        if not self.by_levels:
+            _require_room(self.problem)
+        if len(prior.local) and self.problem.layout.size > tolerances.MOST_SHRUNK:
+            raise InputError(
+                f"ARD, Horseshoe and SpikeSlab take models of up to {tolerances.MOST_SHRUNK:,} "
+                f"parameters, and this one has {self.problem.layout.size:,}. Use fewer columns, "
+                "or Normal(0, 'learn')."
+            )
+        if spiked and method not in ("auto", "conjugate", "mcmc"):
+            raise InputError(
+                f"method={method!r} builds on one bell-shaped peak, but under Horseshoe or "
+                "SpikeSlab each coefficient also has a spike at zero. Use method='auto'."
+            )
+        if method == "conjugate" and not self._linear:
+            raise InputError(
+                "method='conjugate' needs a Gaussian family with the identity link, one sigma for "
+                "all rows, and Normal or flat priors on the coefficients. Use method='auto'."
+            )
+        most = tolerances.MOST_ENUMERATED
+        if method == "conjugate" and spiked and not (self._countable and len(prior.switches) <= most):
+            raise InputError(
+                "method='conjugate' sums over every pattern of a SpikeSlab prior with a fixed "
+                f"scale on up to {most} coefficients; Horseshoe has no closed form. "
+                "Use method='auto'."
+            )
+        if method == "ep" and (self.narrow or not propagates(self.problem)):
+            raise InputError(f"method='ep' needs {_FOR_LEVELS} Use method='auto'.")
+
+
+_FOR_LEVELS = (
+    "one predictor for the mean, Normal priors on its groups and curves, and at most "
+    f"{tolerances.MOST_OUTER} other parameters, with no groups or curves among them."
+)
+
+
+def first_reliable(fits: Iterable[Fit]) -> Fit:
+    """The first that passes its check or, when they or the time run out, the least in doubt."""
+    failed = []
+    for found in fits:
+        if found.check.passed:
+            return found
+        failed.append(found)
+        if out_of_time():
+            break
+    best = min(reversed(failed), key=lambda each: len(each.check.doubtful) or np.inf)
+    if not out_of_time():
+        return best
+    verdict = f"{best.check.verdict} The fit stopped at max_seconds, so allow it more time first."
+    return replace(best, check=replace(best.check, verdict=verdict))
+
+
+def dense_steps(
+    found: Survey,
+    method: str,
+    draws: int | None,
+    rng: np.random.Generator,
+    between: Callable[[], Iterable[Fit]] = tuple,
+) -> Iterator[Fit]:
+    """The steps for any log density; those of `between` come before it is sampled."""
+    found.modes[0].require_resolution()
+    if method in ("laplace", "variational"):
+        yield _GAUSSIAN[method](found)
+        return
+    correction = corrected.correct(found, hasty=method != "corrected_laplace")
+    enough = method == "auto" and (out_of_time() or corrected.check(found, correction).passed)
+    if method == "corrected_laplace" or enough:
+        yield gaussian_routes.with_correction(found, correction, int(rng.integers(2**63)))
+        return
+    if method == "auto":
+        yield from between()
+    yield from sampling_steps(found, gaussian_routes.proposal(found, correction), method, draws, rng)
+
+
+def sampling_steps(
+    goal: Goal, proposal: Proposal, method: str, draws: int | None, rng: np.random.Generator
+) -> Iterator[Fit]:
+    """Importance sampling, then Hamiltonian Monte Carlo, from a rough picture of the posterior."""
+    pilot = importance.adapt(goal.target, proposal, rng)
+    hopeless = pilot.efficiency < tolerances.LEAST_EFFICIENCY
+    hopeless &= pilot.proposal.size > tolerances.MOST_FOR_MIXTURE
+    if method == "importance" or (method == "auto" and not hopeless):
+        budget = Budget(tolerances.IMPORTANCE_WORK if method == "auto" else tolerances.MCMC_WORK, draws)
+        found, pilot = importance.fit(goal, pilot, budget, rng, hasty=method == "auto")
+        # Where no route can pass, chains would be no better than nearly even weights.
+        as_good = budget.too_few and pilot.efficiency > 0.5
+        if found.check.passed or method == "importance" or as_good or out_of_time():
+            yield found
+            return
+    yield mcmc.fit(goal, pilot, Budget(tolerances.MCMC_WORK, draws), rng)
+
+
+def _require_room(problem: Problem) -> None:
+    """Refuse a full Hessian that is too large to hold."""
+    size = problem.layout.size
+    if size - problem.layout.designs.count(None) <= MOST_FOR_FULL_MATRIX:
+        return
+    other = "With a few thousand rows at most, Normal priors allow the exact n x n form."
+    if widest_term(problem.rows.designs[0].columns) >= tolerances.FEWEST_ELIMINATED_LEVELS:
+        other = f"To work level by level, method='auto' needs {_FOR_LEVELS}"
+    raise InputError(
+        f"A full Hessian of {size:,} parameters takes {size**2 * 8e-9:,.1f} GB, and a fit "
+        f"holds several; the limit is {MOST_FOR_FULL_MATRIX:,} coefficients. Use "
+        f"fit(hessian='diagonal'), 'block' (by term or class) or 'kronecker' (for softmax). {other}"
+    )
+
+
+def conditional_mode(problem: Problem, start: Array, fixed: Array) -> Array:
+    """The mode of the other parameters, with `theta[fixed]` held at the values in `start`."""
+    with working(progress=False):
+        for search in corner_mode, kinked_mode:
+            if (corner := search(problem, start, fixed)) is not None:
+                return corner
+        inner, guess = given(problem, fixed, start), np.delete(start, fixed)
+        found, regular = _mode_near(inner, guess)
+    if not regular:
+        raise FitError(
+            "The posterior has no regular mode: it rises to the edge of the link's domain, or "
+            "without end. Use the posterior means or medians."
+        )
+    theta = start.copy()
+    theta[np.delete(np.arange(len(start)), fixed)] = found
+    return theta
+
+
+def _mode_near(problem: Problem, guess: Array) -> tuple[Array, bool]:
+    """The mode, by whichever means suits the model's size, and whether it is regular."""
+    wide = len(guess) > tolerances.MOST_FOR_NEWTON
+    levels = widest_term(problem.rows.designs[0].columns) > len(guess) / 2
+    if not (wide and levels) and (narrow := narrowed(problem)) is not None:
+        short, regular = _mode_near(narrow.problem, narrow.space.shorten(guess))
+        return narrow.space.lengthen(short), regular
+    if not np.isfinite(Likelihood(problem).evaluate(guess, 0)[0]):
+        guess = problem.start
+    if wide:
+        theta, _, regular = ascend(Rowwise.of(problem), guess, 1e-4)
+        return theta, regular
+    target = LogJoint((Likelihood(problem), *prior_terms(problem.prior)))
+    mode = climb(target, guess, tolerance=1e-14)
+    return mode.theta, mode.regular
+
+
+def without_prior(problem: Problem) -> Problem:
+    """The problem that maximum likelihood solves."""
+    size = problem.layout.size
+    return replace(
+        problem, prior=JointPrior(size, (), has_evidence=False), start=problem.start[:size]
+    )
+
+
+def check_options(
+    method: str,
+    seed: int,
+    draws: int | None,
+    hessian: str = "full",
+    max_seconds: float | None = None,
+) -> None:
+    """Refuse an unknown method or form of Hessian, or an unusable number."""
+    if not isinstance(hessian, str) or hessian not in HESSIANS:
+        raise InputError(f"Unknown hessian {hessian!r}. Choose one of: {', '.join(HESSIANS)}.")
+    if not isinstance(method, str) or method not in METHODS:
+        raise InputError(f"Unknown method {method!r}. Choose one of: {', '.join(METHODS)}.")
+    if hessian != "full" and method not in ("auto", "laplace"):
+        raise InputError(
+            f"hessian={hessian!r} is a form of Laplace's approximation, so it cannot go with "
+            f"method={method!r}. Leave out one of the two."
+        )
+    if not isinstance(seed, Integral) or seed < 0:
+        raise InputError(f"seed must be a whole number of at least 0, not {seed!r}.")
+    if draws is not None and not (
+        isinstance(draws, Integral) and _FEWEST_DRAWS <= draws <= _MOST_DRAWS
+    ):
+        raise InputError(
+            f"draws must be a whole number from {_FEWEST_DRAWS} to {_MOST_DRAWS:,}, not {draws!r}."
+        )
+    if max_seconds is not None and not (isinstance(max_seconds, Real) and max_seconds > 0):
+        raise InputError(f"max_seconds must be a positive number or None, not {max_seconds!r}.")
+
+
+def check_for_density(method: str, curvature: bool) -> None:
+    """Refuse a method that needs a likelihood, or a true Hessian where a curvature stands in."""
+    refused = ("conjugate", "ep", "mle", *(("corrected_laplace", "variational") * curvature))
+    if method in refused:
+        what = "a given curvature" if method in refused[3:] else "a general log density"
+        raise InputError(f"method={method!r} does not apply to {what}. Use method='auto'.")
+
+
+def density_steps(
+    goal: Goal,
+    proposal: Proposal,
+    unchecked: Callable[[], Fit],
+    found: Survey | None,
+    costly: bool,
+    method: str,
+    draws: int | None,
+    rng: np.random.Generator,
+) -> Iterator[Fit]:
+    """The steps for a log density without rows, with no survey where a curvature stands in.
+
+    It is `costly` if the correction would take too many of its evaluations.
+    """
+    if method == "laplace" and (found is None or found.multimodal or costly):
+        yield unchecked()
+    elif found is None or (costly and method not in _GAUSSIAN):
+        yield from sampling_steps(goal, proposal, method, draws, rng)
+    else:
+        yield from dense_steps(found, method, draws, rng)
+
+
+@contextmanager
+def working(progress: bool | None) -> Iterator[None]:
+    """The conditions for a fit. Routes probe where densities overflow, and check what they find."""
+    with np.errstate(all="ignore"), single_threaded_blas(), showing(progress):
+        try:
+            yield
+        except np.linalg.LinAlgError as error:
+            raise FitError(
+                "The posterior is too lopsided to compute with, as when the terms fit the "
+                "response exactly. Use tighter priors, or fix the extra parameter."
+            ) from error
