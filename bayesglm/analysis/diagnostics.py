@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesglm.errors import AccuracyWarning, UndefinedError, warn
 from bayesglm.fitting.estimates import Estimates
-from bayesglm.fitting.fit import FittedModel
+from bayesglm.fitting.fit import FittedModel, doubtful
 from bayesglm.inference.fit import Evidence
 from bayesglm.text import WIDTH, bullets, wrap
 
@@ -31,6 +31,8 @@ class Diagnostics:
         The measurements behind the verdict.
     notes : tuple of str
         Cautions in plain words. A failed check's verdict comes first.
+    doubtful : tuple of str
+        The parameters that missed their check. The others hold.
     """
 
     method: str
@@ -38,6 +40,7 @@ class Diagnostics:
     verdict: str
     figures: Mapping[str, float]
     notes: tuple[str, ...]
+    doubtful: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         lines = [f"Method: {self.method} ({'reliable' if self.reliable else 'NOT RELIABLE'})"]
@@ -69,7 +72,12 @@ def _diagnose(results: FittedModel) -> Diagnostics:
             )
     unique = tuple(dict.fromkeys(notes))
     return Diagnostics(
-        estimates.fit.method, bool(check.passed), check.verdict, check.figures, unique
+        estimates.fit.method,
+        bool(check.passed),
+        check.verdict,
+        check.figures,
+        unique,
+        doubtful(results.model, check),
     )
 
 

@@ -16,7 +16,6 @@ from scipy import sparse
 
 from bayesglm.arrays import Array
 from bayesglm.data.design.base import ColumnStatistics
-from bayesglm.linalg.matrix import Dense, Matrix, Mixed
 from bayesglm.data.design.recombined import RecombinedDesign, unit_inverse
 from bayesglm.data.formula import Reader, Table
 from bayesglm.data.formula.centring import centred_columns
@@ -24,6 +23,7 @@ from bayesglm.data.formula.factors import Factor
 from bayesglm.data.formula.formula_reader import FormulaReader
 from bayesglm.data.partitioned.table import PartitionedTable
 from bayesglm.errors import DataWarning, warn
+from bayesglm.linalg.matrix import Dense, Matrix, Mixed
 from bayesglm.priors.target import Coefficients
 
 # Rounding in a column as written may be this share of what is left once it is centred.

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Self, TypeVar
 
+import numpy as np
 import pandas as pd
 
 from bayesglm.arrays import Array
@@ -16,7 +17,8 @@ from bayesglm.fitting.estimates import Estimates
 from bayesglm.fitting.pooled import degrees_of_freedom
 from bayesglm.fitting.spec import ModelSpec
 from bayesglm.inference import plan
-from bayesglm.inference.fit import Fit
+from bayesglm.inference.fit import MAY_BE_OFF, Check, Fit
+from bayesglm.phrases import listing
 
 Value = TypeVar("Value")
 
@@ -36,6 +38,8 @@ class FittedModel:
     @classmethod
     def of(cls, model: ModelSpec, fit: Fit) -> Self:
         """A fit with its notes, and a warning if it failed its check."""
+        if fit.check.doubtful:
+            fit = replace(fit, check=_naming(model, fit.check))
         if not fit.check.passed:
             warn(fit.check.verdict, AccuracyWarning)
         return cls(model, fit, partial(notes.describe, model, fit))
@@ -64,6 +68,30 @@ class FittedModel:
         if key not in vars(self):
             vars(self)[key] = compute()
         return vars(self)[key]
+
+
+def doubtful(model: ModelSpec, check: Check) -> tuple[str, ...]:
+    """The reported parameters that depend on any that missed their check."""
+    at_fault = np.full(model.prior.joint.size, not (check.passed or check.doubtful), float)
+    # Random weights cannot cancel in a combination.
+    at_fault[list(check.doubtful)] = np.random.default_rng(0).uniform(1, 2, len(check.doubtful))
+    return tuple(
+        group.names[at]
+        for group in (() if check.passed else model.parameters)
+        for at in np.flatnonzero(group.matrix.dot(at_fault[group.place]) + (not check.doubtful))
+    )
+
+
+def _naming(model: ModelSpec, check: Check) -> Check:
+    names, count = doubtful(model, check), sum(len(group.names) for group in model.parameters)
+    if len(names) in (0, count) or not check.verdict.startswith(MAY_BE_OFF):
+        return check
+    rest = check.verdict.removeprefix(MAY_BE_OFF)
+    others = (
+        f"The other {count - len(names):,} hold" if count > len(names) + 1 else "The other holds"
+    )
+    verdict = f"{MAY_BE_OFF} for {listing(names, 6)}{rest} {others}; see diagnostics.doubtful."
+    return replace(check, verdict=verdict)
 
 
 def uses_prior(method: str) -> bool:

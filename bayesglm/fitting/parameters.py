@@ -10,10 +10,10 @@ import numpy as np
 
 from bayesglm.arrays import Array
 from bayesglm.data.design.base import Columns, ColumnStatistics
-from bayesglm.linalg.matrix import Dense, Matrix, Sparse
 from bayesglm.data.design.predictors import Layout
 from bayesglm.errors import InputError
 from bayesglm.families import Family
+from bayesglm.linalg.matrix import Dense, Matrix, Sparse
 from bayesglm.priors.target import Coefficients
 from bayesglm.priors.unknown import Hyper
 

@@ -11,12 +11,16 @@ from bayesglm.arrays import Array
 from bayesglm.data.design.base import Pool
 from bayesglm.fitting.coded import CodedModel
 from bayesglm.inference.hyper.conditioning import prior_given
-from bayesglm.inference.plan import working
 from bayesglm.inference.log_joint import Likelihood
 from bayesglm.inference.newton import Curvature
+from bayesglm.inference.plan import working
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.terms import NormalTerm
+from bayesglm.inference.tolerances import FEWEST_ELIMINATED_LEVELS
+from bayesglm.posterior.arrow import ArrowGaussian
 from bayesglm.posterior.base import Posterior
+from bayesglm.posterior.mixture import Mixture
+from bayesglm.posterior.pinned import Pinned
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +70,8 @@ def degrees_of_freedom(model: CodedModel, posterior: Posterior) -> Array:
     (Wood 2017, Generalized Additive Models).
     """
     size, theta = model.layout.size, posterior.mean
+    if size > FEWEST_ELIMINATED_LEVELS and (found := _from_variances(model, posterior)) is not None:
+        return found
     prior = prior_given(model.prior.joint, np.arange(size, len(theta)), theta)
     likelihood = Likelihood(
         Problem(model.rows, model.layout, model.family, prior, theta[:size], ())
@@ -78,3 +84,21 @@ def degrees_of_freedom(model: CodedModel, posterior: Posterior) -> Array:
         parts = [part for part in prior.parts if part.density.proper]
         penalty = NormalTerm.of(parts, size).evaluate(theta[:size], 2)[2]
         return np.einsum("ab,ab->a", Curvature.of(data + penalty).covariance, data)
+
+
+def _from_variances(model: CodedModel, posterior: Posterior) -> Array | None:
+    """The same without a Hessian: under independent priors it is 1 - (H + P)^-1 P."""
+    found, theta = np.ones(model.layout.size), posterior.mean
+    free, inner = np.arange(len(theta)), posterior
+    if isinstance(inner, Pinned):
+        free, inner = np.delete(free, inner.positions), inner.free
+    if isinstance(inner, Mixture):
+        node, theta = inner.nodes.weights.argmax(), theta.copy()
+        theta[free[-inner.nodes.values.shape[1] :]] = inner.nodes.values[node]
+        inner = inner.conditionals[node]
+    if not isinstance(inner, ArrowGaussian):
+        return None
+    for part in model.prior.joint.parts:
+        if part.mixing is None and part.correlation is None and part.columns[0] < len(inner.mean):
+            found[part.columns] -= inner.variances[part.columns] / part.scales(theta) ** 2
+    return found.clip(0, 1)

@@ -9,12 +9,12 @@ from scipy.linalg import solve_triangular
 from scipy.special import ndtr
 
 from bayesglm.arrays import Array
-from bayesglm.linalg.matrix import Dense
 from bayesglm.data.design.predictors import Layout
 from bayesglm.data.design.rows import Rows
 from bayesglm.errors import FitError
 from bayesglm.inference.fit import Check, Evidence, Fit
 from bayesglm.inference.problem import Problem
+from bayesglm.linalg.matrix import Dense
 from bayesglm.posterior.base import Posterior
 from bayesglm.priors.densities import NormalDensity
 from bayesglm.priors.joint import JointPrior, PriorPart

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -114,7 +113,9 @@ class Correction:
             and self.curvature.definite
             and self.curvature.well_conditioned
             and np.abs(self.skewed[1]).max() <= share * CORRECTION_LIMITS["skewness"]
-            and all(self.figures[name] <= share * limit for name, limit in CORRECTION_LIMITS.items())
+            and all(
+                self.figures[name] <= share * limit for name, limit in CORRECTION_LIMITS.items()
+            )
         )
 
     @cached_property

@@ -6,10 +6,8 @@ from contextlib import suppress
 
 import numpy as np
 
-from bayesglm.linalg.matrix import Dense
 from bayesglm.errors import FitError
 from bayesglm.inference import corrected, importance
-from bayesglm.inference.tolerances import MEAN_TARGET, QUANTILE_TARGET, SD_TARGET, GAUSSIAN_ROOM, EVIDENCE_WORK, MOST_FOR_MIXTURE
 from bayesglm.inference.corrected import Correction
 from bayesglm.inference.fit import Check, Evidence, Fit
 from bayesglm.inference.log_joint import Likelihood, prior_terms
@@ -18,7 +16,16 @@ from bayesglm.inference.problem import Problem
 from bayesglm.inference.proposal import Proposal
 from bayesglm.inference.sampled import Budget
 from bayesglm.inference.survey import Survey
+from bayesglm.inference.tolerances import (
+    EVIDENCE_WORK,
+    GAUSSIAN_ROOM,
+    MEAN_TARGET,
+    MOST_FOR_MIXTURE,
+    QUANTILE_TARGET,
+    SD_TARGET,
+)
 from bayesglm.inference.variational import closest_gaussian
+from bayesglm.linalg.matrix import Dense
 from bayesglm.posterior.gaussian import Gaussian
 
 _WIDEST_LOG_SD = 300.0

@@ -15,7 +15,12 @@ from bayesglm.inference.goal import Goal
 from bayesglm.inference.proposal import Proposal
 from bayesglm.inference.sampled import Budget, verdict
 from bayesglm.inference.terms import Differentiable
-from bayesglm.inference.tolerances import FEWEST_EFFECTIVE, LEAST_EFFICIENCY, MOST_FOR_MIXTURE, MOST_PARETO_K
+from bayesglm.inference.tolerances import (
+    FEWEST_EFFECTIVE,
+    LEAST_EFFICIENCY,
+    MOST_FOR_MIXTURE,
+    MOST_PARETO_K,
+)
 from bayesglm.posterior.draws import Draws
 from bayesglm.progress import out_of_time, report
 
@@ -177,7 +182,9 @@ def fit(
     find = goal.evidence(
         lambda: refined_evidence(target, sample, most, np.random.default_rng(seed))
     )
-    return Fit("importance", draws, check, find, most * target.cost * (sample.evidence().se > 0.01)), sample
+    return Fit(
+        "importance", draws, check, find, most * target.cost * (sample.evidence().se > 0.01)
+    ), sample
 
 
 def refined_evidence(

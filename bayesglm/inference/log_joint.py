@@ -10,12 +10,12 @@ import numpy as np
 from scipy import sparse
 
 from bayesglm.arrays import Array, Jet
-from bayesglm.linalg.matrix import Dense, Matrix, Ones, Sparse
 from bayesglm.data.design.predictors import Predictors
 from bayesglm.data.design.rows import Block, Observations, add_up
 from bayesglm.data.design.threads import in_order
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.terms import Averages, NormalTerm, RowTerm, Term, add_averages
+from bayesglm.linalg.matrix import Dense, Matrix, Ones, Sparse
 from bayesglm.priors.joint import JointPrior, PriorPart
 
 # Below this much work, starting threads costs more than it saves.

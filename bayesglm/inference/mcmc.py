@@ -18,8 +18,8 @@ from bayesglm.inference.hamiltonian import Chains, Kernel, Move
 from bayesglm.inference.importance import Weighted
 from bayesglm.inference.sampled import Budget, disagreement, verdict
 from bayesglm.inference.tolerances import MOST_DIVERGENT, MOST_RHAT
-from bayesglm.posterior.draws import Draws
 from bayesglm.linalg.quadrature import systematic_picks
+from bayesglm.posterior.draws import Draws
 from bayesglm.progress import out_of_time, report
 
 _SUPERCHAINS, _CHAINS = 16, 64
@@ -144,7 +144,12 @@ def fit(goal: Goal, pilot: Weighted, budget: Budget, rng: np.random.Generator) -
     while shares.max() > 1 or figures["rhat"] > MOST_RHAT:
         length = run.heights.shape[1]
         needed = length * min(max(shares.max() ** 2 * 1.05, 1.2), 1e6)
-        if stuck or out_of_time() or length >= most or (needed > 6 * most and length > 4 * _FIRST_LENGTH):
+        if (
+            stuck
+            or out_of_time()
+            or length >= most
+            or (needed > 6 * most and length > 4 * _FIRST_LENGTH)
+        ):
             break
         # One stray chain can inflate `needed` for a while, so a long run at most doubles.
         longest = min(max(4 * _FIRST_LENGTH, 2 * length), most)

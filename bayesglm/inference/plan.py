@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from numbers import Integral, Real
 
 import numpy as np
@@ -29,7 +29,6 @@ from bayesglm.inference.large.bend import Rowwise, ascend
 from bayesglm.inference.large.row_space import narrowed
 from bayesglm.inference.large.scale import learn_scale
 from bayesglm.inference.log_joint import Likelihood, LogJoint, prior_terms
-from bayesglm.inference.modes import main_mode
 from bayesglm.inference.newton import climb
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.proposal import Proposal
@@ -104,7 +103,9 @@ class Plan:
         if not self.problem.prior.learned:
             return first_reliable(self._steps())
         positions, (theta, doubt) = np.array(self.problem.prior.learned), self._learned()
-        found = first_reliable(replace(self, problem=given(self.problem, positions, theta))._steps())
+        found = first_reliable(
+            replace(self, problem=given(self.problem, positions, theta))._steps()
+        )
         free = np.delete(np.arange(len(theta)), positions)
         check = replace(found.check, doubtful=tuple(free[list(found.check.doubtful)].tolist()))
         if doubt:
@@ -132,7 +133,11 @@ class Plan:
             return
         if self._linear and method in ("auto", "conjugate", "ep"):
             exact = self._hypers or self.by_levels
-            yield self._integral(Exact.of(problem, self.by_levels)) if exact else conjugate.fit(problem)
+            yield (
+                self._integral(Exact.of(problem, self.by_levels))
+                if exact
+                else conjugate.fit(problem)
+            )
         elif method == "ep" or self.by_levels:
             yield from self._propagated()
         if method == "auto" and self.by_levels and problem.prior.size > tolerances.MOST_SAMPLED:
@@ -191,7 +196,9 @@ class Plan:
     def _learned(self) -> Learned:
         problem = self.problem
         if len(problem.prior.local):
-            return learn_shrinkage(problem, self.rng, lambda each, draws: Plan(each, "auto", draws, self.rng).fit())
+            return learn_shrinkage(
+                problem, self.rng, lambda each, draws: Plan(each, "auto", draws, self.rng).fit()
+            )
         if self.narrow and (found := learn_scale(problem)) is not None:
             return found
         wide = self.by_levels and problem.layout.size > tolerances.FEWEST_ELIMINATED_IF_CONJUGATE
@@ -243,7 +250,11 @@ class Plan:
                 "all rows, and Normal or flat priors on the coefficients. Use method='auto'."
             )
         most = tolerances.MOST_ENUMERATED
-        if method == "conjugate" and spiked and not (self._countable and len(prior.switches) <= most):
+        if (
+            method == "conjugate"
+            and spiked
+            and not (self._countable and len(prior.switches) <= most)
+        ):
             raise InputError(
                 "method='conjugate' sums over every pattern of a SpikeSlab prior with a fixed "
                 f"scale on up to {most} coefficients; Horseshoe has no closed form. "
@@ -294,7 +305,9 @@ def dense_steps(
         return
     if method == "auto":
         yield from between()
-    yield from sampling_steps(found, gaussian_routes.proposal(found, correction), method, draws, rng)
+    yield from sampling_steps(
+        found, gaussian_routes.proposal(found, correction), method, draws, rng
+    )
 
 
 def sampling_steps(
@@ -305,7 +318,9 @@ def sampling_steps(
     hopeless = pilot.efficiency < tolerances.LEAST_EFFICIENCY
     hopeless &= pilot.proposal.size > tolerances.MOST_FOR_MIXTURE
     if method == "importance" or (method == "auto" and not hopeless):
-        budget = Budget(tolerances.IMPORTANCE_WORK if method == "auto" else tolerances.MCMC_WORK, draws)
+        budget = Budget(
+            tolerances.IMPORTANCE_WORK if method == "auto" else tolerances.MCMC_WORK, draws
+        )
         found, pilot = importance.fit(goal, pilot, budget, rng, hasty=method == "auto")
         # Where no route can pass, chains would be no better than nearly even weights.
         as_good = budget.too_few and pilot.efficiency > 0.5

@@ -8,8 +8,8 @@ import numpy as np
 
 from bayesglm.arrays import Array
 from bayesglm.inference.fit import Check
-from bayesglm.inference.tolerances import MOST_DIVERGENT, MOST_RHAT, MOST_SUBSAMPLE_ERROR
 from bayesglm.inference.goal import Goal
+from bayesglm.inference.tolerances import MOST_DIVERGENT, MOST_RHAT, MOST_SUBSAMPLE_ERROR
 from bayesglm.posterior.draws import Draws
 
 _MOST_STORED_VALUES = 3e7
@@ -42,7 +42,12 @@ class Budget:
 
 
 def verdict(
-    goal: Goal, draws: Draws, figures: dict[str, float], fault: str, shares: Array, rng: np.random.Generator
+    goal: Goal,
+    draws: Draws,
+    figures: dict[str, float],
+    fault: str,
+    shares: Array,
+    rng: np.random.Generator,
 ) -> Check:
     """The check on some draws, given any `fault` in all of them and each quantity's error."""
     if not fault and goal.unfolded is not None:

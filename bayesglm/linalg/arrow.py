@@ -9,15 +9,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
 from bayesglm.arrays import Array, Selection
-from bayesglm.linalg.matrix import Dense, Matrix, Mixed, Sparse
 from bayesglm.linalg.levels import IndependentLevels, Levels, as_array, invert_levels
+from bayesglm.linalg.matrix import Dense, Matrix, Mixed, Sparse
 
 # The most values in a dense table of levels by core coefficients: 32 MB.
 MOST_DENSE_VALUES = 2**22
@@ -145,7 +145,9 @@ class ArrowCovariance:
     @classmethod
     def dense(cls, covariance: Array) -> ArrowCovariance:
         """With no levels."""
-        return cls(Partition.of(len(covariance)), covariance, (), IndependentLevels(np.empty((0, 0, 1))))
+        return cls(
+            Partition.of(len(covariance)), covariance, (), IndependentLevels(np.empty((0, 0, 1)))
+        )
 
     def follow(self, core: Array) -> Array:
         """How the levels move with a step in the core, from (..., p) to (..., d, L)."""

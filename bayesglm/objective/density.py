@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from bayesglm.arrays import Array, Jet
-from bayesglm.linalg.matrix import Ones
 from bayesglm.data.design.predictors import Predictors
 from bayesglm.errors import FitError, InputError
 from bayesglm.inference.hyper.search import Differenced
 from bayesglm.inference.terms import Averages, RowTerm
+from bayesglm.linalg.matrix import Ones
 from bayesglm.objective.bounds import Bounds
 
 Function = Callable[[Array], Any]

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from bayesglm.arrays import Array
-from bayesglm.errors import FitError, InputError
+from bayesglm.errors import FitError
 from bayesglm.inference import plan
 from bayesglm.inference.fit import Check, Fit
 from bayesglm.inference.goal import Goal, Reported
@@ -140,7 +140,9 @@ class Request:
         costly: bool,
     ) -> Fit:
         start, options = Proposal.around(gaussians), (self.method, self.draws, self.rng)
-        return plan.first_reliable(plan.density_steps(goal, start, unchecked, survey, costly, *options))
+        return plan.first_reliable(
+            plan.density_steps(goal, start, unchecked, survey, costly, *options)
+        )
 
     def _constant(self) -> float:
         precision = self.density.precision

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
 
 from bayesglm.arrays import Array
+from bayesglm.linalg.arrow import MOST_DENSE_VALUES, ArrowCovariance, RowMoments
 from bayesglm.linalg.matrix import Matrix
-from bayesglm.linalg.arrow import MOST_DENSE_VALUES, ArrowCovariance, RowMoments, SplitRows
+from bayesglm.linalg.quadrature import mirrored_normals
 from bayesglm.posterior.bells import Bells
 from bayesglm.posterior.gaussian import square_root
 from bayesglm.posterior.hermite import ORDERS, HermiteCurves, bend
 from bayesglm.posterior.large import LargePosterior
-from bayesglm.linalg.quadrature import mirrored_normals
 
 _CACHED_VALUES = 2**16
 
@@ -83,7 +82,9 @@ class ArrowGaussian(LargePosterior):
         step = max(_CACHED_VALUES // max(len(self._loadings), 1), 256)
         for first in range(0, len(sd) if len(self._loadings) else 0, step):
             some = slice(first, first + step)
-            shared = self.spread.with_core(rows if len(sd) <= step else rows.take(some), self._loadings)
+            shared = self.spread.with_core(
+                rows if len(sd) <= step else rows.take(some), self._loadings
+            )
             series[:, some] += self._of_core(shared * unit[some])
         return HermiteCurves(mean, sd, series=series)
 
@@ -98,7 +99,9 @@ class ArrowGaussian(LargePosterior):
         """The parameter vectors that rows of standard Normal values stand for."""
         spread, bends, width = self.spread, self.bends, len(self.spread.core)
         core = normals[:, :width] @ self._root.T
-        own = spread.own.colour(normals[:, width:].reshape(len(normals), *spread.partition.levels.shape))
+        own = spread.own.colour(
+            normals[:, width:].reshape(len(normals), *spread.partition.levels.shape)
+        )
         if bends is not None:
             on_lean, on_own = bends.level_directions
             z = (on_own * own - on_lean * spread.follow(core)).sum(axis=1)
@@ -123,7 +126,9 @@ class ArrowGaussian(LargePosterior):
         assert self.bends is not None
         on_lean, on_own = self.bends.level_directions.take(level, axis=-1)
         through_core = (on_lean * moments.with_lean).sum(axis=0) * unit
-        both = np.array([through_core + (on_own * moments.with_own).sum(axis=0) * unit, through_core])
+        both = np.array(
+            [through_core + (on_own * moments.with_own).sum(axis=0) * unit, through_core]
+        )
         powers = np.cumprod([both**2 * both, *(both for _ in ORDERS[1:])], axis=0)
         return self.bends.level_series.take(level, axis=-1) * (powers[:, 0] - powers[:, 1])
 
@@ -145,7 +150,11 @@ class ArrowGaussian(LargePosterior):
                     series[:, at] += self._of_level(moments, every, 1 / sd[at]).sum(axis=1)
             found.append(np.vstack([rows @ self.center, sd, series]))
         mean, sd, *series = np.hstack(found)
-        return Bells(mean, sd) if self.bends is None else HermiteCurves(mean, sd, series=np.array(series))
+        return (
+            Bells(mean, sd)
+            if self.bends is None
+            else HermiteCurves(mean, sd, series=np.array(series))
+        )
 
     @cached_property
     def _split_center(self) -> tuple[Array, Array]:

@@ -8,8 +8,8 @@ from collections.abc import Callable
 import numpy as np
 
 from bayesglm.arrays import Array
-from bayesglm.linalg.matrix import Dense, Matrix
 from bayesglm.data.design.predictors import Predictors
+from bayesglm.linalg.matrix import Dense, Matrix
 
 
 class Marginals(ABC):

@@ -9,8 +9,8 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from bayesglm.arrays import Array
-from bayesglm.posterior.base import Marginals
 from bayesglm.linalg.quadrature import normal_rule
+from bayesglm.posterior.base import Marginals
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,8 +10,8 @@ from scipy.special import ndtr
 
 from bayesglm.arrays import Array
 from bayesglm.linalg.matrix import Matrix
-from bayesglm.posterior.base import Marginals, Posterior
 from bayesglm.linalg.quadrature import systematic_picks
+from bayesglm.posterior.base import Marginals, Posterior
 
 _SCORES = np.linspace(-3.0, 3.0, 13)
 
@@ -86,7 +86,9 @@ class Draws(Posterior):
     def normal_scores(self, values: Array) -> Array:
         """Each entry of some parameter vectors as a Normal score, smoothly and within bounds."""
         levels = np.r_[-3.5, _SCORES, 3.5]
-        return np.transpose([np.interp(*each, levels) for each in zip(values.T, self._knots, strict=True)])
+        return np.transpose(
+            [np.interp(*each, levels) for each in zip(values.T, self._knots, strict=True)]
+        )
 
     @cached_property
     def _knots(self) -> Array:

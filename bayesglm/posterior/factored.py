@@ -8,11 +8,11 @@ from functools import cached_property
 import numpy as np
 
 from bayesglm.arrays import Array
-from bayesglm.linalg.matrix import Matrix
-from bayesglm.posterior.bells import Bells
 from bayesglm.linalg.columns import some_columns, squared
-from bayesglm.posterior.large import LargePosterior
+from bayesglm.linalg.matrix import Matrix
 from bayesglm.linalg.quadrature import mirrored_normals
+from bayesglm.posterior.bells import Bells
+from bayesglm.posterior.large import LargePosterior
 
 
 @dataclass(frozen=True, eq=False)

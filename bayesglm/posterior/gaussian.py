@@ -9,9 +9,9 @@ import numpy as np
 
 from bayesglm.arrays import Array
 from bayesglm.linalg.matrix import Matrix
+from bayesglm.linalg.quadrature import mirrored_normals
 from bayesglm.posterior.base import Posterior
 from bayesglm.posterior.bells import Bells
-from bayesglm.linalg.quadrature import mirrored_normals
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,9 +7,9 @@ from abc import abstractmethod
 import numpy as np
 
 from bayesglm.arrays import Array
-from bayesglm.linalg.matrix import Matrix
 from bayesglm.data.design.predictors import Predictors
 from bayesglm.errors import InputError
+from bayesglm.linalg.matrix import Matrix
 from bayesglm.posterior.base import Posterior
 
 # One square matrix of this size takes 800 MB.

@@ -9,10 +9,10 @@ import numpy as np
 from scipy.special import ndtri
 
 from bayesglm.arrays import Array
+from bayesglm.linalg.columns import some_columns, squared
 from bayesglm.linalg.matrix import Dense, Matrix, Ones
 from bayesglm.posterior.base import Marginals, Posterior
 from bayesglm.posterior.bells import BellMixtures, Bells
-from bayesglm.linalg.columns import some_columns, squared
 from bayesglm.posterior.draws import DrawnMarginals, Draws
 from bayesglm.posterior.large import LargePosterior
 from bayesglm.posterior.mixture import Mixture

@@ -10,10 +10,10 @@ from scipy.special import ndtr
 
 from bayesglm.arrays import Array
 from bayesglm.linalg.matrix import Matrix
+from bayesglm.linalg.quadrature import gauss_rule, mirrored_normals
 from bayesglm.posterior.base import Marginals, Posterior
 from bayesglm.posterior.bells import BellMixtures, Bells
 from bayesglm.posterior.grid import Grid
-from bayesglm.linalg.quadrature import gauss_rule, mirrored_normals
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,12 +10,12 @@ import numpy as np
 
 from bayesglm.arrays import Array
 from bayesglm.linalg.matrix import Matrix
-from bayesglm.posterior.base import Marginals, Posterior
+from bayesglm.linalg.quadrature import mirrored_normals, systematic_picks
+from bayesglm.posterior.base import Marginals
 from bayesglm.posterior.bells import BellMixtures, Bells
 from bayesglm.posterior.draws import Draws
 from bayesglm.posterior.hermite import HermiteCurves
 from bayesglm.posterior.large import LargePosterior
-from bayesglm.linalg.quadrature import mirrored_normals, systematic_picks
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +57,9 @@ class Mixture(LargePosterior):
     def reliance(self) -> Array:
         """How much of each sd, up to all, rests on the hyperparameters."""
         sd = np.sqrt([each.variances for each in self.conditionals])
-        squares = (self._centers - self.mean[: self._size]) ** 2 + (sd - self.nodes.weights @ sd) ** 2
+        squares = (self._centers - self.mean[: self._size]) ** 2 + (
+            sd - self.nodes.weights @ sd
+        ) ** 2
         return np.sqrt(self.nodes.weights @ squares / self.variances[: self._size])
 
     def covariance_of(self, combinations: Array) -> Array:
@@ -71,7 +73,9 @@ class Mixture(LargePosterior):
         apart = self._whole_nodes - weights @ self._whole_nodes
         total = weights @ (left.dot(apart[:, here]) * right.dot(apart[:, there]))
         if max(here.start, there.start) < self._size:
-            total = total + weights @ [each.paired(left, here, right, there) for each in self.conditionals]
+            total = total + weights @ [
+                each.paired(left, here, right, there) for each in self.conditionals
+            ]
         return total
 
     @property
@@ -96,7 +100,9 @@ class Mixture(LargePosterior):
         return self._from_normals(rng.standard_normal((draws, self._size)), rng)
 
     def points(self, count: int) -> tuple[Array, Array]:
-        theta = self._from_normals(mirrored_normals(self.affordable(count), self._size), np.random.default_rng(0))
+        theta = self._from_normals(
+            mirrored_normals(self.affordable(count), self._size), np.random.default_rng(0)
+        )
         return theta, np.full(len(theta), 1 / len(theta))
 
     def _bells(self, matrix: Matrix, place: slice) -> Bells:
@@ -117,7 +123,10 @@ class Mixture(LargePosterior):
             own = chosen == index
             theta[own, : self._size] = self.conditionals[index].from_normals(normals[own])
         if self.interpolated:
-            at_nodes, root = self.hyper.normal_scores(self.nodes.values), np.sqrt(self.nodes.weights)
+            at_nodes, root = (
+                self.hyper.normal_scores(self.nodes.values),
+                np.sqrt(self.nodes.weights),
+            )
             apart = (at_nodes - self.nodes.weights @ at_nodes) * root[:, None]
             slopes = np.linalg.pinv(apart) * root @ (self._centers - self.mean[: self._size])
             steps = self.hyper.normal_scores(self.hyper.values[picks]) - at_nodes[chosen]

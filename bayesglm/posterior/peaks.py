@@ -9,10 +9,10 @@ import numpy as np
 
 from bayesglm.arrays import Array
 from bayesglm.linalg.matrix import Matrix
+from bayesglm.linalg.quadrature import systematic_picks
 from bayesglm.posterior.base import Marginals, Posterior
 from bayesglm.posterior.bells import BellMixtures, Bells
 from bayesglm.posterior.draws import Draws
-from bayesglm.linalg.quadrature import systematic_picks
 
 
 @dataclass(frozen=True, eq=False)

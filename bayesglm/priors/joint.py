@@ -199,7 +199,9 @@ class PriorPart:
         assert self.correlation is not None
         count = len(self.correlation.positions)
         steps = _STEP * np.vstack([np.eye(count), -np.eye(count)])
-        tables, logs = self.correlation.precision(theta[..., None, self.correlation.positions] + steps)
+        tables, logs = self.correlation.precision(
+            theta[..., None, self.correlation.positions] + steps
+        )
         twice = logs - np.vecdot(tables, moments[..., None, :])
         return (twice[..., :count] - twice[..., count:]) / (4 * _STEP)
 

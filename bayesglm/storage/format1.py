@@ -14,11 +14,12 @@ from typing import Any
 import numpy as np
 
 from bayesglm.analysis.learning.joining import JoinedVariables
-from bayesglm.data.design import compressed, matrix, parts, products, stacked
+from bayesglm.data.design import compressed, parts, products, stacked
 from bayesglm.data.design.response import RawResponse
 from bayesglm.data.formula import Table
 from bayesglm.data.formula.complete import CompleteRows
 from bayesglm.fitting.fit import FittedModel
+from bayesglm.linalg import matrix
 from bayesglm.priors import ZellnerG
 from bayesglm.storage.codec import LIBRARY, Decoder
 from bayesglm.storage.document import restore

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from bayesglm.data.design.base import Columns, Design
-from bayesglm.linalg.matrix import Dense, Mixed, Sparse
 from bayesglm.data.design.products import Product, ProductDesign
 from bayesglm.data.design.response import RawResponse
 from bayesglm.data.design.stacked import FilledDesign
@@ -19,6 +18,7 @@ from bayesglm.data.formula import Reader, Table
 from bayesglm.data.formula.complete import CompleteRows
 from bayesglm.data.formula.formula_reader import FormulaReader
 from bayesglm.errors import BayesGLMError
+from bayesglm.linalg.matrix import Dense, Mixed, Sparse
 from bayesglm.storage.schema import build, fields_of
 
 # Two ways to the same column differ by rounding, some five orders of magnitude below this.

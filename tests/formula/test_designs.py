@@ -10,9 +10,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from bayesglm.linalg.matrix import Mixed
 from bayesglm.data.formula import read_arrays, read_formula
 from bayesglm.errors import DataError
+from bayesglm.linalg.matrix import Mixed
 
 TERMS = "x + C(a) * z + C(a):b + C(a):bs(x, df=3) + C(c, Sum)"
 

@@ -21,8 +21,8 @@ from bayesglm.data.design.predictors import Predictors
 from bayesglm.data.design.rows import add_up
 from bayesglm.data.design.threads import in_order
 from bayesglm.fitting.fit import FittedModel
-from bayesglm.posterior.draws import DrawnMarginals
 from bayesglm.linalg.quadrature import systematic_picks
+from bayesglm.posterior.draws import DrawnMarginals
 
 SAMPLED_ROWS = 2048
 _VALUES_AT_ONCE = 2**17

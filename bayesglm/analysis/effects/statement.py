@@ -14,10 +14,10 @@ import numpy as np
 
 from bayesglm.arguments import positions_of
 from bayesglm.arrays import Array
-from bayesglm.linalg.matrix import Dense
 from bayesglm.errors import InputError, UndefinedError
 from bayesglm.fitting.estimates import Estimates
 from bayesglm.fitting.fit import FittedModel
+from bayesglm.linalg.matrix import Dense
 
 _LONGEST = 2000
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"

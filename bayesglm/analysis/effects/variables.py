@@ -15,7 +15,6 @@ import pandas as pd
 
 from bayesglm.analysis.new_rows import mean_factors
 from bayesglm.arrays import Array, Selection
-from bayesglm.linalg.matrix import Matrix
 from bayesglm.data.design.parts import Numbers
 from bayesglm.data.design.rows import Block
 from bayesglm.data.formula.complete import Argument, CompleteRows
@@ -25,6 +24,7 @@ from bayesglm.data.formula.variables import LONG, take
 from bayesglm.data.formula.vectors import floats
 from bayesglm.errors import InputError
 from bayesglm.fitting.spec import ModelSpec
+from bayesglm.linalg.matrix import Matrix
 from bayesglm.phrases import listing
 
 _CELLS = 128

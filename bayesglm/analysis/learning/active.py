@@ -27,8 +27,8 @@ from bayesglm.errors import InputError
 from bayesglm.families import Family
 from bayesglm.fitting.fit import FittedModel
 from bayesglm.fitting.spec import ModelSpec
-from bayesglm.posterior.base import Posterior
 from bayesglm.linalg.quadrature import mirrored_normals
+from bayesglm.posterior.base import Posterior
 
 _MOST_TRIALS = 50
 _MOST_PARAMETERS = 10_000

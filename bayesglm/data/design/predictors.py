@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesglm.arrays import Array
-from bayesglm.linalg.matrix import Matrix, Ones
 from bayesglm.data.design.rows import Block
+from bayesglm.linalg.matrix import Matrix, Ones
 
 
 @dataclass(frozen=True)

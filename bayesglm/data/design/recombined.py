@@ -10,8 +10,8 @@ from scipy import sparse
 
 from bayesglm.arrays import Array, Selection
 from bayesglm.data.design.base import Columns, ColumnStatistics, Design
-from bayesglm.linalg.matrix import Dense, Matrix, Mixed, Sparse
 from bayesglm.data.design.statistics import column_statistics
+from bayesglm.linalg.matrix import Dense, Matrix, Mixed, Sparse
 
 
 @dataclass(frozen=True, eq=False)

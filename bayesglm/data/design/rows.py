@@ -11,8 +11,8 @@ import numpy as np
 
 from bayesglm.arrays import Array, Selection
 from bayesglm.data.design.base import Design
-from bayesglm.linalg.matrix import Matrix
 from bayesglm.data.design.threads import in_order
+from bayesglm.linalg.matrix import Matrix
 from bayesglm.progress import report
 
 Outcome = TypeVar("Outcome")

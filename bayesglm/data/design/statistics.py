@@ -11,9 +11,9 @@ from scipy import sparse
 
 from bayesglm.arrays import Array
 from bayesglm.data.design.base import Columns, ColumnStatistics, Design
-from bayesglm.linalg.matrix import Matrix, Mixed
 from bayesglm.data.design.threads import in_order
 from bayesglm.errors import DataError
+from bayesglm.linalg.matrix import Matrix, Mixed
 
 _SAMPLE_ROWS = 1024
 _BLOCKS_PER_TASK = 8

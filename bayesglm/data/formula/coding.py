@@ -19,7 +19,12 @@ from bayesglm.data.design.parts import Contrasts, Indicators, Numbers, Part
 from bayesglm.data.design.products import Product, ProductDesign
 from bayesglm.data.formula.expression import Expression
 from bayesglm.data.formula.factors import Learned, Values
-from bayesglm.data.formula.limits import MAX_COLUMNS, MAX_CONTRAST_LEVELS, MAX_FACTORS_IN_TERM
+from bayesglm.data.formula.limits import (
+    MAX_COLUMNS,
+    MAX_CONTRAST_LEVELS,
+    MAX_FACTORS_IN_TERM,
+    MAX_PLAIN_LEVELS,
+)
 from bayesglm.data.formula.parser import Term
 from bayesglm.data.formula.pooled import Pooled
 from bayesglm.data.formula.pools import Curve, Groups, check_slopes
@@ -171,11 +176,19 @@ def _check_size(
         _name(term): sum(math.prod(map(width, subterm, subterm.values())) for subterm in subterms)
         for term, subterms in plan.items()
     }
-    if (total := sum(widths.values())) > MAX_COLUMNS:
-        widest = max(widths, key=widths.__getitem__)
+    widest = max(widths, key=widths.__getitem__, default="")
+    most, total = widths.get(widest, 0), sum(widths.values())
+    if widest not in pooled and most > MAX_PLAIN_LEVELS:
         raise FormulaError(
-            f"The design would have {total:,} columns, {widths[widest]:,} of them from "
-            f"{brief(widest)!r}; the limit is {MAX_COLUMNS:,}. Drop terms or merge levels."
+            f"{brief(widest)!r} would have {most:,} columns; the limit is {MAX_PLAIN_LEVELS:,}. If "
+            "it is an identifier, leave it out or pool it, as in (1 | g); otherwise merge levels."
+        )
+    # The slopes of a group term share its levels.
+    rest = total - most * max(list(pooled.values()).count(most), 1)
+    if rest > MAX_COLUMNS:
+        raise FormulaError(
+            f"The design would have {rest:,} columns beside the {most:,} of {brief(widest)!r}; "
+            f"the limit is {MAX_COLUMNS:,}. Drop terms or merge levels."
         )
 
 

@@ -9,11 +9,11 @@ import numpy as np
 from scipy import sparse
 
 from bayesglm.arrays import Array
-from bayesglm.linalg.matrix import Mixed, Sparse
 from bayesglm.data.design.rows import Block
 from bayesglm.fitting.coded import CodedModel
 from bayesglm.fitting.notes.cone import null_space
 from bayesglm.fitting.notes.subspace import informative, intercept_shifts, term_numbers, thinned
+from bayesglm.linalg.matrix import Mixed, Sparse
 from bayesglm.phrases import listing
 
 _WIDEST_GRAM = 3000

@@ -75,7 +75,9 @@ class Cells:
             cell, row, weights = codes[at], at[1], np.abs(sites[0])[at[1]]
             members = sparse.csr_array((weights, (cell, row)), (self.count, len(sites[0])))
             found = combined(members, batch.rows.core, dense=True)
-            for values, each in zip(batch.rows.values if batch.has_levels else (), lean, strict=False):
+            for values, each in zip(
+                batch.rows.values if batch.has_levels else (), lean, strict=False
+            ):
                 layout = weights * values[row], (cell, batch.rows.level[row])
                 found -= as_array(sparse.csr_array(layout, (self.count, each.shape[0])) @ each)
             return found

@@ -12,15 +12,15 @@ from bayesglm.inference import tolerances
 from bayesglm.inference.ep.cells import Cells
 from bayesglm.inference.ep.corrections import Correction
 from bayesglm.inference.ep.fixed_sites import FixedSites
-from bayesglm.inference.ep.propagation import FixedPoint, Product, propagate
 from bayesglm.inference.ep.prior import NormalPrior, inner_parts, origin_of
+from bayesglm.inference.ep.propagation import FixedPoint, Product, propagate
+from bayesglm.inference.ep.rows import Batch, Quadratic, SortedRows
+from bayesglm.inference.hyper.integration import Fitted, Slope
 from bayesglm.inference.linear_data import reduce_rows
 from bayesglm.inference.problem import Problem
 from bayesglm.linalg.arrow import ArrowPrecision, Partition
-from bayesglm.posterior.gaussian import Gaussian
-from bayesglm.inference.ep.rows import Batch, Quadratic, SortedRows
-from bayesglm.inference.hyper.integration import Fitted, Slope
 from bayesglm.posterior.arrow import ArrowGaussian
+from bayesglm.posterior.gaussian import Gaussian
 
 # The most numbers kept for warm starts: 160 MB.
 _MOST_REMEMBERED = 2e7
@@ -98,7 +98,11 @@ class Exact:
         """The exact posterior."""
         gaussian, theta, log_evidence = self._solved(hyper)
         center, covariance = theta[: self.size], gaussian.covariance
-        posterior = ArrowGaussian(center, covariance) if covariance.lean else Gaussian(center, covariance.core)
+        posterior = (
+            ArrowGaussian(center, covariance)
+            if covariance.lean
+            else Gaussian(center, covariance.core)
+        )
         errors = gaussian.prior.neglected(covariance) / tolerances.NEGLECTED_COUPLING
         return Fitted(posterior, log_evidence, 0.0, 0.0, errors, {})
 
@@ -111,7 +115,10 @@ class Exact:
 
     def _solved(self, hyper: Array) -> tuple[Product, Array, float]:
         log_sigma = hyper[0] if self.sigma is None else np.log(self.sigma)
-        prior, factor = self.prior.at(np.r_[self.origin, hyper], self.origin), np.exp(-2 * log_sigma)
+        prior, factor = (
+            self.prior.at(np.r_[self.origin, hyper], self.origin),
+            np.exp(-2 * log_sigma),
+        )
         gaussian = Product.of(self.prior.partition, prior, self.sites, factor)
         log_evidence = gaussian.log_mass - self.squares * factor / 2 - self.count * log_sigma
         return gaussian, np.r_[self.origin + gaussian.mean, hyper], float(log_evidence)
@@ -142,13 +149,19 @@ class Propagated:
         def scores(batch: Batch, found: Array) -> Array:
             pairs = zip(layout.designs[1:], found, strict=True)
             matrices = batch.others.matrices
-            return np.vstack([s if at is None else matrices[at - 1].to_array().T * s for at, s in pairs])
+            return np.vstack(
+                [s if at is None else matrices[at - 1].to_array().T * s for at, s in pairs]
+            )
 
         if count := layout.size - self.size:
-            for batch, own in zip(self.rows.batches, self.rows.each(scores, point.scores), strict=True):
+            for batch, own in zip(
+                self.rows.batches, self.rows.each(scores, point.scores), strict=True
+            ):
                 frequency = batch.others.observed.frequency
                 gradient[:count] += own.sum(axis=1)
-                information[:count, :count] += (own if frequency is None else own / frequency) @ own.T
+                information[:count, :count] += (
+                    own if frequency is None else own / frequency
+                ) @ own.T
         return Slope(point.log_evidence, gradient, information)
 
     def fit(self, hyper: Array) -> Fitted:
@@ -171,13 +184,17 @@ class Propagated:
         )
         neglected = point.gaussian.prior.neglected(covariance) / tolerances.NEGLECTED_COUPLING
         errors = np.maximum(left / tolerances.LEFT_OVER, neglected).clip(min=whole)
-        return Fitted(found.posterior, point.log_evidence, found.log_mass, abs(mass), errors, figures)
+        return Fitted(
+            found.posterior, point.log_evidence, found.log_mass, abs(mass), errors, figures
+        )
 
     def surrogate(self, hyper: Array) -> FixedSites | None:
         """The log evidence if the sites stayed as they are at `hyper`, where that repays its cost."""
         if len(hyper) - (self.rows.problem.layout.size - self.size) < 3:
             return None
-        found = FixedSites.of(self.rows.prior, self.rows.origin, self.at(hyper).gaussian.sites, hyper)
+        found = FixedSites.of(
+            self.rows.prior, self.rows.origin, self.at(hyper).gaussian.sites, hyper
+        )
         cheap = found is not None and found.cost <= tolerances.CHEAP_EVIDENCE * len(hyper)
         return found if cheap else None
 

@@ -132,7 +132,10 @@ class Correction:
     def series(self) -> Array:
         """The bends that, all together, give each direction its own shape."""
         wanted = self.marginal.series
-        found, matter = np.zeros(wanted.shape), np.abs(wanted).max(axis=0) > _NEGLIGIBLE_SKEWNESS / 6
+        found, matter = (
+            np.zeros(wanted.shape),
+            np.abs(wanted).max(axis=0) > _NEGLIGIBLE_SKEWNESS / 6,
+        )
         overlap = self.overlap[np.ix_(matter, matter)]
         power, ridge = overlap**2, _RIDGE * np.eye(len(overlap))
         for own, target in zip(found, wanted, strict=True):
@@ -220,7 +223,9 @@ class Correction:
             fourth += np.square(powers, out=powers) @ shapes.cumulants[1, some]
             links *= shapes.cumulants[0, some]
             if batch.has_levels:
-                starts = batch.starts[slice(*np.searchsorted(batch.starts, [some.start, some.stop]))]
+                starts = batch.starts[
+                    slice(*np.searchsorted(batch.starts, [some.start, some.stop]))
+                ]
                 links = np.add.reduceat(links, starts - some.start, axis=1)
             third += links.sum(axis=1)
             alone += np.vecdot(links, links)
@@ -238,7 +243,10 @@ class Correction:
         direction, row, link = map(np.concatenate, zip(*found, strict=True))
         order, count = np.argsort(direction, kind="stable"), len(loadings)
         direction, row, link = direction[order], row[order], link[order]
-        taken = [np.bincount(direction, shapes.cumulants[m, row] * link ** (m + 3), count) for m in (0, 1)]
+        taken = [
+            np.bincount(direction, shapes.cumulants[m, row] * link ** (m + 3), count)
+            for m in (0, 1)
+        ]
         total = np.zeros((count, _GRID))
         if not len(row):
             return total.T, *taken

@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from bayesglm.arrays import Array
-from bayesglm.inference.ep.rows import Quadratic
 from bayesglm.inference.ep.prior import NormalPrior
+from bayesglm.inference.ep.rows import Quadratic
 from bayesglm.linalg.batched import cholesky_each
 from bayesglm.linalg.levels import as_array, invert_blocks
 
@@ -43,7 +43,9 @@ class FixedSites:
     sigma: float | None = 1.0
 
     @classmethod
-    def of(cls, prior: NormalPrior, origin: Array, sites: Quadratic, hyper: Array) -> FixedSites | None:
+    def of(
+        cls, prior: NormalPrior, origin: Array, sites: Quadratic, hyper: Array
+    ) -> FixedSites | None:
         """None unless the hyperparameters change nothing but the entries of a plain prior."""
         theta = np.r_[origin, hyper]
         at, width = prior.at(theta, origin), len(prior.partition.core)
@@ -70,12 +72,16 @@ class FixedSites:
     def cost(self) -> float:
         """The work of one evaluation, in units of one row of a simple likelihood."""
         (depth, count), width = self.prior.partition.levels.shape, len(self.steady)
-        return 50 + width**2 * (1 + width / 300) + count * depth**2 * (2 + depth / 2 + width**2 / 150)
+        return (
+            50 + width**2 * (1 + width / 300) + count * depth**2 * (2 + depth / 2 + width**2 / 150)
+        )
 
     def log_evidence(self, hyper: Array) -> Array:
         """At each row of hyperparameters; minus infinity where rounding leaves no answer."""
         step = max(_BATCH_VALUES // (self.steady.size + self.sites.precision.blocks.size), 8)
-        found = np.concatenate([self._factored(hyper[at : at + step])[1] for at in range(0, len(hyper), step)])
+        found = np.concatenate(
+            [self._factored(hyper[at : at + step])[1] for at in range(0, len(hyper), step)]
+        )
         return np.where(np.isfinite(found), found, -np.inf)
 
     def whitening(self, hyper: Array) -> tuple[Array, Array]:
@@ -88,7 +94,9 @@ class FixedSites:
         log_sigma = hyper[:, 0].clip(-150, 150) if self.sigma is None else np.log(self.sigma)
         log_sigma = np.broadcast_to(log_sigma, len(hyper))
         factor, blocks = np.exp(-2 * log_sigma), self.sites.precision.blocks
-        values, total = prior.entries(np.hstack([np.zeros((len(hyper), prior.partition.size)), hyper]))
+        values, total = prior.entries(
+            np.hstack([np.zeros((len(hyper), prior.partition.size)), hyper])
+        )
         flat = prior.scatter.T @ values.T
         own = flat[width**2 :].reshape(*blocks.shape, len(hyper)) + blocks[..., None] * factor
         variances, log_determinants = invert_blocks(own)
@@ -108,8 +116,13 @@ class FixedSites:
     @cached_property
     def _augmented(self) -> tuple[Array, Array]:
         """The sites' M on the core, and the products of each level's rows of the border."""
-        precision, (core, levels) = self.sites.precision, self.prior.partition.split(self.sites.vector)
+        precision, (core, levels) = (
+            self.sites.precision,
+            self.prior.partition.split(self.sites.vector),
+        )
         data = np.block([[precision.core, -core[:, None]], [-core, self.squares]])
         pairs = zip(precision.border, levels, strict=True)
-        border = np.reshape([np.c_[as_array(each), -own] for each, own in pairs], (*levels.shape, len(data)))
+        border = np.reshape(
+            [np.c_[as_array(each), -own] for each, own in pairs], (*levels.shape, len(data))
+        )
         return data, np.einsum("alp,blq->ablpq", border, border).reshape(-1, data.size)

@@ -143,11 +143,15 @@ class NormalPrior:
             moments, values = z[first] * z[second] + spread, np.ones(1)
             learnt = (1 - spread[first == second]).clip(min=0) ** 2
             if joint is not None:
-                gradient[joint.positions] += part.correlation_slopes(theta, np.bincount(kind, moments))
+                gradient[joint.positions] += part.correlation_slopes(
+                    theta, np.bincount(kind, moments)
+                )
                 information[joint.positions] += learnt.sum() / (len(joint.positions) + 1)
                 values = joint.precision(theta[joint.positions])[0][kind]
             by_log_scale = np.bincount(first, values * moments) - 1
-            part.pull(theta, shrink * np.bincount(first, values * z[second]), by_log_scale, gradient)
+            part.pull(
+                theta, shrink * np.bincount(first, values * z[second]), by_log_scale, gradient
+            )
             part.pull(theta, shrink**2 * np.sqrt(learnt), 2 * learnt, information)
             if part.scaled_by is not None:
                 gradient[part.scaled_by] += by_log_scale.sum()

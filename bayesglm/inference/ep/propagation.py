@@ -43,7 +43,9 @@ class Product:
     log_mass: float
 
     @classmethod
-    def of(cls, partition: Partition, prior: PriorAt, sites: Quadratic, factor: float = 1) -> Product:
+    def of(
+        cls, partition: Partition, prior: PriorAt, sites: Quadratic, factor: float = 1
+    ) -> Product:
         """With the sites raised to the power `factor`."""
         precision, vector = prior.precision.plus(sites.precision, factor), factor * sites.vector
         vector = vector + prior.vector

@@ -13,13 +13,12 @@ from scipy import sparse
 
 from bayesglm.arrays import Array, Jet, Selection
 from bayesglm.data.design.base import Columns
-from bayesglm.linalg.matrix import Dense, Matrix
 from bayesglm.data.design.rows import Block, Outcome
 from bayesglm.data.design.threads import in_order
+from bayesglm.errors import InputError
 from bayesglm.inference.ep.prior import NormalPrior, inner_parts, origin_of
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.tolerances import FEWEST_ELIMINATED_LEVELS, MOST_IN_CORE
-from bayesglm.errors import InputError
 from bayesglm.linalg.arrow import (
     MOST_DENSE_VALUES,
     ArrowPrecision,
@@ -27,7 +26,7 @@ from bayesglm.linalg.arrow import (
     SplitRows,
     combined,
 )
-from bayesglm.priors.joint import PriorPart
+from bayesglm.linalg.matrix import Dense, Matrix
 
 _BATCH_ROWS = 16_384
 # BLAS does about this many dense products in the time that SciPy takes for a sparse one.
@@ -159,7 +158,9 @@ class SortedRows:
         assert y is not None
 
         def evaluate(x: Array, order: int) -> Jet:
-            jet = self.problem.family.evaluate(y, [x + observed.offset, *held], observed.size, order)
+            jet = self.problem.family.evaluate(
+                y, [x + observed.offset, *held], observed.size, order
+            )
             if counts is None:
                 return jet
             hessian = [[counts * row[0]] for row in jet.hessian[:1]]

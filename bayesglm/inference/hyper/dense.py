@@ -97,7 +97,9 @@ class NearGaussian:
     @cached_property
     def rows(self) -> Fold:
         """The likelihood in memory."""
-        return in_memory(Likelihood(self._inner), prior_terms(self._inner.prior), self._mode, self._rng)
+        return in_memory(
+            Likelihood(self._inner), prior_terms(self._inner.prior), self._mode, self._rng
+        )
 
     def _state(self, hyper: Array) -> tuple[Quadratic, GaussianFit]:
         gaps = [np.abs(each[0] - hyper).sum() for each in self._earlier]
@@ -125,7 +127,9 @@ class NearGaussian:
         if self._route in (None, gaussian_routes.corrected_laplace):
             found = self._corrected(hyper)
             if found is not None and found.settled:
-                return Fit("", found.posterior, Check(found.small, "", found.figures), found.evidence)
+                return Fit(
+                    "", found.posterior, Check(found.small, "", found.figures), found.evidence
+                )
         target, smooth = self._target(hyper), self.problem.smooth
         # At a kink, Newton's steps come close but never settle.
         mode = climb(target, self.at(hyper).mean, *(() if smooth else (0.01, 10)))
@@ -149,7 +153,9 @@ class NearGaussian:
 
     @cached_property
     def _inner(self) -> Problem:
-        return given(self.problem, np.arange(self.size, self.problem.prior.size), self.problem.start)
+        return given(
+            self.problem, np.arange(self.size, self.problem.prior.size), self.problem.start
+        )
 
     @cached_property
     def _mode(self) -> Mode:

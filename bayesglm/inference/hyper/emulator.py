@@ -86,7 +86,9 @@ class Emulator:
         """The value at each row; it falls away far beyond the nodes, where nothing is known."""
         squares = self.squared_distances(points)
         length, on_slopes = _length(len(self.slope)) ** 2, self.weights[:, 1:]
-        factors = self.weights[:, 0] + (points @ on_slopes.T - np.vecdot(self.nodes, on_slopes)) / length
+        factors = (
+            self.weights[:, 0] + (points @ on_slopes.T - np.vecdot(self.nodes, on_slopes)) / length
+        )
         found = self.level + np.vecdot(self.slope - points @ self.curvature / 2, points)
         found += np.vecdot(np.exp(squares / (-2 * length)), factors)
         free = _FREE_REACH + np.sqrt(2 * len(self.slope))

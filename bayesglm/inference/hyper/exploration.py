@@ -118,7 +118,10 @@ class Explorer:
             length = np.abs(step / self._units).max()
             step *= min(1, _LONGEST_STEP / (length + 1e-300))
             there = self.at(hyper + step)
-            pushed, change = matrix @ step, 0 * step if there is None else here.gradient - there.gradient
+            pushed, change = (
+                matrix @ step,
+                0 * step if there is None else here.gradient - there.gradient,
+            )
             if change @ step > 0.1 * pushed @ step > 0:
                 matrix = matrix + np.outer(change, change) / (change @ step)
                 matrix -= np.outer(pushed, pushed) / (pushed @ step)
@@ -183,13 +186,21 @@ class Explorer:
         near = depths < 40
         hyper, values, gradients = hyper[near], values[near], gradients[near]
         steps = 1e-4 * np.vstack([np.zeros(size), np.diag(self._units), -np.diag(self._units)])
-        heights = known.evaluate((hyper[:, None] + steps).reshape(-1, size), 0)[0].reshape(len(hyper), -1)
-        gradients = gradients - (heights[:, 1 : size + 1] - heights[:, size + 1 :]) / (2e-4 * self._units)
+        heights = known.evaluate((hyper[:, None] + steps).reshape(-1, size), 0)[0].reshape(
+            len(hyper), -1
+        )
+        gradients = gradients - (heights[:, 1 : size + 1] - heights[:, size + 1 :]) / (
+            2e-4 * self._units
+        )
         nodes, gradients = known.axes.at(hyper), known.axes.gradients(hyper, gradients)
-        return replace(known, emulator=Emulator.through(nodes, values - heights[:, 0], gradients, depths[near]))
+        return replace(
+            known, emulator=Emulator.through(nodes, values - heights[:, 0], gradients, depths[near])
+        )
 
 
-def _least_known(found: StandIn, proposal: Proposal, rng: np.random.Generator) -> tuple[Array, Array]:
+def _least_known(
+    found: StandIn, proposal: Proposal, rng: np.random.Generator
+) -> tuple[Array, Array]:
     """A few points that are far from every node but not from the mass, and their log densities."""
     assert found.emulator is not None
     size = proposal.size

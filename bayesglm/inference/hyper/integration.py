@@ -30,10 +30,10 @@ from bayesglm.inference.log_joint import Likelihood, LogJoint, prior_terms
 from bayesglm.inference.newton import Curvature
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.sampled import Budget
+from bayesglm.linalg.quadrature import normal_rule
 from bayesglm.posterior.base import Posterior
 from bayesglm.posterior.draws import Draws
 from bayesglm.posterior.mixture import Mixture
-from bayesglm.linalg.quadrature import normal_rule
 from bayesglm.priors.tails import heavy_scales
 from bayesglm.progress import out_of_time, report
 
@@ -112,7 +112,9 @@ class Integral:
             evidence = Evidence(only.log_evidence + only.correction, only.se)
             return self._finished(method, only.posterior, only.errors, only.figures, evidence)
 
-        stand_in, pilot, error = self.explorer.explore(self.stand_in(self.peak[0]), self.peak[1], self.rng)
+        stand_in, pilot, error = self.explorer.explore(
+            self.stand_in(self.peak[0]), self.peak[1], self.rng
+        )
         outer = self._sample(stand_in, pilot)
         sample, total = outer.posterior, outer.evidence
         assert isinstance(sample, Draws)
@@ -121,19 +123,28 @@ class Integral:
         for hyper in nodes.values:
             report("Integrating the hyperparameters", len(fits) / len(nodes.weights))
             if fits and out_of_time():
-                nodes = Draws(nodes.values[: len(fits)], normalised(np.log(nodes.weights[: len(fits)])))
+                nodes = Draws(
+                    nodes.values[: len(fits)], normalised(np.log(nodes.weights[: len(fits)]))
+                )
                 error = np.inf
                 break
             fits.append(self.conditional.fit(hyper))
 
         found, corrections, se = np.transpose([each[1:4] for each in fits])
-        gaps = found + self._prior.evaluate(nodes.values, 0)[0] - stand_in.evaluate(nodes.values, 0)[0]
+        gaps = (
+            found + self._prior.evaluate(nodes.values, 0)[0] - stand_in.evaluate(nodes.values, 0)[0]
+        )
         tilt, misfit = _polynomial(sample, nodes, gaps + corrections)
         hyper = Draws(sample.values, normalised(np.log(sample.weights) + tilt))
         weights = normalised(np.log(nodes.weights) + gaps + corrections)
-        spreads = [np.sqrt(np.cov(each, aweights=nodes.weights, bias=True)) for each in (gaps, corrections)]
+        spreads = [
+            np.sqrt(np.cov(each, aweights=nodes.weights, bias=True)) for each in (gaps, corrections)
+        ]
         figures = dict(fits[weights.argmax()].figures)
-        figures |= {"emulator_error": max(error / 2, spreads[0], misfit), "evidence_tilt": spreads[1]}
+        figures |= {
+            "emulator_error": max(error / 2, spreads[0], misfit),
+            "evidence_tilt": spreads[1],
+        }
         doubt = max(
             figures["emulator_error"] / tolerances.EMULATOR_ERROR,
             figures["evidence_tilt"] / tolerances.EVIDENCE_TILT,
@@ -152,8 +163,12 @@ class Integral:
         momentless = tuple(at - size for at in heavy_scales(self.problem.prior) if at >= size)
         # Where draws are cheap, they are held to tighter targets than usual.
         slack = 0.6 if stand_in.cost < tolerances.CHEAP_EVIDENCE and count <= 4 else 1.0
-        reported = Reported(np.eye(count), logged_parameters(self.problem)[size:], slack, momentless)
-        return importance.fit(Goal(stand_in, reported, lambda: 0.0), pilot, Budget(tolerances.HYPER_WORK), self.rng)[0]
+        reported = Reported(
+            np.eye(count), logged_parameters(self.problem)[size:], slack, momentless
+        )
+        return importance.fit(
+            Goal(stand_in, reported, lambda: 0.0), pilot, Budget(tolerances.HYPER_WORK), self.rng
+        )[0]
 
     def _mixture(self, nodes: Draws, fits: list[Fitted], hyper: Draws) -> Mixture:
         family, sigma = self.problem.family, None
@@ -162,7 +177,9 @@ class Integral:
                 sigma = np.full(len(fits), family.known_sigma)
             elif self.conditional.size < self.problem.layout.size:
                 sigma = np.exp(nodes.values[:, 0])
-        return Mixture(nodes, tuple(each.posterior for each in fits), hyper, sigma, interpolated=True)
+        return Mixture(
+            nodes, tuple(each.posterior for each in fits), hyper, sigma, interpolated=True
+        )
 
     def _finished(
         self,
@@ -184,9 +201,17 @@ class Integral:
             check = Check.failed(fault, advice, figures, at_fault)
         if not self.problem.prior.has_evidence:
             return Fit(method, posterior, check, None)
-        value, allowed = evidence.value + Likelihood(self.problem).left_out(), tolerances.evidence(len(errors))
+        value, allowed = (
+            evidence.value + Likelihood(self.problem).left_out(),
+            tolerances.evidence(len(errors)),
+        )
         doubt = f"The log marginal likelihood is uncertain by about {evidence.se:.2g}."
-        return Fit(method, posterior, check, Evidence(value, evidence.se, doubt * (not evidence.se <= allowed / 2)))
+        return Fit(
+            method,
+            posterior,
+            check,
+            Evidence(value, evidence.se, doubt * (not evidence.se <= allowed / 2)),
+        )
 
     def stand_in(self, hyper: Array) -> StandIn:
         """The hyperparameters' log density near some values, before anything is emulated."""
@@ -225,7 +250,9 @@ def few_nodes(sample: Draws, units: Array) -> Draws:
         return Draws(marginal.quantile(ndtr(scores[order])), weights[order])
     if degrees.max() == 2:
         # The corners of a regular simplex have the sample's mean and covariance.
-        corners = np.linalg.qr(np.ones((count + 1, 1)), mode="complete").Q[:, 1:] * np.sqrt(count + 1)
+        corners = np.linalg.qr(np.ones((count + 1, 1)), mode="complete").Q[:, 1:] * np.sqrt(
+            count + 1
+        )
         values = sample.mean + corners @ np.linalg.cholesky(sample.covariance).T
         return Draws(values, np.full(count + 1, 1 / (count + 1)))
 
@@ -233,13 +260,17 @@ def few_nodes(sample: Draws, units: Array) -> Draws:
 
     orders = _orders(count, 3 if count == 2 and degrees.min() > 2 else 2)
     highest = degrees.clip(max=7 if count == 2 else 5)
-    pure = [np.eye(count, dtype=int)[at] * m for at in range(count) for m in range(3, highest[at] + 1)]
+    pure = [
+        np.eye(count, dtype=int)[at] * m for at in range(count) for m in range(3, highest[at] + 1)
+    ]
     scores = sample.normal_scores(sample.values)
     features = _features(scores, np.unique(np.vstack([orders, *pure]), axis=0))
     # Points far in the tails would be chosen first, and are the hardest to fit at.
     inner = np.flatnonzero(np.abs(scores).max(axis=1) < 3.2)[: max(1024, 12 * features.shape[1])]
     lengths = np.linalg.norm(features[inner], axis=1)
-    weights = nnls((features[inner] / lengths[:, None]).T, sample.weights @ features, maxiter=20_000)[0]
+    weights = nnls(
+        (features[inner] / lengths[:, None]).T, sample.weights @ features, maxiter=20_000
+    )[0]
     weights /= lengths
     order = np.argsort(-weights)[: np.count_nonzero(weights > 1e-9)]
     return Draws(sample.values[inner[order]], weights[order] / weights[order].sum())
@@ -259,7 +290,9 @@ def _polynomial(sample: Draws, nodes: Draws, gaps: Array) -> tuple[Array, float]
 def _orders(count: int, degree: int) -> Array:
     """The powers of each variable in every monomial up to a total degree."""
     picks = combinations_with_replacement(range(count + 1), degree)
-    return np.array([np.bincount(np.array(pick, int), minlength=count + 1)[:count] for pick in picks])
+    return np.array(
+        [np.bincount(np.array(pick, int), minlength=count + 1)[:count] for pick in picks]
+    )
 
 
 def _features(scores: Array, orders: Array) -> Array:

@@ -14,8 +14,6 @@ from bayesglm.inference.fit import Learned
 from bayesglm.inference.hyper.conditioning import given, units
 from bayesglm.inference.hyper.exploration import Explorer, Slope
 from bayesglm.inference.hyper.integration import Conditional, Integral
-from bayesglm.inference.terms import NormalTerm
-from bayesglm.inference.tolerances import NARROW_LOG_SD
 from bayesglm.inference.hyper.search import peak
 from bayesglm.inference.linear_data import reduce_rows
 from bayesglm.inference.log_joint import Likelihood, LogJoint, prior_terms
@@ -23,6 +21,8 @@ from bayesglm.inference.modes import main_mode
 from bayesglm.inference.newton import Curvature, climb
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.proposal import Proposal
+from bayesglm.inference.terms import NormalTerm
+from bayesglm.inference.tolerances import NARROW_LOG_SD
 from bayesglm.inference.variational import closest_gaussian
 
 _POINTS = 128
@@ -125,7 +125,9 @@ def _integrated(integral: Integral, learned: Array, best: Array, curvature: Curv
     def marginal(values: Array) -> Slope:
         trials = points.copy()
         trials[:, learned] = values
-        found = [(integral.explorer.at(at), less) for at, less in zip(trials, log_proposal, strict=True)]
+        found = [
+            (integral.explorer.at(at), less) for at, less in zip(trials, log_proposal, strict=True)
+        ]
         logs, gradients, information = map(
             np.array, zip(*((at[0] - less, *at[1:]) for at, less in found if at), strict=True)
         )

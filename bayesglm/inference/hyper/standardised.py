@@ -101,9 +101,13 @@ def _add_part(part: PriorPart, theta: Array, gradient: Array | None) -> Array:
     if (joint := part.correlation) is not None:
         (first, second, kind), count = joint.pattern, len(joint.pattern[0])
         table, log_determinant = joint.precision(theta[:, joint.positions])
-        rows, kinds = (sparse.csr_array((np.ones(count), at, np.arange(count + 1))) for at in (first, kind))
+        rows, kinds = (
+            sparse.csr_array((np.ones(count), at, np.arange(count + 1))) for at in (first, kind)
+        )
         slopes = -(table[:, kind] * z[:, second]) @ rows
-        jet = Jet(jet.value + (z * (z + slopes) + log_determinant[:, None] / z.shape[1]) / 2, [slopes])
+        jet = Jet(
+            jet.value + (z * (z + slopes) + log_determinant[:, None] / z.shape[1]) / 2, [slopes]
+        )
         if gradient is not None:
             moments = (z[:, first] * z[:, second]) @ kinds
             gradient[:, joint.positions] += part.correlation_slopes(theta, moments)

@@ -11,9 +11,9 @@ from scipy.special import logsumexp
 from bayesglm.arrays import Array
 from bayesglm.errors import FitError
 from bayesglm.inference import conjugate
+from bayesglm.inference.conjugate import is_linear
 from bayesglm.inference.fit import Learned
 from bayesglm.inference.hyper.conditioning import given
-from bayesglm.inference.conjugate import is_linear
 from bayesglm.inference.linear_data import reduce_rows
 from bayesglm.inference.log_joint import Likelihood, LogJoint, part_term, prior_terms
 from bayesglm.inference.newton import climb

@@ -11,17 +11,16 @@ import numpy as np
 from bayesglm.arrays import Array
 from bayesglm.errors import FitError, InputError
 from bayesglm.inference.fit import Check, Evidence, Fit
-from bayesglm.inference.hyper.conditioning import given
-from bayesglm.inference.hyper.conditioning import units
+from bayesglm.inference.hyper.conditioning import given, units
 from bayesglm.inference.hyper.search import peak
 from bayesglm.inference.large import forms
 from bayesglm.inference.large.bend import Bend, Rowwise, ascend
 from bayesglm.inference.log_joint import Likelihood, part_term, prior_terms
 from bayesglm.inference.modes import main_mode
-from bayesglm.posterior.gaussian import Gaussian
 from bayesglm.inference.problem import Problem
 from bayesglm.posterior.base import Posterior
 from bayesglm.posterior.factored import Factor, Factored
+from bayesglm.posterior.gaussian import Gaussian
 
 _MOST_OUTER = 6
 _LONGEST_MOVE = 2.5

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesglm.arrays import Array
-from bayesglm.linalg.batched import cholesky_each
 from bayesglm.inference.shrinkage.quadratic import Quadratic
+from bayesglm.linalg.batched import cholesky_each
 
 _BATCH_VALUES = 1_000_000
 

@@ -12,12 +12,12 @@ from bayesglm.inference.fit import Fit
 from bayesglm.inference.goal import Goal
 from bayesglm.inference.log_joint import Likelihood, LogJoint
 from bayesglm.inference.sampled import Budget, disagreement, verdict
-from bayesglm.inference.tolerances import MOST_RHAT
 from bayesglm.inference.shrinkage import judge
 from bayesglm.inference.shrinkage.conditional import completed
 from bayesglm.inference.shrinkage.evidence import bridged_evidence
 from bayesglm.inference.shrinkage.moves import State, Sweep, from_prior
 from bayesglm.inference.shrinkage.quadratic import Quadratic
+from bayesglm.inference.tolerances import MOST_RHAT
 from bayesglm.posterior.draws import Draws
 from bayesglm.priors.tails import heavy_scales
 from bayesglm.progress import out_of_time, report
@@ -62,13 +62,20 @@ def fit(model: Quadratic, draws: int | None, rng: np.random.Generator) -> Fit:
             figures, share = _figures(model, found, blurred, chains)
             wanted = length * max(share**2 * 1.1, 1.25)
         hopeless = wanted > 8 * most and length * chains > 2 * _FIRST_DRAWS
-        if (share <= 1 and figures["rhat"] <= MOST_RHAT) or length >= most or hopeless or out_of_time():
+        if (
+            (share <= 1 and figures["rhat"] <= MOST_RHAT)
+            or length >= most
+            or hopeless
+            or out_of_time()
+        ):
             break
         length = int(min(wanted, 3 * length, most))
 
     goal = _goal(model)
     own = Draws(found.values[:, : model.size], found.weights)
-    check = verdict(goal, own, figures, disagreement(figures), np.full(len(quantities.logged), share), rng)
+    check = verdict(
+        goal, own, figures, disagreement(figures), np.full(len(quantities.logged), share), rng
+    )
     if check.passed:
         heavy = bool(heavy_scales(model.problem.prior, 4))
         check = replace(check, verdict=check.verdict + _LENIENT * lenient + _HEAVY * heavy)
@@ -128,7 +135,9 @@ def _figures(
     """The measurements, and the worst error as a share of what the targets allow."""
     share, error = judge.errors(model, draws.values, values, draws.weights, chains)
     moving = values[:, np.ptp(values, axis=0) != 0]
-    rhat = nested_rhat(moving.reshape(chains, len(values) // chains, -1), _SUPERCHAINS).max(initial=1)
+    rhat = nested_rhat(moving.reshape(chains, len(values) // chains, -1), _SUPERCHAINS).max(
+        initial=1
+    )
     # A coefficient that never left zero has an sd that the draws say nothing about.
     if moving.shape != values.shape:
         share = 1e3

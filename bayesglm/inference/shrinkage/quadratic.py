@@ -9,17 +9,17 @@ import numpy as np
 
 from bayesglm.arrays import Array
 from bayesglm.errors import FitError, InputError
+from bayesglm.inference.conjugate import is_linear
 from bayesglm.inference.fold import Fold
 from bayesglm.inference.hyper.conditioning import given
-from bayesglm.inference.conjugate import is_linear
 from bayesglm.inference.linear_data import LinearData, reduce_rows
 from bayesglm.inference.log_joint import Likelihood, LogJoint, prior_terms
-from bayesglm.linalg.batched import sum_of_squares
 from bayesglm.inference.modes import main_mode
 from bayesglm.inference.newton import Curvature
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.survey import in_memory
 from bayesglm.inference.terms import NormalTerm, Term
+from bayesglm.linalg.batched import sum_of_squares
 from bayesglm.priors.joint import JointPrior, PriorPart
 
 # Squaring the data leaves no digits for a residual below this share of the response.

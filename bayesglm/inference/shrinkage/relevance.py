@@ -14,8 +14,7 @@ from scipy.linalg import blas
 from bayesglm.arrays import Array
 from bayesglm.errors import FitError, InputError
 from bayesglm.inference.fit import Learned
-from bayesglm.inference.hyper.conditioning import prior_given
-from bayesglm.inference.hyper.conditioning import units
+from bayesglm.inference.hyper.conditioning import prior_given, units
 from bayesglm.inference.hyper.search import peak
 from bayesglm.inference.log_joint import LogJoint, prior_terms
 from bayesglm.inference.newton import Curvature
