@@ -46,7 +46,7 @@ IMPORTANCE_WORK, MCMC_WORK, EVIDENCE_WORK, HYPER_WORK = 6e8, 5e9, 3e8, 1e9
 PROMPT_EVIDENCE_WORK = 1e8
 # The work, per hyperparameter, up to which the evidence is computed at every draw, not emulated.
 CHEAP_EVIDENCE = 1000
-# A hyperparameter with a smaller sd, on its log scale, is Gaussian to within a third of the targets.
+# A hyperparameter with a smaller sd on its log scale is Gaussian, to a third of the targets.
 NARROW_LOG_SD = 0.07
 
 # Verdicts of Laplace's approximation with higher-order terms
@@ -77,8 +77,15 @@ OUTSIDE = 1e-3
 
 # Verdicts on the hyperparameters
 
-# An error of this many nats in their log density moves a mean by up to as many sds.
-EMULATOR_ERROR = 0.04
+
+def emulator_error(count: int) -> float:
+    """The error allowed in the log density of so many, in nats.
+
+    It moves a mean by up to as many sds, but among several it is shared.
+    """
+    return 0.04 * max(count / 2, 1) ** 0.5
+
+
 # How much the corrections may vary among the nodes, in nats, and still be interpolated. The study.
 EVIDENCE_TILT = 0.3
 

@@ -189,7 +189,7 @@ class Propagated:
         )
 
     def surrogate(self, hyper: Array) -> FixedSites | None:
-        """The log evidence if the sites stayed as they are at `hyper`, where that repays its cost."""
+        """The log evidence if the sites stayed as at `hyper`, where that repays its cost."""
         if len(hyper) - (self.rows.problem.layout.size - self.size) < 3:
             return None
         found = FixedSites.of(

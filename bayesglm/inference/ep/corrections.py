@@ -215,7 +215,7 @@ class Correction:
             yield some, self.point.gaussian.covariance.with_core(rows, loadings) / sd[some]
 
     def _cumulants(self, batch: Batch, shapes: RowShapes) -> tuple[Array, ...]:
-        """Each direction's third and fourth cumulant, and the sum of its clusters' squared thirds."""
+        """Each direction's third and fourth cumulant, and its clusters' total squared third."""
         third, fourth, alone = np.zeros((3, len(self.loadings)))
         for some, links in self._links(batch, shapes, self.loadings):
             powers = links * links

@@ -47,7 +47,7 @@ class PriorAt(NamedTuple):
         return float(total)
 
     def neglected(self, covariance: ArrowCovariance) -> Array:
-        """The share of each coefficient's variance that `covariance` owes to ignoring `coupling`."""
+        """The share of each variance that `covariance` owes to ignoring `coupling`."""
         core, levels = covariance.partition.split(self.coupling)
         moves = (covariance.own.solve(levels) ** 2).sum(axis=0)
         return covariance.partition.join(np.zeros(core.shape[1]), moves) / covariance.variances

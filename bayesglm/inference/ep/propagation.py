@@ -34,7 +34,7 @@ _KINK_ROUGHNESS = 2.0
 
 @dataclass(frozen=True, eq=False)
 class Product:
-    """The Gaussian product of a prior and some sites, with its mean measured from the rows' origin."""
+    """The Gaussian product of a prior and some sites; its mean is measured from the origin."""
 
     prior: PriorAt
     sites: Quadratic

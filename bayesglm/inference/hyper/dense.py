@@ -1,4 +1,4 @@
-"""The posterior and evidence of any model given its prior's hyperparameters, by a dense Gaussian."""
+"""The posterior and evidence of a model given its prior's hyperparameters, by a dense Gaussian."""
 
 from __future__ import annotations
 
@@ -113,7 +113,7 @@ class NearGaussian:
             mean = self._origin + curvature.solve(sites.vector + normal.gradient)
         found = _closest(LogJoint((*self._steady, normal)), mean, curvature, inside)
         precision = found.averages.precision - normal.precision
-        # A repair would fill in the zeros between levels, so a merely singular matrix is left alone.
+        # A repair would fill in the zeros between levels, so a merely singular matrix is kept.
         if not (repaired := Curvature.of(precision + 1e-6 * normal.precision)).definite:
             precision = repaired.matrix
         vector = found.averages.gradient - normal.evaluate(found.mean, 1)[1]

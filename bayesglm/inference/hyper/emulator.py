@@ -100,5 +100,18 @@ class Emulator:
         return (squares - 2 * points @ self.nodes.T).clip(min=0)
 
 
+def interpolate(nodes: Array, points: Array, values: Array) -> Array:
+    """A plane plus a Gaussian process through values at the nodes, at each of the points."""
+
+    def kernel(left: Array) -> Array:
+        products = left @ nodes.T
+        squares = np.vecdot(left, left)[:, None] + np.vecdot(nodes, nodes) - 2 * products
+        return 100 + products + np.exp(squares / (-2 * _length(nodes.shape[1]) ** 2))
+
+    if not values.any():
+        return np.zeros(len(points))
+    return kernel(points) @ np.linalg.solve(kernel(nodes) + 1e-3 * np.eye(len(nodes)), values)
+
+
 def _length(size: int) -> float:
     return float(_LENGTH_SCALE * size**0.3)

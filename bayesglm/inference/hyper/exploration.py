@@ -16,7 +16,8 @@ from bayesglm.inference.importance import Weighted
 from bayesglm.inference.newton import Curvature
 from bayesglm.inference.proposal import Proposal
 from bayesglm.inference.terms import Differentiable
-from bayesglm.inference.tolerances import EMULATOR_ERROR, NARROW_LOG_SD
+from bayesglm.inference.tolerances import NARROW_LOG_SD, emulator_error
+from bayesglm.posterior.draws import Draws
 from bayesglm.progress import out_of_time, report
 
 _MOST_STEPS = 100
@@ -24,6 +25,12 @@ _MOST_ROUNDS = 12
 # In units of a hyperparameter: a factor of 4.5 on a scale.
 _LONGEST_STEP = 1.5
 _AXIAL_SDS = 1.5
+# In nats below the peak: how far the tails are followed, and past which a node says nothing of use.
+_TAIL_DEPTH, _DEEPEST = 5.0, 25.0
+# Within this many sds of a node, its value and gradient settle the function.
+_NEAR = 0.7
+# The emulator solves a dense system with a row for each value and derivative.
+_MOST_EQUATIONS = 2000
 
 
 class Slope(NamedTuple):
@@ -35,7 +42,7 @@ class Slope(NamedTuple):
 
 
 class Surrogate(Protocol):
-    """A cheap function of many hyperparameters at once, close to the log evidence or equal to it."""
+    """A cheap function of many hyperparameters at once, near the log evidence or equal to it."""
 
     @property
     def exact(self) -> bool:
@@ -64,13 +71,16 @@ class StandIn:
         return 20 + 3 * nodes + (0 if self.surrogate is None else self.surrogate.cost)
 
     def evaluate(self, theta: Array, order: int) -> tuple[Array]:
-        """The log density at each row; there are no derivatives."""
+        return (self.at(theta),)
+
+    def at(self, theta: Array) -> Array:
+        """The log density at each row."""
         total = self.prior.evaluate(theta, 0)[0] + np.zeros(len(theta))
         if self.surrogate is not None:
             total += self.surrogate.log_evidence(theta)
         if self.emulator is not None:
             total += self.emulator.at(self.axes.at(theta))
-        return (np.where(total < np.inf, total, -np.inf),)
+        return np.where(total < np.inf, total, -np.inf)
 
 
 class Explorer:
@@ -118,10 +128,7 @@ class Explorer:
             length = np.abs(step / self._units).max()
             step *= min(1, _LONGEST_STEP / (length + 1e-300))
             there = self.at(hyper + step)
-            pushed, change = (
-                matrix @ step,
-                0 * step if there is None else here.gradient - there.gradient,
-            )
+            pushed, change = matrix @ step, here.gradient - (there or here).gradient
             if change @ step > 0.1 * pushed @ step > 0:
                 matrix = matrix + np.outer(change, change) / (change @ step)
                 matrix -= np.outer(pushed, pushed) / (pushed @ step)
@@ -157,59 +164,74 @@ class Explorer:
         proposal, axes = Proposal.around([(peak, curvature)]), first.axes
         if first.surrogate is not None and first.surrogate.exact:
             return first, importance.adapt(first, proposal, rng), 0.0
-        narrow = (np.sqrt(np.diag(curvature.covariance)) < NARROW_LOG_SD * self._units).all()
-        error = 0.0 if narrow else np.inf
+        wide = np.sqrt(np.diag(curvature.covariance)) > NARROW_LOG_SD * self._units
+        error = np.inf if wide.any() else 0.0
         for count in range(_MOST_ROUNDS + 1):
             report("Exploring the hyperparameters", count / _MOST_ROUNDS)
-            found = self._emulated(replace(first, axes=axes))
+            found = self.emulated(replace(first, axes=axes))
             pilot = importance.adapt(found, proposal, rng)
-            if error <= EMULATOR_ERROR or count == _MOST_ROUNDS or out_of_time():
+            full = count == _MOST_ROUNDS or len(self._seen) * (size + 1) > _MOST_EQUATIONS
+            if error <= emulator_error(size) or (full and count) or out_of_time():
                 break
-            proposal, error = pilot.proposal, 0.0
-            top = found.evaluate(peak[None], 0)[0][0]
-            for hyper, foreseen in zip(*_least_known(found, proposal, rng), strict=True):
+            proposal, error, top = pilot.proposal, 0.0, found.at(peak[None])[0]
+            for hyper, foreseen in zip(*_least_known(found, proposal, wide, rng), strict=True):
                 if (truth := self.at(hyper)) is None:
                     miss, depth = 1.0, top - foreseen
                 else:
                     miss, depth = abs(truth.value - foreseen), top - max(truth.value, foreseen)
                 error = max(error, min(miss, 3) * np.exp(-max(depth - size / 2, 0) / 2))
-            soft, weights = axes.softened(pilot.theta), pilot.tempered(20 * size)
-            spread = np.atleast_2d(np.cov(soft.T, aweights=weights))
+            spread = Draws(axes.softened(pilot.theta), pilot.tempered(20 * size)).covariance
             axes = replace(axes, whitening=np.linalg.cholesky(np.linalg.inv(spread)))
         return found, pilot, error
 
-    def _emulated(self, known: StandIn) -> StandIn:
-        """With an emulator of what `known` leaves out at the nodes so far."""
-        hyper = np.array([at for at, _ in self._seen])
+    def emulated(self, stand_in: StandIn) -> StandIn:
+        """With a new emulator of what the rest leaves out at the nodes so far."""
+        known, hyper = replace(stand_in, emulator=None), np.array([at for at, _ in self._seen])
         values, gradients = (np.array([each[at] for _, each in self._seen]) for at in range(2))
         depths, size = values.max() - values - hyper.shape[1] / 2, hyper.shape[1]
-        near = depths < 40
+        near = depths < _DEEPEST
         hyper, values, gradients = hyper[near], values[near], gradients[near]
         steps = 1e-4 * np.vstack([np.zeros(size), np.diag(self._units), -np.diag(self._units)])
-        heights = known.evaluate((hyper[:, None] + steps).reshape(-1, size), 0)[0].reshape(
-            len(hyper), -1
+        here, ahead, behind = np.hsplit(
+            known.at((hyper[:, None] + steps).reshape(-1, size)).reshape(len(hyper), -1),
+            [1, size + 1],
         )
-        gradients = gradients - (heights[:, 1 : size + 1] - heights[:, size + 1 :]) / (
-            2e-4 * self._units
-        )
-        nodes, gradients = known.axes.at(hyper), known.axes.gradients(hyper, gradients)
-        return replace(
-            known, emulator=Emulator.through(nodes, values - heights[:, 0], gradients, depths[near])
-        )
+        gradients = known.axes.gradients(hyper, gradients - (ahead - behind) / (2e-4 * self._units))
+        found = Emulator.through(known.axes.at(hyper), values - here[:, 0], gradients, depths[near])
+        return replace(known, emulator=found)
 
 
 def _least_known(
-    found: StandIn, proposal: Proposal, rng: np.random.Generator
+    found: StandIn, proposal: Proposal, wide: Array, rng: np.random.Generator
 ) -> tuple[Array, Array]:
-    """A few points that are far from every node but not from the mass, and their log densities."""
+    """A few points that are far from every node but not from the mass, and their log densities.
+
+    Among them are the ends of the `wide` scales, where their limits and sds are decided.
+    """
     assert found.emulator is not None
     size = proposal.size
     wider = Proposal(tuple(replace(bell, root=1.4 * bell.root) for bell in proposal.bells))
-    hyper = wider.draw(256 * min(size, 4), rng, even=False)
-    heights, points = found.evaluate(hyper, 0)[0], found.axes.at(hyper)
-    worth = np.exp(-(heights.max() - heights - size / 2).clip(min=0) / 2.5)
+    hyper = wider.draw(512 * min(size, 4), rng, even=False)
+    heights, points = found.at(hyper), found.axes.at(hyper)
+    depths = heights.max() - heights
+    worth = np.exp(-(depths - size / 2).clip(min=0) / 2.5)
     squares, chosen = found.emulator.squared_distances(points).min(axis=1), []
-    for _ in range(min(size + 1, 12)):
-        chosen.append(best := np.argmax(worth * squares.clip(max=6 + size)))
-        squares = np.minimum(squares, ((points - points[best]) ** 2).sum(axis=1))
+
+    def choose(at: np.intp) -> None:
+        chosen.append(at)
+        np.minimum(squares, ((points - points[at]) ** 2).sum(axis=1), out=squares)
+
+    for scores in found.axes.softened(hyper).T[wide & (found.axes.scales | (size <= 3))]:
+        scores = (scores - np.average(scores, weights=worth)) / np.cov(
+            scores, aweights=worth
+        ) ** 0.5
+        for side in 1, -1:
+            # Where the density falls by this much per sd, a Gaussian is three sds out.
+            end = np.argmax(
+                np.where(depths < _TAIL_DEPTH + size / 2, 3.5 * side * scores - depths, -np.inf)
+            )
+            if squares[end] > _NEAR**2:
+                choose(end)
+    for _ in range(max(min(size + 1, 12) - len(chosen) // 2, 1)):
+        choose(np.argmax(worth * squares.clip(max=6 + size)))
     return hyper[chosen], heights[chosen]
