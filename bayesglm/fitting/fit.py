@@ -61,7 +61,7 @@ class FittedModel:
 
     def serves(self, method: str) -> bool:
         """Whether this fit can stand in for a new one by the method that a user asks for."""
-        return method == "auto" and self.fit.check.passed
+        return plan.is_automatic(method) and self.fit.check.passed
 
     def cached(self, key: str, compute: Callable[[], Value]) -> Value:
         """A figure that is worked out once, or is `known` from a save without the rows."""
@@ -94,17 +94,12 @@ def _naming(model: ModelSpec, check: Check) -> Check:
     return replace(check, verdict=verdict)
 
 
-def uses_prior(method: str) -> bool:
-    """Whether the method that a user asks for gives a posterior."""
-    return method != "mle"
-
-
 def run(model: ModelSpec, method: str, **options: Any) -> Fit:
     """The outcome of a route, once the model is known to have an estimate."""
-    if not uses_prior(method) and model.prior.hypers:
+    if not plan.uses_prior(method) and model.prior.hypers:
         raise InputError(
             "method='mle' uses no prior, so it cannot estimate "
             f"{model.prior.hypers[0].names[0]}. Use method='auto'."
         )
-    notes.require_estimate(model, use_prior=uses_prior(method))
+    notes.require_estimate(model, use_prior=plan.uses_prior(method))
     return plan.fit(model.problem, method, **options)

@@ -380,6 +380,16 @@ def _mode_near(problem: Problem, guess: Array) -> tuple[Array, bool]:
     return mode.theta, mode.regular
 
 
+def is_automatic(method: str) -> bool:
+    """Whether the method that a user asks for leaves the choice of route to the plan."""
+    return method == "auto"
+
+
+def uses_prior(method: str) -> bool:
+    """Whether the method that a user asks for gives a posterior."""
+    return method != "mle"
+
+
 def without_prior(problem: Problem) -> Problem:
     """The problem that maximum likelihood solves."""
     size = problem.layout.size

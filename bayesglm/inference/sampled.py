@@ -57,7 +57,11 @@ def verdict(
         if not figures["fold_error"] <= MOST_SUBSAMPLE_ERROR * max(1, theta.shape[1] / 50) ** 0.5:
             fault = "too many rows are far from quadratic to be evaluated at every draw"
     if fault:
-        return Check.failed(fault, "Use tighter priors or fewer terms.", figures)
+        return Check.failed(
+            fault,
+            "Use tighter priors or fewer terms, or ask for more draws with fit(draws=...).",
+            figures,
+        )
     if (worst := shares.max()) > 1:
         at_fault = (np.abs(goal.reported.combinations[shares > 1]) == 1).any(axis=0)
         wanted = float(f"{min(1.3 * len(draws.weights) * worst**2, 1e7) + 500:.2g}")

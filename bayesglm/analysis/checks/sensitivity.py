@@ -20,7 +20,7 @@ from bayesglm.arguments import check_alpha
 from bayesglm.arrays import Array
 from bayesglm.errors import AccuracyWarning, InputError, UndefinedError, warn
 from bayesglm.fitting.estimates import Estimates
-from bayesglm.fitting.fit import FittedModel, uses_prior
+from bayesglm.fitting.fit import FittedModel
 from bayesglm.fitting.pooled import pooled_terms
 from bayesglm.inference import plan
 from bayesglm.inference.fit import Fit
@@ -118,7 +118,7 @@ def prior_sensitivity(
     """
     check_alpha(alpha)
     model, scales = results.model, _checked(factors)
-    if results.fit.maximum_likelihood or not uses_prior(method):
+    if results.fit.maximum_likelihood or not plan.uses_prior(method):
         raise UndefinedError('method="mle" uses no prior to vary. Fit with method="auto".')
     if not has_scales(model.prior):
         raise UndefinedError(

@@ -12,7 +12,7 @@ from bayesglm.data.design.rows import Rows
 from bayesglm.data.formula import Table
 from bayesglm.data.formula.vectors import by_role
 from bayesglm.errors import InputError, UndefinedError
-from bayesglm.fitting.fit import FittedModel, run, uses_prior
+from bayesglm.fitting.fit import FittedModel, run
 from bayesglm.fitting.spec import ModelSpec
 from bayesglm.inference import carry, plan
 from bayesglm.inference.fit import Fit
@@ -108,7 +108,7 @@ def _origin(model: ModelSpec) -> Array:
 
 
 def _carried(results: FittedModel, model: ModelSpec, added: Rows, method: str, options: Any) -> Fit:
-    is_mle = not uses_prior(method) or results.fit.maximum_likelihood
+    is_mle = not plan.uses_prior(method) or results.fit.maximum_likelihood
     if is_mle or model.prior.hypers or model.prior.joint.learned:
         raise InputError(
             "refit=False cannot carry forward a maximum-likelihood fit, a learned value or a "

@@ -18,6 +18,8 @@ from bayesglm.posterior.draws import Draws
 _DEGREES, _WIDTHS = np.array([2, 4, 6, 9]), (NARROW_LOG_SD, 0.2, 0.45)
 # Past this many hyperparameters, all their products would take over 50 nodes.
 _MOST_CROSSED = 8
+# The total degree among the wide ones, by their number.
+_CROSSED_DEGREES = {2: 5, 3: 4, 4: 3}
 _FARTHEST_SCORE = 2.8
 
 
@@ -55,8 +57,8 @@ def _recombined(sample: Draws, degrees: Array) -> Draws:
     from scipy.optimize import nnls
 
     count = len(degrees)
-    picks = combinations_with_replacement(range(count + 1), 2 + (count == 2 and degrees.min() > 2))
-    orders = [np.bincount(pick, minlength=count + 1)[:count] for pick in picks]
+    orders, wide = _monomials(np.arange(count), 2, count), np.flatnonzero(degrees > 4)
+    orders += _monomials(wide, _CROSSED_DEGREES.get(len(wide), 2), count)
     for axis, highest in zip(
         np.eye(count, dtype=int), degrees.clip(max=7 if count == 2 else 4), strict=True
     ):
@@ -73,3 +75,9 @@ def _recombined(sample: Draws, degrees: Array) -> Draws:
     weights = nnls(*system, maxiter=20_000)[0] / lengths
     order = np.argsort(-weights)[: np.count_nonzero(weights > 1e-4)]
     return Draws(sample.values[inner[order]], weights[order] / weights[order].sum())
+
+
+def _monomials(among: Array, degree: int, count: int) -> list[Array]:
+    """The powers of `count` variables in each product of some of them, up to a total degree."""
+    picks = combinations_with_replacement([*among, count], degree)
+    return [np.bincount(pick, minlength=count + 1)[:count] for pick in picks]
