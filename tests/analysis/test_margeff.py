@@ -126,6 +126,16 @@ def test_missing_rows_booleans_and_held_values(data):
     assert found["d[T.True]"] == pytest.approx(b["d[T.True]"] + 2 * b["x:d[T.True]"], abs=1e-3)
 
 
+@pytest.mark.parametrize(
+    ("term", "at"),
+    [("d:x", {"d": 0}), ("I(x**2)", {"x": 0}), ("I(x**3)", {"x": 0}), ("pmax(x, 0)", {"x": -1})],
+)
+def test_a_level_mean_has_a_slope_of_zero(data, term, at):
+    found = bg.glm(f"k ~ {term}", data[:100], "poisson").fit().get_margeff("x", at=at)
+    assert found.margeff["x"] == 0
+    assert "exactly zero" in str(found)
+
+
 @pytest.mark.parametrize("term", ["I(k > 1)", "np.sqrt(k)", "np.floor(k / 2)"])
 def test_steps_and_vertical_tangents_have_no_slope(data, term):
     fit = bg.glm(f"v ~ x + {term}", data[:100]).fit()

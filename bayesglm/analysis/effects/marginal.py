@@ -143,10 +143,14 @@ class _Margins:
             fine, coarse = self._quotient(name, _STEP), self._quotient(name, 8 * _STEP)
             values = averager.average(fine, averager.means)
             near, far = (averager.at_center(each, averager.means) for each in (fine, coarse))
-            # At a jump or a vertical tangent the quotient depends on its step.
+            # The quotient depends on its step at a jump or a vertical tangent, and shrinks with
+            # it where the mean is level.
             size = np.nanmax(abs(values), initial=0)
-            if size != 0 and not (abs(near - far) > 0.003 * size).any():
+            unsettled = abs(near - far) > 0.003 * size
+            if size != 0 and not unsettled.any():
                 return values
+            if (abs(near) <= abs(far) / 4).all() and not self.variables.has_step(name):
+                return np.zeros_like(values)
         raise UndefinedError(
             f"{name} has no slope: the mean moves in steps with it, or rises vertically. Compare "
             f"two of its values with contrast({name!r}, [a, b])."
