@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesglm.analysis.population import populations
 from bayesglm.arrays import Array
 from bayesglm.data.design.products import Product
 from bayesglm.data.design.rows import Rows
@@ -35,25 +36,31 @@ class NewLevels:
 
 
 def draw_new_levels(
-    model: ModelSpec, rows: Rows, theta: Array, rng: np.random.Generator
+    model: ModelSpec, rows: Rows, theta: Array, rng: np.random.Generator, shared: Any = ()
 ) -> list[NewLevels]:
-    """Draw each new level from the population, once for each row of `theta`."""
-    found = []
+    """Draw each new level from the population, once for each row of `theta`.
+
+    The spare coefficients at the positions `shared` are left to serve all rows.
+    """
+    spares = {}
     for predictor, (at, place) in enumerate(
         zip(model.layout.designs, model.layout.places, strict=True)
     ):
-        design: Any = None if at is None else rows.designs[at]
-        for pool in design.columns.pools.values() if design else ():
-            # An updated model holds its own rows in other designs, and they have no new level.
-            if pool.spare is None or not hasattr(design, "products"):
-                continue
-            spare = design.products[pool.spare - len(design.columns.names)]
-            level_of_row = spare.parts[0].codes - len(pool.levels)
-            if (count := level_of_row.max(initial=0) + 1) > 1:
-                position = place.start + pool.spare
-                drawn = _from_population(model, position, theta, count, rng)
-                changes = drawn - theta[:, [position]]
-                found.append(NewLevels(predictor, spare, changes, level_of_row.clip(min=0)))
+        design: Any = None if at is None or at >= len(rows.designs) else rows.designs[at]
+        # An updated model holds its own rows in other designs, and they have no new level.
+        for pool in design.columns.pools.values() if hasattr(design, "products") else ():
+            if pool.kind == "group" and place.start + pool.spare not in shared:
+                spare = design.products[pool.spare - len(design.columns.names)]
+                level_of_row = spare.parts[0].codes - len(pool.levels)
+                if level_of_row.max(initial=0) > 0:
+                    spares[place.start + pool.spare] = predictor, spare, level_of_row.clip(min=0)
+    found = []
+    for population in populations(model.prior.joint, np.array(list(spares), int), theta):
+        count = max(spares[position][2].max() for position in population.positions) + 1
+        drawn = population.sample(count, rng) - theta[:, population.positions, None]
+        for at, position in enumerate(population.positions):
+            predictor, spare, level_of_row = spares[position]
+            found.append(NewLevels(predictor, spare, drawn[:, at], level_of_row))
     return found
 
 
@@ -61,11 +68,14 @@ def redrawn(
     model: ModelSpec, terms: Iterable[str], theta: Array, rng: np.random.Generator
 ) -> Array:
     """Parameter vectors in which some of the mean's group terms have another new level."""
-    for term in sorted(terms):
+    places, pools = (
+        model.layout.places[: len(model.family.mean_labels)],
+        model.reader.columns[0].pools,
+    )
+    spares = np.array([place.start + pools[term].spare for term in terms for place in places], int)
+    for population in populations(model.prior.joint, spares, theta):
         theta = theta.copy()
-        for place in model.layout.places[: len(model.family.mean_labels)]:
-            position = place.start + model.reader.columns[0].pools[term].spare
-            theta[:, position] = _from_population(model, position, theta, 1, rng)[:, 0]
+        theta[:, population.positions] = population.sample(1, rng)[..., 0]
     return theta
 
 
@@ -76,13 +86,3 @@ def set_apart(eta: list[Array], levels: list[NewLevels], rows: slice) -> list[Ar
         change = each.changes[:, each.level_of_row[rows]] * each.spare.block(rows)
         eta[each.predictor] = eta[each.predictor] + change
     return eta
-
-
-def _from_population(
-    model: ModelSpec, position: int, theta: Array, count: int, rng: np.random.Generator
-) -> Array:
-    parts = model.prior.joint.parts
-    part = next(each for each in parts if each.mixing is None and position in each.columns)
-    own = part.columns == position
-    loc, log_scale = (each[..., own] for each in part.at(theta))
-    return loc + np.exp(log_scale) * part.density.sample((len(theta), count), rng)

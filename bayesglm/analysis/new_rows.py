@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesglm.analysis.estimand import Estimand
 from bayesglm.analysis.predictive import Predictive, PredictiveModel
 from bayesglm.arrays import Array
 from bayesglm.data.design.predictors import Layout
@@ -28,25 +29,37 @@ class NewRows:
     kept: Array | None = None
 
     @classmethod
-    def of(cls, model: ModelSpec, new: Any, **options: Any) -> NewRows:
+    def of(cls, what: ModelSpec | Estimand, new: Any, **options: Any) -> NewRows:
         """The rows of `new`, or the fitted rows when it is None."""
+        estimand = _as_estimand(what)
+        return cls._read(estimand, estimand.reader, new, options)
+
+    @classmethod
+    def for_mean(cls, what: ModelSpec | Estimand, new: Any, **options: Any) -> NewRows:
+        """As `of`, with only what the expected response needs: seldom a dispersion formula."""
+        estimand = _as_estimand(what)
+        reader: Any = estimand.reader
+        if estimand.inverse is not None:
+            if lacking := lacking_for_noise(estimand, new):
+                raise InputError(
+                    f"The mean of {estimand.inverse.name!r} depends on the noise, and so on what "
+                    f"the new data lack: {' and '.join(lacking)}."
+                )
+            return rows_for_responses(estimand, new, **options)
+        if new is not None and reader.dispersion_formula is not None:
+            reader = replace(reader, predictors=mean_factors(reader), codings=reader.codings[:1])
+        return cls._read(estimand, reader, new, options)
+
+    @classmethod
+    def _read(cls, estimand: Estimand, reader: Any, new: Any, options: Any) -> NewRows:
+        model = estimand.model
         given = [name for name in ("offset", "exposure") if options.get(name) is not None]
         if given and model.family.has_classes:
             raise InputError(f"The {model.family.name} family takes no {given[0]}. Leave it out.")
         if new is None and not given:
-            return cls(model.rows, model.table.index)
-        rows, table = model.new_rows(model.table.data if new is None else new, **options)
-        return cls(rows, table.input_index, table.kept)
-
-    @classmethod
-    def for_mean(cls, model: ModelSpec, new: Any, **options: Any) -> NewRows:
-        """As `of`, with the mean's design alone: a dispersion formula's columns are not read."""
-        reader: Any = model.reader
-        if new is None or reader.dispersion_formula is None:
-            return cls.of(model, new, **options)
-        reader = replace(reader, predictors=mean_factors(reader), codings=reader.codings[:1])
-        table = reader.read(new, **options)
-        return cls(model.rows_of(table), table.input_index, table.kept)
+            return cls(estimand.regroup(model.rows), model.table.index)
+        table = reader.read(model.table.data if new is None else new, **options)
+        return cls(estimand.regroup(model.rows_of(table)), table.input_index, table.kept)
 
     def compute(
         self,
@@ -99,6 +112,10 @@ class NewRows:
         return f"{len(labels):,} rows ({shown})"
 
 
+def _as_estimand(what: ModelSpec | Estimand) -> Estimand:
+    return what if isinstance(what, Estimand) else Estimand.of(what)
+
+
 def mean_factors(reader: Any) -> tuple[Factor, ...]:
     """The factors of a formula that the mean depends on; a model of arrays has none."""
     if reader.formula is None:
@@ -110,9 +127,10 @@ def mean_factors(reader: Any) -> tuple[Factor, ...]:
     return tuple(f for f in reader.predictors if f.expression in used or f.expression.is_offset)
 
 
-def lacking_for_noise(model: ModelSpec, new: Any) -> list[str]:
+def lacking_for_noise(estimand: Estimand, new: Any) -> list[str]:
     """What new rows would need, beyond the mean's columns, to give a response its spread."""
-    reader: Any = model.reader
+    model = estimand.model
+    reader: Any = estimand.reader
     if new is None:
         return []
     needed, lacking = [], []
@@ -131,15 +149,16 @@ def lacking_for_noise(model: ModelSpec, new: Any) -> list[str]:
     ]
 
 
-def rows_for_responses(model: ModelSpec, new: Any, **options: Any) -> NewRows:
+def rows_for_responses(what: ModelSpec | Estimand, new: Any, **options: Any) -> NewRows:
     """The rows with the trials or variance weights that a new response depends on."""
+    model = _as_estimand(what).model
     sized = model.rows.observed.size is not None
     if not (sized and model.family.discrete):
-        return NewRows.of(model, new, weights=sized, **options)
+        return NewRows.of(what, new, weights=sized, **options)
     if new is None or isinstance(new, tuple):
-        return NewRows.of(model, new, response=True, **options)
+        return NewRows.of(what, new, response=True, **options)
     if model.reader.formula is None and not is_frame(new):
-        return NewRows.of(model, new, **options)
+        return NewRows.of(what, new, **options)
     frame = model.reader.frame(new)
     factors = model.reader.response  # type: ignore[attr-defined]
     names = {name for factor in factors for name in factor.expression.columns}
@@ -148,4 +167,4 @@ def rows_for_responses(model: ModelSpec, new: Any, **options: Any) -> NewRows:
         # The trials of cbind(s, n - s) do not depend on s, which new rows seldom have.
         columns = {name: frame.fetch(name) for name, count in frame.counts.items() if count == 1}
         new = pd.DataFrame(columns | dict.fromkeys(names - present, 0), frame.index, copy=False)
-    return NewRows.of(model, new, response=bool(present) or len(names) == 1, **options)
+    return NewRows.of(what, new, response=bool(present) or len(names) == 1, **options)

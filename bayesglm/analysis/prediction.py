@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesglm.analysis.estimand import Estimand
 from bayesglm.analysis.means import expected_means, linear_means, mean_limits, mean_moments
 from bayesglm.analysis.new_rows import NewRows, lacking_for_noise, rows_for_responses
 from bayesglm.analysis.plugin import mode
@@ -133,7 +134,7 @@ class Prediction:
         self._source = PredictiveModel(model.family, model.layout, posterior)
         self._estimate = estimate
         options = {"offset": offset, "exposure": exposure}
-        self._lacking = lacking_for_noise(model, new)
+        self._lacking = lacking_for_noise(Estimand.of(model), new)
         read = NewRows.for_mean if self._lacking else rows_for_responses
         self._target = self._mean_target = read(model, new, **options)
         # A row that lacks only its trials, weight or dispersion still has a mean.

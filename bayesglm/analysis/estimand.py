@@ -1,0 +1,244 @@
+"""What is predicted: how rows become expected responses at given parameter vectors."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from itertools import product
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from bayesglm.analysis.back_transform import BackTransform
+from bayesglm.analysis.lenient import LenientReader
+from bayesglm.analysis.population import populations
+from bayesglm.arguments import check_choice
+from bayesglm.arrays import Array
+from bayesglm.data.design.predictors import Predictors
+from bayesglm.data.design.recombined import RecombinedDesign
+from bayesglm.data.design.rows import Block, Rows
+from bayesglm.data.formula import Reader
+from bayesglm.errors import InputError, UndefinedError
+from bayesglm.fitting.spec import ModelSpec
+from bayesglm.linalg.matrix import Ones
+from bayesglm.linalg.quadrature import mirrored_normals, normal_rule
+from bayesglm.phrases import listing
+from bayesglm.priors.joint import Density
+
+GroupsOption: TypeAlias = str | Mapping[Hashable, str]
+
+MEANINGS = {
+    "observed": "each level's own",
+    "typical": "set to zero",
+    "population": "averaged over",
+    "new": "those of a new level",
+}
+# Nodes, and the largest sd of the effects at which they give a logistic mean to 1e-4.
+_NODES = ((5, 0.6), (12, 1.5), (30, 2.7), (96, np.inf))
+_EVEN_POINTS = 512
+
+
+@dataclass(frozen=True, eq=False)
+class Estimand:
+    """A model with the options `groups=`, `unseen=` and `back_transform=`.
+
+    Attributes
+    ----------
+    model : ModelSpec
+    groups : mapping
+        The meaning for each grouping variable of the model.
+    unseen : {"error", "nan", "average"}
+    inverse : BackTransform or None
+    """
+
+    model: ModelSpec
+    groups: Mapping[Hashable, str]
+    unseen: str = "error"
+    inverse: BackTransform | None = None
+
+    @classmethod
+    def of(
+        cls,
+        model: ModelSpec,
+        groups: GroupsOption = "observed",
+        unseen: str = "error",
+        back_transform: bool = False,
+    ) -> Estimand:
+        """Check the options as a user gives them."""
+        check_choice("unseen", unseen, ("error", "nan", "average"))
+        if not isinstance(back_transform, bool | np.bool_):
+            raise InputError(f"back_transform must be True or False; got {back_transform!r}.")
+        names = list(dict.fromkeys(_name(by) for _, term in _terms(model) for by in term.by))
+        for meaning in groups.values() if isinstance(groups, Mapping) else [groups]:
+            check_choice("groups", meaning, tuple(MEANINGS))
+        given = groups if isinstance(groups, Mapping) else dict.fromkeys(names, groups)
+        for name in (name for name in given if name not in names):
+            has = f"The model's are {listing(names)}" if names else "The model has none"
+            raise InputError(f"groups names {name!r}, which is not a grouping variable. {has}.")
+        meanings = {name: given.get(name, "observed") for name in names}
+        return cls(model, meanings, unseen, BackTransform.of(model) if back_transform else None)
+
+    @property
+    def note(self) -> str:
+        """A sentence on the meaning of `groups=`; empty for a model without group terms."""
+        used = list(dict.fromkeys(self.groups.values()))
+        if len(used) == 1:
+            return f'Group effects are {MEANINGS[used[0]]} (groups="{used[0]}").'
+        each = (f'for {name}, {MEANINGS[to]} ("{to}")' for name, to in self.groups.items())
+        return f"Group effects are: {'; '.join(each)}." if used else ""
+
+    @property
+    def plain(self) -> bool:
+        """Whether the expected response is just the family's mean of the predictors."""
+        return self.inverse is None and not len(self.spares("population"))
+
+    def with_meaning(self, old: str, new: str) -> Estimand:
+        """The same, with one meaning of `groups=` in place of another."""
+        return replace(self, groups={k: new if v == old else v for k, v in self.groups.items()})
+
+    @cached_property
+    def reader(self) -> Reader:
+        """Reads new rows, which must then go through `regroup`."""
+        every = {by for _, term in _terms(self.model) for by in term.by}
+        unread = {by for by in every if self.groups[_name(by)] != "observed"}
+        if self.model.reader.formula is None or (not unread and self.unseen == "error"):
+            return self.model.reader
+        if unread:
+            # A nested term needs every one of its columns, or else none.
+            unread = every - {by for _, term in self.terms("observed") for by in term.by}
+        return LenientReader.of(self.model, unread, self.unseen)
+
+    def terms(self, meaning: str) -> list[tuple[int, Any]]:
+        """The design and term of those with a meaning. In `a:b`, the last that is set decides."""
+
+        def of(term: Any) -> str:
+            each = (self.groups[_name(by)] for by in reversed(term.by))
+            return next((found for found in each if found != "observed"), "observed")
+
+        return [(at, term) for at, term in _terms(self.model) if of(term) == meaning]
+
+    def spares(self, meaning: str) -> Array:
+        """Where the parameter vector holds a new level's effects, for terms with a meaning."""
+        layout, columns = self.model.layout, self.model.reader.columns
+        found = [
+            place.start + columns[at].pools[term.name].spare
+            for at, term in self.terms(meaning)
+            for design, place in zip(layout.designs, layout.places, strict=True)
+            if design == at
+        ]
+        return np.array(found, int)
+
+    def regroup(self, rows: Rows) -> Rows:
+        """Rows whose groups, unless observed, are one new level or, if typical, none."""
+        if not any(basis is not None for basis in self._bases):
+            return rows
+        return replace(rows, designs=tuple(map(RecombinedDesign.of, rows.designs, self._bases)))
+
+    def predictors(self, block: Block) -> Predictors:
+        """A block's predictors, as far as its designs were read."""
+        layout, matrices = self.model.layout, []
+        for at in layout.designs:
+            if at is not None and at >= len(block.matrices):
+                break
+            matrices.append(Ones(block.n_rows) if at is None else block.matrices[at])
+        return Predictors(tuple(matrices), layout.places[: len(matrices)], block.observed.offset)
+
+    def means(self, block: Block, theta: Array, shift: list[Array] | None = None) -> Array:
+        """The m x n expected responses of regrouped rows at m parameter vectors.
+
+        Classes, if there are any, come on a further first axis. `shift` is added to the predictors.
+        """
+        if theta.ndim == 1:
+            return self.means(block, theta[None], shift)[..., 0, :]
+        predictors, size = self.predictors(block), block.observed.size
+        eta = [np.broadcast_to(each, (len(theta), block.n_rows)) for each in predictors.at(theta)]
+        eta = eta if shift is None else list(map(np.add, eta, shift))
+        with np.errstate(all="ignore"):
+            axes = self._integrate_out(predictors, theta, eta)
+            total: Any = 0.0
+            for point, weight in zip(*_rule(axes), strict=True):
+                moved = list(eta)
+                for (k, sd, _), z in zip(axes, point, strict=True):
+                    moved[k] = moved[k] + z * sd
+                total = total + weight * self.mean(moved, size)
+        return np.asarray(total)
+
+    def mean(self, eta: list[Array], size: Array | None) -> Array:
+        """The expected response given all of a row's predictors, group effects included."""
+        family = self.model.family
+        if self.inverse is None:
+            return family.mean(eta)
+        return self.inverse.mean(family.mean(eta), family.spread(eta, size))
+
+    def _integrate_out(
+        self, predictors: Predictors, theta: Array, eta: list[Array]
+    ) -> list[tuple[int, Array, Density]]:
+        """Centre `eta` on the populations, and give the predictor, sd and density of each axis."""
+        axes, spares = [], self.spares("population")
+        every: Any = zip(predictors.matrices, predictors.places, strict=True)
+        for k, (matrix, place) in enumerate(every):
+            own, normal, variance = spares[(place.start <= spares) & (spares < place.stop)], None, 0
+            for each in populations(self.model.prior.joint, own, theta) if len(own) else ():
+                values = matrix.dot(1.0 * (each.positions[:, None] == np.r_[place]))
+                eta[k] = eta[k] + (each.loc - theta[:, each.positions]) @ values
+                values = values[:, :1] if (values == values[:, :1]).all() else values
+                loadings = np.einsum("mde,dn->emn", each.root, values)
+                if each.density.gaussian:
+                    normal, variance = each.density, variance + (loadings**2).sum(axis=0)
+                else:
+                    self._require_finite_mean()
+                    axes += [(k, sd, each.density) for sd in loadings]
+            axes += [] if normal is None else [(k, np.sqrt(variance), normal)]
+        return axes
+
+    def _require_finite_mean(self) -> None:
+        family = self.model.family
+        bounded = family.has_classes or np.isfinite(family.support).all()
+        if not bounded and (family.link.name != "identity" or self.inverse is not None):
+            raise UndefinedError(
+                'groups="population" needs Normal group effects here: with heavier tails, the '
+                'average response may be infinite. Use groups="typical" or "new".'
+            )
+
+    @cached_property
+    def _bases(self) -> list[Any]:
+        """For each design, the map that moves its levels to the spare column or drops them."""
+        found = []
+        for design, columns in enumerate(self.model.reader.columns):
+            to = every = np.arange(len(columns.names))
+            for meaning in ("typical", "population", "new"):
+                for pool in (
+                    columns.pools[t.name] for at, t in self.terms(meaning) if at == design
+                ):
+                    to = to.copy()
+                    to[pool.members] = -1 if meaning == "typical" else pool.spare
+            entries = np.ones((to >= 0).sum()), (every[to >= 0], to[to >= 0])
+            found.append(None if to is every else sparse.csr_array(entries, (len(to), len(to))))
+        return found
+
+
+def _terms(model: ModelSpec) -> list[tuple[int, Any]]:
+    codings = getattr(model.reader, "codings", ()) if model.reader.formula else ()
+    return [(at, term) for at, coding in enumerate(codings) for term in coding.groups if term.by]
+
+
+def _name(grouping: Any) -> Hashable:
+    return grouping.columns[0] if len(grouping.columns) == 1 else grouping.name
+
+
+def _rule(axes: list[tuple[int, Array, Density]]) -> tuple[Any, Any]:
+    """Points and weights over the standardised effects."""
+    if len(axes) <= 2 and all(density.gaussian for *_, density in axes):
+        widest = (np.quantile(sd.max(axis=-1, initial=0), 0.99) for _, sd, _ in axes)
+        rules = [normal_rule(next(n for n, most in _NODES if not sd > most)) for sd in widest]
+        weights = reduce(np.multiply.outer, [each for _, each in rules], np.ones(1))
+        return list(product(*(nodes for nodes, _ in rules))), weights.ravel()
+    points, rng = mirrored_normals(_EVEN_POINTS, len(axes)), np.random.default_rng(0)
+    for at, (*_, density) in enumerate(axes):
+        if not density.gaussian:
+            drawn = density.sample((128 * _EVEN_POINTS,), rng)
+            strata = np.median(np.sort(np.r_[drawn, -drawn]).reshape(_EVEN_POINTS, -1), axis=1)
+            points[:, at] = strata[points[:, at].argsort().argsort()]
+    return points, np.full(_EVEN_POINTS, 1 / _EVEN_POINTS)
