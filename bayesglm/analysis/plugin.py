@@ -23,7 +23,8 @@ def reported_theta(estimates: Estimates) -> Array:
     for group in estimates.model.parameters:
         if group.transform is not None:
             values = estimates.typical[[each is group for each in estimates.groups]]
-            theta[group.place] = (inverses[group.label] if group.kind == "extra" else np.log)(
+            inverse = np.arctanh if group.transform is np.tanh else np.log
+            theta[group.place] = (inverses[group.label] if group.kind == "extra" else inverse)(
                 values
             )
     return theta

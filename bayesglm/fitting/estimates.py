@@ -118,8 +118,7 @@ class Estimates:
 
     @cached_property
     def _marginals(self) -> list[tuple[ParameterGroup, Marginals]]:
-        marginals = self.fit.posterior.marginals
-        return [(group, marginals(group.matrix, group.place)) for group in self.model.parameters]
+        return [(group, group.marginals(self.fit.posterior)) for group in self.model.parameters]
 
     @cached_property
     def _moments(self) -> Array:

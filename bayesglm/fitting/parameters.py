@@ -13,9 +13,11 @@ from bayesglm.data.design.base import Columns, ColumnStatistics
 from bayesglm.data.design.predictors import Layout
 from bayesglm.errors import InputError
 from bayesglm.families import Family
+from bayesglm.fitting.derived import derived_marginals
 from bayesglm.linalg.matrix import Dense, Matrix, Sparse
+from bayesglm.posterior.base import Marginals, Posterior
 from bayesglm.priors.target import Coefficients
-from bayesglm.priors.unknown import Hyper
+from bayesglm.priors.unknown import Derived, Hyper
 
 _WIDEST_DENSE = 200
 _RESERVED = "prior_scale"
@@ -36,6 +38,8 @@ class ParameterGroup:
         An increasing function.
     label : str
         The class that the coefficients belong to, or the extra parameter's name.
+    derived : Derived or None
+        Takes the place of `matrix` and `transform` for a function of several hyperparameters.
     """
 
     names: tuple[str, ...]
@@ -44,9 +48,18 @@ class ParameterGroup:
     matrix: Matrix
     transform: Callable[[Array], Array] | None = None
     label: str = ""
+    derived: Derived | None = None
+
+    def marginals(self, posterior: Posterior) -> Marginals:
+        """The distributions of the values to which `transform` applies."""
+        if self.derived:
+            return derived_marginals(self.derived, self.place, posterior)
+        return posterior.marginals(self.matrix, self.place)
 
     def at(self, theta: Array) -> Array:
         """The reported values at one parameter vector, or at each row of a batch."""
+        if self.derived:
+            return self.derived.function(theta[..., self.derived.inputs(self.place)])[..., None]
         values = self.matrix.dot(theta[..., self.place])
         return values if self.transform is None else self.transform(values)
 
@@ -122,14 +135,11 @@ def group_parameters(
             group = ParameterGroup(names, "dispersion", place, matrices[design], None, extra.name)
         groups.append(group)
     for hyper in hypers:
-        if not hyper.unknown.hidden:
-            same, transform = (
-                Dense(np.eye(len(hyper.names))),
-                np.exp if hyper.unknown.logged else None,
-            )
+        if not (own := hyper.unknown).hidden:
+            same = Dense(np.eye(len(hyper.names)))
             groups.append(
                 ParameterGroup(
-                    hyper.names, "hyper", hyper.place, same, transform, hyper.unknown.name
+                    hyper.names, "hyper", hyper.place, same, own.transform, own.name, own.derived
                 )
             )
     return tuple(groups)

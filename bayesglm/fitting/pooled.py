@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -31,6 +31,7 @@ class PooledTerm:
     ----------
     name : str
     pool : Pool
+        For a group term, its `grouping`, `effect` and `block` say what varies, and with what.
     positions, reported : ndarray of int
         Where its coefficients are in the parameter vector and among the reported names, with a
         row for each class.
@@ -49,6 +50,10 @@ def pooled_terms(model: CodedModel) -> Iterator[PooledTerm]:
         own = [(at, group) for at, group in enumerate(model.parameters) if group.kind == kind]
         prefix = f"{own[0][1].label}:" if kind == "dispersion" else ""
         for term, pool in columns.pools.items():
+            if pool.kind == "group" and not pool.grouping:  # older files have only the name
+                effect, _, grouping = term[1:-1].rpartition(" | ")
+                effect = "Intercept" if effect == "1" else effect.removeprefix("0 + ")
+                pool = replace(pool, grouping=grouping, effect=effect)
             within = np.arange(len(columns.names))[columns.terms[term]]
             positions = np.array([group.place.start + within for _, group in own])
             reported = np.array([firsts[at] + within for at, _ in own])

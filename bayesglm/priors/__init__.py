@@ -2,6 +2,8 @@
 
 from bayesglm.priors.base import PositivePrior, Prior
 from bayesglm.priors.bounded import LogitDensity, Truncated
+from bayesglm.priors.correlated import Correlated
+from bayesglm.priors.correlations import LKJ
 from bayesglm.priors.defaults import LogOf
 from bayesglm.priors.densities import (
     LaplaceDensity,
@@ -32,6 +34,7 @@ from bayesglm.priors.sparse import ARD, Horseshoe, SpikeSlab
 
 __all__ = [
     "ARD",
+    "LKJ",
     "Cauchy",
     "Exponential",
     "Flat",
@@ -56,6 +59,7 @@ __all__ = [
 # What a saved file may hold besides the public priors. Each declares its `schema`.
 SAVED = (
     LogitDensity, Truncated,
+    Correlated,
     LogOf,
     LaplaceDensity, LogCauchyDensity, LogGammaDensity, NormalDensity, StudentDensity, SwitchDensity,
     Spectral,

@@ -14,9 +14,10 @@ from bayesglm.arrays import Array
 from bayesglm.errors import PriorError
 from bayesglm.phrases import listing
 from bayesglm.priors.base import PositivePrior, Prior
-from bayesglm.priors.target import CoefficientPrior, Coefficients, ConjugatePrior, Target
+from bayesglm.priors.correlations import LKJ
+from bayesglm.priors.target import CoefficientPrior, Coefficients, ConjugatePrior, Noise, Target
 
-Priors: TypeAlias = Prior | Mapping[Any, Prior] | None
+Priors: TypeAlias = Prior | Mapping[Any, Any] | None
 
 # The families' own parameters, each with a family that has it.
 _EXTRAS = {
@@ -42,6 +43,16 @@ class Assignment:
     target: Target
     default: bool = False
     term: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class GivenCorrelations(CoefficientPrior):
+    """What the user said under "corr[g]" or "rho[ar1(t)]", until it joins the terms' priors."""
+
+    setting: Any
+
+    def part(self, target: Target, noise: Noise | None) -> None:
+        return None
 
 
 class Defaults(NamedTuple):
@@ -143,6 +154,9 @@ def _by_name(priors: Mapping[Any, Any], among: Coefficients, argument: str) -> I
     index = _Index(among, argument)
     entries = []
     for key, prior in priors.items():
+        if (members := index.correlated(str(key))) is not None:
+            yield Assignment(GivenCorrelations(prior), Target(among, members), term=key)
+            continue
         names = key if isinstance(key, tuple) and key else (key,)
         entries.append((key, prior, np.concatenate([index.find(str(name)) for name in names])))
         _require_kind(prior, f"{argument}[{key!r}]")
@@ -175,12 +189,29 @@ class _Index:
         self._columns = {name: at for at, name in enumerate(among.columns.names)}
         self._reported = {name: at for at, name in enumerate(among.names)}
 
+    def correlated(self, name: str) -> Array | None:
+        """The coefficients whose correlations a name stands for, if it is such a name."""
+        if not name.startswith(("corr[", "rho[")) or name in self._columns:
+            return None
+        known: dict[str, list[Array]] = {}
+        for pool in self._among.columns.pools.values():
+            if pool.block is not None:
+                known.setdefault(f"corr[{pool.grouping}]", []).append(pool.members)
+        for each, members in known.items():
+            if bare_name(each) == bare_name(name):
+                return self._among.in_every_vector(np.concatenate(members))
+        has = f"those of {listing(list(known))}" if known else "none"
+        raise PriorError(f"{self._argument} names {name!r}, but of correlations it can set {has}.")
+
     def find(self, name: str) -> Array:
         among = self._among
         if name in self._reported:
             return np.array([self._reported[name]])
         if name in among.columns.pools:
             return among.in_every_vector(among.columns.pools[name].members)
+        for block, terms in among.columns.blocks.items():
+            if bare_name(name) in (bare_name(block), bare_name(block.replace("(1 + ", "(", 1))):
+                return np.concatenate([self.find(term) for term in terms])
         if name in among.columns.terms:
             return among.in_every_vector(np.arange(among.width)[among.columns.terms[name]])
         if name in self._columns:
@@ -236,6 +267,8 @@ def _spread_over(prior: CoefficientPrior, target: Target) -> list[Assignment]:
 def _require_kind(prior: Any, argument: str, conjugate: bool = False) -> None:
     if isinstance(prior, ConjugatePrior) and not conjugate:
         raise PriorError(f"{argument}: {prior} also covers sigma, so it must be prior= itself.")
+    if isinstance(prior, LKJ):
+        raise PriorError(f"{argument}: {prior} is for correlations, as in {{'corr[g]': {prior}}}.")
     if isinstance(prior, PositivePrior):
         raise PriorError(
             f"{argument}: {prior} is for positive parameters such as sigma. A coefficient takes "

@@ -128,11 +128,11 @@ def _merged(parts: list[PriorPart]) -> Iterator[PriorPart]:
     """The same prior, with the independent columns that share a density in one part."""
     alike = defaultdict(list)
     for part in parts:
-        if part.mixing is None and not part.depends:
+        if part.mixing is None and not part.depends and part.correlation is None:
             alike[part.density, part.scaled_by].append(part)
     for (density, scaled_by), group in alike.items():
         fields = [(part.columns, part.loc, part.scale) for part in group]
         columns, loc, scale = map(np.concatenate, zip(*fields, strict=True))
         order = np.argsort(columns)
         yield PriorPart(columns[order], None, loc[order], scale[order], density, scaled_by)
-    yield from (part for part in parts if part.mixing is not None or part.depends)
+    yield from (p for p in parts if p.mixing is not None or p.depends or p.correlation is not None)

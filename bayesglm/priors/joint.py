@@ -79,6 +79,9 @@ class Correlation(Protocol):
     def precision(self, values: Array) -> tuple[Array, Array]:
         """From (..., h) hyperparameters to the (..., kinds) table and the (...) log determinant."""
 
+    def correlate(self, values: Array, noise: Array) -> Array:
+        """Draws of the quantities, from m x h hyperparameters and m x k standard Normals."""
+
 
 @dataclass(frozen=True, eq=False)
 class SharedScale:

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from bayesglm.data.design.base import Pool
 from bayesglm.errors import PriorError
-from bayesglm.priors.assign import Assignment
+from bayesglm.priors.assign import Assignment, GivenCorrelations
+from bayesglm.priors.base import is_unknown
+from bayesglm.priors.correlated import Correlated
+from bayesglm.priors.correlations import LKJ
 from bayesglm.priors.independent import Normal
 from bayesglm.priors.kernel import Kernel
 from bayesglm.priors.positive import Exponential
@@ -23,7 +27,8 @@ def with_pools(
     among: Coefficients, chosen: list[Assignment], unit: Callable[[], float]
 ) -> list[Assignment]:
     """The user's assignments and the pooled terms' defaults; `unit` is the predictor's scale."""
-    chosen = list(chosen)
+    given = [each for each in chosen if isinstance(each.prior, GivenCorrelations)]
+    chosen = [each for each in chosen if each not in given]
     for term, pool in among.columns.pools.items():
         members = among.in_every_vector(pool.members)
         own = [each for each in chosen if np.isin(each.target.chosen, members).any()]
@@ -40,7 +45,61 @@ def with_pools(
             members = members[~np.isin(members, each.target.chosen)]
         if len(members):
             chosen.append(Assignment(_default(pool, unit()), Target(among, members), True, term))
+    for block, terms in among.columns.blocks.items():
+        chosen = _correlated(among, block, terms, chosen, given)
     return chosen
+
+
+def _correlated(
+    among: Coefficients,
+    block: str,
+    terms: list[str],
+    chosen: list[Assignment],
+    given: list[Assignment],
+) -> list[Assignment]:
+    """The assignments, with one in place of those of some correlated terms."""
+    members = [among.in_every_vector(among.columns.pools[term].members) for term in terms]
+    own = [_margin(term, each, chosen) for term, each in zip(terms, members, strict=True)]
+    target = Target(among, np.concatenate(members))
+    said = next((each for each in given if target.chosen[0] in each.target.chosen), None)
+    defaults = (*(each.default for each in own), said is None)
+    margins: Any = tuple(each.prior for each in own)
+    prior = Correlated(tuple(terms), margins, _correlations(said, len(terms)), defaults)
+    rest = (
+        replace(each, target=each.target.where(~np.isin(each.target.chosen, target.chosen)))
+        for each in chosen
+    )
+    joined = Assignment(prior, target, all(defaults), block)
+    return [*(each for each in rest if len(each.target)), joined]
+
+
+def _margin(term: str, members: Array, chosen: list[Assignment]) -> Assignment:
+    own = [each for each in chosen if np.isin(each.target.chosen, members).any()]
+    if len(own) > 1 or not isinstance(prior := own[0].prior, Normal) or is_unknown(prior.loc):
+        raise PriorError(
+            f"{term} needs one Normal prior for the whole term, with a number for its mean, such "
+            "as Normal(0, HalfNormal(1)). Independent effects, as in (x || g), can take others."
+        )
+    return own[0]
+
+
+def _correlations(said: Assignment | None, size: int) -> Any:
+    """Their prior, or the matrix at which they are fixed."""
+    if said is None:
+        return LKJ()
+    assert isinstance(said.prior, GivenCorrelations)
+    if isinstance(setting := said.prior.setting, LKJ):
+        return setting
+    matrix = np.asarray(setting)
+    if matrix.dtype.kind in "fiu" and matrix.shape in ((), (size, size)):
+        matrix = 1.0 * matrix if matrix.ndim else np.where(np.eye(size), 1.0, matrix)
+        usable = np.allclose(matrix, matrix.T) and np.allclose(np.diag(matrix), 1)
+        if usable and np.linalg.eigvalsh(matrix)[0] > 1e-10:
+            return matrix
+    raise PriorError(
+        f"{said.term} takes an LKJ prior, a number between -1 and 1, or a positive definite "
+        f"{size} x {size} matrix of correlations; not {setting!r}."
+    )
 
 
 def _default(pool: Pool, unit: float) -> CoefficientPrior:

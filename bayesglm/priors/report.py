@@ -11,6 +11,7 @@ from bayesglm.arrays import Array
 from bayesglm.priors.assign import Assignment
 from bayesglm.priors.base import PositivePrior, brief
 from bayesglm.priors.compiled import ExtraPrior, ModelPrior
+from bayesglm.priors.correlations import LKJ
 from bayesglm.priors.densities import NormalDensity
 from bayesglm.priors.independent import LocationScale
 from bayesglm.priors.target import Marginal, Target
@@ -92,7 +93,8 @@ def _line(each: Assignment) -> str:
     remarks = ["at the column means"] * bool(prior.at_means and target.is_intercept.any())
     remarks += ["products centred"] * bool(target.among.recentred[target.columns].any())
     remarks += ["default"] * each.default
-    return f"{_subject(target)} ~ {text}" + f" ({', '.join(remarks)})" * bool(remarks)
+    subject = each.term if hasattr(prior, "margins") else _subject(target)
+    return f"{subject} ~ {text}" + f" ({', '.join(remarks)})" * bool(remarks)
 
 
 def _subject(target: Target) -> str:
@@ -125,6 +127,9 @@ def _subject(target: Target) -> str:
 
 def density(prior: ModelPrior, name: str, x: Array) -> Array | None:
     """A reported parameter's marginal prior density; None where it has no closed form."""
+    for hyper in prior.hypers:
+        if hyper.names[0] == name and isinstance(hyper.unknown.prior, LKJ):
+            return hyper.unknown.prior.density(x, hyper.unknown.correlation)
     named = {hyper.names[0]: hyper.unknown.prior for hyper in prior.hypers}
     named |= {extra.name: extra.prior for extra in prior.extras}
     if isinstance(own := named.get(name), PositivePrior):

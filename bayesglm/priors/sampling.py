@@ -32,6 +32,8 @@ def sample(prior: JointPrior, draws: int, rng: np.random.Generator) -> Array:
     def parameters(hyper: Array) -> Array:
         values = []
         for part, z in zip(prior.parts, noise, strict=True):
+            if (joint := part.correlation) is not None:
+                z = joint.correlate(hyper[:, joint.positions], z)
             values.append(part.at(hyper)[0] + part.scales(hyper) * z)
         theta = solve(np.hstack(values).T).T
         # Rounding in the solve would blur a coefficient that is exactly zero.

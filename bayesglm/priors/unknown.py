@@ -2,13 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesglm.arrays import Array
 from bayesglm.priors.base import PositivePrior, Prior
 from bayesglm.priors.densities import StandardDensity
+
+
+class Derived(NamedTuple):
+    """A reported value that is a `function` of a hyperparameter and the `earlier` ones before it."""
+
+    earlier: int
+    function: Callable[[Array], Array]
+
+    def inputs(self, place: slice) -> slice:
+        """Where the function's arguments are, given the last one's place."""
+        return slice(place.start - self.earlier, place.stop)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +44,12 @@ class Unknown:
         What each entry of a vector belongs to.
     hidden : bool
         Whether it is only a device of the computation, and is not reported.
+    correlation : int
+        For a correlation, the side of its matrix. The parameter vector holds an atanh.
+    derived : Derived or None
+        Where what is reported depends on other hyperparameters too.
+    default : bool or None
+        Whether `prior` is the default, if that differs within one prior for coefficients.
     """
 
     name: str
@@ -40,6 +59,21 @@ class Unknown:
     logged: bool = True
     labels: tuple[str, ...] | None = None
     hidden: bool = False
+    correlation: int = 0
+    derived: Derived | None = None
+    default: bool | None = None
+
+    @property
+    def transform(self) -> Callable[[Array], Array] | None:
+        """The increasing function, if any, from its place in the vector to what is reported."""
+        if self.correlation and self.derived is None:
+            return np.tanh
+        return np.exp if self.logged else None
+
+
+def prefix_of(among: Any) -> str:
+    """What comes before the names of some `Coefficients`' terms, such as "sigma:"."""
+    return among.names[0].removesuffix(among.columns.names[0]) if among.start else ""
 
 
 def unknown_scale(name: str, given: PositivePrior | str, guess: float) -> Unknown:
@@ -66,6 +100,7 @@ class Hyper:
         names = tuple(
             unknown.name if each is None else f"{unknown.name}[{each}]" for each in labels
         )
+        default = default if unknown.default is None else unknown.default
         return cls(unknown, names, slice(first, first + len(unknown.start)), default)
 
     @property

@@ -115,7 +115,7 @@ def _free(results: FittedModel) -> Iterator[tuple[Hyperparameter, bool]]:
             learned = position in model.prior.joint.learned
             if learned:
                 value = posterior.mean[position]
-            elif len(group.names) == 1:
+            elif len(group.names) == 1 and not group.derived:
                 marginal = posterior.marginals(group.matrix, group.place)
                 value = marginal.quantile(np.array([0.5]))[0, 0]
             else:

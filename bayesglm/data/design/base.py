@@ -30,6 +30,12 @@ class Pool:
         A curve's basis functions.
     inputs : tuple of str
         The names of a curve's arguments.
+    grouping : str
+        What follows a group term's bar, such as "g" or "a:b".
+    effect : str
+        What varies by group, named as the common coefficient is: "Intercept", "x" or "f[T.b]".
+    block : str or None
+        Shared by the terms that are correlated with one another, such as "(1 + x | g)".
     """
 
     schema = "formula.pooled_columns"
@@ -41,6 +47,9 @@ class Pool:
     levels: tuple[Any, ...] = ()
     basis: Any = None
     inputs: tuple[str, ...] = ()
+    grouping: str = ""
+    effect: str = ""
+    block: str | None = None
 
     @property
     def members(self) -> Array:
@@ -75,6 +84,15 @@ class Columns:
     def n_reported(self) -> int:
         """The number of columns before the spare ones."""
         return len(self.names) - sum(pool.spare is not None for pool in self.pools.values())
+
+    @property
+    def blocks(self) -> dict[str, list[str]]:
+        """The terms of each block of correlated effects."""
+        found: dict[str, list[str]] = {}
+        for term, pool in self.pools.items():
+            if pool.block is not None:
+                found.setdefault(pool.block, []).append(term)
+        return found
 
     def pooled(self, *kinds: str) -> Array:
         """Whether each column shares the scale of a term of these kinds, or of any kind."""

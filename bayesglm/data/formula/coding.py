@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,12 +23,14 @@ from bayesglm.data.formula.factors import Learned, Values
 from bayesglm.data.formula.limits import (
     MAX_COLUMNS,
     MAX_CONTRAST_LEVELS,
+    MAX_CORRELATED,
+    MAX_EFFECTS,
     MAX_FACTORS_IN_TERM,
     MAX_PLAIN_LEVELS,
 )
 from bayesglm.data.formula.parser import Term
 from bayesglm.data.formula.pooled import Pooled
-from bayesglm.data.formula.pools import Curve, Groups, check_slopes
+from bayesglm.data.formula.pools import Curve, Effect, Groups
 from bayesglm.errors import DataError, FormulaError
 from bayesglm.phrases import brief, listing
 
@@ -54,6 +57,12 @@ class Piece:
     def is_indicators(self) -> bool:
         """Whether each row has a single one, or none."""
         return self.contrast is not None and self.contrast.ndim == 1
+
+    def pick(self, column: int) -> Any:
+        """One of its columns: a value for each level or, for numbers, the column's position."""
+        if self.contrast is None:
+            return column
+        return 1.0 * (self.contrast == column) if self.is_indicators else self.contrast[:, column]
 
     def part(self, values: Values) -> Part:
         """The piece, for rows with these values."""
@@ -101,10 +110,7 @@ def learn_coding(
     """Choose the columns of each term."""
     plan = _plan(terms, learned)
     curves = tuple(Curve.learn(term, learned) for term in pooled if term.kind != "group")
-    groups = tuple(
-        Groups.learn(term, learned, frequency) for term in pooled if term.kind == "group"
-    )
-    check_slopes(pooled, learned)
+    groups = tuple(_groups([term for term in pooled if term.kind == "group"], learned, frequency))
     added = {each.name: each.names for each in curves} | {each.name: each.names for each in groups}
     _check_size(plan, learned, {name: len(own) for name, own in added.items()})
     names: list[str] = []
@@ -122,7 +128,11 @@ def learn_coding(
     for name, own in added.items():
         places[name] = slice(len(names), len(names) + len(own))
         names += own
-    variables |= {term.name: term.columns for term in pooled}
+    variables |= {term.name: term.columns for term in pooled if term.kind != "group"}
+    for each in groups:
+        variables[each.name] = tuple(
+            dict.fromkeys(c for part in (*each.slope, *each.by) for c in part.columns)
+        )
     pools = {curve.name: curve.pool(places[curve.name].start) for curve in curves}
     for each in groups:
         pools[each.name] = each.pool(places[each.name].start, len(names))
@@ -133,6 +143,43 @@ def learn_coding(
     columns = Columns(tuple(names), places, 0 if () in plan else None, pools)
     thin = _is_sparse(sum(len(each.levels) for each in groups), n_rows)
     return Coding(columns, tuple(products), tuple(sparse), variables, curves, groups, thin)
+
+
+def _groups(
+    terms: Sequence[Pooled], learned: Mapping[Expression, Learned], frequency: Array | None
+) -> Iterator[Groups]:
+    """The effects of one grouping are coded together, as the terms of a formula are."""
+    effects = {}
+    for term in terms:
+        fellows = [each for each in terms if set(each.by) == set(term.by)]
+        if sum(set(each.inputs) == set(term.inputs) for each in fellows) > 1:
+            raise FormulaError(
+                f"The formula has {term.name} twice. Put correlated effects in one bracket, as in "
+                "(x + z | g), and start any other bracket with 0, as in (x | g) + (0 + z | g)."
+            )
+        subterms = _plan([each.inputs for each in fellows], learned)[term.inputs]
+        effects[term] = list(itertools.islice(_effects(subterms, learned), MAX_EFFECTS + 1))
+    for term, own in effects.items():
+        together = sum(len(effects[each]) for each in terms if each.block == term.block)
+        together *= term.block is not None
+        if together > MAX_CORRELATED or len(own) > MAX_EFFECTS:
+            raise FormulaError(
+                f"{brief(term.block or term.name)} has too many effects per level; the limit is "
+                f"{MAX_CORRELATED} correlated ones, or {MAX_EFFECTS} from one term with ||. For a "
+                "factor f with many levels, write (1 | g) + (1 | g:f)."
+            )
+        yield from Groups.learn(term, own, together > 1, learned, frequency)
+
+
+def _effects(
+    subterms: list[dict[Expression, bool]], learned: Mapping[Expression, Learned]
+) -> Iterator[Effect]:
+    for subterm in subterms:
+        pieces = {factor: _piece(learned[factor], full) for factor, full in subterm.items()}
+        numbers = itertools.product(*(range(len(p.suffixes)) for p in reversed(pieces.values())))
+        for name, chosen in zip(_column_names(list(pieces.values())), numbers, strict=True):
+            picks = zip(pieces.items(), chosen[::-1], strict=True)
+            yield Effect(name, {factor: piece.pick(at) for (factor, piece), at in picks})
 
 
 def _is_sparse(width: int, n_rows: int) -> bool:

@@ -29,12 +29,15 @@ class Pooled(Expression):
     by : tuple of Expression
         The factors for each of whose levels there is an effect or a curve.
     options : mapping
+    block : str or None
+        The bracket whose effects are correlated with this one's.
     """
 
     kind: str = field(compare=False, default="group")
     inputs: tuple[Expression, ...] = field(compare=False, default=())
     by: tuple[Expression, ...] = field(compare=False, default=())
     options: Mapping[str, Any] = field(compare=False, default_factory=dict)
+    block: str | None = field(compare=False, default=None)
 
 
 def group_terms(
@@ -51,18 +54,21 @@ def group_terms(
             f"{written!r} is not a group term. Write (1 | g) for an intercept per level of g, "
             "(0 + x | g) for a slope, or (x || g) for both."
         )
-    if len(effects) > 1 and not independent:
-        raise FormulaError(
-            f"{written!r} asks for correlated group effects, which are not supported. Write "
-            f"{written.replace('|', '||')} for independent ones."
-        )
+    spelt = [":".join(factor.name for factor in effect) or "1" for effect in effects]
     for grouping in groupings:
         by = tuple(Grouping(**vars(factor)) for factor in grouping)
-        for effect in effects:
-            left = "0 + " + ":".join(factor.name for factor in effect) if effect else "1"
-            name = f"({left} | {':'.join(factor.name for factor in by)})"
+        right = ":".join(factor.name for factor in by)
+        block = None if independent else group_name(" + ".join(spelt), right, not effects[0])
+        for effect, left in zip(effects, spelt, strict=True):
             code = str([sorted(factor.code for factor in side) for side in (effect, by)])
-            yield Pooled(code, name, _columns(effect + by), inputs=effect, by=by)
+            code += block if block and len(effects) > 1 else ""
+            name, columns = group_name(left, right, not effect), _columns(effect + by)
+            yield Pooled(code, name, columns, inputs=effect, by=by, block=block)
+
+
+def group_name(effects: str, grouping: str, has_intercept: bool) -> str:
+    """How a group term is spelt in the names of parameters."""
+    return f"({'' if has_intercept else '0 + '}{effects} | {grouping})"
 
 
 def is_curve(tokens: Sequence[Token], scope: Scope) -> bool:

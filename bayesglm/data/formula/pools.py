@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,13 +16,23 @@ from bayesglm.data.design.products import Product
 from bayesglm.data.formula.bases import BASES, CurveBasis
 from bayesglm.data.formula.expression import Expression
 from bayesglm.data.formula.factors import Learned, Values
-from bayesglm.data.formula.pooled import Pooled
+from bayesglm.data.formula.pooled import Pooled, group_name
 from bayesglm.errors import DataWarning, FormulaError, warn
 from bayesglm.phrases import brief
 
 _MOST_CURVES = 50
 # More values than this are more likely a measurement than the codes of groups.
 _MOST_CODES = 10
+
+
+class Effect(NamedTuple):
+    """One column of a term before the bar: its name, and what it `picks` of each factor.
+
+    That is a column's number for numbers, and a value for each level otherwise.
+    """
+
+    name: str
+    picks: Mapping[Expression, Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +48,10 @@ class Groups:
     levels : tuple
     unit : float
         The spread of what the effects multiply.
+    effect, block
+        As in `Pool`.
+    picks : tuple
+        As in `Effect`, for each of `slope`. Without them, a factor stands for its second level.
     """
 
     schema = "term.groups"
@@ -48,27 +62,36 @@ class Groups:
     cells: Array
     levels: tuple[Any, ...]
     unit: float
+    effect: str = ""
+    block: str | None = None
+    picks: tuple[Any, ...] = ()
 
     @classmethod
     def learn(
-        cls, term: Pooled, learned: Mapping[Expression, Learned], frequency: Array | None
-    ) -> Groups:
-        """Find the levels that occur."""
+        cls,
+        term: Pooled,
+        effects: list[Effect],
+        correlated: bool,
+        learned: Mapping[Expression, Learned],
+        frequency: Array | None,
+    ) -> Iterator[Groups]:
+        """Find the levels that occur, and give each of the term's columns an effect in them."""
         codes = np.array([learned[factor].values for factor in term.by])
         cells = codes[:, np.unique(_numbered(codes), return_index=True)[1]]
         cells = cells[:, np.lexsort(cells[::-1])]
         known: list[Any] = [learned[factor].factor.levels for factor in term.by]
         levels = [tuple(own[at] for own, at in zip(known, cell, strict=True)) for cell in cells.T]
-        slope = np.ones(codes.shape[1])
-        for factor, values, _ in (learned[each] for each in term.inputs):
-            if factor.width > 1 or len(factor.levels or ()) > 2:
-                raise FormulaError(
-                    f"In {term.name!r}, a varying slope needs one column, but {factor.name!r} has "
-                    "several. For an effect of each level of f within each group, write (1 | g:f)."
-                )
-            slope *= _multiplier(values).block(slice(None))[0]
         named = tuple(level if len(known) > 1 else level[0] for level in levels)
-        return cls(term.name, term.inputs, term.by, cells, named, _spread(slope, frequency))
+        block, grouping = term.block if correlated else None, ":".join(f.name for f in term.by)
+        for effect, chosen in effects:
+            inputs, picks = tuple(chosen), tuple(chosen.values())
+            slope = np.ones(codes.shape[1])
+            for part in _multipliers((learned[each].values for each in inputs), picks):
+                slope *= part.block(slice(None))[0]
+            as_written = not term.inputs or (len(effects) == 1 and not correlated)
+            name = term.name if as_written else group_name(effect, grouping, False)
+            unit = _spread(slope, frequency)
+            yield cls(name, inputs, term.by, cells, named, unit, effect, block, picks)
 
     @property
     def names(self) -> list[str]:
@@ -79,7 +102,14 @@ class Groups:
     def pool(self, start: int, spare: int) -> Pool:
         """Its description, given where its columns are."""
         return Pool(
-            "group", np.arange(start, start + len(self.levels)), spare, self.unit, self.levels
+            "group",
+            np.arange(start, start + len(self.levels)),
+            spare,
+            self.unit,
+            self.levels,
+            grouping=":".join(each.name for each in self.by),
+            effect=self.effect,
+            block=self.block,
         )
 
     def products(self, values: Mapping[Expression, Values], sparse: bool) -> list[Product]:
@@ -89,7 +119,7 @@ class Groups:
         every = np.arange(codes.max(initial=0) + 1, dtype=np.int32)
         seen = Indicators(codes, np.where(every < count, every, -1), count)
         unseen = Indicators(codes, (every >= count).astype(np.int32) - 1, 1)
-        slope = [_multiplier(values[factor]) for factor in self.slope]
+        slope = list(_multipliers((values[factor] for factor in self.slope), self.picks))
         return [Product((part, *slope), sparse) for part in (seen, unseen)]
 
 
@@ -153,23 +183,6 @@ class Curve:
         return len(self.basis.unpenalized)
 
 
-def check_slopes(terms: Sequence[Pooled], learned: Mapping[Expression, Learned]) -> None:
-    """Refuse a factor's slope whose first level would not vary; in lme4 every level does."""
-    present = {(frozenset(t.inputs), frozenset(t.by)) for t in terms if t.kind == "group"}
-    for term in terms:
-        for each in term.inputs if term.kind == "group" else ():
-            rest = frozenset(term.inputs) - {each}, frozenset(term.by)
-            if (levels := learned[each].factor.levels) and rest not in present:
-                by = ":".join(factor.name for factor in term.by)
-                others = ":".join(factor.name for factor in term.inputs if factor != each)
-                raise FormulaError(
-                    f"In {term.name!r}, {each.name!r} is a factor, and its level {levels[0]!r} "
-                    "would not vary by group. For an effect of each level in each group, write "
-                    f"({f'0 + {others}' if others else 1} | {by}:{each.name}); for the second "
-                    f"level alone, use ifelse({each.name} == {levels[1]!r}, 1, 0)."
-                )
-
-
 def _check_levels(term: Pooled, levels: tuple[Any, ...]) -> None:
     """In mgcv a numeric by= multiplies the curve; here each of its values has a curve."""
     numeric = bool(levels) and all(type(level) in (int, float) for level in levels)
@@ -192,9 +205,15 @@ def _numbered(codes: Array) -> Array:
     return numbers.astype(np.int32)
 
 
-def _multiplier(values: Values) -> Part:
-    """A slope's factor: numbers, or the indicator of the second of two levels."""
-    return values if isinstance(values, Numbers) else Contrasts(values, np.array([[0.0], [1.0]]))
+def _multipliers(factors: Iterable[Values], picks: tuple[Any, ...]) -> Iterator[Part]:
+    """One column of each of a slope's factors."""
+    for at, values in enumerate(factors):
+        if not isinstance(values, Numbers):
+            yield Contrasts(values, (picks[at] if picks else np.arange(2.0))[:, None])
+        elif values.width > 1:
+            yield Numbers(values.values[picks[at]], values.kept)
+        else:
+            yield values
 
 
 def _spread(x: Array, frequency: Array | None) -> float:
