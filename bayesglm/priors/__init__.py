@@ -1,5 +1,6 @@
 """Priors for coefficients and for positive parameters."""
 
+from bayesglm.priors.autoregressive import Autoregressive
 from bayesglm.priors.base import PositivePrior, Prior
 from bayesglm.priors.bounded import LogitDensity, Truncated
 from bayesglm.priors.correlated import Correlated
@@ -59,7 +60,7 @@ __all__ = [
 # What a saved file may hold besides the public priors. Each declares its `schema`.
 SAVED = (
     LogitDensity, Truncated,
-    Correlated,
+    Autoregressive, Correlated,
     LogOf,
     LaplaceDensity, LogCauchyDensity, LogGammaDensity, NormalDensity, StudentDensity, SwitchDensity,
     Spectral,

@@ -194,7 +194,9 @@ class _Index:
         if not name.startswith(("corr[", "rho[")) or name in self._columns:
             return None
         known: dict[str, list[Array]] = {}
-        for pool in self._among.columns.pools.values():
+        for term, pool in self._among.columns.pools.items():
+            if pool.gaps is not None:
+                known[f"rho[{term}]"] = [pool.members]
             if pool.block is not None:
                 known.setdefault(f"corr[{pool.grouping}]", []).append(pool.members)
         for each, members in known.items():

@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from bayesglm.arrays import Array
 from bayesglm.data.design.base import Pool
 from bayesglm.errors import PriorError
 from bayesglm.priors.assign import Assignment, GivenCorrelations
+from bayesglm.priors.autoregressive import Autoregressive
 from bayesglm.priors.base import is_unknown
 from bayesglm.priors.correlated import Correlated
 from bayesglm.priors.correlations import LKJ
@@ -45,32 +47,31 @@ def with_pools(
             members = members[~np.isin(members, each.target.chosen)]
         if len(members):
             chosen.append(Assignment(_default(pool, unit()), Target(among, members), True, term))
-    for block, terms in among.columns.blocks.items():
-        chosen = _correlated(among, block, terms, chosen, given)
+    pools = among.columns.pools
+    series = {term: [term] for term, pool in pools.items() if pool.gaps is not None}
+    for name, terms in (among.columns.blocks | series).items():
+        members = [among.in_every_vector(pools[term].members) for term in terms]
+        own = [_margin(term, each, chosen) for term, each in zip(terms, members, strict=True)]
+        target = Target(among, np.concatenate(members))
+        said = next((each for each in given if target.chosen[0] in each.target.chosen), None)
+        defaults = (*(each.default for each in own), said is None)
+        margins: Any = tuple(each.prior for each in own)
+        setting = _correlations(said, max(len(terms), 2))
+        prior: CoefficientPrior = Correlated(tuple(terms), margins, setting, defaults)
+        if name in series:
+            rho = setting if isinstance(setting, LKJ) else float(setting[0, 1])
+            prior = Autoregressive(name, margins[0], rho, defaults)
+        chosen = _in_place(chosen, Assignment(prior, target, all(defaults), name))
     return chosen
 
 
-def _correlated(
-    among: Coefficients,
-    block: str,
-    terms: list[str],
-    chosen: list[Assignment],
-    given: list[Assignment],
-) -> list[Assignment]:
-    """The assignments, with one in place of those of some correlated terms."""
-    members = [among.in_every_vector(among.columns.pools[term].members) for term in terms]
-    own = [_margin(term, each, chosen) for term, each in zip(terms, members, strict=True)]
-    target = Target(among, np.concatenate(members))
-    said = next((each for each in given if target.chosen[0] in each.target.chosen), None)
-    defaults = (*(each.default for each in own), said is None)
-    margins: Any = tuple(each.prior for each in own)
-    prior = Correlated(tuple(terms), margins, _correlations(said, len(terms)), defaults)
+def _in_place(chosen: list[Assignment], new: Assignment) -> list[Assignment]:
+    """The assignments, with a new one in place of whatever covered its coefficients."""
     rest = (
-        replace(each, target=each.target.where(~np.isin(each.target.chosen, target.chosen)))
+        replace(each, target=each.target.where(~np.isin(each.target.chosen, new.target.chosen)))
         for each in chosen
     )
-    joined = Assignment(prior, target, all(defaults), block)
-    return [*(each for each in rest if len(each.target)), joined]
+    return [*(each for each in rest if len(each.target)), new]
 
 
 def _margin(term: str, members: Array, chosen: list[Assignment]) -> Assignment:

@@ -14,7 +14,7 @@ from bayesglm.priors.densities import StandardDensity
 
 
 class Derived(NamedTuple):
-    """A reported value that is a `function` of a hyperparameter and the `earlier` ones before it."""
+    """A reported `function` of a hyperparameter and of the `earlier` ones before it."""
 
     earlier: int
     function: Callable[[Array], Array]

@@ -36,6 +36,8 @@ class Pool:
         What varies by group, named as the common coefficient is: "Intercept", "x" or "f[T.b]".
     block : str or None
         Shared by the terms that are correlated with one another, such as "(1 + x | g)".
+    gaps : ndarray or None
+        For `ar1()`, whose levels are times: the steps between them, infinite between two series.
     """
 
     schema = "formula.pooled_columns"
@@ -50,6 +52,7 @@ class Pool:
     grouping: str = ""
     effect: str = ""
     block: str | None = None
+    gaps: Array | None = None
 
     @property
     def members(self) -> Array:

@@ -7,13 +7,14 @@ from bayesglm.data.formula.array_reader import ArrayReader, read_arrays
 from bayesglm.data.formula.bases import HilbertBasis, RadialBasis, Smooth
 from bayesglm.data.formula.coding import Coding, Piece
 from bayesglm.data.formula.complete import Argument
-from bayesglm.data.formula.expression import Expression, Grouping
+from bayesglm.data.formula.expression import Expression, Grouping, Times
 from bayesglm.data.formula.factors import Factor
 from bayesglm.data.formula.formula_reader import FormulaReader, read_formula
 from bayesglm.data.formula.functions import Relevel
 from bayesglm.data.formula.kinds import Kind
 from bayesglm.data.formula.pools import Curve, Groups
 from bayesglm.data.formula.scope import Contrast, caller_scope
+from bayesglm.data.formula.series import Series
 from bayesglm.data.formula.splines import BSpline, CubicSpline, Knots, NaturalSpline, Tensor
 from bayesglm.data.formula.table import Reader, Table
 from bayesglm.data.formula.transforms import PatsyTransform, Polynomial, Standardize
@@ -29,12 +30,12 @@ SAVED = (
     HilbertBasis, RadialBasis, Smooth,
     Coding, Piece,
     Argument,
-    Expression, Grouping,
+    Expression, Grouping, Times,
     Factor,
     FormulaReader,
     Relevel,
     Kind,
-    Curve, Groups,
+    Curve, Groups, Series,
     Contrast,
     BSpline, CubicSpline, Knots, NaturalSpline, Tensor,
     PatsyTransform, Polynomial, Standardize,

@@ -141,6 +141,13 @@ class Grouping(Expression):
     schema = "formula.grouping"
 
 
+@dataclass(frozen=True)
+class Times(Grouping):
+    """The times of an `ar1()` term. The code of a new one says where it lies among the others."""
+
+    schema = "formula.times"
+
+
 class Memory:
     """The stateful transforms of an expression, in the order that it calls them.
 

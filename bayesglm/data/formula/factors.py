@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,8 +13,9 @@ import pandas as pd
 
 from bayesglm.arrays import Array
 from bayesglm.data.design.parts import Numbers
+from bayesglm.data.formula.clock import Clock
 from bayesglm.data.formula.complete import CompleteRows
-from bayesglm.data.formula.expression import Expression, Grouping, Memory
+from bayesglm.data.formula.expression import Expression, Grouping, Memory, Times
 from bayesglm.data.formula.functions import Coded
 from bayesglm.data.formula.levels import codes_among, open_codes, plain_levels, sorted_levels
 from bayesglm.data.formula.limits import MAX_LEVELS
@@ -82,6 +84,10 @@ class Factor:
         is_grouping = isinstance(self.expression, Grouping)
         return is_grouping and _as_array(self.read(rows)).max() >= len(self.levels or ())
 
+    @cached_property
+    def _clock(self) -> Clock:
+        return Clock.of(self.name, self.levels or ())
+
     def _check_unchanged(self, inputs: dict[Hashable, Variable], expected: Array) -> None:
         found = _as_array(self._values(inputs, pd.RangeIndex(_PROBES)))
         # The slack allows for single precision on another machine.
@@ -97,6 +103,8 @@ class Factor:
         found = self.expression.evaluate(variables, index, Memory(self.learned))
         variable = found.labels if isinstance(found, Coded) else found
         if self.levels is not None:
+            if isinstance(self.expression, Times):
+                return self._clock.codes(self.name, as_labels(variable))
             coder = open_codes if isinstance(self.expression, Grouping) else codes_among
             return coder(self.name, as_labels(variable), self.levels)
         numbers = as_numbers(variable)
@@ -186,7 +194,8 @@ def _as_groups(expression: Expression, variable: Variable) -> Labels:
     labels = as_labels(variable)
     if len(labels.used()) < 2:
         raise DataError(f"{expression.name!r} has only one level. Remove its group term.")
-    if isinstance(variable, Numbers) and (labels.levels.to_numpy() % 1).any():
+    measured = isinstance(variable, Numbers) and not isinstance(expression, Times)
+    if measured and (labels.levels.to_numpy() % 1).any():
         warn(
             f"{expression.name!r} holds fractions, and each of its {len(labels.levels):,} values "
             "becomes a group. The groups go after the bar, as in (0 + x | g); if these are "

@@ -1,4 +1,4 @@
-"""Terms whose coefficients share an unknown scale, as written: `(1 | g)`, `s`, `gp` and `rbf`."""
+"""Terms whose coefficients share an unknown scale, as written: `(1 | g)`, `ar1` and the curves."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bayesglm.data.formula.bases import BASES
-from bayesglm.data.formula.expression import Expression, Grouping
+from bayesglm.data.formula.expression import Expression, Grouping, Times
 from bayesglm.data.formula.names import constant, resolve
 from bayesglm.data.formula.r_syntax import instead_of
 from bayesglm.data.formula.scope import Scope
@@ -23,7 +23,8 @@ class Pooled(Expression):
 
     Attributes
     ----------
-    kind : {"group", "s", "gp", "rbf"}
+    kind : str
+        "group", "ar1", or a key of `BASES`.
     inputs : tuple of Expression
         A curve's arguments, or the factors of a varying slope.
     by : tuple of Expression
@@ -72,9 +73,9 @@ def group_name(effects: str, grouping: str, has_intercept: bool) -> str:
 
 
 def is_curve(tokens: Sequence[Token], scope: Scope) -> bool:
-    """Whether the tokens are one call of `s`, `gp` or `rbf`, and not of the user's namesake."""
+    """Whether the tokens are one call of `ar1` or of a curve, and not of the user's namesake."""
     name = tokens[0].text
-    if name not in BASES or len(tokens) < 3 or tokens[1].text != "(":
+    if name not in (*BASES, "ar1") or len(tokens) < 3 or tokens[1].text != "(":
         return False
     one_call = all(depth for at, depth in depths(tokens) if at > 1)
     return one_call and not callable(scope.outside.get(name))
@@ -83,8 +84,9 @@ def is_curve(tokens: Sequence[Token], scope: Scope) -> bool:
 def curve_term(tokens: Sequence[Token], scope: Scope) -> Pooled:
     """The term that such a call spells."""
     kind, name = tokens[0].text, spelling(tokens)
-    known = [*inspect.signature(BASES[kind].learn).parameters, "by"][1:]
-    most = BASES[kind].most_inputs
+    basis = BASES.get(kind)
+    known = [*inspect.signature(basis.learn).parameters, "by"][1:] if basis else ["by"]
+    most = basis.most_inputs if basis else 1
     inputs, by, options = [], [], {}
     captured: dict[str, Any] = {}
     for argument in _arguments(tokens[2:-1]):
@@ -98,14 +100,18 @@ def curve_term(tokens: Sequence[Token], scope: Scope) -> Pooled:
                 f"{kind}() has no option {option!r}; it takes {listing(known)}.{advice}"
             )
         elif option == "by":
-            by = [as_factor(argument[2:], scope)]
+            by = [(as_factor if basis else resolve)(argument[2:], scope)]
         else:
             options[option], used = constant(argument[2:], scope)
             captured |= used
     if not 1 <= len(inputs) <= most:
-        count = f"1 to {most} inputs" if most > 1 else "one input; for a surface, use gp(x, z)"
+        count = f"1 to {most} inputs" if most > 1 else "one input"
+        count += "; for a surface, use te(x, z)" * (kind == "s") + ", the time" * (not basis)
         raise FormulaError(f"In {brief(name)!r}: {kind}() takes {count}.")
     columns = _columns([*inputs, *by])
+    if not basis:
+        levels = (*(Grouping(**vars(each)) for each in by), Times(**vars(inputs[0])))
+        return Pooled(name, name, columns, kind=kind, by=levels)
     return Pooled(name, name, columns, captured, True, kind, tuple(inputs), tuple(by), options)
 
 

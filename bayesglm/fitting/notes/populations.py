@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bayesglm.data.formula.coding import Coding
+from bayesglm.data.formula.series import Series
 from bayesglm.fitting.coded import CodedModel
 from bayesglm.fitting.pooled import pooled_terms
 from bayesglm.posterior.base import Posterior
@@ -41,7 +43,7 @@ class _Grouping(NamedTuple):
 
     name: str
     variables: tuple[Any, ...]
-    slope: frozenset[str]
+    slope: frozenset[tuple[str, str]]
     n_levels: int
 
 
@@ -53,7 +55,9 @@ def confounded_groups(model: CodedModel) -> list[str]:
     noisy = binary or (bool(family.free_extras) and family.known_noise is None)
     for design, coding in enumerate(getattr(model.reader, "codings", ())):
         groups = [
-            _grouping(each.name, each.by, each.slope, len(each.levels)) for each in coding.groups
+            _grouping(each.name, each.by, each.slope, len(each.levels), each.picks)
+            for each in coding.groups
+            if not isinstance(each, Series)  # its correlation tells it from the noise
         ]
         factors = list(_factors(coding)) if groups else []
         for at, own in enumerate(groups):
@@ -73,9 +77,10 @@ def confounded_groups(model: CodedModel) -> list[str]:
     return notes
 
 
-def _grouping(name: str, by: Any, slope: Any, count: int) -> _Grouping:
+def _grouping(name: str, by: Any, slope: Any, count: int, picks: Any = ()) -> _Grouping:
     variables = tuple(dict.fromkeys(column for each in by for column in each.columns))
-    return _Grouping(name, variables, frozenset(each.code for each in slope), count)
+    columns = zip_longest((each.code for each in slope), map(str, picks), fillvalue="0")
+    return _Grouping(name, variables, frozenset(columns), count)
 
 
 def _factors(coding: Coding) -> Iterator[_Grouping]:
