@@ -33,7 +33,7 @@ class GLM(ModelSpec):
         The response; two columns are successes and failures.
     exog : array_like, DataFrame or sparse matrix
         The design. No intercept is added: a constant column is taken to be one.
-    family, prior, prior_intercept, offset, exposure, freq_weights, var_weights, missing
+    family, prior, prior_intercept, prior_zero, offset, exposure, freq_weights, var_weights, missing
         As for `glm`.
 
     Attributes
@@ -55,6 +55,7 @@ class GLM(ModelSpec):
         *,
         prior: Priors = None,
         prior_intercept: Prior | None = None,
+        prior_zero: Priors = None,
         offset: Any = None,
         exposure: Any = None,
         freq_weights: Any = None,
@@ -65,7 +66,8 @@ class GLM(ModelSpec):
             raise InputError("GLM takes arrays. For a formula, use bg.glm(formula, data).")
         arguments = {"endog": endog, "exog": exog, "offset": offset, "exposure": exposure}
         arguments |= {"freq_weights": freq_weights, "var_weights": var_weights, "missing": missing}
-        self._build(Source.of(arguments, {}), family, PriorChoices(prior, prior_intercept))
+        choices = PriorChoices(prior, prior_intercept, prior_zero=prior_zero)
+        self._build(Source.of(arguments, {}), family, choices)
 
     @classmethod
     def from_formula(
@@ -78,6 +80,10 @@ class GLM(ModelSpec):
         prior_intercept: Prior | None = None,
         dispersion_formula: str | None = None,
         prior_dispersion: Priors = None,
+        zero_formula: str | None = None,
+        prior_zero: Priors = None,
+        parameter_formulas: Mapping[str, str] | None = None,
+        parameter_priors: Mapping[str, Priors] | None = None,
         offset: Any = None,
         exposure: Any = None,
         freq_weights: Any = None,
@@ -103,6 +109,13 @@ class GLM(ModelSpec):
             Terms for the log of the family's first extra parameter, such as ``"~ x"``.
         prior_dispersion : Prior or dict, optional
             For the columns of `dispersion_formula`, its intercept included.
+        zero_formula : str, optional
+            Terms for the logit of an extra zero or, in a hurdle family, of any zero. The default
+            is ``"~ 1"``.
+        prior_zero : Prior or dict, optional
+            For the columns of `zero_formula`, its intercept included.
+        parameter_formulas, parameter_priors : dict, optional
+            The same for any of the family's parameters, by name, as in ``{"df": "~ x"}``.
         offset, exposure : str or array_like, optional
             A column name or a vector, added to the linear predictor; `exposure` is logged first.
         freq_weights, var_weights : str or array_like, optional
@@ -117,7 +130,10 @@ class GLM(ModelSpec):
         arguments = {"formula": formula, "data": data, "dispersion_formula": dispersion_formula}
         arguments |= {"offset": offset, "exposure": exposure, "missing": missing}
         arguments |= {"freq_weights": freq_weights, "var_weights": var_weights}
-        choices = PriorChoices(prior, prior_intercept, prior_dispersion)
+        arguments |= {"zero_formula": zero_formula, "parameter_formulas": parameter_formulas}
+        choices = PriorChoices(
+            prior, prior_intercept, prior_dispersion, prior_zero, parameter_priors
+        )
         return cls.__new__(cls)._build(Source.of(arguments, caller_scope(1)), family, choices)
 
     def fit(

@@ -3,6 +3,7 @@
 from bayesglm.errors import InputError
 from bayesglm.families.base import Family
 from bayesglm.families.beta import Beta
+from bayesglm.families.beta_binomial import BetaBinomial
 from bayesglm.families.binomial import Binomial
 from bayesglm.families.categorical import Categorical
 from bayesglm.families.exponential import Exponential
@@ -12,13 +13,24 @@ from bayesglm.families.gaussian import Gaussian
 from bayesglm.families.inverse_gaussian import InverseGaussian
 from bayesglm.families.laplace import Laplace
 from bayesglm.families.negative_binomial import NegativeBinomial
+from bayesglm.families.ordinal import Ordinal
 from bayesglm.families.poisson import Poisson
 from bayesglm.families.response import Response
 from bayesglm.families.student_t import StudentT
+from bayesglm.families.times import LogLogistic, LogNormal, Weibull
 from bayesglm.families.tweedie import Tweedie
+from bayesglm.families.two_part import (
+    HurdleGamma,
+    HurdleLogNormal,
+    HurdleNegativeBinomial,
+    HurdlePoisson,
+    ZeroInflatedNegativeBinomial,
+    ZeroInflatedPoisson,
+)
 
 __all__ = [
     "Beta",
+    "BetaBinomial",
     "Binomial",
     "Categorical",
     "Exponential",
@@ -26,30 +38,31 @@ __all__ = [
     "Family",
     "Gamma",
     "Gaussian",
+    "HurdleGamma",
+    "HurdleLogNormal",
+    "HurdleNegativeBinomial",
+    "HurdlePoisson",
     "Hyperparameter",
     "InverseGaussian",
     "Laplace",
+    "LogLogistic",
+    "LogNormal",
     "NegativeBinomial",
+    "Ordinal",
     "Poisson",
     "Response",
     "StudentT",
     "Tweedie",
+    "Weibull",
+    "ZeroInflatedNegativeBinomial",
+    "ZeroInflatedPoisson",
     "resolve",
 ]
 
-_BUILT_IN: tuple[type[Family], ...] = (
-    Gaussian,
-    StudentT,
-    Laplace,
-    Binomial,
-    Categorical,
-    Poisson,
-    NegativeBinomial,
-    Gamma,
-    Exponential,
-    InverseGaussian,
-    Tweedie,
-    Beta,
+_BUILT_IN: tuple[type[Family], ...] = tuple(
+    kind
+    for kind in map(globals().get, __all__)
+    if isinstance(kind, type) and issubclass(kind, Family) and kind is not Family
 )
 
 

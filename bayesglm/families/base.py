@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -14,12 +14,15 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 
 from bayesglm.arrays import Array, Jet
+from bayesglm.data.design.base import Columns
 from bayesglm.data.design.response import RawResponse
 from bayesglm.data.design.rows import Observations
 from bayesglm.errors import DataError, InputError, PriorError, UndefinedError
 from bayesglm.families.extra import Extra
+from bayesglm.families.jets import by_differences
 from bayesglm.families.moments import Moments, as_given, offset_range
 from bayesglm.families.response import Response, counts, require, require_numbers
+from bayesglm.families.special import invert
 from bayesglm.links import Identity, Link, Log, Logit, resolve
 from bayesglm.links.base import snake_case
 from bayesglm.links.curves import Curve, quiet
@@ -43,7 +46,7 @@ class Family(ABC):
 
     A new family defines `density`, which is enough to fit it. `variance`, `cdf` and `sample` add
     residuals, predictive intervals and simulation. Each further dataclass field is a positive
-    extra parameter.
+    extra parameter, unless the class declares its `extras` itself. Any of them can take a formula.
 
     Throughout, `eta` lists the predictors: the mean's, then the logarithm of each free extra
     parameter. Rows are on the last axis. `size` is the number of trials or the weight that
@@ -66,6 +69,8 @@ class Family(ABC):
         The form in which `density` takes the mean.
     smooth : bool
         Whether the log density has no kink.
+    mean_uses_extras : bool
+        Whether `mean` depends on more than the link and the first predictor.
     """
 
     link: _LinkField = _LinkField()
@@ -77,13 +82,15 @@ class Family(ABC):
     takes_var_weights: ClassVar[bool] = False
     written_in: ClassVar[Literal["mean", "log_mean", "eta"]] = "mean"
     smooth: ClassVar[bool] = True
+    mean_uses_extras: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         cls.name = vars(cls).get("name", snake_case(cls.__name__))
 
     def __post_init__(self) -> None:
         for extra in self.extras:  # checked, and with numbers as floats
-            object.__setattr__(self, extra.name, extra.value)
+            if extra.value is not None:
+                object.__setattr__(self, extra.name, extra.value)
 
     @abstractmethod
     def density(self, y: Array, at: list[Array], size: Array | None) -> Iterable[Any]:
@@ -139,6 +146,42 @@ class Family(ABC):
         """The probability of a response of at most `y`."""
         raise self._lacks("cdf")
 
+    def sf(self, y: Array, eta: list[Array], size: Array | None = None) -> Array:
+        """The probability of a response above `y`. Define it to keep the digits of a far tail."""
+        return 1 - self.cdf(y, eta, size)
+
+    @quiet
+    def isf(self, above: Array | float, eta: list[Array], size: Array | None = None) -> Array:
+        """The least response that is exceeded with a probability of at most `above`."""
+        return invert(lambda y: self.sf(y, eta, size) - above, self.support, self.discrete)
+
+    def median(self, eta: list[Array]) -> Array:
+        """The median of a response of weight one."""
+        return self.isf(0.5, eta)
+
+    @property
+    def predictions(self) -> Mapping[str, Callable[[list[Array]], Array]]:
+        """What `which=` can ask for besides the mean, each as a function of the predictors."""
+        return {} if self.has_classes or self.counts_successes else {"median": self.median}
+
+    @quiet
+    def log_tail(
+        self, y: Array, eta: list[Array], size: Array | None, order: int, upper: bool
+    ) -> Jet:
+        """The log of `sf` if `upper`, or else of `cdf`, with derivatives in `eta` up to `order`."""
+        tail, unit = self.sf if upper else self.cdf, 1.0
+        if order:
+            unit = self.spread(eta, size) / np.abs(self.link.inverse_deriv(eta[0]))
+            unit = np.fmin(unit, 1.0) if type(self.link) is Log else unit
+        units = [unit] + [1.0] * (len(eta) - 1)
+        return by_differences(lambda at: np.log(tail(y, at, size)), eta, units, order)
+
+    def cdf_step(self, y: Array, eta: list[Array], size: Array | None) -> Array:
+        """The distribution function just below each response, and at it."""
+        top, lowest = self.cdf(y, eta, size), self.support[0]
+        bottom = self.cdf(np.maximum(y - 1, lowest), eta, size) if self.discrete else top
+        return np.stack([np.where(y > lowest, bottom, 0), top])
+
     def sample(self, eta: list[Array], size: Array | None, rng: np.random.Generator) -> Array:
         """A random response for each element of the predictors; NaN where the mean is."""
         raise self._lacks("sample")
@@ -158,6 +201,26 @@ class Family(ABC):
     def on_mean_scale(self, y: Array, size: Array | None) -> Array:
         """The response in the units of `mean`."""
         return y
+
+    def recorded(self, y: Array) -> Array:
+        """One number for each row of the response, even if it is censored."""
+        return y
+
+    @property
+    def latent(self) -> Family:
+        """The family of the response when it is seen in full: itself, unless it is censored."""
+        return self
+
+    @property
+    def separable(self) -> bool:
+        """Whether there are responses that an infinite predictor would fit perfectly."""
+        ends = np.array([end for end in self.support if math.isfinite(end)])
+        return self.has_classes or bool(self.boundary(ends, None).any())
+
+    @property
+    def extremes(self) -> tuple[str, str]:
+        """Words for rows whose `boundary` is always -1, and always +1."""
+        return "no events" if self.discrete else "only zeros", "only events"
 
     @quiet
     def boundary(self, y: Array, size: Array | None) -> Array:
@@ -201,7 +264,17 @@ class Family(ABC):
     @property
     def has_classes(self) -> bool:
         """Whether the mean has a leading class axis, as it has even for two classes."""
+        return self.by_class or bool(self.cut_names)
+
+    @property
+    def by_class(self) -> bool:
+        """Whether the classes have coefficients of their own."""
         return self.mean_labels != ("",)
+
+    @property
+    def cut_names(self) -> tuple[str, ...]:
+        """The names of the cuts between ordered classes, which take the intercept's place."""
+        return ()
 
     @property
     def counts_successes(self) -> bool:
@@ -230,6 +303,10 @@ class Family(ABC):
 
     def bound_to(self, response: Response) -> Family:
         """The family with whatever it has to learn from the response, such as its classes."""
+        return self
+
+    def fitted_to(self, columns: Columns) -> Family:
+        """The family with whatever it has to know of the mean's design."""
         return self
 
     def read(self, raw: RawResponse, var_weights: Array | None) -> Response:
@@ -366,6 +443,42 @@ class Family(ABC):
 
     def _lacks(self, method: str) -> UndefinedError:
         return UndefinedError(f"This needs {type(self).__name__}.{method}(); define it there.")
+
+
+@dataclass(frozen=True)
+class Compound(Family):
+    """A family built on a `plain` one, whose defaults it shares. It defines `evaluate` itself."""
+
+    @property
+    @abstractmethod
+    def plain(self) -> Family:
+        """The family that it is built on."""
+
+    def density(self, y: Array, at: list[Array], size: Array | None) -> Iterable[Any]:
+        raise self._lacks("density")
+
+    def unit_deviance(self, y: Array, eta: list[Array], size: Array | None = None) -> Array:
+        raise UndefinedError(
+            "A response with a zero part, censoring or truncation has no agreed deviance. Use llf, "
+            "loo() or resid_quantile."
+        )
+
+    @property
+    def heavy_tailed(self) -> bool:
+        return self.plain.heavy_tailed
+
+    @property
+    def ratio_name(self) -> str | None:
+        return self.plain.ratio_name
+
+    def check_support(self, raw: RawResponse) -> Array:
+        return self.plain.check_support(raw)
+
+    def anchor(self, observed: Observations) -> tuple[float, float]:
+        return self.plain.anchor(observed)
+
+    def default_prior(self, extra_name: str, observed: Observations) -> Prior:
+        return self.plain.default_prior(extra_name, observed)
 
 
 def _inverse_sizes(part: Observations) -> tuple[float, float]:

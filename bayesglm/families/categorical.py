@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -24,8 +24,72 @@ from bayesglm.phrases import listing
 MOST_CLASSES = 100
 
 
+@dataclass(frozen=True)
+class Classes(Family):
+    """A family whose response is the code of one of its `levels`, each with a probability."""
+
+    support = (0.0, 1.0)
+    discrete = True
+    written_in = "eta"
+
+    if TYPE_CHECKING:
+
+        @property
+        def levels(self) -> tuple[Any, ...]: ...
+
+    def variance(self, eta: list[Array], size: Array | None = None) -> Array:
+        mean = self.mean(eta)
+        return mean * (1 - mean)
+
+    def sample(self, eta: list[Array], size: Array | None, rng: np.random.Generator) -> Array:
+        below = self.mean(eta)[:-1].cumsum(axis=0)
+        codes = (rng.random(below.shape[1:]) >= below).sum(axis=0)
+        return np.where(np.isnan(below[0]), np.nan, codes)
+
+    @quiet
+    def unit_deviance(self, y: Array, eta: list[Array], size: Array | None = None) -> Array:
+        return -2 * self.evaluate(y, eta, size, 0).value
+
+    def read_new(self, raw: RawResponse, var_weights: Array | None, like: Response) -> Response:
+        self.check_var_weights(var_weights)
+        y = coded(self._one_column(raw), like.levels or ())
+        return Response(y, levels=like.levels, name=raw.name)
+
+    def _read_classes(
+        self, raw: RawResponse, var_weights: Array | None, levels: tuple[Any, ...], most: int
+    ) -> Response:
+        if not 2 <= len(levels) <= most:
+            raise DataError(
+                f"The {self.name} family needs from 2 to {most} classes, but {raw.name!r} has "
+                f"{len(levels):,} ({listing(levels)}). Check the column, or merge rare classes."
+            )
+        if len(set(map(str, levels)) - {""}) < len(levels):
+            raise DataError(
+                f"Some classes of {raw.name!r} ({listing(levels)}) are blank or print alike. "
+                "Rename them."
+            )
+        return self.read_new(raw, var_weights, Response(np.empty(0), levels=levels))
+
+    def _tally(self, observed: Observations) -> Array:
+        """The number of rows in each class."""
+
+        def tally(part: Observations) -> Array:
+            y, weights = as_given(part)
+            return np.bincount(y.astype(np.intp), weights, len(self.levels))
+
+        return np.sum(observed.each_part(tally), axis=0)
+
+    def _one_column(self, raw: RawResponse) -> RawResponse:
+        if raw.values.ndim == 2:
+            raise DataError(
+                f"The response {raw.name!r} has two columns, but the {self.name} family takes one "
+                "column of classes. For counts, give each class a row and pass freq_weights=."
+            )
+        return raw
+
+
 @dataclass(frozen=True, kw_only=True)
-class Categorical(Family):
+class Categorical(Classes):
     """Softmax regression; the mean is the vector of class probabilities.
 
     The response is a factor, text, Boolean or whole numbers, with at most 100 classes.
@@ -47,9 +111,6 @@ class Categorical(Family):
     levels: tuple[Any, ...] = dataclasses.field(default=(), repr=False)
 
     links = ("softmax",)
-    support = (0.0, 1.0)
-    discrete = True
-    written_in = "eta"
 
     def __post_init__(self) -> None:
         if not isinstance(self.link, Softmax):
@@ -75,20 +136,8 @@ class Categorical(Family):
     def mean(self, eta: list[Array]) -> Array:
         return self.link.inverse(self._all_classes(eta))
 
-    def variance(self, eta: list[Array], size: Array | None = None) -> Array:
-        return self.link.inverse_deriv(self._all_classes(eta))
-
     def cdf(self, y: Array, eta: list[Array], size: Array | None = None) -> Array:
         raise UndefinedError("Classes have no order, and so no distribution function.")
-
-    def sample(self, eta: list[Array], size: Array | None, rng: np.random.Generator) -> Array:
-        below = self.mean(eta)[:-1].cumsum(axis=0)
-        codes = (rng.random(below.shape[1:]) >= below).sum(axis=0)
-        return np.where(np.isnan(below[0]), np.nan, codes)
-
-    @quiet
-    def unit_deviance(self, y: Array, eta: list[Array], size: Array | None = None) -> Array:
-        return -2 * self.evaluate(y, eta, size, 0).value
 
     def boundary(self, y: Array, size: Array | None) -> Array:
         return np.zeros(np.shape(y))
@@ -121,23 +170,7 @@ class Categorical(Family):
                     f"C({raw.name}) to keep every digit.",
                     DataWarning,
                 )
-        if not 2 <= len(levels) <= MOST_CLASSES:
-            raise DataError(
-                f"The categorical family needs from 2 to {MOST_CLASSES} classes, but "
-                f"{raw.name!r} has {len(levels):,} ({listing(levels)}). Check the column, or merge "
-                "rare classes."
-            )
-        if len(set(map(str, levels)) - {""}) < len(levels):
-            raise DataError(
-                f"Some classes of {raw.name!r} ({listing(levels)}) are blank or print alike. "
-                "Rename them."
-            )
-        return self.read_new(raw, var_weights, Response(np.empty(0), levels=levels))
-
-    def read_new(self, raw: RawResponse, var_weights: Array | None, like: Response) -> Response:
-        self.check_var_weights(var_weights)
-        y = coded(self._one_column(raw), like.levels or ())
-        return Response(y, levels=like.levels, name=raw.name)
+        return self._read_classes(raw, var_weights, levels, MOST_CLASSES)
 
     def anchor(self, observed: Observations) -> tuple[float, float]:
         self._refuse_offset(observed)
@@ -145,13 +178,7 @@ class Categorical(Family):
 
     def start(self, observed: Observations) -> list[float]:
         self._refuse_offset(observed)
-
-        def tally(part: Observations) -> Array:
-            y, weights = as_given(part)
-            return np.bincount(y.astype(np.intp), weights, len(self.levels))
-
-        counts = np.sum(observed.each_part(tally), axis=0)
-        eta = self.link(counts + 0.5)
+        eta = self.link(self._tally(observed) + 0.5)
         return (eta if self.symmetric else eta[1:] - eta[0]).tolist()
 
     @property
@@ -166,14 +193,6 @@ class Categorical(Family):
         for code, values in enumerate([0.0] * self._first + list(eta)):
             stack[code] = values
         return stack
-
-    def _one_column(self, raw: RawResponse) -> RawResponse:
-        if raw.values.ndim == 2:
-            raise DataError(
-                f"The response {raw.name!r} has two columns, but the categorical family takes one "
-                "column of classes. For counts, give each class a row and pass freq_weights=."
-            )
-        return raw
 
     def _refuse_offset(self, observed: Observations) -> None:
         if observed.offset is not None:

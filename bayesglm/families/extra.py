@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -32,6 +32,9 @@ class Extra:
 
     name: str
     value: Hyperparameter = None
+
+    # What its predictor is of it, in words.
+    link: ClassVar[str] = "log"
 
     def __post_init__(self) -> None:
         value: Any = self.value
@@ -72,6 +75,8 @@ class BoundedExtra(Extra):
     low: float = 1.0
     high: float = 2.0
 
+    link = "scaled logit"
+
     def __post_init__(self) -> None:
         super().__post_init__()
         within = f"strictly between {self.low:g} and {self.high:g}"
@@ -91,3 +96,36 @@ class BoundedExtra(Extra):
 
     def unconstrained(self, x: ArrayLike) -> Array:
         return special.logit(np.subtract(x, self.low) / (self.high - self.low))
+
+
+@dataclass(frozen=True)
+class Chance(Extra):
+    """A probability, which is reported as the coefficients of its logit, as in `zero:Intercept`.
+
+    Attributes
+    ----------
+    meaning : str
+        What it is the probability of.
+    """
+
+    meaning: str = ""
+
+    link = "logit"
+
+    def natural(self, t: ArrayLike) -> Array:
+        return special.expit(t)
+
+    def unconstrained(self, x: ArrayLike) -> Array:
+        return special.logit(x)
+
+
+@dataclass(frozen=True)
+class Gap(Extra):
+    """A distance that places the cuts between ordered classes. The cuts are what is reported."""
+
+    link = "identity"
+
+    def natural(self, t: ArrayLike) -> Array:
+        return np.asarray(t)
+
+    unconstrained = natural  # type: ignore[assignment]

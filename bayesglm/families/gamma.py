@@ -68,6 +68,16 @@ class Gamma(Family):
         return np.where(np.isnan(mu), mu, special.gammainc(shape, shape * np.maximum(y, 0) / mu))
 
     @quiet
+    def sf(self, y: Array, eta: list[Array], size: Array | None = None) -> Array:
+        mu, shape = self.mean(eta), self._shape(eta, size)
+        return np.where(np.isnan(mu), mu, special.gammaincc(shape, shape * np.maximum(y, 0) / mu))
+
+    @quiet
+    def isf(self, above: Array | float, eta: list[Array], size: Array | None = None) -> Array:
+        shape = self._shape(eta, size)
+        return self.mean(eta) * special.gammainccinv(shape, above) / shape
+
+    @quiet
     def sample(self, eta: list[Array], size: Array | None, rng: np.random.Generator) -> Array:
         mu, shape = self.mean(eta), self._shape(eta, size)
         return mu * (rng.standard_gamma(shape, np.broadcast(mu, shape).shape) / shape)

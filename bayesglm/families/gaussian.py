@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayesglm.arrays import Array
+from bayesglm.arrays import Array, Jet
 from bayesglm.data.design.rows import Observations
 from bayesglm.families.base import Family
 from bayesglm.families.extra import Hyperparameter
+from bayesglm.families.jets import located
 from bayesglm.families.moments import Moments
-from bayesglm.links import Identity
+from bayesglm.links import Identity, Probit
 from bayesglm.links.curves import quiet
 from bayesglm.priors.base import Prior
 from bayesglm.priors.positive import Exponential
@@ -63,6 +64,25 @@ class Gaussian(Family):
     @quiet
     def cdf(self, y: Array, eta: list[Array], size: Array | None = None) -> Array:
         return special.ndtr((y - self.mean(eta)) / self._sd(eta, size))
+
+    @quiet
+    def sf(self, y: Array, eta: list[Array], size: Array | None = None) -> Array:
+        return self.cdf(2 * self.mean(eta) - y, eta, size)
+
+    def median(self, eta: list[Array]) -> Array:
+        return self.mean(eta)
+
+    def log_tail(
+        self, y: Array, eta: list[Array], size: Array | None, order: int, upper: bool
+    ) -> Jet:
+        def tail(y: Array, at: list[Array], size: Array | None) -> Iterator[Any]:
+            root = np.exp(-at[1]) if size is None else np.exp(-at[1]) * np.sqrt(size)
+            z, curve = (y - at[0]) * root, Probit().log_complement if upper else Probit().log_mean
+            return located(curve(z), z, root, -1)
+
+        if type(self).cdf is not Gaussian.cdf:
+            return super().log_tail(y, eta, size, order, upper)
+        return self._jet(tail, y, eta, size, order)
 
     @quiet
     def sample(self, eta: list[Array], size: Array | None, rng: np.random.Generator) -> Array:

@@ -61,10 +61,20 @@ class InverseGaussian(Family):
 
     @quiet
     def cdf(self, y: Array, eta: list[Array], size: Array | None = None) -> Array:
+        near, mirrored = self._scores(y, eta, size)
+        return special.ndtr(near) + mirrored
+
+    @quiet
+    def sf(self, y: Array, eta: list[Array], size: Array | None = None) -> Array:
+        near, mirrored = self._scores(y, eta, size)
+        return np.maximum(special.ndtr(-near) - mirrored, 0)
+
+    def _scores(self, y: Array, eta: list[Array], size: Array | None) -> tuple[Array, Array]:
+        """The distribution function is the Normal one at the first, plus the second."""
         root, scale = np.sqrt(np.clip(y, 0, 1e308)), np.sqrt(self._dispersion(eta, size))
         rising = np.where(root > 0, root / self.mean(eta), 0)
         near, far = (rising - 1 / root) / scale, (rising + 1 / root) / scale
-        return special.ndtr(near) + np.exp(-near * near / 2) * special.erfcx(far / 2**0.5) / 2
+        return near, np.exp(-near * near / 2) * special.erfcx(far / 2**0.5) / 2
 
     @quiet
     def sample(self, eta: list[Array], size: Array | None, rng: np.random.Generator) -> Array:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from bayesglm.arrays import Array
-from bayesglm.data.design.rows import Observations
+from bayesglm.data.design.rows import Observations, Outcome
 from bayesglm.links import Link
 
 # From some rows to their values on the scale of the mean, and the weights of those.
@@ -74,6 +74,32 @@ class Moments:
             0.0 if offset is None else link.typical_offset(offset, weights),
             1.0 if size is None else float(np.average(size, weights=observed.frequency)),
         )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Recorded(Observations):
+    """Observations that may be in partitions, with one column of their response as `y`."""
+
+    source: Observations
+    column: int
+
+    @classmethod
+    def of(cls, source: Observations, column: int) -> Observations:
+        """The same rows, seen through that column."""
+        if isinstance(source.y, np.ndarray):
+            return replace(source, y=source.y[:, column])
+        vectors = source.y, source.size, source.frequency, source.offset
+        return cls(*vectors, source=source, column=column)
+
+    def each_part(self, work: Callable[[Observations], Outcome]) -> list[Outcome]:
+        return self.source.each_part(partial(_of_column, work, self.column))
+
+    def median(self, of: Callable[[Observations], Array]) -> float:
+        return self.source.median(partial(_of_column, of, self.column))
+
+
+def _of_column(work: Callable[[Observations], Outcome], column: int, part: Observations) -> Outcome:
+    return work(Recorded.of(part, column))
 
 
 def as_given(observed: Observations) -> tuple[Array, Array | None]:

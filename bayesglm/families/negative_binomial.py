@@ -83,6 +83,12 @@ class NegativeBinomial(Family):
         return below * np.greater_equal(y, 0)
 
     @quiet
+    def sf(self, y: Array, eta: list[Array], size: Array | None = None) -> Array:
+        mu, shape = self._mean_and_shape(eta)
+        above = special.betainc(np.floor(np.maximum(y, 0)) + 1, shape, mu / (shape + mu))
+        return np.where(np.less(y, 0), 1.0, above)
+
+    @quiet
     def sample(self, eta: list[Array], size: Array | None, rng: np.random.Generator) -> Array:
         mu, shape = self._mean_and_shape(eta)
         return poisson_draws(mu * (rng.standard_gamma(shape) / shape), rng)

@@ -61,6 +61,11 @@ class Poisson(Family):
         below = special.gammaincc(np.floor(np.maximum(y, 0)) + 1, self.mean(eta))
         return below * np.greater_equal(y, 0)
 
+    @quiet
+    def sf(self, y: Array, eta: list[Array], size: Array | None = None) -> Array:
+        above = special.gammainc(np.floor(np.maximum(y, 0)) + 1, self.mean(eta))
+        return np.where(np.less(y, 0), 1.0, above)
+
     def sample(self, eta: list[Array], size: Array | None, rng: np.random.Generator) -> Array:
         return poisson_draws(self.mean(eta), rng)
 

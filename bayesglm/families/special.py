@@ -1,4 +1,6 @@
-"""Combinations of special functions whose terms cancel when written out."""
+"""Combinations of special functions whose terms cancel when written out, and an inverse."""
+
+from collections.abc import Callable
 
 import numpy as np
 from scipy import special
@@ -10,6 +12,8 @@ from bayesglm.links.curves import Curve
 _COEFFICIENTS = np.array([1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188])
 _POWERS = np.arange(1, 10, 2)
 _SERIES_FROM = 20.0
+# These leave a relative error of 1e-12.
+_HALVINGS = 50
 
 
 def gamma_normalizer(a: Array, log_a: Array | None = None) -> Curve:
@@ -33,6 +37,30 @@ def normalizer_drop(a: Array, step: Array | float) -> Curve:
     share, slope = a / total, next(there)
     yield next(here) - share * slope
     yield next(here) - share * (share * next(there) + step / total * slope)
+
+
+def invert(excess: Callable[[Array], Array], support: tuple[float, float], whole: bool) -> Array:
+    """The least value in the support at which a falling function is zero or less, by bisection.
+
+    Counts are bracketed by doubling. Other values are bisected on a log scale, from 1e-150 to
+    1e150 of either sign, so that their units do not matter.
+    """
+    first = excess(np.float64(max(support[0], -np.finfo(float).max)))
+    if whole:
+        low, high = np.full(first.shape, -1.0), np.zeros(first.shape)
+        while (short := (excess(high) > 0) & (high < 2.0**53)).any():
+            low, high = np.where(short, high, low), np.where(short, 2 * high + 1, high)
+        while (high - low > np.maximum(1, 1e-15 * high)).any():
+            short = excess(middle := np.ceil((low + high) / 2)) > 0
+            low, high = np.where(short, middle, low), np.where(short, high, middle)
+        return np.where(np.isnan(first), np.nan, high)
+    low, high = (np.full(first.shape, np.arcsinh(end * 1e150).clip(-700, 700)) for end in support)
+    for _ in range(_HALVINGS):
+        short = excess(np.sinh(middle := (low + high) / 2) / 1e150) > 0
+        low, high = np.where(short, middle, low), np.where(short, high, middle)
+    return np.where(
+        first <= 0, support[0], np.where(np.isnan(first), np.nan, np.sinh(high) / 1e150)
+    )
 
 
 def _piecewise(a: Array, log_a: Array, large: Array) -> Curve:

@@ -42,8 +42,8 @@ class Estimates:
 
     @cached_property
     def coefficients(self) -> Array:
-        """The positions of the coefficients, a dispersion formula's included."""
-        return np.flatnonzero([g.kind in ("coefficient", "dispersion") for g in self.groups])
+        """The positions of the coefficients, those of every formula and the cuts included."""
+        return np.flatnonzero([g.kind not in ("extra", "hyper") for g in self.groups])
 
     @cached_property
     def learned(self) -> Array:

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from scipy import sparse
 
 from bayesglm.arrays import Array
 from bayesglm.data.design.base import Columns, ColumnStatistics
 from bayesglm.data.design.predictors import Layout
+from bayesglm.data.formula import Reader
+from bayesglm.data.formula.sides import DISPERSION, argument_of
 from bayesglm.errors import InputError
-from bayesglm.families import Family
+from bayesglm.families import Extra, Family, Ordinal
+from bayesglm.families.extra import Chance, Gap
 from bayesglm.fitting.derived import derived_marginals
 from bayesglm.linalg.matrix import Dense, Matrix, Sparse
+from bayesglm.phrases import listing
 from bayesglm.posterior.base import Marginals, Posterior
 from bayesglm.priors.target import Coefficients
 from bayesglm.priors.unknown import Derived, Hyper
@@ -30,7 +35,8 @@ class ParameterGroup:
     Attributes
     ----------
     names : tuple of str
-    kind : {"coefficient", "dispersion", "extra", "hyper"}
+    kind : {"coefficient", "dispersion", "cut", "extra", "hyper"}
+        "dispersion" is for the coefficients of any of the family's other parameters.
     place : slice
         The stretch of the parameter vector that they depend on.
     matrix : Matrix
@@ -40,15 +46,21 @@ class ParameterGroup:
         The class that the coefficients belong to, or the extra parameter's name.
     derived : Derived or None
         Takes the place of `matrix` and `transform` for a function of several hyperparameters.
+    design : int or None
+        For coefficients, the design that they belong to, if any.
+    columns : ndarray of int or None
+        For coefficients, the place of each in `place`.
     """
 
     names: tuple[str, ...]
-    kind: Literal["coefficient", "dispersion", "extra", "hyper"]
+    kind: Literal["coefficient", "dispersion", "cut", "extra", "hyper"]
     place: slice
     matrix: Matrix
     transform: Callable[[Array], Array] | None = None
     label: str = ""
     derived: Derived | None = None
+    design: int | None = None
+    columns: Array | None = None
 
     def marginals(self, posterior: Posterior) -> Marginals:
         """The distributions of the values to which `transform` applies."""
@@ -64,29 +76,55 @@ class ParameterGroup:
         return values if self.transform is None else self.transform(values)
 
 
-def lay_out(family: Family, columns: Sequence[Columns]) -> Layout:
+def lay_out(family: Family, reader: Reader) -> Layout:
     """The mean's predictors, then one for each free extra parameter."""
+    described = [each.name for each in described_by(family, reader.side_formulas)]
     designs: list[int | None] = [0] * len(family.mean_labels)
-    designs += [None] * len(family.free_extras)
-    if len(columns) > 1:
-        _require_dispersion(family)
-        designs[len(family.mean_labels)] = 1
-    widths = [1 if at is None else len(columns[at].names) for at in designs]
+    designs += [
+        described.index(extra.name) + 1 if extra.name in described else None
+        for extra in family.free_extras
+    ]
+    widths = [1 if at is None else len(reader.columns[at].names) for at in designs]
     ends = np.cumsum(widths).tolist()
     places = (slice(end - width, end) for width, end in zip(widths, ends, strict=True))
     return Layout(tuple(designs), tuple(places))
 
 
-def _require_dispersion(family: Family) -> None:
-    if not family.extras:
-        raise InputError(
-            f"The {family.name} family has no extra parameter for dispersion_formula to describe."
-        )
-    if (first := family.extras[0]).fixed is not None:
-        raise InputError(
-            f"{first.name} is fixed at {first.fixed:g}, so dispersion_formula cannot vary it. "
-            f"Leave out {first.name}=."
-        )
+def described_by(family: Family, names: Iterable[str]) -> list[Extra]:
+    """The family's parameter that each of some formulas is for."""
+    known = {extra.name: extra for extra in family.extras if not isinstance(extra, Gap)}
+    found: list[Extra] = []
+    for name in names:
+        extra, argument = known.get(name), argument_of(name)
+        if name == DISPERSION:
+            extra = next((each for each in known.values() if not isinstance(each, Chance)), None)
+        if extra is None:
+            what = "extra parameter" if name == DISPERSION else f"parameter {name!r}"
+            hint = f" It has {listing(list(known))}." if known else ""
+            if name == "zero":
+                hint = " Use one such as 'zero_inflated_poisson' or 'hurdle_gamma'."
+            raise InputError(
+                f"The {family.name} family has no {what} for {argument} to describe.{hint}"
+            )
+        if extra.fixed is not None:
+            raise InputError(
+                f"{extra.name} is fixed at {extra.fixed:g}, so {argument} cannot vary it. "
+                f"Leave out {extra.name}=."
+            )
+        if extra in found:
+            raise InputError(f"{extra.name} has both dispersion_formula and {argument}. Keep one.")
+        found.append(extra)
+    return found
+
+
+def parameter_of(family: Family, layout: Layout, design: int) -> Extra:
+    """The family's parameter that a design after the mean's is for."""
+    return family.free_extras[layout.designs.index(design) - len(family.mean_labels)]
+
+
+def shared_name(extra: Extra) -> str:
+    """What an extra parameter is reported as when it has no formula."""
+    return f"{extra.name}:Intercept" if isinstance(extra, Chance) else extra.name
 
 
 def name_coefficients(
@@ -97,14 +135,15 @@ def name_coefficients(
 ) -> tuple[Coefficients, ...]:
     """The coefficients of each design, under names that no other parameter has."""
     others: list[Coefficients] = []
-    if len(columns) > 1:
-        names = tuple(f"{family.extras[0].name}:{name}" for name in columns[1].names)
-        start = layout.places[len(family.mean_labels)].start
-        others.append(Coefficients(columns[1], statistics[1], names, start))
-    taken = {_RESERVED, *(extra.name for extra in family.extras)}
+    for at in range(1, len(columns)):
+        prefix = parameter_of(family, layout, at).name
+        names = tuple(f"{prefix}:{name}" for name in columns[at].names)
+        start = layout.places[layout.designs.index(at)].start
+        others.append(Coefficients(columns[at], statistics[at], names, start))
+    taken = {_RESERVED, *map(shared_name, family.extras), *family.cut_names}
     taken.update(name for each in others for name in each.names)
     names = columns[0].names
-    if family.has_classes:
+    if family.by_class:
         names = tuple(f"{label}:{name}" for label in family.mean_labels for name in names)
     names = tuple(
         f"Q({name!r})" if name in taken or name.startswith(f"{_RESERVED}[") else name
@@ -117,22 +156,32 @@ def group_parameters(
     family: Family, layout: Layout, coefficients: Sequence[Coefficients], hypers: Sequence[Hyper]
 ) -> tuple[ParameterGroup, ...]:
     """One group for each predictor, then one for each of the prior's reported unknowns."""
-    matrices = [_uncentring(each) for each in coefficients]
-    classes, shown = len(family.mean_labels), coefficients[0].columns.n_reported
-    groups = [
-        ParameterGroup(
-            coefficients[0].names[place][:shown], "coefficient", place, matrices[0], None, label
+    mean, classes = coefficients[0], len(family.mean_labels)
+    shown = np.arange(mean.columns.n_reported)
+    if family.cut_names:
+        shown = shown[shown != mean.columns.intercept]
+    matrix, groups = _as_matrix(mean.printing[shown]), []
+    for label, place in zip(family.mean_labels, layout.places, strict=False):
+        names = tuple(map(mean.names[place].__getitem__, shown.tolist()))
+        groups.append(
+            ParameterGroup(names, "coefficient", place, matrix, None, label, None, 0, shown)
         )
-        for label, place in zip(family.mean_labels, layout.places, strict=False)
-    ]
     rest = zip(family.free_extras, layout.designs[classes:], layout.places[classes:], strict=True)
-    for extra, design, place in rest:
-        if design is None:
-            one = Dense(np.ones((1, 1)))
-            group = ParameterGroup((extra.name,), "extra", place, one, extra.natural, extra.name)
+    if isinstance(family, Ordinal):
+        groups.append(_cuts(family, mean, layout.size))
+    for extra, design, place in () if family.cut_names else rest:
+        names, one = (shared_name(extra),), Dense(np.ones((1, 1)))
+        if design is not None:
+            shown = np.arange(coefficients[design].columns.n_reported)
+            names = coefficients[design].names[: len(shown)]
+            matrix = _as_matrix(coefficients[design].printing[: len(shown)])
+            group = ParameterGroup(
+                names, "dispersion", place, matrix, None, extra.name, None, design, shown
+            )
+        elif isinstance(extra, Chance):
+            group = ParameterGroup(names, "dispersion", place, one, None, extra.name)
         else:
-            names = coefficients[design].names[: coefficients[design].columns.n_reported]
-            group = ParameterGroup(names, "dispersion", place, matrices[design], None, extra.name)
+            group = ParameterGroup(names, "extra", place, one, extra.natural, extra.name)
         groups.append(group)
     for hyper in hypers:
         if not (own := hyper.unknown).hidden:
@@ -145,7 +194,17 @@ def group_parameters(
     return tuple(groups)
 
 
-def _uncentring(among: Coefficients) -> Matrix:
-    """The map from one predictor's parameters to its printed coefficients."""
-    entries = among.printing[: among.columns.n_reported]
-    return Dense(entries.T.toarray(order="C")) if among.width <= _WIDEST_DENSE else Sparse(entries)
+def _cuts(family: Ordinal, mean: Coefficients, size: int) -> ParameterGroup:
+    """The cuts with every column at zero: those that the family holds, less the intercept."""
+    intercept, count = mean.columns.intercept, len(family.cut_names)
+    shift = sparse.csr_array((count, mean.width))
+    if intercept is not None:
+        shift = -mean.printing[[intercept] * count]
+    entries = sparse.hstack([shift, sparse.csr_array(family.cut_map)], format="csr")
+    return ParameterGroup(family.cut_names, "cut", slice(0, size), _as_matrix(entries))
+
+
+def _as_matrix(entries: sparse.csr_array) -> Matrix:
+    """The map from some parameters to what is printed."""
+    narrow = entries.shape[1] <= _WIDEST_DENSE
+    return Dense(entries.T.toarray(order="C")) if narrow else Sparse(entries)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -46,9 +47,10 @@ class PooledTerm:
 def pooled_terms(model: CodedModel) -> Iterator[PooledTerm]:
     """Each curve and group term."""
     firsts = np.cumsum([0, *(len(group.names) for group in model.parameters)])
-    for columns, kind in zip(model.reader.columns, ("coefficient", "dispersion"), strict=False):
-        own = [(at, group) for at, group in enumerate(model.parameters) if group.kind == kind]
-        prefix = f"{own[0][1].label}:" if kind == "dispersion" else ""
+    for design, columns in enumerate(model.reader.columns):
+        own = [(at, group) for at, group in enumerate(model.parameters) if group.design == design]
+        prefix = f"{own[0][1].label}:" if design else ""
+        shown: Any = own[0][1].columns
         for term, pool in columns.pools.items():
             if pool.kind == "group" and not pool.grouping:  # older files have only the name
                 effect, _, grouping = term[1:-1].rpartition(" | ")
@@ -56,7 +58,7 @@ def pooled_terms(model: CodedModel) -> Iterator[PooledTerm]:
                 pool = replace(pool, grouping=grouping, effect=effect)
             within = np.arange(len(columns.names))[columns.terms[term]]
             positions = np.array([group.place.start + within for _, group in own])
-            reported = np.array([firsts[at] + within for at, _ in own])
+            reported = np.array([firsts[at] + np.searchsorted(shown, within) for at, _ in own])
             yield PooledTerm(prefix + term, pool, positions, reported)
 
 

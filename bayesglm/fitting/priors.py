@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
 from bayesglm.arrays import Array
 from bayesglm.data.design.predictors import Layout
 from bayesglm.data.design.rows import Block, Observations, Rows
+from bayesglm.data.formula.sides import DISPERSION, argument_of
 from bayesglm.errors import PriorError
-from bayesglm.families import Extra, Family
+from bayesglm.families import Extra, Family, Ordinal
+from bayesglm.families.extra import Chance
+from bayesglm.fitting.parameters import parameter_of, shared_name
+from bayesglm.fitting.source import by_parameter
 from bayesglm.priors.assign import (
     Assignment,
     Priors,
@@ -21,38 +26,75 @@ from bayesglm.priors.assign import (
     with_defaults,
 )
 from bayesglm.priors.base import PositivePrior, Prior
-from bayesglm.priors.compiled import ExtraPrior, ModelPrior, compile_prior
-from bayesglm.priors.defaults import LogOf, dispersion_defaults, mean_defaults
+from bayesglm.priors.compiled import CutPrior, ExtraPrior, ModelPrior, compile_prior
+from bayesglm.priors.defaults import WIDTH, LogOf, dispersion_defaults, mean_defaults
+from bayesglm.priors.independent import LocationScale, Normal
 from bayesglm.priors.multivariate import ZellnerG
 from bayesglm.priors.pooled import with_pools
 from bayesglm.priors.target import Coefficients, ConjugatePrior, Noise
 
+_ARGUMENTS = "prior_dispersion", "prior_zero", "parameter_priors"
+
 
 @dataclass(frozen=True, eq=False)
 class PriorChoices:
-    """The three arguments through which coefficients get their priors."""
+    """The arguments through which coefficients get their priors."""
 
     prior: Priors = None
     prior_intercept: Prior | None = None
     prior_dispersion: Priors = None
+    prior_zero: Priors = None
+    parameter_priors: Mapping[str, Priors] | None = None
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
             if isinstance(value, dict):  # the caller may go on changing theirs
                 object.__setattr__(self, name, dict(value))
 
+    def of_parameters(self, family: Family, layout: Layout) -> dict[str, tuple[Priors, str]]:
+        """For the coefficients of the family's parameters, by name: a prior, and its argument."""
+        found = {}
+        described = {parameter_of(family, layout, at).name for at in filter(None, layout.designs)}
+        described |= {extra.name for extra in family.extras if isinstance(extra, Chance)}
+        given = by_parameter(_ARGUMENTS, *(getattr(self, name) for name in _ARGUMENTS))
+        for key, prior in given.items():
+            argument = (
+                f"prior_{key}" if key in (DISPERSION, "zero") else f"parameter_priors[{key!r}]"
+            )
+            name = family.extras[0].name if key == DISPERSION and family.extras else key
+            if name not in described or (key == DISPERSION and name == "zero"):
+                raise PriorError(
+                    f"{argument} is for the coefficients of a {argument_of(key)}, and there is "
+                    "none. An extra parameter's prior goes in the family, as in "
+                    "Gaussian(sigma=HalfNormal(1))."
+                )
+            found[name] = prior, argument
+        return found
 
-def given_columns(choices: PriorChoices, among: Coefficients, design: int) -> Array:
+
+def given_columns(
+    choices: PriorChoices, family: Family, layout: Layout, among: Coefficients, design: int
+) -> Array:
     """Whether the user gave each column of a design a prior, in any class."""
-    chosen = (
-        assign_dispersion(among, choices.prior_dispersion)
-        if design
-        else assign_mean(among, choices.prior, choices.prior_intercept)
-    )
     given = np.zeros(among.width, bool)
-    for each in chosen:
+    for each in _chosen(choices, family, layout, among, design):
         given[each.target.columns] = True
     return given
+
+
+def _chosen(
+    choices: PriorChoices, family: Family, layout: Layout, among: Coefficients, design: int
+) -> list[Assignment]:
+    if design:
+        given = choices.of_parameters(family, layout).get(parameter_of(family, layout, design).name)
+        return assign_dispersion(among, *given) if given else []
+    chosen = assign_mean(among, choices.prior, choices.prior_intercept)
+    if family.cut_names and any(each.target.is_intercept.any() for each in chosen):
+        raise PriorError(
+            "The cuts take the place of the intercept, so it has no prior. Give theirs as in "
+            "family=Ordinal(cuts=Normal(0, 5))."
+        )
+    return chosen
 
 
 def build_prior(
@@ -65,18 +107,13 @@ def build_prior(
 ) -> ModelPrior:
     """Every parameter's prior."""
     observed, mean = rows.observed, coefficients[0]
-    chosen = assign_mean(mean, choices.prior, choices.prior_intercept)
+    given = choices.of_parameters(family, layout)
     anchor = cache(partial(family.anchor, observed))
-    chosen = with_pools(mean, chosen, lambda: anchor()[1])
+    chosen = with_pools(mean, _chosen(choices, family, layout, mean, 0), lambda: anchor()[1])
     designs = [with_defaults(mean, chosen, mean_defaults(mean, anchor))]
-    if len(coefficients) > 1:
-        first = family.extras[0]
-        designs.append(_dispersion(coefficients[1], choices.prior_dispersion, first, family, rows))
-    elif choices.prior_dispersion is not None:
-        raise PriorError(
-            "prior_dispersion is for the coefficients of a dispersion_formula, and there is none. "
-            "An extra parameter's prior goes in the family, as in Gaussian(sigma=HalfNormal(1))."
-        )
+    for at, among in enumerate(coefficients[1:], 1):
+        chosen = _chosen(choices, family, layout, among, at)
+        designs.append(_side(among, chosen, parameter_of(family, layout, at), family, rows))
     classes = len(family.mean_labels)
     if isinstance(choices.prior, ConjugatePrior):
         _require_conjugacy(choices.prior, family, coefficients)
@@ -85,12 +122,47 @@ def build_prior(
         sigma = ExtraPrior(family.extras[0].name, noise.log_sigma, choices.prior.sigma_prior)
         return compile_prior(layout.size, designs, [sigma], noise)
     shared = zip(family.free_extras, layout.designs[classes:], layout.places[classes:], strict=True)
+    typical = partial(_typical, family, observed)
+    if isinstance(family, Ordinal):
+        slopes = [each for each in designs[0] if not each.target.is_intercept.any()]
+        cuts = _cut_prior(family, mean, mean_defaults(mean, anchor).intercept)
+        return compile_prior(layout.size, [slopes], [], None, typical, cuts)
     extras = [
-        _extra_prior(extra, place.start, family, observed)
+        _chance_prior(extra, place.start, *given.get(extra.name, (None, "")))
+        if isinstance(extra, Chance)
+        else _extra_prior(extra, place.start, family, observed)
         for extra, design, place in shared
         if design is None
     ]
-    return compile_prior(layout.size, designs, extras, None, partial(_typical, family, observed))
+    return compile_prior(layout.size, designs, extras, None, typical)
+
+
+def _cut_prior(family: Ordinal, mean: Coefficients, default: Callable[[], Any]) -> CutPrior:
+    prior, count = family.cuts or default(), len(family.cut_names)
+    gaps = family.cut_map[:, : count - 1]
+    # The average cut, with every column at its mean.
+    if family.anchored:
+        average = np.r_[-mean.intercept_row(centered=True), np.zeros(count - 1)]
+    else:
+        average = np.r_[-mean.statistics.mean, np.zeros(count - 1), 1.0]
+    return CutPrior(
+        family.cut_names, prior.loc, prior.scale, family.cuts is None, average, mean.width, gaps
+    )
+
+
+def _chance_prior(extra: Extra, position: int, prior: Any, argument: str) -> ExtraPrior:
+    """The prior of a probability that all rows share, as that of an intercept."""
+    name = shared_name(extra)
+    if isinstance(prior, Mapping) and len(prior) == 1:
+        prior = prior.get(name, prior.get("Intercept", prior))
+    if prior is None:
+        return ExtraPrior(name, position, Normal(0.0, WIDTH), default=True)
+    if not isinstance(prior, LocationScale) or {type(prior.loc), type(prior.scale)} != {float}:
+        raise PriorError(
+            f"Without {argument_of(extra.name)}, {argument} is for {name} alone, and must be a "
+            f"prior of two numbers, such as Normal(0, 1). Or pass {argument_of(extra.name)}='~ 1'."
+        )
+    return ExtraPrior(name, position, prior)
 
 
 def _typical(family: Family, observed: Observations) -> float:
@@ -112,17 +184,19 @@ def _prior_of(extra: Extra, family: Family, observed: Observations) -> PositiveP
     if not isinstance(prior, PositivePrior):
         raise PriorError(
             f"{extra.name}={prior!r} sets one value for all rows, so it cannot go with a "
-            f"dispersion_formula. Leave out {extra.name}=."
+            f"dispersion_formula or another formula for it. Leave out {extra.name}=."
         )
     return prior
 
 
-def _dispersion(
-    among: Coefficients, prior: Priors, extra: Extra, family: Family, rows: Rows
+def _side(
+    among: Coefficients, chosen: list[Assignment], extra: Extra, family: Family, rows: Rows
 ) -> list[Assignment]:
-    """The dispersion formula's priors; the parameter's own prior falls on its intercept."""
+    """The priors of a parameter's formula; the parameter's own prior falls on its intercept."""
     defaults = dispersion_defaults(partial(_prior_of, extra, family, rows.observed))
-    chosen = with_pools(among, assign_dispersion(among, prior), lambda: 1.0)
+    if isinstance(extra, Chance):
+        defaults = mean_defaults(among, lambda: (0.0, 1.0))
+    chosen = with_pools(among, chosen, lambda: 1.0)
     assignments = [
         replace(each, term=f"{extra.name}:{each.term}" if each.term else extra.name)
         for each in with_defaults(among, chosen, defaults)

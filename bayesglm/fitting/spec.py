@@ -19,6 +19,7 @@ from bayesglm.data.partitioned.remote import Remote
 from bayesglm.data.partitioned.rows import PartitionedRows
 from bayesglm.data.partitioned.table import PartitionedTable
 from bayesglm.families import Family, Response
+from bayesglm.families.limited import for_response
 from bayesglm.fitting import notes
 from bayesglm.fitting.centring import centred
 from bayesglm.fitting.coded import CodedModel, coded_rows, frames_of, read_rows
@@ -59,12 +60,13 @@ class ModelSpec(CodedModel):
         reader, table = (like.reader, like.table) if like else source.read()
         at_hand = table.example if isinstance(table, PartitionedTable) else table
         assert at_hand.response is not None
-        response = given.read(at_hand.response, at_hand.var_weights)
-        family = given.bound_to(response)
-        layout = lay_out(family, reader.columns)
+        family = for_response(given, at_hand.response)
+        response = family.read(at_hand.response, at_hand.var_weights)
+        family = family.bound_to(response).fitted_to(reader.columns[0])
+        layout = lay_out(family, reader)
         statistics = like.statistics if like and not like.updated else table.statistics()
         coefficients = tuple(
-            centred(among, at, given_columns(choices, among, at), reader, table)
+            centred(among, at, given_columns(choices, family, layout, among, at), reader, table)
             for at, among in enumerate(
                 name_coefficients(family, layout, reader.columns, statistics)
             )
@@ -108,7 +110,7 @@ class ModelSpec(CodedModel):
         **given: Any,
     ) -> Self:
         """A model from what an earlier `_build` learned, and the attributes that it was `given`."""
-        layout = lay_out(family, reader.columns)
+        layout = lay_out(family, reader)
         named = name_coefficients(family, layout, reader.columns, statistics)
         coefficients = tuple(replace(each, **centring.get(at, {})) for at, each in enumerate(named))
         new = cls.__new__(cls)

@@ -62,7 +62,7 @@ def _closest_to_one(rows: Rows, design: int, among: Coefficients) -> Array:
 
 def _domain(family: Family) -> tuple[float, float]:
     """The values of eta that keep the mean inside the support."""
-    if family.has_classes:
+    if family.has_classes or family.mean_uses_extras:
         return -np.inf, np.inf
     with np.errstate(all="ignore"):
         low, high = np.sort(family.link(np.array(family.support, float)))

@@ -71,7 +71,7 @@ def _subsets(
 
     # Outliers in the response or in the columns, by distances that they cannot mask.
     assert block.observed.y is not None
-    yield np.argsort(_distances(block.observed.y[:, None]))[:half]
+    yield np.argsort(_distances(block.observed.y.reshape(len(rows), -1)[:, :1]))[:half]
     if matrix.shape[1] <= _WIDEST_RANKED:
         yield np.argsort(_distances(matrix.to_array()))[: half + len(rows) // 8]
 

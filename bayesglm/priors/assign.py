@@ -84,11 +84,11 @@ def assign_mean(among: Coefficients, prior: Priors, prior_intercept: Any) -> lis
     return [Assignment(prior_intercept, intercepts, term="Intercept"), *chosen]
 
 
-def assign_dispersion(among: Coefficients, prior: Priors) -> list[Assignment]:
-    """Read `prior_dispersion=`, which covers the intercept as well."""
+def assign_dispersion(among: Coefficients, prior: Priors, argument: str) -> list[Assignment]:
+    """Read an `argument` such as `prior_dispersion=`, which covers the intercept as well."""
     if prior is not None and not isinstance(prior, Mapping):
-        _require_kind(prior, "prior_dispersion")
-    return _assign(prior, _unpooled(Target(among, np.arange(len(among.names)))), "prior_dispersion")
+        _require_kind(prior, argument)
+    return _assign(prior, _unpooled(Target(among, np.arange(len(among.names)))), argument)
 
 
 def _unpooled(target: Target) -> Target:

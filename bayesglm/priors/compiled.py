@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,6 +12,8 @@ import numpy as np
 from bayesglm.arrays import Array, Selection
 from bayesglm.priors.assign import Assignment
 from bayesglm.priors.base import PositivePrior
+from bayesglm.priors.densities import NormalDensity, StandardDensity
+from bayesglm.priors.independent import LocationScale, Normal
 from bayesglm.priors.joint import JointPrior, PriorPart
 from bayesglm.priors.target import Noise
 from bayesglm.priors.unknown import Hyper
@@ -20,14 +23,65 @@ from bayesglm.priors.unknown import Hyper
 class ExtraPrior:
     """The prior of a positive parameter whose logarithm is `theta[position]`.
 
-    A `prior` of None is flat in that logarithm, unless the value is `learned`.
+    A `prior` of None is flat in that logarithm, unless the value is `learned`. One that is not for
+    positive values is the prior of `theta[position]` itself, such as the logit of a probability.
     """
 
     name: str
     position: int
-    prior: PositivePrior | None
+    prior: PositivePrior | LocationScale | None
     default: bool = False
     learned: bool = False
+
+    @property
+    def law(self) -> tuple[float, float, StandardDensity]:
+        """The `loc`, `scale` and density of `theta[position]`."""
+        if isinstance(self.prior, LocationScale):
+            return self.prior.loc, self.prior.scale, self.prior.density
+        assert self.prior is not None
+        return self.prior.on_log_scale()
+
+
+@dataclass(frozen=True, eq=False)
+class CutPrior:
+    """Cuts that are sorted draws from Normal(loc, scale), with every column at its mean.
+
+    Their average is independent of their distances from it, so each is a Normal part of its own.
+    The likelihood rules out every order but one.
+
+    Attributes
+    ----------
+    average : ndarray
+        The weight of each parameter in the average cut.
+    start : int
+        The position of the first gap between cuts.
+    distances : ndarray
+        The matrix from the gaps to each cut less the average.
+    """
+
+    names: tuple[str, ...]
+    loc: float
+    scale: float
+    default: bool
+    average: Array
+    start: int
+    distances: Array
+
+    def __str__(self) -> str:
+        return f"sorted {Normal(self.loc, self.scale)}"
+
+    def parts(self) -> tuple[list[PriorPart], float]:
+        """The parts, and the log of the constant that makes them a density of sorted cuts."""
+        count, used, one = len(self.names), np.flatnonzero(self.average), np.ones(1)
+        sd, weights = self.scale / math.sqrt(count) * one, self.average[None, used]
+        parts = [PriorPart(used, weights, self.loc * one, sd, NormalDensity())]
+        if len(used) == 1:
+            parts = [replace(parts[0], mixing=None, loc=self.loc / weights[0])]
+        root = np.linalg.cholesky(self.distances.T @ self.distances).T
+        if count > 1:
+            gaps, scale = self.start + np.arange(count - 1), np.full(count - 1, self.scale)
+            parts.append(PriorPart(gaps, root, 0 * scale, scale, NormalDensity()))
+        return parts, float(np.log(np.diag(root)).sum()) + math.lgamma(count + 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +93,7 @@ class ModelPrior:
     joint: JointPrior
     hypers: tuple[Hyper, ...] = ()
     noise: Noise | None = None
+    cuts: CutPrior | None = None
 
     @property
     def start(self) -> Array:
@@ -52,6 +107,7 @@ def compile_prior(
     extras: Sequence[ExtraPrior],
     noise: Noise | None,
     typical: Callable[[], float] = lambda: 1.0,
+    cuts: CutPrior | None = None,
 ) -> ModelPrior:
     """Join the priors of each design's coefficients and of the extra parameters.
 
@@ -59,8 +115,7 @@ def compile_prior(
     gives a plausible effect on the first design's predictor.
     """
     hypers: list[Hyper] = []
-    parts: list[PriorPart] = []
-    log_jacobian = 0.0
+    parts, log_jacobian = cuts.parts() if cuts else ([], 0.0)
     for assignments in designs:
         centred: list[PriorPart] = []
         for each in assignments:
@@ -81,7 +136,7 @@ def compile_prior(
         parts.extend(_merged(centred))
     for extra in extras:
         if extra.prior is not None:
-            loc, scale, density = extra.prior.on_log_scale()
+            loc, scale, density = extra.law
             position = np.array([extra.position])
             parts.append(PriorPart(position, None, np.array([loc]), np.array([scale]), density))
     learned = [extra.position for extra in extras if extra.learned]
@@ -94,7 +149,7 @@ def compile_prior(
     everything = tuple(each for assignments in designs for each in assignments)
     has_evidence = all(each.prior.has_evidence for each in everything)
     joint = JointPrior(size, tuple(parts), float(log_jacobian), has_evidence, tuple(learned))
-    return ModelPrior(everything, tuple(extras), joint, tuple(hypers), noise)
+    return ModelPrior(everything, tuple(extras), joint, tuple(hypers), noise, cuts)
 
 
 def _centred(part: PriorPart, assignment: Assignment) -> Iterator[PriorPart]:

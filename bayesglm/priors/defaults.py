@@ -13,21 +13,21 @@ from bayesglm.priors.independent import Normal
 from bayesglm.priors.joint import PriorPart
 from bayesglm.priors.target import CoefficientPrior, Coefficients, Marginal, Noise, Target
 
-_WIDTH = 2.5
+WIDTH = 2.5
 
 
 def mean_defaults(among: Coefficients, anchor: Callable[[], tuple[float, float]]) -> Defaults:
     """Defaults for the mean's coefficients, from the family's centre and unit of eta."""
     centered = among.columns.intercept is not None
     return Defaults(
-        lambda: Normal(0.0, _WIDTH * anchor()[1], autoscale=True),
-        lambda: Normal(anchor()[0], _WIDTH * anchor()[1], centered=centered),
+        lambda: Normal(0.0, WIDTH * anchor()[1], autoscale=True),
+        lambda: Normal(anchor()[0], WIDTH * anchor()[1], centered=centered),
     )
 
 
 def dispersion_defaults(typical: Callable[[], PositivePrior]) -> Defaults:
     """Defaults for a dispersion formula, from the prior that the parameter has without one."""
-    return Defaults(lambda: Normal(0.0, _WIDTH, autoscale=True), lambda: LogOf(typical()))
+    return Defaults(lambda: Normal(0.0, WIDTH, autoscale=True), lambda: LogOf(typical()))
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,17 @@ def table(prior: ModelPrior, fixed: Mapping[str, float]) -> pd.DataFrame:
         loc, scale = (getattr(extra.prior, name, np.nan) for name in ("loc", "scale"))
         text = _extra_words(extra)
         rows[extra.position] = (extra.name, text, loc, scale, False, extra.default)
+    for at, name in enumerate(cuts.names if (cuts := prior.cuts) else ()):
+        assert cuts is not None
+        # Between the last coefficient and the first hyperparameter.
+        rows[cuts.start - 1 / (at + 2)] = (
+            name,
+            str(cuts),
+            cuts.loc,
+            cuts.scale,
+            True,
+            cuts.default,
+        )
     for hyper in prior.hypers:
         loc, scale = (getattr(hyper.unknown.prior, name, np.nan) for name in ("loc", "scale"))
         for position, name in zip(hyper.positions, hyper.names, strict=False):
@@ -76,6 +87,8 @@ def lines(prior: ModelPrior, fixed: Mapping[str, float]) -> list[str]:
     found = [_line(each) for each in shown]
     if left := prior.assignments[len(shown) :]:
         found.append(f"{sum(len(each.target) for each in left):,} more: see prior_summary()")
+    if cuts := prior.cuts:
+        found.append(f"cuts ~ {cuts} (at the column means{', default' * cuts.default})")
     for extra in prior.extras:
         relation = "is" if extra.learned else "~"
         found.append(
@@ -134,6 +147,8 @@ def density(prior: ModelPrior, name: str, x: Array) -> Array | None:
     named |= {extra.name: extra.prior for extra in prior.extras}
     if isinstance(own := named.get(name), PositivePrior):
         return np.where(x > 0, np.exp(own.log_density(np.where(x > 0, x, 1.0))), 0.0)
+    if isinstance(own, LocationScale) and name in (extra.name for extra in prior.extras):
+        return np.exp(own.density.evaluate((x - own.loc) / own.scale, 0).value) / own.scale
     for each in prior.assignments:
         names = each.target.names
         if name in names and (marginal := _printed_marginal(prior, each, names.index(name))):

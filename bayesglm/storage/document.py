@@ -25,7 +25,7 @@ from bayesglm.fitting.source import Source
 from bayesglm.fitting.spec import ModelSpec
 from bayesglm.inference.fit import Fit
 from bayesglm.priors.assign import Assignment
-from bayesglm.priors.compiled import ExtraPrior, ModelPrior, compile_prior
+from bayesglm.priors.compiled import CutPrior, ExtraPrior, ModelPrior, compile_prior
 from bayesglm.priors.target import Coefficients, Noise, Target
 from bayesglm.storage.rows import describe_rows, restore_rows
 from bayesglm.storage.schema import build, fields_of
@@ -103,6 +103,7 @@ def _describe_priors(prior: ModelPrior, designs: Sequence[Coefficients]) -> dict
             if design.basis is not None
         ),
         "parameters": tuple(map(fields_of, prior.extras)),
+        "cuts": prior.cuts and fields_of(prior.cuts),
         "conjugate": prior.noise and fields_of(prior.noise),
         "start": prior.start,
     }
@@ -120,7 +121,8 @@ def _restore_priors(
     ]
     extras = [build(ExtraPrior, each) for each in saved["parameters"]]
     noise = saved["conjugate"] and build(Noise, saved["conjugate"])
-    prior = compile_prior(size, assignments, extras, noise)
+    cuts = saved.get("cuts") and build(CutPrior, saved["cuts"])
+    prior = compile_prior(size, assignments, extras, noise, cuts=cuts)
     hypers = (
         replace(each, unknown=replace(each.unknown, start=saved["start"][each.positions - size]))
         for each in prior.hypers

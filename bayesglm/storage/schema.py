@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 from bayesglm import families, links, posterior, priors
 from bayesglm.data import formula
 from bayesglm.errors import InputError
+from bayesglm.families.limited import Limited
 from bayesglm.inference.carry import CarriedCheck
 from bayesglm.inference.fit import Check, Evidence
 from bayesglm.inference.linear_data import LinearData
@@ -33,7 +34,7 @@ KINDS: dict[str, type] = {
 }
 KINDS |= {vars(kind)["schema"]: kind for kind in (*formula.SAVED, *priors.SAVED, *posterior.SAVED)}
 KINDS |= {"check": Check, "check.carried": CarriedCheck, "evidence": Evidence}
-KINDS |= {"least_squares": LinearData}
+KINDS |= {"least_squares": LinearData, Limited.schema: Limited}
 NAMES = {kind: name for name, kind in KINDS.items()}
 
 

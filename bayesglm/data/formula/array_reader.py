@@ -96,7 +96,7 @@ class ArrayReader(Reader):
         rows = complete_rows(vectors.gather(given, frame) | found, frame.index)
         self._check_constant(exog, rows)
         values = [factor.read(rows) for factor in factors]
-        observed = join_response(factors, values, rows.index) if factors else None
+        observed = join_response(factors, values, rows) if factors else None
         return Table.assemble((self.design(exog, rows),), observed, rows, given)
 
     def design(self, exog: Exog, rows: CompleteRows) -> Design:
@@ -205,7 +205,7 @@ def read_arrays(
     reader = ArrayReader(
         tuple(names), matrix.named, intercept, constant, sparse_at, sources, factors
     )
-    response = join_response(factors, [part.values for part in learned], rows.index)
+    response = join_response(factors, [part.values for part in learned], rows)
     return reader, Table.assemble((reader.design(matrix, rows),), response, rows, given)
 
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import warnings
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from bayesglm.data.design.base import Columns
 from bayesglm.data.design.parts import Numbers
-from bayesglm.data.formula import vectors
+from bayesglm.data.formula import censoring, vectors
 from bayesglm.data.formula.coding import Coding, learn_coding
 from bayesglm.data.formula.complete import Argument, CompleteRows, complete_rows
 from bayesglm.data.formula.expression import Expression
@@ -19,7 +19,7 @@ from bayesglm.data.formula.frames import Frame, as_frame
 from bayesglm.data.formula.kinds import Kind
 from bayesglm.data.formula.response import join_response
 from bayesglm.data.formula.scope import Scope
-from bayesglm.data.formula.sides import Formula, parse_dispersion, parse_formula
+from bayesglm.data.formula.sides import DISPERSION, Formula, parse_formula, parse_side
 from bayesglm.data.formula.table import Reader, Table
 from bayesglm.data.formula.transforms import Transform
 from bayesglm.data.formula.variables import Variable, read_variable
@@ -39,6 +39,12 @@ class FormulaReader(Reader):
     response: tuple[Factor, ...]
     predictors: tuple[Factor, ...]
     codings: tuple[Coding, ...]
+    parameter_formulas: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def side_formulas(self) -> Mapping[str, str]:
+        first = {} if self.dispersion_formula is None else {DISPERSION: self.dispersion_formula}
+        return {**first, **self.parameter_formulas}
 
     @property
     def columns(self) -> tuple[Columns, ...]:
@@ -85,6 +91,7 @@ class FormulaReader(Reader):
     ) -> Table:
         raw = _read_columns(frame, (factor.expression for factor in outcomes + self.predictors))
         alike = {name: self.kinds[name].conform(name, variable) for name, variable in raw.items()}
+        alike = censoring.with_open_ends((factor.expression.code for factor in outcomes), alike)
         rows = complete_rows(vectors.gather(given, frame) | alike, frame.index)
         if unchecked in (named := vectors.sources(given)):
             rows = vectors.counted(rows, named[unchecked] or Argument(unchecked))
@@ -107,7 +114,7 @@ class FormulaReader(Reader):
     ) -> Table:
         """The table of rows whose factors have been evaluated."""
         designs = tuple(coding.design(values, len(rows.index)) for coding in self.codings)
-        response = join_response(self.response, outcomes, rows.index) if outcomes else None
+        response = join_response(self.response, outcomes, rows) if outcomes else None
         offsets = []
         for expression, found in values.items():
             if expression.is_offset:
@@ -121,7 +128,7 @@ def read_formula(
     formula: str,
     data: Any,
     *,
-    dispersion_formula: str | None = None,
+    sides: Mapping[str, str] | None = None,
     offset: Any = None,
     exposure: Any = None,
     freq_weights: Any = None,
@@ -135,8 +142,8 @@ def read_formula(
     ----------
     formula : str
     data : DataFrame, polars DataFrame, Arrow table or dict of columns
-    dispersion_formula : str, optional
-        A right-hand side, which gives a second design.
+    sides : mapping of str to str, optional
+        Right-hand sides for a family's parameters, that of "dispersion" first. Each gives a design.
     offset, exposure, freq_weights, var_weights : str or array_like, optional
         A column's name, or one value per row.
     missing : {"drop", "raise"}
@@ -155,22 +162,23 @@ def read_formula(
     frame = as_frame(data)
     given = vectors.by_role(offset, exposure, freq_weights, var_weights)
     names = Scope(frame.counts, len(frame.index), {} if scope is None else scope)
-    parsed = parse_sides(formula, dispersion_formula, names, vectors.sources(given))
-    return learn_formula((formula, dispersion_formula), parsed, frame, given, missing, {})
+    parsed = parse_sides(formula, sides or {}, names, vectors.sources(given))
+    return learn_formula((formula, sides or {}), parsed, frame, given, missing, {})
 
 
 def parse_sides(
-    formula: str, dispersion_formula: str | None, names: Scope, sources: Mapping[str, str | None]
+    formula: str, sides: Mapping[str, str], names: Scope, sources: Mapping[str, str | None]
 ) -> list[Formula]:
-    """The mean's formula, then the dispersion's if there is one."""
+    """The mean's formula, then those of the family's other parameters."""
     mean = parse_formula(formula, names, sources.values())
-    if dispersion_formula is None:
-        return [mean]
-    return [mean, parse_dispersion(dispersion_formula, names, mean.response, sources.values())]
+    return [
+        mean,
+        *(parse_side(*each, names, mean.response, sources.values()) for each in sides.items()),
+    ]
 
 
 def learn_formula(
-    texts: tuple[str, str | None],
+    texts: tuple[str, Mapping[str, str]],
     parsed: Sequence[Formula],
     frame: Frame,
     given: Mapping[str, Any],
@@ -182,6 +190,7 @@ def learn_formula(
     expressions = list(dict.fromkeys(each for side in parsed for each in side.expressions))
 
     raw = _read_columns(frame, [*mean.response, *expressions])
+    raw = censoring.with_open_ends((each.code for each in mean.response), raw)
     every = complete_rows(raw | vectors.gather(given, frame), frame.index, str(missing))
     frequency = vectors.checked({"freq_weights": given["freq_weights"]}, every).get("freq_weights")
     key = None if frequency is None else sources["freq_weights"] or Argument("freq_weights")
@@ -191,7 +200,8 @@ def learn_formula(
     outcomes = [learn_factor(y, rows, True, known.get(y, ()), weights) for y in mean.response]
     learned = {x: learn_factor(x, rows, False, known.get(x, ()), weights) for x in expressions}
     reader = FormulaReader(
-        *texts,
+        texts[0],
+        texts[1].get(DISPERSION),
         sources,
         {name: Kind.of(variable) for name, variable in raw.items()},
         tuple(found.factor for found in outcomes),
@@ -200,6 +210,7 @@ def learn_formula(
             learn_coding(side.terms, side.pooled, learned, len(rows.index), frequency)
             for side in parsed
         ),
+        {name: text for name, text in texts[1].items() if name != DISPERSION},
     )
     if rows is not every:
         # Rows of weight zero taught nothing, but get fitted values if the model reaches them all.

@@ -12,7 +12,7 @@ import patsy
 
 from bayesglm.arrays import Array
 from bayesglm.data.design.parts import Numbers
-from bayesglm.data.formula import splines, transforms
+from bayesglm.data.formula import censoring, splines, transforms
 from bayesglm.data.formula.levels import plain_levels, sorted_levels
 from bayesglm.data.formula.r_syntax import instead_of
 from bayesglm.data.formula.variables import Labels, as_labels, read_variable
@@ -132,6 +132,7 @@ _ROW_WISE_FUNCTIONS: dict[str, Any] = {
     "factor": _factor,
     "offset": _identity,
     "cbind": _cbind,
+    **censoring.FUNCTIONS,
     "log": _log,
     "abs": np.abs,
     "round": _round,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +15,9 @@ from bayesglm.data.formula.scope import Scope
 from bayesglm.data.formula.tokens import Token, depths, spelling, split, warn_of_split_names
 from bayesglm.errors import FormulaError
 from bayesglm.phrases import brief
+
+# In place of a parameter's name: whichever the family lists first.
+DISPERSION = "dispersion"
 
 
 @dataclass(frozen=True)
@@ -43,16 +47,27 @@ def parse_formula(formula: Any, scope: Scope, reserved: Collection[Hashable]) ->
     return Formula(response, *predictors)
 
 
-def parse_dispersion(
-    formula: Any, scope: Scope, response: tuple[Expression, ...], reserved: Collection[Hashable]
+def argument_of(parameter: str) -> str:
+    """The argument through which a family's parameter gets its formula."""
+    named = parameter in (DISPERSION, "zero")
+    return f"{parameter}_formula" if named else f"parameter_formulas[{parameter!r}]"
+
+
+def parse_side(
+    parameter: str,
+    formula: Any,
+    scope: Scope,
+    response: tuple[Expression, ...],
+    reserved: Collection[Hashable],
 ) -> Formula:
-    """Read `~ terms`."""
+    """Read the `~ terms` of a family's parameter."""
+    argument = argument_of(parameter)
     left, right = _sides(formula, scope)
     if left:
-        raise FormulaError("dispersion_formula has no left-hand side. Write it as '~ x'.")
+        raise FormulaError(f"{argument} has no left-hand side. Write it as '~ x'.")
     terms, offsets, pooled = _predictors(right, scope, response, reserved)
     if offsets:
-        raise FormulaError(f"dispersion_formula cannot hold an offset: remove {offsets[0].name}.")
+        raise FormulaError(f"{argument} cannot hold an offset: remove {offsets[0].name}.")
     warn_of_split_names(formula, scope.columns)
     return Formula((), terms, (), pooled)
 
@@ -139,4 +154,5 @@ def _heights(terms: Sequence[Term], pooled: Sequence[Pooled]) -> list[Term]:
 def _is_part_of(factor: Expression, response: Expression) -> bool:
     code = response.code
     bound = code.startswith(f"cbind({factor.code},") or code.endswith(f", {factor.code})")
-    return factor == response or (code.startswith("cbind(") and bound)
+    timed = re.fullmatch(rf"Surv\({re.escape(factor.code)}, [^,]*\)", code)
+    return factor == response or bool(timed) or (code.startswith("cbind(") and bound)

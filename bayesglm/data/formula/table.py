@@ -120,6 +120,11 @@ class Reader(ABC):
     sources: Mapping[str, str | None]
 
     @property
+    def side_formulas(self) -> Mapping[str, str]:
+        """The formula of each design after the mean's, by the name of a family's parameter."""
+        return {}
+
+    @property
     @abstractmethod
     def columns(self) -> tuple[Columns, ...]:
         """The columns of each design."""

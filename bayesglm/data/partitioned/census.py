@@ -13,6 +13,7 @@ import pandas as pd
 from bayesglm.arrays import Array
 from bayesglm.data.design.parts import Numbers
 from bayesglm.data.formula import vectors
+from bayesglm.data.formula.censoring import with_open_ends
 from bayesglm.data.formula.complete import CompleteRows, complete_rows, no_rows
 from bayesglm.data.formula.expression import Expression, Grouping
 from bayesglm.data.formula.frames import as_frame
@@ -71,6 +72,7 @@ class Needs:
         """The complete rows of a partition that are in use, of which there may be none."""
         named = as_frame(frame)
         raw = {name: read_variable(name, named.column(name)) for name in self.columns}
+        raw = with_open_ends((each.code for each in self.sides[0].response), raw)
         rows = complete_rows(raw, frame.index, missing if len(frame) else None)
         return rows if self.keeps_weightless else vectors.counted(rows, self.frequency)
 

@@ -95,7 +95,7 @@ def read_partitioned(
     formula: str,
     data: Any,
     *,
-    dispersion_formula: str | None,
+    sides: Mapping[str, str],
     missing: str,
     scope: Mapping[str, Any],
     **given: Any,
@@ -105,11 +105,11 @@ def read_partitioned(
     require_names(given)
     empty = as_frame(data._meta)
     sources = vectors.sources(given)
-    sides = parse_sides(formula, dispersion_formula, Scope(empty.counts, -1, scope), sources)
-    evaluated = [each for side in sides for each in (*side.response, *side.expressions)]
+    parsed = parse_sides(formula, sides, Scope(empty.counts, -1, scope), sources)
+    evaluated = [each for side in parsed for each in (*side.response, *side.expressions)]
     named = [name for each in evaluated for name in each.columns]
     columns = tuple(dict.fromkeys([*named, *vectors.gather(given, empty)]))
-    needs = Needs(tuple(sides), columns, sources.get("freq_weights"))
+    needs = Needs(tuple(parsed), columns, sources.get("freq_weights"))
     needs.complete(data._meta)  # an absent column is reported before any work
 
     census = take_census(data[list(columns)], needs, missing)
@@ -124,8 +124,8 @@ def read_partitioned(
         known = {
             each: learn_transforms(each, rows, over, needs.frequency) for each in needs.expressions
         }
-    texts = formula, dispersion_formula
-    reader, _ = learn_formula(texts, sides, as_frame(sample.frame), given, missing, known)
+    texts = formula, sides
+    reader, _ = learn_formula(texts, parsed, as_frame(sample.frame), given, missing, known)
     for factor in reader.response + reader.predictors:
         if not factor.portable:
             raise FormulaError(

@@ -16,6 +16,7 @@ from bayesglm.data.design.rows import Block
 from bayesglm.fitting.coded import CodedModel
 from bayesglm.posterior.base import Posterior
 from bayesglm.priors.assign import Assignment
+from bayesglm.priors.base import PositivePrior
 from bayesglm.priors.compiled import ExtraPrior
 
 # A default prior is worth a note only if it moves the estimate by this many posterior sds.
@@ -60,9 +61,9 @@ def _judge(each: Assignment, mean: Array, variance: Array, limit: float) -> tupl
 
 
 def _in_tail(extra: ExtraPrior, log_mean: float, log_variance: float) -> bool:
-    if extra.prior is None:
+    if not isinstance(extra.prior, PositivePrior):
         return False
-    loc, scale, density = extra.prior.on_log_scale()
+    loc, scale, density = extra.law
     slope = density.evaluate(np.array([(log_mean - loc) / scale]), 1).gradient[0][0] / scale
     if math.fabs(slope) * math.sqrt(log_variance) < _NOTICEABLE:
         return False
@@ -90,6 +91,8 @@ def _pull(model: CodedModel, theta: Array, positions: Array) -> Array:
 
 
 def _names(model: CodedModel, positions: Array) -> Iterator[str]:
+    names = {extra.position: extra.name for extra in model.prior.extras}
     for at in positions:
-        group = next(each for each in model.parameters if at < each.place.stop)
-        yield group.names[at - group.place.start]
+        own = (each for each in model.coefficients if 0 <= at - each.start < len(each.names))
+        among = next(own, None)
+        yield among.names[at - among.start] if among else names[at]

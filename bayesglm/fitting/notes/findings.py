@@ -14,7 +14,6 @@ from bayesglm.fitting.notes.levels import PureLevels, pure_levels
 from bayesglm.fitting.notes.moments import posterior_tails
 from bayesglm.fitting.notes.separation import (
     Separation,
-    can_separate,
     clearly_overlapping,
     find_separation,
 )
@@ -44,7 +43,7 @@ def examine(model: CodedModel, chosen: list[Array] | None = None) -> Findings:
     ]
     free, mean = chosen[0], model.coefficients[0]
     too_wide = len(free) > model.rows.n_rows * len(model.family.mean_labels)
-    if not len(free) or too_wide or not can_separate(model) or clearly_overlapping(model, free):
+    if not len(free) or too_wide or not model.family.separable or clearly_overlapping(model, free):
         return Findings(aliasing, [], None)
     unpooled = len(mean.names) - mean.columns.pooled().sum()
     levels = pure_levels(model) if len(free) == unpooled else []

@@ -60,9 +60,9 @@ class PureLevels:
 
 def pure_levels(model: CodedModel) -> list[PureLevels]:
     """Those that the model can push to infinity without disturbing any other row."""
-    if model.family.has_classes:
+    if model.family.by_class:
         return []
-    outcomes = "no events" if model.family.discrete else "only zeros", "only events"
+    outcomes = model.family.extremes
     terms: list[tuple[str | None, tuple[str, ...], int]] = [*_terms(model)]
     if model.reader.columns[0].intercept is not None:
         terms.insert(0, (None, (), 1))

@@ -16,7 +16,6 @@ from bayesglm.data.design.rows import Block
 from bayesglm.fitting.coded import CodedModel
 from bayesglm.fitting.notes.separation import (
     WIDEST_DESIGN,
-    can_separate,
     clearly_overlapping,
     find_separation,
     margins,
@@ -45,9 +44,9 @@ def posterior_tails(model: CodedModel) -> dict[str, float]:
     if not ((tails > 0) & (tails <= 3)).any() or len(tails) > WIDEST_DESIGN:
         return {}
     least = np.full(len(tails), np.inf)
-    reported = np.flatnonzero(np.arange(len(tails)) % among.width < among.columns.n_reported)
+    groups = model.parameters[: len(model.family.mean_labels)]
+    reported = np.concatenate([np.add(group.place.start, group.columns) for group in groups])
     for direction, index in _unbounded(model, tails):
-        groups = model.parameters[: len(model.family.mean_labels)]
         printed = np.concatenate([group.at(direction) for group in groups])
         size = np.abs(printed) * among.unit[reported % among.width]
         moves = reported[size > 1e-9 * size.max()]
@@ -71,7 +70,7 @@ def _tail_indices(model: CodedModel) -> Array:
 def _unbounded(model: CodedModel, tails: Array) -> Iterator[tuple[Array, float]]:
     """Directions that the likelihood does not bound, each with the posterior's tail index."""
     heavy = np.flatnonzero(tails <= 3)
-    if clearly_overlapping(model, heavy) or not can_separate(model):
+    if clearly_overlapping(model, heavy) or not model.family.separable:
         # Without separation, only a column that the data say nothing about is left.
         among = model.coefficients[0]
         singles, sets = heavy[among.statistics.spread[heavy % among.width] == 0], []

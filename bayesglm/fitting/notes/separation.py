@@ -76,19 +76,13 @@ def margins(model: CodedModel, block: Block, directions: Array) -> tuple[Array, 
     places = model.layout.places[: len(model.family.mean_labels)]
     eta = np.stack([matrix.dot(directions[:, place]) for place in places], axis=1)
     counts = informative(block.observed, block.n_rows)
-    if not model.family.has_classes:
+    if not model.family.by_class:
         side = model.family.boundary(y, block.observed.size)
         return eta * (np.where(side == 0, 1.0, side) * counts), ((side != 0) & counts)[None]
     classes = len(model.response.levels or ())
     eta = np.pad(eta, [(0, 0), (classes - len(places), 0), (0, 0)])  # the reference class
     own = np.take_along_axis(eta, y.astype(int)[None, None], axis=1)
     return (own - eta) * counts, (np.arange(classes)[:, None] != y) & counts
-
-
-def can_separate(model: CodedModel) -> bool:
-    """Whether the family has responses that an infinite predictor would fit perfectly."""
-    ends = np.array([end for end in model.family.support if np.isfinite(end)])
-    return model.family.has_classes or bool(model.family.boundary(ends, None).any())
 
 
 def clearly_overlapping(model: CodedModel, chosen: Array) -> bool:
