@@ -186,7 +186,7 @@ class Ordinal(Classes):
         return self._cuts(list(np.broadcast_arrays(*extras)))
 
     def _distances(self, eta: list[Array]) -> Array:
-        """Each cut less eta. Sorting mends the rare draw of a Gaussian in which two have crossed."""
+        """Each cut less eta. Sorting mends a rare Gaussian draw in which two have crossed."""
         return np.stack([cut - eta[0] for cut in np.sort(self._cuts(eta[1:]), axis=0)])
 
 

@@ -87,7 +87,9 @@ def lay_out(family: Family, reader: Reader) -> Layout:
     widths = [1 if at is None else len(reader.columns[at].names) for at in designs]
     ends = np.cumsum(widths).tolist()
     places = (slice(end - width, end) for width, end in zip(widths, ends, strict=True))
-    return Layout(tuple(designs), tuple(places))
+    extras = enumerate(family.free_extras, len(family.mean_labels))
+    linear = tuple(at for at, extra in extras if isinstance(extra, Chance | Gap))
+    return Layout(tuple(designs), tuple(places), linear)
 
 
 def described_by(family: Family, names: Iterable[str]) -> list[Extra]:

@@ -22,10 +22,13 @@ class Layout:
         For each predictor, the design that it uses; None for a value that all rows share.
     places : tuple of slice
         For each predictor, its stretch of the parameter vector. They follow one another from 0.
+    linear : tuple of int
+        The shared predictors that the user reads as they are, and not as their exponential.
     """
 
     designs: tuple[int | None, ...]
     places: tuple[slice, ...]
+    linear: tuple[int, ...] = ()
 
     @property
     def size(self) -> int:

@@ -39,7 +39,7 @@ class FormulaReader(Reader):
     response: tuple[Factor, ...]
     predictors: tuple[Factor, ...]
     codings: tuple[Coding, ...]
-    parameter_formulas: Mapping[str, str] = field(default_factory=dict)
+    parameter_formulas: Mapping[str, str] = field(default_factory=dict, kw_only=True)
 
     @property
     def side_formulas(self) -> Mapping[str, str]:
@@ -210,7 +210,7 @@ def learn_formula(
             learn_coding(side.terms, side.pooled, learned, len(rows.index), frequency)
             for side in parsed
         ),
-        {name: text for name, text in texts[1].items() if name != DISPERSION},
+        parameter_formulas={name: x for name, x in texts[1].items() if name != DISPERSION},
     )
     if rows is not every:
         # Rows of weight zero taught nothing, but get fitted values if the model reaches them all.
