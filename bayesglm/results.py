@@ -29,6 +29,7 @@ from bayesglm.analysis.parameters import (
 from bayesglm.analysis.plugin import mode
 from bayesglm.analysis.prediction import Prediction, get_prediction, log_predictive_density, predict
 from bayesglm.analysis.simulation import simulate
+from bayesglm.analysis.survival import survival
 from bayesglm.arrays import Array
 from bayesglm.data.partitioned.table import settle
 from bayesglm.fitting.fit import FittedModel
@@ -45,6 +46,7 @@ from bayesglm.report.plots.fit import plot_fit
 from bayesglm.report.plots.joint import plot_joint
 from bayesglm.report.plots.posterior import plot_posterior
 from bayesglm.report.plots.sensitivity import plot_sensitivity
+from bayesglm.report.plots.survival import plot_survival
 from bayesglm.report.summary import Summary
 from bayesglm.storage.files import save
 
@@ -200,6 +202,7 @@ class Results(FittedModel):
     contrast = contrast
     prob = prob
     r2 = r2
+    survival = survival
     check = check
     prior_sensitivity = prior_sensitivity
     loo = loo
@@ -212,6 +215,7 @@ class Results(FittedModel):
     plot_posterior = plot_posterior
     plot_joint = plot_joint
     plot_fit = plot_fit
+    plot_survival = plot_survival
     plot_decision_boundary = plot_decision_boundary
     plot_check = plot_check
     plot_diagnostics = plot_diagnostics

@@ -67,7 +67,9 @@ def to_arviz(
         name, coords["row"] = model.response.name, _coordinate(model.table.index[rows])
         logs, simulated = _by_row(model, rows, theta, rng)
         groups["log_likelihood"] = dataset({name: logs}, _DIMENSIONS)
-        groups["observed_data"] = dataset({name: _typed(model, model.response.y[rows])}, ("row",))
+        groups["observed_data"] = dataset(
+            {name: _typed(model, model.family.recorded(model.response.y[rows]))}, ("row",)
+        )
         if simulated is not None:
             groups["posterior_predictive"] = dataset({name: _typed(model, simulated)}, _DIMENSIONS)
     if arviz.__version__.startswith("0."):

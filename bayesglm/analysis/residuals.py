@@ -18,6 +18,8 @@ from bayesglm.errors import UndefinedError
 from bayesglm.families import Family
 from bayesglm.fitting.fit import FittedModel
 
+_FOR_CLASSES = "Use resid_response for classes."
+
 
 def log_likelihood(results: FittedModel) -> float:
     """The log likelihood at the reported values, with all constants."""
@@ -31,6 +33,7 @@ def deviance(results: FittedModel) -> float:
 
 def response(results: FittedModel) -> pd.Series:
     """The response less `fittedvalues`; per trial for a Binomial response."""
+    _require_seen(results)
     observed, fitted = results.model.rows.observed.whole(), predict(results)
     assert observed.y is not None
     if fitted.ndim == 2:
@@ -41,7 +44,7 @@ def response(results: FittedModel) -> pd.Series:
 
 def pearson(results: FittedModel) -> pd.Series:
     """Each row's error at `params`, in sds of its response, dispersion included."""
-    family = _ordered(results, "Pearson and deviance residuals")
+    family = _of_numbers(results)
 
     def standardised(y: Array, eta: list[Array], size: Array | None) -> Array:
         gap, variance = family.on_mean_scale(y, size) - family.mean(eta), family.variance(eta, size)
@@ -58,7 +61,7 @@ def pearson(results: FittedModel) -> pd.Series:
 
 def signed_deviance(results: FittedModel) -> pd.Series:
     """The signed square root of each row's share of `deviance`."""
-    family = _ordered(results, "Pearson and deviance residuals")
+    family = _of_numbers(results)
 
     def root(y: Array, eta: list[Array], size: Array | None) -> Array:
         gap = family.on_mean_scale(y, size) - family.mean(eta)
@@ -70,30 +73,35 @@ def signed_deviance(results: FittedModel) -> pd.Series:
 def quantile(results: FittedModel) -> pd.Series:
     """Residuals that are standard Normal under the model (Dunn and Smyth 1996).
 
-    For counts they are random, and seeded.
+    For counts, classes and censored rows they are random, and seeded.
     """
-    bottom, top = _each(results, partial(cdf_step, _ordered(results, "Quantile residuals")))
+    if (family := results.model.family).by_class:
+        raise UndefinedError(f"Quantile residuals need ordered responses. {_FOR_CLASSES}")
+    bottom, top = _each(results, family.cdf_step)
     scores = normal_scores(bottom, top, np.random.default_rng(0))
     return pd.Series(scores, results.model.table.index)
 
 
-def cdf_step(family: Family, y: Array, eta: list[Array], size: Array | None) -> Array:
-    """The distribution function just below each response, and at it."""
-    top, lowest = family.cdf(y, eta, size), family.support[0]
-    bottom = family.cdf(np.maximum(y - 1, lowest), eta, size) if family.discrete else top
-    return np.stack([np.where(y > lowest, bottom, 0), top])
-
-
 def normal_scores(bottom: Array, top: Array, rng: np.random.Generator) -> Array:
     """The score of a random point within each step of a distribution function."""
-    probability = bottom + rng.random(len(top)) * (top - bottom)
+    probability = bottom + rng.random(top.shape) * (top - bottom)
     return special.ndtri(probability.clip(2.0**-53, 1 - 2.0**-53))
 
 
-def _ordered(results: FittedModel, what: str) -> Family:
-    if results.model.family.has_classes:
-        raise UndefinedError(f"{what} need ordered responses. Use resid_response for classes.")
-    return results.model.family
+def _of_numbers(results: FittedModel) -> Family:
+    _require_seen(results)
+    if (family := results.model.family).has_classes:
+        need = "ordered responses" if family.by_class else "numbers; resid_quantile does not"
+        raise UndefinedError(f"Pearson and deviance residuals need {need}. {_FOR_CLASSES}")
+    return family
+
+
+def _require_seen(results: FittedModel) -> None:
+    if results.model.family.limited:
+        raise UndefinedError(
+            "A censored or truncated response is not centred on the fit, so its errors would "
+            "mislead. Use resid_quantile."
+        )
 
 
 def _each(results: FittedModel, work: Callable[..., Array]) -> Array:

@@ -73,7 +73,10 @@ def sample_prior(
     """Draws of every parameter from its prior: a row per draw, a column per parameter."""
     check_draws(draws, model.prior.joint.size)
     theta = sampling.sample(model.prior.joint, draws, generator(seed))
-    values = np.hstack([group.at(theta) for group in model.parameters])
+    # The prior's cuts are sorted draws.
+    values = np.hstack(
+        [np.sort(g.at(theta)) if g.kind == "cut" else g.at(theta) for g in model.parameters]
+    )
     names = [name for group in model.parameters for name in group.names]
     return pd.DataFrame(values, pd.RangeIndex(draws, name="draw"), names)
 

@@ -212,6 +212,11 @@ class Family(ABC):
         return self
 
     @property
+    def limited(self) -> bool:
+        """Whether the response is censored or truncated."""
+        return self.latent is not self
+
+    @property
     def separable(self) -> bool:
         """Whether there are responses that an infinite predictor would fit perfectly."""
         ends = np.array([end for end in self.support if math.isfinite(end)])
@@ -255,6 +260,11 @@ class Family(ABC):
     def ratio_name(self) -> str | None:
         """What the exponential of a coefficient is, if anything."""
         return {Logit: "odds ratio", Log: "ratio"}.get(type(self.link))
+
+    @property
+    def location(self) -> str:
+        """What the link's inverse gives, in words."""
+        return "the mean"
 
     @property
     def mean_labels(self) -> tuple[str, ...]:
@@ -470,6 +480,10 @@ class Compound(Family):
     @property
     def ratio_name(self) -> str | None:
         return self.plain.ratio_name
+
+    @property
+    def location(self) -> str:
+        return self.plain.location
 
     def check_support(self, raw: RawResponse) -> Array:
         return self.plain.check_support(raw)

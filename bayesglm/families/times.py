@@ -112,6 +112,10 @@ class LogLocationScale(Family):
         return "time ratio"
 
     @property
+    def location(self) -> str:
+        return "the median" if self.law.symmetric else "the 63rd percentile"
+
+    @property
     def known_noise(self) -> float | None:
         return None
 

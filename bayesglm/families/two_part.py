@@ -51,6 +51,10 @@ class TwoPart(Compound):
     def extras(self) -> tuple[Extra, ...]:
         return *self.plain.extras, Chance("zero", meaning=self.zero_means)
 
+    @property
+    def location(self) -> str:
+        return f"{self.plain.location} of the {'count' if self.discrete else 'positive'} part"
+
     @abstractmethod
     def _kept(self, eta: list[Array], size: Array | None) -> Array | float:
         """The share of the plain family's distribution that the second part uses."""
@@ -103,7 +107,7 @@ class TwoPart(Compound):
 class ZeroInflated(TwoPart):
     """A count that is an extra zero or else comes from a plain family (Lambert 1992)."""
 
-    zero_means = "an extra zero, beyond those that the counts give"
+    zero_means = "an extra zero"
 
     @quiet
     def evaluate(self, y: Array, eta: list[Array], size: Array | None, order: int) -> Jet:

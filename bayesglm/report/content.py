@@ -8,8 +8,13 @@ import pandas as pd
 
 from bayesglm.analysis.diagnostics import diagnose
 from bayesglm.analysis.residuals import log_likelihood
+from bayesglm.analysis.survival import censoring_counts
 from bayesglm.arguments import check_alpha
+from bayesglm.errors import UndefinedError
+from bayesglm.families.extra import Chance
+from bayesglm.families.limited import Limited
 from bayesglm.fitting.fit import FittedModel
+from bayesglm.fitting.parameters import parameter_of
 from bayesglm.fitting.pooled import pooled_terms
 from bayesglm.fitting.spec import ModelSpec
 from bayesglm.inference.fit import Evidence, Fit
@@ -57,16 +62,19 @@ def summary(
 def _facts(results: FittedModel) -> tuple[tuple[str, tuple[str, ...]], ...]:
     model = results.model
     formulas = [model.reader.formula] if model.reader.formula else []
-    formulas += [
-        f"log({group.label}) ~ {(model.reader.dispersion_formula or '').split('~')[-1].strip()}"
-        for group in model.parameters
-        if group.kind == "dispersion"
-    ]
+    for at, text in enumerate(model.reader.side_formulas.values(), 1):
+        extra = parameter_of(model.family, model.layout, at)
+        formulas.append(f"{extra.link}({extra.name}) ~ {text.split('~')[-1].strip()}")
     fixed = [f"{name} = {value:.6g}" for name, value in model.fixed_hyperparameters.items()]
+    chances = [
+        f"{extra.name} is the probability of {extra.meaning}"
+        for extra in model.family.extras
+        if isinstance(extra, Chance)
+    ]
     facts = {
         "Formula": [_shortened(formula) for formula in formulas],
-        "Modelled": [modelled(model)],
-        "Rows": _rows(model),
+        "Modelled": [modelled(model), *chances],
+        "Rows": _rows(model) + _censoring(results),
         "Groups": _groups(model),
         "Priors": [] if results.fit.maximum_likelihood else model.prior_lines(),
         "Fixed": fixed if results.fit.maximum_likelihood else [],
@@ -106,6 +114,19 @@ def _rows(model: ModelSpec) -> list[str]:
     if table.freq_weights is not None and dropped > sum(table.missing.values()):
         reasons.append("the others of weight zero" if causes else "of weight zero")
     return [f"{used}, {dropped:,} dropped" + (f" ({'; '.join(reasons)})" if reasons else "")]
+
+
+def _censoring(results: FittedModel) -> list[str]:
+    if not isinstance(family := results.model.family, Limited):
+        return []
+    names = ["seen exactly", "right-censored", "left-censored", "within intervals", "truncated"]
+    if family.form == "Surv":
+        names = ["events", "censored", "", "", "with delayed entry"]
+    try:
+        counts = zip(censoring_counts(results), names, strict=True)
+    except UndefinedError:  # the rows are gone
+        return []
+    return [", ".join(f"{n:,.10g} {name}" for n, name in counts if n or name == "events")]
 
 
 def _groups(model: ModelSpec) -> list[str]:
@@ -150,7 +171,7 @@ def _notes(results: FittedModel, alpha: float, exp: bool) -> tuple[str, ...]:
             f"With the {model.family.link.name} link, exp(coefficient) is not a ratio of odds, "
             "rates or means."
         )
-    elif exp and model.reader.columns[0].intercept is not None:
+    elif exp and not model.family.cut_names and model.reader.columns[0].intercept is not None:
         notes.append("The intercept is the baseline, with every other column at zero, not a ratio.")
     return tuple(notes)
 
@@ -158,6 +179,9 @@ def _notes(results: FittedModel, alpha: float, exp: bool) -> tuple[str, ...]:
 def modelled(model: ModelSpec) -> str:
     """What a model's mean is."""
     response, family = model.response, model.family
+    if family.cut_names:
+        levels = " < ".join(map(str, response.levels or ()))
+        return f"{response.name}, with {levels}; a positive coefficient favours higher classes"
     if family.has_classes:
         return f"the probability of each class of {response.name}"
     if response.event is not None:
@@ -165,7 +189,8 @@ def modelled(model: ModelSpec) -> str:
     if family.counts_successes:
         return f"the probability of success per trial in {response.name}"
     offset = "" if model.rows.observed.offset is None else ", given its offset or exposure"
-    return f"the mean of {response.name}{offset}"
+    seen = ", as if seen in full" * family.limited
+    return f"{family.location} of {response.name}{offset}{seen}"
 
 
 def method_line(fit: Fit) -> str:

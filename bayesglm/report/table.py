@@ -14,6 +14,7 @@ from bayesglm.analysis.parameters import inclusion_probabilities, relevance, sum
 from bayesglm.arguments import display_names
 from bayesglm.arrays import Array
 from bayesglm.errors import UndefinedError
+from bayesglm.families.extra import Chance, Extra
 from bayesglm.fitting.fit import FittedModel
 from bayesglm.fitting.parameters import ParameterGroup
 from bayesglm.fitting.pooled import is_pooled, pooled_terms
@@ -82,7 +83,7 @@ def _parameter_rows(
     rows = {}
     for at in np.flatnonzero(~is_pooled(model) & ~estimates.local):
         group = estimates.groups[at]
-        ratio = exp and group.kind == "coefficient"
+        ratio = exp and _is_ratio(group, model)
         with np.errstate(over="ignore"):
             own = np.exp(numbers[at]) if ratio else numbers[at]
         values = dict(zip(numeric, own, strict=True))
@@ -137,18 +138,34 @@ def _cells(values: Array, spread: float, ratio: bool) -> list[str]:
     return [to_spread([value], value * min(3 * spread, 0.2))[0] for value in values.tolist()]
 
 
+def _is_ratio(group: ParameterGroup, model: ModelSpec) -> bool:
+    """Whether `exp=True` applies: to the mean's coefficients, and to those of a logit."""
+    return group.kind == "coefficient" or isinstance(_described(group, model), Chance)
+
+
+def _described(group: ParameterGroup, model: ModelSpec) -> Extra | None:
+    own = (extra for extra in model.family.extras if extra.name == group.label)
+    return next(own) if group.kind == "dispersion" else None
+
+
 def _title(group: ParameterGroup, model: ModelSpec, exp: bool) -> str:
-    if group.kind == "dispersion":
-        return f"Coefficients of log {group.label}" + (" (not exponentiated)" if exp else "")
-    classes = model.family.has_classes
+    family, as_is = model.family, " (not exponentiated)" * exp
+    if isinstance(extra := _described(group, model), Chance):
+        what = "odds ratios" if exp else "log odds"
+        return f"{extra.name.capitalize()} part: {what} of {extra.meaning}"
+    if extra:
+        return f"Coefficients of {extra.link} {extra.name}{as_is}"
+    if group.kind == "cut":
+        return f"Cuts{as_is}"
+    classes, parts = family.by_class, any(each.kind == "dispersion" for each in model.parameters)
     if group.kind != "coefficient":
-        if exp:
-            return "Other parameters (not exponentiated)"
-        return "Other parameters" if classes or model.reader.dispersion_formula else ""
+        return f"Other parameters{as_is}" if exp or family.has_classes or parts else ""
     if exp:
         name = model.family.ratio_name
         what = f"{name.capitalize()}s" if name else "exp(coefficient)"
+        if parts and family.location.endswith("part"):
+            return f"{what} of {family.location.partition(' of ')[2]}"
         return f"{what} for class {group.label}" if classes else what
     if classes:
         return f"Class {group.label}"
-    return "Coefficients of the mean" if model.reader.dispersion_formula else ""
+    return f"Coefficients of {family.location}" if parts else ""

@@ -14,6 +14,7 @@ from typing import Any
 from bayesglm.analysis import residuals
 from bayesglm.analysis.learning.update import reduction
 from bayesglm.analysis.plugin import PointMass, mode
+from bayesglm.analysis.survival import censoring_counts
 from bayesglm.data.design.base import ColumnStatistics
 from bayesglm.data.formula import Table
 from bayesglm.errors import BayesGLMError, DataWarning
@@ -29,6 +30,8 @@ from bayesglm.priors.compiled import CutPrior, ExtraPrior, ModelPrior, compile_p
 from bayesglm.priors.target import Coefficients, Noise, Target
 from bayesglm.storage.rows import describe_rows, restore_rows
 from bayesglm.storage.schema import build, fields_of
+
+_FIGURES = "llf", "deviance", "edf_shares", "censoring"
 
 
 def describe(results: FittedModel, remove_data: bool) -> dict[str, Any]:
@@ -80,7 +83,7 @@ def restore(sections: Mapping[str, Any], table: Table | None = None) -> FittedMo
             _choices=build(PriorChoices, call["priors"]),
         )
     evidence, figures = fit.pop("evidence"), sections.get("figures", {})
-    known = {name: figures[name] for name in ("llf", "deviance", "edf_shares") if name in figures}
+    known = {name: figures[name] for name in _FIGURES if name in figures}
     if "mode" in figures:
         known["_mode"] = PointMass(figures["mode"])
     return FittedModel(model, build(Fit, fit, find_evidence=evidence), sections["notes"], known)
@@ -141,6 +144,8 @@ def _figures(results: FittedModel) -> dict[str, Any]:
     pools = (pool for columns in model.reader.columns for pool in columns.pools.values())
     if any(pool.kind != "group" for pool in pools):
         wanted["edf_shares"] = lambda: results.edf_shares
+    if model.family.limited:
+        wanted["censoring"] = lambda: censoring_counts(results)
     found = {}
     for name, find in wanted.items():
         with suppress(BayesGLMError):  # not every fit has a mode or a deviance

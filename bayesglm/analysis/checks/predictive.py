@@ -13,10 +13,12 @@ import numpy as np
 import pandas as pd
 
 from bayesglm.analysis.checks.findings import Findings, listed
+from bayesglm.analysis.checks.proportional import UnequalSlopes
 from bayesglm.analysis.checks.replicates import MAX_ROWS, Subsample, lost_note, replicate
 from bayesglm.analysis.checks.statistics import NEED_VARIANCE, choose
 from bayesglm.arguments import check_alpha, generator
 from bayesglm.errors import UndefinedError
+from bayesglm.families import Binomial, Family, NegativeBinomial, Poisson
 from bayesglm.fitting.fit import FittedModel
 from bayesglm.text import percent, probability, to_spread
 
@@ -66,8 +68,10 @@ def check(
     statistics : str, callable, or a list or dict of them, optional
         By default, those that suit the response. The names are "mean", "sd", "skewness", "min",
         "max", "zeros", "dispersion" and "max_residual"; for a yes-or-no response, "mean" and
-        "miscalibration"; for classes, "share[LEVEL]" and "miscalibration". A function takes an
-        array of responses (per trial, or class codes) and returns a number.
+        "miscalibration"; for classes, "share[LEVEL]" and "miscalibration", and if they are
+        ordered, "unequal_slopes". A function takes an array of responses (per trial, or class
+        codes) and returns a number. Of a censored or truncated response, the quantile residuals
+        are checked.
     alpha : float
         A statistic is a misfit if it lies in a tail of probability `alpha / 2`.
     draws : int
@@ -87,7 +91,8 @@ def check(
     chosen = choose(sample, statistics)
     parts = []
     for batch in replicate(sample, draws, rng):
-        both = np.broadcast_to(sample.y, batch.y.shape), batch.y
+        seen = sample.y if batch.observed is None else batch.observed
+        both = np.broadcast_to(seen, batch.y.shape), batch.y
         with np.errstate(all="ignore"):
             pairs = np.array([[each(y, batch) for each in chosen.values()] for y in both])
         if not np.isfinite(batch.variance).any():
@@ -108,12 +113,15 @@ def check(
     columns |= {"lower": lower, "upper": upper, "p_value": above + ties / 2}
     columns["misfit"] = np.minimum(above + ties, 1 - above) < alpha / 2
     table = pd.DataFrame(columns, names)
-    notes = [*_conclusions(results, table), sample.note, lost_note(draws, simulated.shape[1])]
+    notes = [*_conclusions(sample, table), sample.note, lost_note(draws, simulated.shape[1])]
     replicates = pd.DataFrame(simulated.T, columns=names)
     return PredictiveCheck(table, tuple(filter(None, notes)), replicates, alpha)
 
 
-def _conclusions(results: FittedModel, table: pd.DataFrame) -> Iterator[str]:
+def _conclusions(sample: Subsample, table: pd.DataFrame) -> Iterator[str]:
+    results, family = sample.results, sample.results.model.family
+    if family.limited:
+        yield "The response is seen only in part, so these describe its quantile residuals."
     if not results.fit.check.passed:
         yield "The fit failed its own accuracy check, so these figures are rough."
     misfits = table[table["misfit"]]
@@ -123,13 +131,32 @@ def _conclusions(results: FittedModel, table: pd.DataFrame) -> Iterator[str]:
     for names, side in (high, "higher"), (low, "lower"):
         if names:
             yield f"The data have {side} {listed(names)} than the model can account for."
-    family = results.model.family
+    if "unequal_slopes" in high and (slopes := UnequalSlopes.of(sample)):
+        what = "The odds are not proportional" if family.ratio_name else "The slopes are not equal"
+        yield (
+            f"{what}: the effect of {slopes.worst(sample)!r} differs from cut to cut. Try another "
+            "link, or family='categorical'."
+        )
+    if type(family) in (Poisson, NegativeBinomial) and "zeros" in (*high, *low):
+        name = "negative_binomial" if "dispersion" in high else family.name
+        also = f"'zero_inflated_{name}' or " * ("zeros" in high)
+        many = "many" if "zeros" in high else "few"
+        yield f"There are too {many} zeros. Try family={also}'hurdle_{name}'."
     if family.discrete and "dispersion" in high:
-        counts = family.support[1] == np.inf and not family.extras
-        cure = "family='negative_binomial'" if counts else "more terms, or a group term (1 | g)"
-        yield f"The counts are overdispersed, so intervals are too narrow. Try {cure}."
+        yield f"The counts are overdispersed, so intervals are too narrow. Try {_wider(family)}."
     elif "max_residual" in high:
         cure = ", or try family='student_t'" if family.linear_gaussian else ""
         yield f"Some rows lie far from the fit. Find them with resid_quantile{cure}."
     if "miscalibration" in high:
         yield "The fitted probabilities are off in places. Try a curve, an interaction or a link."
+
+
+def _wider(family: Family) -> str:
+    """What allows counts to vary more."""
+    if type(family) is Binomial:
+        return "family='beta_binomial', or a group term (1 | g)"
+    if family.name.endswith("poisson"):
+        return f"family={family.name.replace('poisson', 'negative_binomial')!r}"
+    if family.support[1] == np.inf and not family.extras:
+        return "family='negative_binomial'"
+    return "more terms, or a group term (1 | g)"

@@ -11,6 +11,7 @@ import numpy as np
 
 from bayesglm.analysis.means import expected_means
 from bayesglm.analysis.predictive import Predictive, PredictiveModel
+from bayesglm.analysis.residuals import normal_scores
 from bayesglm.arguments import check_draws
 from bayesglm.arrays import Array
 from bayesglm.errors import InputError, UndefinedError
@@ -72,7 +73,8 @@ class Subsample:
         """The responses, on the scale of the mean; for classes, their codes."""
         observed = self.results.model.rows.observed.take(self.positions)
         assert observed.y is not None
-        return self.results.model.family.on_mean_scale(observed.y, observed.size)
+        family = self.results.model.family
+        return family.on_mean_scale(family.recorded(observed.y), observed.size)
 
     @cached_property
     def fitted(self) -> Array:
@@ -101,11 +103,15 @@ class Replicates:
     mean, variance : ndarray
         Each row's, under the parameters that made the data set; classes add a leading axis.
         The variance is NaN where the family has none.
+    observed : ndarray or None
+        For a censored or truncated response, the data's quantile residuals under each of those
+        parameters. `y` is then standard Normal, as they should be (Gelman et al. 2005).
     """
 
     y: Array
     mean: Array
     variance: Array
+    observed: Array | None = None
 
 
 def replicate(sample: Subsample, draws: int, rng: np.random.Generator) -> Iterator[Replicates]:
@@ -121,6 +127,11 @@ def replicate(sample: Subsample, draws: int, rng: np.random.Generator) -> Iterat
         if model.family.has_classes:
             mean = np.stack(moments)[:, valid]
             batch = Replicates(y[valid], mean, mean * (1 - mean))
+        elif model.family.limited:
+            scores = y[valid]
+            batch = Replicates(
+                rng.standard_normal(scores.shape), 0 * scores, 1 + 0 * scores, scores
+            )
         else:
             batch = Replicates(y[valid], moments[0][valid], moments[1][valid])
         kept += len(batch.y)
@@ -141,6 +152,8 @@ def lost_note(draws: int, kept: int) -> str:
 
 def _simulate(theta: Array, rng: np.random.Generator, predictive: Predictive) -> Array:
     family, eta, size = predictive.family, predictive.at(theta), predictive.size
+    if family.limited:
+        return normal_scores(*family.cdf_step(predictive.y, eta, size), rng)[None]
     y = family.on_mean_scale(family.sample(eta, size, rng), size)
     if family.has_classes:
         return np.stack([y, *family.mean(eta)])

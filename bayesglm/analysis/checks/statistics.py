@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from bayesglm.analysis.checks.proportional import UnequalSlopes
 from bayesglm.analysis.checks.replicates import Replicates, Subsample, is_binary
 from bayesglm.arrays import Array
 from bayesglm.errors import InputError
@@ -45,6 +46,10 @@ def choose(sample: Subsample, wanted: Any) -> dict[str, Statistic]:
     if model.family.has_classes:
         levels = enumerate(model.response.levels or ())
         known: dict[str, Statistic] = {f"share[{n}]": partial(_share, code) for code, n in levels}
+        if slopes := model.family.cut_names and UnequalSlopes.of(sample):
+            known["unequal_slopes"] = slopes
+    elif model.family.limited:
+        known = {name: _OF_NUMBERS[name] for name in ("mean", "sd", "skewness", "max_residual")}
     else:
         known = {"mean": _OF_NUMBERS["mean"]} if is_binary(model) else dict(_OF_NUMBERS)
     if model.family.has_classes or is_binary(model):

@@ -54,7 +54,8 @@ def plot_check(
     ----------
     kind : {"auto", "rootogram", "histogram", "calibration", "statistics"}
         "auto" is a rootogram for counts, calibration for a yes-or-no response or classes, and
-        otherwise a histogram. "statistics" shows what `check` reports.
+        otherwise a histogram. "statistics" shows what `check` reports, and is the only kind for a
+        censored or truncated response.
     statistics : optional
         As for `check`; it implies kind="statistics".
     alpha : float
@@ -76,13 +77,15 @@ def plot_check(
     check_choice("For this response, kind", kind, ("auto", *kinds))
     if statistics is not None and kind not in ("auto", "statistics"):
         raise InputError(f"statistics= goes with kind='statistics', not with {kind!r}.")
+    kind = kinds[0] if kind == "auto" else kind
     if statistics is not None or kind == "statistics":
         found = check(results, statistics, alpha=alpha, draws=draws, max_rows=max_rows, seed=seed)
         figure, axes = _panels(len(found.table), (2.6, 2.0), ax, fig)
         _statistics(axes, found, labels)
-        style.caption(axes, [Subsample.of(results, max_rows, generator(0)).note])
+        scored = "Statistics of the quantile residuals." * model.family.limited
+        style.caption(axes, [scored, Subsample.of(results, max_rows, generator(0)).note])
         return figure
-    kind, rng = kinds[0] if kind == "auto" else kind, generator(seed)
+    rng = generator(seed)
     sample = Subsample.of(results, max_rows, rng)
     batches = replicate(sample, draws, rng)
     name = style.label(model.response.name, labels)
@@ -102,6 +105,8 @@ def plot_check(
 
 def _kinds(model: ModelSpec) -> tuple[str, ...]:
     """The plots that suit the response, the best first."""
+    if model.family.limited:
+        return ("statistics",)
     if model.family.has_classes or is_binary(model):
         return "calibration", "statistics"
     if model.family.discrete and model.family.support[1] == np.inf:

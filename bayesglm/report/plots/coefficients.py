@@ -120,8 +120,10 @@ def _levels(results: FittedModel, among: list[int]) -> list[int]:
 
 def _is_intercept(results: FittedModel, position: int) -> bool:
     group = results.estimates.groups[position]
-    intercept = results.model.reader.columns[group.kind == "dispersion"].intercept
-    return intercept is not None and group.names[intercept] == results.estimates.names[position]
+    if group.design is None or group.columns is None:
+        return group.kind in ("dispersion", "cut")
+    column = group.columns[group.names.index(results.estimates.names[position])]
+    return bool(column == results.model.reader.columns[group.design].intercept)
 
 
 def _draw(ax: Axes, names: list[str], values: Array, rows: int, exp: bool) -> None:

@@ -46,7 +46,7 @@ def responses(model: ModelSpec) -> Array:
     """Every fitted row's response, per trial or per unit of exposure."""
     observed = model.rows.observed
     assert observed.y is not None
-    y = model.family.on_mean_scale(observed.y, observed.size)
+    y = model.family.on_mean_scale(model.family.recorded(observed.y), observed.size)
     return y / np.exp(observed.offset) if observed.offset is not None and is_rate(model) else y
 
 

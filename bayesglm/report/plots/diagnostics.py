@@ -12,7 +12,7 @@ from scipy import special
 from bayesglm.analysis.checks.replicates import Subsample, is_binary
 from bayesglm.analysis.plugin import reported_theta
 from bayesglm.analysis.predictive import Predictive
-from bayesglm.analysis.residuals import cdf_step, normal_scores
+from bayesglm.analysis.residuals import normal_scores
 from bayesglm.arguments import check_alpha, generator
 from bayesglm.arrays import Array
 from bayesglm.errors import InputError
@@ -125,7 +125,7 @@ def quantile_residuals(sample: Subsample, rng: np.random.Generator) -> tuple[Arr
             codes = np.arange(len(mean))[:, None]
             below, upto = (mean * (codes < y)).sum(axis=0), (mean * (codes <= y)).sum(axis=0)
             return np.stack([below, upto, mean[1] if len(mean) == 2 else mean.max(axis=0)])
-        return np.stack(np.broadcast_arrays(*cdf_step(family, y, eta, size), mean))
+        return np.stack(np.broadcast_arrays(*family.cdf_step(y, eta, size), mean))
 
     bottom, top, mean = sample.over(jump)
     return normal_scores(bottom, top, rng), mean

@@ -13,6 +13,7 @@ from bayesglm.analysis.checks.replicates import is_binary
 from bayesglm.arguments import check_alpha, generator
 from bayesglm.arrays import Array
 from bayesglm.errors import InputError
+from bayesglm.families.limited import is_exact
 from bayesglm.fitting.fit import FittedModel
 from bayesglm.fitting.spec import ModelSpec
 from bayesglm.report.plots import style
@@ -196,6 +197,7 @@ class _Points:
     weights: Array
     visible: Array
     shares: bool
+    censored: Array
     rng: np.random.Generator
 
     @classmethod
@@ -210,7 +212,9 @@ class _Points:
         )
         if not shares and count > _MOST_POINTS:
             visible &= rng.permutation(count) < _MOST_POINTS
-        return cls(along, responses(model), weights, visible, shares, rng)
+        assert observed.y is not None
+        censored = ~is_exact(observed.y) if model.family.limited else np.zeros(count, bool)
+        return cls(along, responses(model), weights, visible, shares, censored, rng)
 
     @property
     def note(self) -> str:
@@ -218,6 +222,8 @@ class _Points:
             bins = "at each level" if self.along.levels else "in bins of similar size"
             return f"Points are observed shares {bins}."
         notes = ["Larger points weigh more."] if np.ptp(self.weights[self.visible]) else []
+        if self.censored.any():
+            notes.append("Open points are censored; the fit is of the response seen in full.")
         if len(self.y) > _MOST_POINTS:
             notes.append(f"Points are a random {self.visible.sum():,} of {len(self.y):,} rows.")
         return " ".join(notes)
@@ -242,7 +248,12 @@ class _Points:
         area = np.clip(300 / np.sqrt(count), 5, 22)
         areas = area * (weights / self.weights[self.visible].mean()).clip(0.4, 5)
         options: dict[str, Any] = {"linewidths": 0, "rasterized": count > 500, "zorder": 2}
-        ax.scatter(x, y, areas, colour, marker=marker, alpha=0.3 if count > 500 else 0.6, **options)
+        options |= {"marker": marker, "alpha": 0.3 if count > 500 else 0.6}
+        seen = ~self.censored[rows]
+        ax.scatter(x[seen], y[seen], areas[seen], colour, **options)
+        if not seen.all():
+            options |= {"facecolors": "none", "edgecolors": colour, "linewidths": 0.7}
+            ax.scatter(x[~seen], y[~seen], areas[~seen], **options)
 
 
 def _finish(ax: Axes, along: Column, yes_no: bool, labels: Mapping[Any, str] | None) -> None:
@@ -254,9 +265,16 @@ def _finish(ax: Axes, along: Column, yes_no: bool, labels: Mapping[Any, str] | N
     style.tidy(ax)
 
 
+def recorded_name(model: ModelSpec) -> str:
+    """The response's name, less any function that says how it is censored or truncated."""
+    name = model.response.name
+    call = re.fullmatch(r"Surv\((?:\w+, )?(\w+), [^,]+|(?:censored|truncated)\((\w+), .+", name)
+    return (call[1] or call[2]) if call and model.family.limited else name
+
+
 def _response_label(model: ModelSpec, labels: Mapping[Any, str] | None) -> str:
     response, sources = model.response, model.reader.sources
-    name = style.label(response.name, labels, 40)
+    name = style.label(recorded_name(model), labels, 40)
     if model.family.has_classes:
         return f"Probability of {name}"
     if is_binary(model):
