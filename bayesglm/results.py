@@ -36,7 +36,7 @@ from bayesglm.fitting.fit import FittedModel
 from bayesglm.fitting.spec import ModelSpec
 from bayesglm.inference.fit import Fit
 from bayesglm.report.content import summary
-from bayesglm.report.effects import contrast, get_margeff
+from bayesglm.report.effects import average_prediction, contrast, get_margeff
 from bayesglm.report.plots.boundary import plot_decision_boundary
 from bayesglm.report.plots.check import plot_check
 from bayesglm.report.plots.coefficients import plot_coefficients
@@ -200,6 +200,7 @@ class Results(FittedModel):
     group_effects = group_effects
     get_margeff = get_margeff
     contrast = contrast
+    average_prediction = average_prediction
     prob = prob
     r2 = r2
     survival = survival

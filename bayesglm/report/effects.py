@@ -2,28 +2,46 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from itertools import groupby
-from typing import Any
+from dataclasses import dataclass, replace
+from itertools import groupby, product
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from bayesglm.analysis.checks.sensitivity import PRUNED
-from bayesglm.analysis.effects.averaging import describe
-from bayesglm.analysis.effects.marginal import Effect, Estimands, contrasts, marginal_effects
+from bayesglm.analysis.effects.averaging import STREAMED_DRAWS, describe, is_streamed
+from bayesglm.analysis.effects.marginal import (
+    Answer,
+    Effect,
+    Question,
+    average_means,
+    contrasts,
+    marginal_effects,
+    pairs_of,
+)
+from bayesglm.analysis.effects.scenario import require_room
 from bayesglm.analysis.effects.variables import shown
+from bayesglm.analysis.estimand import Estimand, GroupsOption
 from bayesglm.analysis.parameters import COLUMNS
-from bayesglm.arguments import check_alpha, display_names
+from bayesglm.analysis.predictive import OUTSIDE
+from bayesglm.arguments import check_alpha, check_draws, display_names, generator
 from bayesglm.arrays import Array
-from bayesglm.errors import AccuracyWarning, warn
+from bayesglm.errors import AccuracyWarning, InputError, warn
 from bayesglm.fitting.fit import FittedModel
+from bayesglm.linalg.quadrature import systematic_picks
 from bayesglm.phrases import listing
 from bayesglm.report.content import modelled
 from bayesglm.report.formats import Section
+from bayesglm.report.plots.intervals import Panel, marks_of, plot_intervals
 from bayesglm.report.summary import Summary
 from bayesglm.text import percent, probability, to_spread
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 _TITLES = {
     "slope": "Slopes, per unit",
@@ -35,7 +53,7 @@ _TITLES = {
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Effects:
-    """Effects on the mean response. It prints as text and shows as HTML in a notebook.
+    """Mean responses or effects on them. It prints as text and shows as HTML in a notebook.
 
     Attributes
     ----------
@@ -46,44 +64,82 @@ class Effects:
     title: str
     facts: tuple[tuple[str, tuple[str, ...]], ...]
     effects: tuple[Effect, ...]
-    index: pd.Index
+    keys: pd.DataFrame
+    subgroups: pd.DataFrame
     weights: Array
     notes: tuple[str, ...]
     has_moments: bool
     maximum_likelihood: bool
+    caption: str = ""
+    between_subgroups: bool = False
 
     @classmethod
-    def of(cls, results: FittedModel, title: str, found: Estimands) -> Effects:
-        """Describe some effects of a fit, and warn of any that have no value."""
-        model, (effects, index, weights, at, notes) = results.model, found
-        if not results.fit.check.passed:
-            notes.insert(0, f"NOT RELIABLE. {results.fit.check.verdict}")
+    def of(
+        cls, results: FittedModel, title: str, found: Answer, keys: Mapping[str, str]
+    ) -> Effects:
+        """Describe some effects of a fit, and warn of any that have no value.
+
+        `keys` names the levels of the index that hold the effects' "kind" and "label".
+        """
+        model, (effects, weights, question, notes) = results.model, found
+        scenario, estimand = question.scenario, question.scenario.estimand
+        notes = [*scenario.notes, *notes]
+        doubt = "" if results.fit.check.passed else "NOT RELIABLE."
+        if doubt:
+            notes.insert(0, f"{doubt} {results.fit.check.verdict}")
         has_moments = np.isfinite(model.family.support).all() or not (
             np.isnan(results.estimates.sd[results.estimates.coefficients]).any()
         )
-        if null := [each.label for each in effects if each.kind != "mean" and _is_null(each)]:
+        null = [x.label for x in effects if x.kind != "mean" and _is_null(x.kind, x.values)]
+        if null:
             notes.append(f"The effect is exactly zero for {listing(dict.fromkeys(null))}.")
         if not has_moments:
             notes.append("Some coefficients have no posterior sd. Use the medians and the limits.")
-        facts = {"Effect on": modelled(model), "Averaged over": f"{model.nobs:,} observations"}
-        if at:
-            facts["Held at"] = ", ".join(f"{name} = {shown(value)}" for name, value in at.items())
-        if any(np.isnan(describe(each.values, weights, 0.05)[2]) for each in effects):
+        if is_streamed(results):
+            notes.append(f"The figures come from {STREAMED_DRAWS:,} random draws of the posterior.")
+        what = modelled(model)
+        if estimand.inverse:
+            what = f"the mean of {estimand.inverse.name}, back from {model.response.name}"
+        held = ", ".join(f"{name} = {shown(value)}" for name, value in question.at.items())
+        facts = {
+            "Effect on" if any(x.kind != "mean" for x in effects) else "Average of": what,
+            "Averaged over": scenario.description,
+            "By": ", ".join(map(str, scenario.subgroups)),
+            "Held at": held,
+            "Groups": estimand.note,
+        }
+        if any((~np.isfinite(each.values) @ weights > OUTSIDE).any() for each in effects):
             notes.append(
                 f"Some effects are NaN: in some rows the {model.family.link.name} link may give "
                 "no finite mean. Keep nearer to the data, or use narrower priors or another link."
             )
             warn(notes[-1], AccuracyWarning)
+        table = pd.DataFrame([x[:2] for x in effects], columns=["kind", "label"])
+        caption = doubt, f"Averaged over {scenario.description}.", held and f"Held at {held}."
         return cls(
             title,
-            tuple((topic, (line,)) for topic, line in facts.items()),
+            tuple((topic, (line,)) for topic, line in facts.items() if line),
             tuple(effects),
-            index,
+            table[list(keys)].set_axis(list(keys.values()), axis=1),
+            scenario.subgroups,
             weights,
             tuple(notes),
             bool(has_moments),
             results.fit.maximum_likelihood,
+            " ".join(filter(None, (*caption, estimand.note))),
         )
+
+    @property
+    def index(self) -> pd.Index:
+        """The labels of the table's rows: each effect in each subgroup."""
+        own, within = np.divmod(
+            np.arange(len(self.keys) * len(self.subgroups)), len(self.subgroups)
+        )
+        levels = [column.iloc[own] for _, column in self.keys.items()]
+        levels += [column.iloc[within] for _, column in self.subgroups.items()]
+        if len(levels) == 1:
+            return pd.Index(levels[0].rename(None) if self.keys.shape[1] else levels[0])
+        return pd.MultiIndex.from_arrays(levels) if levels else pd.Index(["mean"])
 
     @property
     def margeff(self) -> pd.Series:
@@ -106,16 +162,62 @@ class Effects:
         """
         check_alpha(alpha)
         found = np.array(
-            [describe(x.values, self.weights, alpha, x.kind == "ratio") for x in self.effects]
+            [
+                describe(values, self.weights, alpha, x.kind == "ratio")
+                for x in self.effects
+                for values in x.values
+            ]
         )
         if not self.has_moments:
             found[:, :2] = np.nan
         return pd.DataFrame(found, self.index, COLUMNS)
 
+    def sample(self, draws: int = 4000, seed: int | np.random.Generator = 0) -> pd.DataFrame:
+        """Joint draws: one row per draw, one column per row of `summary_frame`.
+
+        They are picked from the posterior's points, of which there are a few thousand.
+        """
+        check_draws(draws, len(self.keys) * len(self.subgroups))
+        picks = systematic_picks(self.weights, draws, generator(seed))
+        values = np.concatenate([each.values[:, picks] for each in self.effects])
+        return pd.DataFrame(values.T, columns=self.index)
+
+    def differences(self, pairs: str = "reference") -> Effects:
+        """How each effect differs between the subgroups of `by`, from their joint draws.
+
+        Ratios are compared by their ratio.
+
+        Parameters
+        ----------
+        pairs : {"reference", "all"}
+            Compare each subgroup with the first, or with every earlier one.
+        """
+        names, count = self._subgroup_names, len(self.subgroups)
+        if count < 2 or self.between_subgroups:
+            raise InputError("There are no subgroups to compare. Ask for some with by=.")
+        require_room(len(self.effects) * (count - 1) * (count if pairs == "all" else 2) // 2)
+        later, earlier = np.transpose(pairs_of(count, pairs))
+        with np.errstate(all="ignore"):
+            effects = tuple(
+                x._replace(
+                    values=(np.divide if x.kind == "ratio" else np.subtract)(
+                        x.values[later], x.values[earlier]
+                    )
+                )
+                for x in self.effects
+            )
+        compared = [f"{names[a]} vs {names[b]}" for a, b in zip(later, earlier, strict=True)]
+        return replace(
+            self,
+            title=f"{self.title}: differences between subgroups",
+            effects=effects,
+            subgroups=pd.DataFrame({dict(self.facts)["By"][0]: compared}),
+            between_subgroups=True,
+        )
+
     def summary(self, alpha: float = 0.05, labels: Mapping[str, str] | None = None) -> Summary:
-        """A report to print or export, with readable `labels` for some of its rows."""
-        frame = self.summary_frame(alpha)
-        names = display_names(labels, [each.label for each in self.effects])
+        """A report to print or export, with readable `labels` for some effects or subgroups."""
+        frame, (names, subgroups) = self.summary_frame(alpha), self._names(labels)
         limits = percent(alpha / 2), percent(1 - alpha / 2)
         headings = dict(zip(COLUMNS, ("mean", "sd", "median", *limits, "P(>0)"), strict=True))
         notes = self.notes
@@ -123,26 +225,88 @@ class Effects:
             headings = {"mean": "estimate", "sd": "std err", "lower": limits[0], "upper": limits[1]}
         elif any(each.kind == "ratio" for each in self.effects):
             notes += ("For a ratio, the last column is the probability that it is above 1.",)
-        rows = []
-        for each, name, row in zip(self.effects, names, frame.to_dict("records"), strict=True):
-            numbers = [row[column] for column in headings if column != "prob_positive"]
-            spread = (row["upper"] - row["lower"]) / 4
-            cells = to_spread(
-                numbers, min(spread, row["lower"]) if each.kind == "ratio" else spread
-            )
-            if "prob_positive" in headings:
-                signed = each.kind != "mean" and not _is_null(each)
-                cells.append(probability(row["prob_positive"]) if signed else "")
-            rows.append((each.kind, (name, *cells)))
-        rows.sort(key=lambda pair: list(_TITLES).index(pair[0]))
+        elif not any(map(self._is_signed, self.effects)):
+            del headings["prob_positive"]
+        rows, records = [], iter(frame.to_dict("records"))
+        for each, name in zip(self.effects, names, strict=True):
+            for values, subgroup, row in zip(each.values, subgroups, records, strict=False):
+                numbers = [row[column] for column in headings if column != "prob_positive"]
+                spread = (row["upper"] - row["lower"]) / 4
+                cells = to_spread(
+                    numbers, min(spread, row["lower"]) if each.kind == "ratio" else spread
+                )
+                if "prob_positive" in headings:
+                    signed = self._is_signed(each) and not _is_null(each.kind, values)
+                    cells.append(probability(row["prob_positive"]) if signed else "")
+                kind = each.kind if self.keys.shape[1] > 1 else ""
+                whole = " ".join(filter(None, (kind, name, subgroup))) or "mean"
+                title, own = self._place(each, name, subgroup)
+                rows.append((list(_TITLES).index(each.kind), title, whole, (own, *cells)))
+        order = sorted(range(len(rows)), key=lambda at: rows[at][0])
         sections = tuple(
-            Section(_TITLES[kind], tuple(row for _, row in members))
-            for kind, members in groupby(rows, key=lambda pair: pair[0])
+            Section(title, tuple(rows[at][-1] for at in members))
+            for title, members in groupby(order, key=lambda at: rows[at][1])
         )
-        if self.index.nlevels > 1:
-            names = [f"{x.kind} {name}" for x, name in zip(self.effects, names, strict=True)]
-        table = frame[list(headings)].set_axis(names)
+        table = frame[list(headings)].set_axis([row[2] for row in rows]).iloc[order]
         return Summary(self.title, self.facts, table, tuple(headings.values()), sections, notes)
+
+    def plot(
+        self,
+        *,
+        alpha: float = 0.05,
+        labels: Mapping[str, str] | None = None,
+        ax: Axes | None = None,
+        fig: Figure | None = None,
+    ) -> Figure:
+        """Plot each median with its 50% interval and a wider one, in a panel for each section.
+
+        Parameters
+        ----------
+        alpha : float
+            The probability outside the wider interval.
+        labels : dict, optional
+            Readable names for some effects or subgroups.
+        ax : Axes, optional
+        fig : Figure, optional
+            Where to draw; `ax` holds one section.
+        """
+        wide, narrow = self.summary_frame(alpha), self.summary_frame(0.5)
+        limits = np.array([wide.lower, narrow.lower, wide["median"], narrow.upper, wide.upper])
+        (names, subgroups), sections = self._names(labels), defaultdict(list)
+        for at, ((each, name), subgroup) in enumerate(
+            product(zip(self.effects, names, strict=True), subgroups)
+        ):
+            title, own = self._place(each, name, subgroup)
+            null = float(each.kind == "ratio") if self._is_signed(each) else None
+            sections[title, null].append((own, at))
+        panels = [
+            Panel(title, [own for own, _ in rows], limits[:, [at for _, at in rows]], null)
+            for (title, null), rows in sections.items()
+        ]
+        topic, (what,) = self.facts[0]
+        marks = marks_of(alpha, self.maximum_likelihood)
+        return plot_intervals(panels, [f"{topic} {what}.", marks, self.caption], ax, fig)
+
+    def _place(self, effect: Effect, name: str, subgroup: str) -> tuple[str, str]:
+        """The title of a row's section, and its name there."""
+        title = _TITLES[effect.kind]
+        if self.between_subgroups:
+            title = f"{'Ratios' if effect.kind == 'ratio' else 'Differences'} of {title.lower()}"
+        if not self.subgroups.shape[1]:
+            return title, name or "overall"
+        return f"{title}: {name}" if name else title, subgroup
+
+    def _is_signed(self, effect: Effect) -> bool:
+        return effect.kind != "mean" or self.between_subgroups
+
+    def _names(self, labels: Mapping[str, str] | None) -> tuple[list[str], list[str]]:
+        names = display_names(labels, [*(x.label for x in self.effects), *self._subgroup_names])
+        return names[: len(self.effects)], names[len(self.effects) :]
+
+    @property
+    def _subgroup_names(self) -> list[str]:
+        rows = self.subgroups.astype(object).to_numpy()
+        return [", ".join(map(shown, row)) for row in rows]
 
     def __repr__(self) -> str:
         return self.summary().as_text()
@@ -151,10 +315,57 @@ class Effects:
         return self.summary().as_html()
 
 
-def get_margeff(
-    results: FittedModel, variables: Any = None, *, at: Mapping[Any, Any] | None = None
+def average_prediction(
+    results: FittedModel,
+    data: Any = None,
+    by: Any = None,
+    weights: Any = None,
+    *,
+    at: Mapping[Any, Any] | None = None,
+    groups: GroupsOption = "observed",
+    unseen: str = "error",
+    back_transform: bool = False,
 ) -> Effects:
-    """The effect of each variable on the mean response, averaged over the fitted rows.
+    """The mean response averaged over a population, or within its subgroups: poststratification.
+
+    Parameters
+    ----------
+    data : DataFrame, optional
+        The population's rows or cells; by default the fitted rows. Rows of one unseen level of a
+        group term share one draw of its effect.
+    by : str, list of str or vector, optional
+        The columns whose combinations are the subgroups. The model need not use them.
+    weights : str or vector, optional
+        What each row counts for, such as a cell's size. By default a row of `data` counts once,
+        and a fitted row by its frequency and trials.
+    at : dict, optional
+        Values at which to hold some variables in every row, such as ``{"age": 40}``.
+    groups, unseen, back_transform
+        As in `predict`.
+
+    Returns
+    -------
+    Effects
+        It prints as a table, and has `summary_frame`, `sample`, `differences` and `plot`.
+    """
+    estimand = Estimand.of(results.model, groups, unseen, back_transform)
+    found = average_means(results, Question.of(estimand, at, {}, data=data, by=by, weights=weights))
+    keys = {"label": "class"} if len(found.effects) > 1 else {}
+    return Effects.of(results, "Average predictions", found, keys)
+
+
+def get_margeff(
+    results: FittedModel,
+    variables: Any = None,
+    *,
+    at: Mapping[Any, Any] | None = None,
+    by: Any = None,
+    data: Any = None,
+    weights: Any = None,
+    groups: GroupsOption = "observed",
+    back_transform: bool = False,
+) -> Effects:
+    """The effect of each variable on the mean response, averaged over the fitted rows or others.
 
     A number gets the slope per unit. A factor or 0/1 column gets the difference of each level
     from the reference. A variable moves in every transform, interaction and offset that holds it.
@@ -166,13 +377,18 @@ def get_margeff(
         ``(1 | g)`` and factors of more than 30 levels. The limit is 1,000.
     at : dict, optional
         Values at which to hold some variables in every row, such as ``{"age": 40}``.
+    by, data, weights, groups, back_transform
+        As in `average_prediction`.
 
     Returns
     -------
     Effects
         It prints as a table; `summary_frame(alpha)` gives the numbers.
     """
-    return Effects.of(results, "Average marginal effects", marginal_effects(results, variables, at))
+    estimand = Estimand.of(results.model, groups, back_transform=back_transform)
+    question = Question.of(estimand, at, {}, data=data, by=by, weights=weights)
+    found = marginal_effects(results, question, variables)
+    return Effects.of(results, "Average marginal effects", found, {"label": "variable"})
 
 
 def contrast(
@@ -181,8 +397,14 @@ def contrast(
     values: Iterable[Any] | None = None,
     *,
     at: Mapping[Any, Any] | None = None,
+    by: Any = None,
+    data: Any = None,
+    weights: Any = None,
+    pairs: str = "reference",
+    groups: GroupsOption = "observed",
+    back_transform: bool = False,
 ) -> Effects:
-    """Set a variable to each of some values in every fitted row, and compare the average means.
+    """Set a variable to each of some values in every row, and compare the average means.
 
     For a binomial model these are risks, risk differences and risk ratios.
 
@@ -195,6 +417,10 @@ def contrast(
         0/1 column, and the lower and upper quartiles of a number.
     at : dict, optional
         Values at which to hold other variables in every row, such as ``{"age": 40}``.
+    by, data, weights, groups, back_transform
+        As in `average_prediction`.
+    pairs : {"reference", "all"}
+        Compare each value with the first, or with every earlier one.
 
     Returns
     -------
@@ -202,8 +428,13 @@ def contrast(
         Its `summary_frame(alpha)` has rows under "mean", "difference" and, where the means are
         positive, "ratio". For ``log(y) ~ ...`` the ratios are of the geometric means of y.
     """
-    return Effects.of(results, f"Contrasts of {variable}", contrasts(results, variable, values, at))
+    estimand = Estimand.of(results.model, groups, back_transform=back_transform)
+    found = contrasts(
+        results, estimand, variable, values, pairs, at, data=data, by=by, weights=weights
+    )
+    keys = {"kind": "kind", "label": str(variable)}
+    return Effects.of(results, f"Contrasts of {variable}", found, keys)
 
 
-def _is_null(effect: Effect) -> bool:
-    return bool((abs(effect.values - (effect.kind == "ratio")) < PRUNED).all())
+def _is_null(kind: str, values: Array) -> bool:
+    return bool((abs(values - (kind == "ratio")) < PRUNED).all())

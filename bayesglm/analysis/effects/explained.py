@@ -5,8 +5,11 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from bayesglm.analysis.effects.averaging import Averager, describe
-from bayesglm.analysis.effects.variables import Counterfactual, Variables
+from bayesglm.analysis.effects.averaging import Averager, Evaluation, describe, measure
+from bayesglm.analysis.effects.counterfactual import Counterfactual
+from bayesglm.analysis.effects.scenario import Scenario
+from bayesglm.analysis.effects.variables import Variables
+from bayesglm.analysis.estimand import Estimand
 from bayesglm.analysis.parameters import COLUMNS
 from bayesglm.arguments import check_alpha
 from bayesglm.arrays import Array
@@ -32,25 +35,32 @@ def r2(results: FittedModel, alpha: float = 0.05) -> pd.Series:
         The `mean`, `sd`, `median`, `lower` and `upper` of R-squared.
     """
     check_alpha(alpha)
-    averager = Averager.of(results, by_size=True)
-    fitted = [(Counterfactual(Variables(results.model), {}), 1.0)]
-    # Squares about a typical mean keep their digits, wherever the response's origin is.
-    origin = averager.at_center(fitted, averager.means)
+    family = results.model.family
+    scenario = Scenario.of(Estimand.of(results.model), by_size=True)
+    fitted = [(Counterfactual(Variables(results.model), scenario), 1.0)]
 
-    def moments(eta: list[Array], size: Array | None) -> Array:
-        means = averager.means(eta)
-        if averager.source.family.has_classes:
-            noise = (means * (1 - means)).sum(axis=0)
-        else:
-            noise = np.broadcast_to(results.model.family.variance(eta, size), eta[0].shape)
-        apart = (means.T - origin).T
-        return np.stack([noise, (apart**2).sum(axis=0), *apart])
+    def work(averager: Averager) -> dict[str, Array]:
+        # Squares about a typical mean keep their digits, wherever the response's origin is.
+        origin = averager.at_center(fitted, Evaluation.means)
 
-    noise, square, *shifts = averager.average(fitted, moments)
-    weights = averager.cubature.weights
+        def moments(rows: Evaluation) -> Array:
+            means = rows.means()
+            if family.has_classes:
+                noise = (means * (1 - means)).sum(axis=0)
+            else:
+                noise = family.variance(rows.eta, rows.block.observed.size)
+            apart = (means.T - origin).T
+            return np.stack(
+                [np.broadcast_to(noise, apart[0].shape), (apart**2).sum(axis=0), *apart]
+            )
+
+        return {"moments": averager.average(fitted, moments)[:, 0]}
+
+    measured, cubature = measure(results, scenario, work)
+    (noise, square, *shifts), weights = measured["moments"], cubature.weights
     explained = np.maximum(square - np.square(shifts).sum(axis=0), 0)
     with np.errstate(invalid="ignore"):
-        shares = averager.cubature.restore(explained / (explained + noise)).clip(0, 1)
+        shares = cubature.restore(explained / (explained + noise)).clip(0, 1)
     found = describe(shares, weights, alpha)
     if np.isnan(found[0]) or weights @ np.isinf(noise) > 0.5:
         raise UndefinedError(

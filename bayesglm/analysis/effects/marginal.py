@@ -1,23 +1,32 @@
-"""Effects on the mean response, averaged over the fitted rows: slopes, differences and ratios.
+"""Mean responses averaged over a scenario, and their slopes, differences and ratios.
 
-This is standardisation, or the g-formula (Robins 1986), at every point of the posterior.
+This is standardisation, or the g-formula (Robins 1986), at every point of the posterior. Over the
+cells of a census it is poststratification (Gelman and Little 1997).
 """
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from bayesglm.analysis.effects.averaging import Averager, Combination
-from bayesglm.analysis.effects.estimable import is_estimable, null_direction
-from bayesglm.analysis.effects.variables import Counterfactual, Variables, shown
-from bayesglm.analysis.new_levels import redrawn
+from bayesglm.analysis.effects.averaging import Averager, Combination, Evaluation, measure
+from bayesglm.analysis.effects.counterfactual import Counterfactual
+from bayesglm.analysis.effects.estimable import (
+    is_estimable,
+    null_direction,
+    one_sided,
+    unseen_cells,
+)
+from bayesglm.analysis.effects.scenario import Scenario, require_room
+from bayesglm.analysis.effects.variables import Variables, shown
+from bayesglm.analysis.estimand import Estimand
+from bayesglm.arguments import check_choice
 from bayesglm.arrays import Array
 from bayesglm.errors import InputError, UndefinedError
 from bayesglm.fitting.fit import FittedModel
@@ -31,7 +40,7 @@ _MOST_VALUES = 200
 
 
 class Effect(NamedTuple):
-    """One quantity's values at the posterior's points."""
+    """One quantity's values in each subgroup at each of the posterior's points."""
 
     kind: str
     label: str
@@ -43,24 +52,134 @@ def by_class(results: FittedModel, kind: str, label: str, values: Array) -> list
     if len(values) == 1:
         return [Effect(kind, label, values[0])]
     pairs = zip(results.model.response.levels or range(len(values)), values, strict=True)
-    return [Effect(kind, f"{level}:{label}", own) for level, own in pairs]
+    return [Effect(kind, f"{level}:{label}" if label else str(level), own) for level, own in pairs]
 
 
-class Estimands(NamedTuple):
-    """Some effects, their labels, the weights of the points, what was held, and cautions."""
+def pairs_of(count: int, pairs: str) -> list[tuple[int, int]]:
+    """The positions to compare, the later one first."""
+    check_choice("pairs", pairs, ("reference", "all"))
+    if pairs == "reference":
+        return [(at, 0) for at in range(1, count)]
+    return [(later, earlier) for earlier, later in combinations(range(count), 2)]
+
+
+class Answer(NamedTuple):
+    """Some effects, the weights of the points, what was asked, and cautions."""
 
     effects: list[Effect]
-    labels: pd.Index
     weights: Array
-    at: Mapping[Any, Any]
+    question: Question
     notes: list[str]
 
 
-def marginal_effects(
-    results: FittedModel, variables: Any, at: Mapping[Any, Any] | None
-) -> Estimands:
+@dataclass(frozen=True, eq=False)
+class Question:
+    """A scenario, with some variables held `at` given values."""
+
+    variables: Variables
+    scenario: Scenario
+    at: Mapping[Any, Any]
+
+    @classmethod
+    def of(
+        cls, estimand: Estimand, at: Any, compared: Mapping[Any, Any], **population: Any
+    ) -> Question:
+        """Check the arguments. Other data need no column for what is held or `compared`."""
+        known = Variables(estimand.model)
+        held = known.held(at)
+        return cls(known, Scenario.of(estimand, supplied={**held, **compared}, **population), held)
+
+    def as_it_is(self) -> Counterfactual:
+        """Every row with no change but what is held."""
+        return Counterfactual(self.variables, self.scenario, self.at)
+
+    def case(self, name: Any, value: Any, draw: int = 0) -> Counterfactual:
+        """Every row with a variable at one value, and in its own group if that is nested in it."""
+        kept = self.variables.nested_in(name, self.at)
+        moved = self.variables.group_terms(name) - kept
+        return Counterfactual(
+            self.variables, self.scenario, {**self.at, name: value}, kept, moved, draw
+        )
+
+    def require_room(self, each: int) -> None:
+        """Refuse a table that is too long, given its rows for each subgroup and class."""
+        model = self.variables.model
+        classes = len(model.response.levels or ()) if model.family.has_classes else 1
+        require_room(each * classes * len(self.scenario.subgroups))
+
+
+def average_means(results: FittedModel, question: Question) -> Answer:
+    """The mean response of each subgroup."""
+    question.require_room(1)
+    case = question.as_it_is()
+    found, cubature = measure(
+        results, question.scenario, lambda each: {"": each.average([(case, 1.0)], Evaluation.means)}
+    )
+    notes = unseen_cells(question.variables, question.scenario, question.at)
+    if not is_estimable([case], null_direction(results.model), question.scenario.counts):
+        notes.append(
+            "The average runs through a combination of values that no rows have, such as an empty "
+            "cell, and there it rests on the prior."
+        )
+    effects = by_class(results, "mean", "", cubature.restore(found[""]))
+    return Answer(effects, cubature.weights, question, notes)
+
+
+def marginal_effects(results: FittedModel, question: Question, variables: Any) -> Answer:
     """The slope or the differences of each variable, as `get_margeff` reports them."""
-    known = Variables(results.model)
+    known, scenario = question.variables, question.scenario
+    levels = {name: known.levels(name) for name in _names(known, variables)}
+    skipped = {
+        name: f"{name} has {len(own):,} levels: name it to see their effects."
+        for name, own in levels.items()
+        if variables is None and own and len(own) > _MOST_LEVELS
+    }
+    sizes = (len(own) - 1 if own else 1 for name, own in levels.items() if name not in skipped)
+    question.require_room(sum(sizes))
+
+    def work(averager: Averager) -> dict[Any, Array]:
+        margins, found = _Margins(question, averager), {}
+        for name, own in levels.items():
+            try:
+                if name not in skipped:
+                    found[name] = margins.means(name, own) if own else margins.slope(name)
+            except UndefinedError as error:
+                if variables is not None:
+                    raise
+                skipped[name] = str(error)
+        return found
+
+    found, cubature = measure(results, scenario, work)
+    notes = [skipped[name] for name in levels if name in skipped]
+    if not found:
+        raise UndefinedError(" ".join(notes))
+    effects, references, unfounded = [], [], []
+    direction = null_direction(results.model)
+    for name, values in found.items():
+        if own := levels[name]:
+            numeric = own == [0, 1] and not known.is_cut(name)
+            for level, mean in zip(own[1:], values[1:], strict=True):
+                label = str(name) if numeric else f"{name}[T.{shown(level)}]"
+                effects += by_class(
+                    results, "difference", label, cubature.restore(mean - values[0])
+                )
+            references.append(f"{name} = {shown(own[0])}")
+            notes += one_sided(known, scenario, name, own)
+        else:
+            effects += by_class(results, "slope", str(name), cubature.restore(values))
+        if direction is not None:
+            tried = own or known.column(name).agg(["min", "max"])
+            if not is_estimable(
+                (question.case(name, x) for x in tried), direction, scenario.counts
+            ):
+                unfounded.append(name)
+    notes += unseen_cells(known, scenario, question.at) + _cautions(results.model, unfounded)
+    if references:
+        notes.append(f"Differences are from {', '.join(references)}.")
+    return Answer(effects, cubature.weights, question, notes)
+
+
+def _names(known: Variables, variables: Any) -> list[Any]:
     if variables is None:
         names = [name for name in known.of_mean if not known.names_groups(name)]
     else:
@@ -75,60 +194,33 @@ def marginal_effects(
             f"{len(names):,} variables are more than the limit of {_MOST_VARIABLES:,}. Name those "
             f"that you need, as in get_margeff({names[:2]!r})."
         )
-    averager = Averager.of(results, by_size=results.model.family.discrete)
-    margins = _Margins(known, averager, known.held(at))
-    found, notes, references, unfounded = [], [], [], []
-    direction = null_direction(results.model)
-    for name in dict.fromkeys(names):
-        levels = known.levels(name)
-        try:
-            if levels is None:
-                found += by_class(results, "slope", str(name), margins.slope(name))
-            elif variables is None and len(levels) > _MOST_LEVELS:
-                notes.append(f"{name} has {len(levels):,} levels: name it to see their effects.")
-                continue
-            else:
-                for label, values in margins.differences(name, levels):
-                    found += by_class(results, "difference", label, values)
-                references.append(f"{name} = {shown(levels[0])}")
-        except UndefinedError as error:
-            if variables is not None:
-                raise
-            notes.append(str(error))
-            continue
-        if direction is not None:
-            tried = levels or known.column(name).agg(["min", "max"])
-            if not is_estimable((margins.case(name, x) for x in tried), direction, averager.counts):
-                unfounded.append(name)
-    if not found:
-        raise UndefinedError(" ".join(notes))
-    notes += _cautions(results.model, unfounded)
-    if references:
-        notes.append(f"Differences are from {', '.join(references)}.")
-    effects = [
-        Effect(each.kind, each.label, averager.cubature.restore(each.values)) for each in found
-    ]
-    index = pd.Index([each.label for each in effects])
-    return Estimands(effects, index, averager.cubature.weights, margins.at, notes)
+    return names
 
 
 @dataclass(frozen=True, eq=False)
 class _Margins:
-    """Effects as arrays of classes x points."""
+    """Effects as arrays of classes x subgroups x points."""
 
-    variables: Variables
+    question: Question
     averager: Averager
-    at: Mapping[Any, Any]
 
-    def differences(self, name: Any, levels: list[Any]) -> Iterator[tuple[str, Array]]:
-        """Each level's label, and its difference from the first."""
-        base, *others = (
-            self.averager.average([(self.case(name, level), 1.0)], self.averager.means)
-            for level in levels
-        )
-        numeric = levels == [0, 1] and not self.variables.is_cut(name)
-        for level, values in zip(levels[1:], others, strict=True):
-            yield str(name) if numeric else f"{name}[T.{shown(level)}]", values - base
+    @property
+    def variables(self) -> Variables:
+        return self.question.variables
+
+    @property
+    def at(self) -> Mapping[Any, Any]:
+        return self.question.at
+
+    def means(self, name: Any, values: list[Any]) -> Array:
+        """The averages with a variable at each of some values, stacked."""
+        found, cubature = [], self.averager.cubature
+        for draw, value in enumerate(values):
+            case = self.question.case(name, value, draw)
+            points = case.points(cubature.points, (self.averager.batch,))
+            own = replace(self.averager, cubature=replace(cubature, points=points))
+            found.append(own.average([(case, 1.0)], Evaluation.means))
+        return np.stack(found)
 
     def slope(self, name: Any) -> Array:
         """The average derivative of the mean in a numeric variable."""
@@ -136,13 +228,15 @@ class _Margins:
         if name in self.variables.plain:
             places = averager.source.layout.places[: len(self._link_slopes)]
             columns = [place.start + self.variables.plain[name] for place in places]
-            return np.einsum("kcm,mk->cm", self._link_slopes, averager.cubature.points[:, columns])
+            return np.einsum(
+                "kcgm,mk->cgm", self._link_slopes, averager.cubature.points[:, columns]
+            )
         if not self.variables.moves_mean(name):
             return 0 * self._link_slopes[0]
         if not (self.variables.is_cut(name) if name in self.at else self.variables.has_step(name)):
             fine, coarse = self._quotient(name, _STEP), self._quotient(name, 8 * _STEP)
-            values = averager.average(fine, averager.means)
-            near, far = (averager.at_center(each, averager.means) for each in (fine, coarse))
+            values = averager.average(fine, Evaluation.means)
+            near, far = (averager.at_center(each, Evaluation.means) for each in (fine, coarse))
             # The quotient depends on its step at a jump or a vertical tangent, and shrinks with
             # it where the mean is level.
             size = np.nanmax(abs(values), initial=0)
@@ -159,7 +253,13 @@ class _Margins:
     def _quotient(self, name: Any, step: float) -> Combination:
         """A difference quotient that keeps within the data's range, where every term is defined."""
         seen = self.variables.column(name).to_numpy(float)
-        x = np.full(len(seen), self.at[name], float) if name in self.at else seen
+        scenario = self.question.scenario
+        x = (
+            seen
+            if scenario.is_fitted
+            else self.variables.column(name, scenario.table).to_numpy(float)
+        )
+        x = np.full(len(x), self.at[name], float) if name in self.at else x
         low, high = min(seen.min(), x.min()), max(seen.max(), x.max())
         spread = seen.std() or abs(high) or 1.0
         reach = step * (np.minimum(x, spread) if low > 0 else spread)
@@ -170,7 +270,7 @@ class _Margins:
         # A trend beside groups of the same variable has a slope; the groups have none.
         kept = self.variables.group_terms(name)
         return [
-            (Counterfactual(self.variables, {**self.at, name: end}, kept), side * factor)
+            (Counterfactual(self.variables, scenario, {**self.at, name: end}, kept), side * factor)
             for end, side in ((above, 1), (below, -1))
         ]
 
@@ -180,45 +280,49 @@ class _Margins:
         averager = self.averager
         count = len(averager.source.family.mean_labels)
 
-        def slopes(eta: list[Array], size: Array | None) -> Array:
-            each = [averager.slopes(averager.means, eta, size, k) for k in range(count)]
-            return np.concatenate(each)
+        def slopes(rows: Evaluation) -> Array:
+            return np.concatenate(
+                [averager.slopes(Evaluation.means, rows, k) for k in range(count)]
+            )
 
-        found = averager.average([(Counterfactual(self.variables, self.at), 1.0)], slopes)
-        return found.reshape(count, -1, found.shape[-1])
-
-    def case(self, name: Any, value: Any) -> Counterfactual:
-        """Every row with a variable at one value, and in its own group if that is nested in it."""
-        kept = self.variables.nested_in(name, self.at)
-        return Counterfactual(self.variables, {**self.at, name: value}, kept)
+        found = averager.average([(self.question.as_it_is(), 1.0)], slopes)
+        return found.reshape(count, -1, *found.shape[1:])
 
 
 def contrasts(
-    results: FittedModel, variable: Any, values: Any, at: Mapping[Any, Any] | None
-) -> Estimands:
+    results: FittedModel,
+    estimand: Estimand,
+    variable: Any,
+    values: Any,
+    pairs: str,
+    at: Any,
+    **population: Any,
+) -> Answer:
     """The mean response with a variable at each of some values, and their comparisons."""
-    known = Variables(results.model)
+    model, known = results.model, Variables(results.model)
     known.require(variable)
-    held = known.held(at)
-    if variable in held:
+    if variable in known.held(at):
         raise InputError(f"{variable!r} cannot be both compared and held. Remove it from at=.")
-    averager = Averager.of(results, by_size=results.model.family.discrete)
-    chosen = _values(known, averager, variable, values)
-    margins, model, rng = _Margins(known, averager, held), results.model, np.random.default_rng(0)
-    cases = [margins.case(variable, value) for value in chosen]
-    means: dict[str, Array] = {}
-    for value, case in zip(chosen, cases, strict=True):
-        # One spare coefficient stands for any new group, but two new groups are not the same.
-        points = redrawn(model, known.group_terms(variable), averager.cubature.points, rng)
-        own = replace(averager, cubature=replace(averager.cubature, points=points))
-        means[shown(value)] = (own if means else averager).average([(case, 1.0)], averager.means)
-    restore = averager.cubature.restore
-    (reference, base), *others = means.items()
-    rows = [("mean", label, restore(mean)) for label, mean in means.items()]
-    rows += [("difference", f"{label} vs {reference}", restore(x - base)) for label, x in others]
-    estimable = is_estimable(cases, null_direction(model), averager.counts)
-    notes = _cautions(model, [] if estimable else [variable])
-    transform = _response_transform(model)
+    chosen = _values(known, estimand, variable, values)
+    compared = {
+        (a, b): f"{shown(chosen[a])} vs {shown(chosen[b])}" for a, b in pairs_of(len(chosen), pairs)
+    }
+    question = Question.of(estimand, at, {variable: chosen[0]}, **population)
+    question.require_room(len(chosen) + 2 * len(compared))
+    scenario = question.scenario
+    found, cubature = measure(
+        results, scenario, lambda each: {"": _Margins(question, each).means(variable, chosen)}
+    )
+    means, restore = found[""], cubature.restore
+    rows = [("mean", shown(x), restore(mean)) for x, mean in zip(chosen, means, strict=True)]
+    rows += [("difference", to, restore(means[a] - means[b])) for (a, b), to in compared.items()]
+    cases = (question.case(variable, value) for value in chosen)
+    estimable = is_estimable(cases, null_direction(model), scenario.counts)
+    notes = unseen_cells(known, scenario, {**question.at, variable: None})
+    if scenario.subgroups.shape[1] and known.levels(variable):
+        notes += one_sided(known, scenario, variable, chosen)
+    notes += _cautions(model, [] if estimable else [variable])
+    transform = "" if estimand.inverse else _response_transform(model)
     if transform in _LOG_BASES and model.family.link.name == "identity":
         notes.append(
             f"Means and differences are of {model.response.name}. Ratios undo the logarithm, so "
@@ -228,19 +332,16 @@ def contrasts(
     elif transform:
         notes.append(
             f"There are no ratios, because those of {model.response.name} would not be ratios of "
-            "the response before its transform. For those, use a log link instead."
+            "the response before its transform. For those, use back_transform=True."
         )
     elif model.family.support[0] < 0 and any((x <= 0).any() for _, _, x in rows[: len(means)]):
         notes.append("There are no ratios, because a mean may be zero or negative.")
     else:
         with np.errstate(all="ignore"):
-            for label, mean in others:
-                ratio = np.exp(restore(np.log(mean / base)))
-                rows.append(("ratio", f"{label} vs {reference}", ratio))
+            for (a, b), label in compared.items():
+                rows.append(("ratio", label, np.exp(restore(np.log(means[a] / means[b])))))
     effects = [each for row in rows for each in by_class(results, *row)]
-    pairs = [(each.kind, each.label) for each in effects]
-    index = pd.MultiIndex.from_tuples(pairs, names=["kind", str(variable)])
-    return Estimands(effects, index, averager.cubature.weights, held, notes)
+    return Answer(effects, cubature.weights, question, notes)
 
 
 def _cautions(model: ModelSpec, unfounded: list[Any]) -> list[str]:
@@ -278,12 +379,13 @@ def _response_transform(model: ModelSpec) -> str:
     return bends[0] if bends else ""
 
 
-def _values(known: Variables, averager: Averager, name: Any, values: Any) -> list[Any]:
+def _values(known: Variables, estimand: Estimand, name: Any, values: Any) -> list[Any]:
     if values is None:
         values = known.levels(name)
     if values is None:
         column = known.column(name).to_numpy()
-        values = np.quantile(column, [0.25, 0.75], weights=averager.counts, method="inverted_cdf")
+        counts = Scenario.of(estimand).counts
+        values = np.quantile(column, [0.25, 0.75], weights=counts, method="inverted_cdf")
         if values[0] == values[1]:
             raise InputError(
                 f"Both quartiles of {name!r} are {values[0]:g}. Say which values to compare, as in "

@@ -1,4 +1,4 @@
-"""The columns of the data behind a model's terms, and the fitted rows with some of them changed."""
+"""The columns of the data behind a model's terms."""
 
 from __future__ import annotations
 
@@ -16,15 +16,13 @@ import pandas as pd
 from bayesglm.analysis.new_rows import mean_factors
 from bayesglm.arrays import Array, Selection
 from bayesglm.data.design.parts import Numbers
-from bayesglm.data.design.rows import Block
-from bayesglm.data.formula.complete import Argument, CompleteRows
+from bayesglm.data.formula import Table
+from bayesglm.data.formula.complete import CompleteRows
 from bayesglm.data.formula.expression import Grouping
 from bayesglm.data.formula.factors import Factor
 from bayesglm.data.formula.variables import LONG, take
-from bayesglm.data.formula.vectors import floats
 from bayesglm.errors import InputError
 from bayesglm.fitting.spec import ModelSpec
-from bayesglm.linalg.matrix import Matrix
 from bayesglm.phrases import listing
 
 _CELLS = 128
@@ -75,15 +73,15 @@ class Variables:
             f"Its variables are {listing(list(dict.fromkeys(known)), 20)}."
         )
 
-    def column(self, name: Any) -> pd.Series:
-        """A variable's values in the fitted rows."""
-        model = self.model
-        if name in model.table.complete.variables:
-            return model.table.select([name], every_digit=True)[name]
+    def column(self, name: Any, table: Table | None = None) -> pd.Series:
+        """A variable's values in the fitted rows, or in those of another table."""
+        model, table = self.model, table or self.model.table
+        if name in table.complete.variables:
+            return table.select([name], every_digit=True)[name]
         # A sparse exog is held only as a design.
         unit = np.zeros(model.coefficients[0].width)
         unit[self.plain[name]] = 1
-        design = model.rows.designs[0]
+        design = (model.rows if table is model.table else model.rows_of(table)).designs[0]
         starts = range(0, design.n_rows, design.block_rows)
         blocks = (design.take(slice(at, at + design.block_rows)) for at in starts)
         return pd.Series(np.concatenate([block.dot(unit) for block in blocks]))
@@ -176,9 +174,9 @@ class Variables:
                 nested.add(term)
         return frozenset(nested)
 
-    def rows(self, chosen: Selection) -> CompleteRows:
-        """The variables in some of the fitted rows."""
-        whole = self.model.table.complete
+    def rows(self, chosen: Selection, table: Table | None = None) -> CompleteRows:
+        """The variables in some of the fitted rows, or of another table's."""
+        whole = (table or self.model.table).complete
         columns = {name: take(variable, chosen) for name, variable in whole.variables.items()}
         return replace(whole, variables=columns, index=whole.index[chosen])
 
@@ -238,95 +236,3 @@ def shown(value: Any) -> str:
     if not isinstance(value, float):
         return str(value)
     return str(int(value)) if value.is_integer() and abs(value) < LONG else f"{value:.10g}"
-
-
-@dataclass(frozen=True, eq=False)
-class Counterfactual:
-    """Each changed variable has one value for all rows, or an array with a value for each.
-
-    In the group terms that are `kept`, every row stays in its own group.
-    """
-
-    variables: Variables
-    changes: Mapping[Any, Any]
-    kept: frozenset[str] = frozenset()
-
-    def block(self, chosen: Selection) -> Block:
-        """Some of the rows, coded and centred as the training data were."""
-        changes = {
-            name: value[chosen] if isinstance(value, np.ndarray) else value
-            for name, value in self.changes.items()
-        }
-        if changes.keys() <= self.variables.plain.keys():
-            return self._overwritten(chosen, changes)
-        return self._read_again(chosen, changes)
-
-    def _overwritten(self, chosen: Selection, changes: Mapping[Any, Any]) -> Block:
-        rows = self.variables.model.rows
-        block = rows.take(chosen)
-        matrix, *others = block.matrices
-        for name, value in changes.items():
-            column = self.variables.plain[name]
-            unit = (np.arange(matrix.shape[1]) == column).astype(float)
-            matrix = _Shifted(matrix, column, value - rows.centers[0][column] - matrix.dot(unit))
-        return replace(block, matrices=(matrix, *others))
-
-    def _read_again(self, chosen: Selection, changes: Mapping[Any, Any]) -> Block:
-        model = self.variables.model
-        some = self.variables.rows(chosen)
-        columns, data = some.variables, replace(model.table, complete=some).data
-        vectors: dict[str, Any] = {
-            role: floats(role, columns[Argument(role)])
-            for role in ("offset", "exposure")
-            if Argument(role) in columns
-        }
-        before = data.copy(deep=False)
-        for name, value in changes.items():
-            data[name] = value
-        rows, table = model.new_rows(data, **vectors)
-        if self.kept:
-            own = model.new_rows(before, **vectors)[1].designs[0]
-            designs = _regrouped(table.designs[0], own, self.kept), *table.designs[1:]
-            rows = model.rows_of(replace(table, designs=designs))
-        return rows.take(slice(0, len(data)))
-
-
-def _regrouped(design: Any, own: Any, terms: frozenset[str]) -> Any:
-    """A design with the groups that the rows have in `own`, and its own slopes."""
-    products, columns = list(design.products), design.columns
-    spares = len(columns.names) - columns.n_reported
-    for term in terms:
-        spare = columns.pools[term].spare - len(columns.names)
-        for at in spare, spare - spares:
-            parts = own.products[at].parts[0], *products[at].parts[1:]
-            products[at] = replace(products[at], parts=parts)
-    return replace(design, products=tuple(products))
-
-
-@dataclass(frozen=True, eq=False)
-class _Shifted(Matrix):
-    """A matrix with `shift` added to one column."""
-
-    base: Matrix
-    column: int
-    shift: Array
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.base.shape
-
-    def dot(self, coefficients: Array) -> Array:
-        return self.base.dot(coefficients) + coefficients[..., [self.column]] * self.shift
-
-    def pull(self, values: Array) -> Array:
-        total = self.base.pull(values)
-        total[..., self.column] += values @ self.shift
-        return total
-
-    def take(self, rows: Selection) -> _Shifted:
-        return _Shifted(self.base.take(rows), self.column, self.shift[rows])
-
-    def to_array(self) -> Array:
-        whole = self.base.to_array().copy()
-        whole[:, self.column] += self.shift
-        return whole
