@@ -57,6 +57,7 @@ nav:
       - walkthrough-separation.md
       - walkthrough-counts.md
       - walkthrough-curve.md
+      - walkthrough-survey.md
       - coming-from.md
       - gallery.md
       - datasets.md
