@@ -28,7 +28,7 @@ from bayesglm.analysis.parameters import (
 )
 from bayesglm.analysis.plugin import mode
 from bayesglm.analysis.prediction import Prediction, get_prediction, log_predictive_density, predict
-from bayesglm.analysis.simulation import simulate
+from bayesglm.analysis.simulation import sample_predictions, simulate
 from bayesglm.analysis.survival import survival
 from bayesglm.arrays import Array
 from bayesglm.data.partitioned.table import settle
@@ -194,6 +194,7 @@ class Results(FittedModel):
     predict = predict
     get_prediction = get_prediction
     simulate = simulate
+    sample_predictions = sample_predictions
     log_predictive_density = log_predictive_density
     inclusion_probabilities = property(inclusion_probabilities)
     relevance = property(relevance)

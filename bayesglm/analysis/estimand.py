@@ -90,13 +90,16 @@ class Estimand:
         return f"Group effects are: {'; '.join(each)}." if used else ""
 
     @property
+    def label(self) -> str:
+        """The meaning of `groups=` in a few characters."""
+        used = set(self.groups.values())
+        each = ", ".join(f"{name}: {meaning}" for name, meaning in self.groups.items())
+        return f"groups={used.pop() if len(used) == 1 else each}"
+
+    @property
     def plain(self) -> bool:
         """Whether the expected response is just the family's mean of the predictors."""
         return self.inverse is None and not len(self.spares("population"))
-
-    def with_meaning(self, old: str, new: str) -> Estimand:
-        """The same, with one meaning of `groups=` in place of another."""
-        return replace(self, groups={k: new if v == old else v for k, v in self.groups.items()})
 
     @cached_property
     def reader(self) -> Reader:

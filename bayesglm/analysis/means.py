@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 from scipy import special
 
+from bayesglm.analysis.derived import summarise
 from bayesglm.analysis.predictive import OUTSIDE, Predictive
 from bayesglm.arrays import Array
 from bayesglm.linalg.quadrature import normal_rule
@@ -31,9 +32,18 @@ def linear_means(predictive: Predictive) -> Array:
 
 def expected_means(predictive: Predictive) -> Array:
     """The posterior expectation of each row's mean."""
+    if predictive.source.estimand is not None:
+        return summarise(predictive, np.empty(0))[0]
     if predictive.family.link.name == "identity" and not predictive.family.has_classes:
         return np.where(predictive.inside(), predictive.center[0], np.nan)
     return mean_moments(predictive)[0]
+
+
+def mean_summary(predictive: Predictive, alpha: float) -> Array:
+    """The expectation, sd, lower limit and upper limit of each row's expected response."""
+    if predictive.source.estimand is not None:
+        return summarise(predictive, np.array([alpha / 2, 1 - alpha / 2]))
+    return np.concatenate([mean_moments(predictive), mean_limits(predictive, alpha)])
 
 
 def mean_moments(predictive: Predictive) -> Array:
@@ -44,9 +54,10 @@ def mean_moments(predictive: Predictive) -> Array:
     pending = predictive.inside()
     bounded = np.isfinite(predictive.family.support).all()
     for resolution, reach in _FOR_BOUNDED if bounded else _FOR_UNBOUNDED:
-        attempt = np.zeros((3, predictive.n_rows))
-        predictive.fill(attempt, pending, partial(_integrate, resolution=resolution))
-        found = np.where(pending, attempt[:2], found)
+        attempt = np.full((3, predictive.n_rows), np.inf)
+        tried = pending if predictive.curves is None else pending & ~(predictive.curves.sd > reach)
+        predictive.fill(attempt, tried, partial(_integrate, resolution=resolution))
+        np.copyto(found, attempt[:2], where=tried)
         pending &= attempt[2] > reach
         if not pending.any():
             break

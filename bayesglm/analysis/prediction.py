@@ -9,16 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesglm.analysis.estimand import Estimand
-from bayesglm.analysis.means import expected_means, linear_means, mean_limits, mean_moments
+from bayesglm.analysis.estimand import Estimand, GroupsOption
+from bayesglm.analysis.means import expected_means, linear_means, mean_summary
 from bayesglm.analysis.new_rows import NewRows, lacking_for_noise, rows_for_responses
 from bayesglm.analysis.plugin import mode
 from bayesglm.analysis.predictive import Predictive, PredictiveModel
-from bayesglm.analysis.responses import log_density, response_limits
+from bayesglm.analysis.responses import log_density, new_limits
+from bayesglm.analysis.shortcuts import quickened
 from bayesglm.arguments import check_alpha, check_choice
 from bayesglm.arrays import Array
 from bayesglm.data.partitioned.prediction import LazyPrediction, lazily, lazy_rows
-from bayesglm.errors import AccuracyWarning, DataWarning, UndefinedError, warn
+from bayesglm.errors import AccuracyWarning, DataWarning, InputError, UndefinedError, warn
 from bayesglm.fitting.estimates import Estimates
 from bayesglm.fitting.fit import FittedModel
 from bayesglm.fitting.spec import ModelSpec
@@ -33,6 +34,9 @@ def predict(
     new: Any = None,
     *,
     which: str = "mean",
+    groups: GroupsOption = "observed",
+    unseen: str = "error",
+    back_transform: bool = False,
     plugin: bool = False,
     offset: Any = None,
     exposure: Any = None,
@@ -45,6 +49,13 @@ def predict(
         Rows like the training data; by default the rows that were used.
     which : {"mean", "linear"}
         The mean response, per trial for a Binomial one, or the linear predictor.
+    groups : {"observed", "typical", "population", "new"}, or a dict by grouping variable
+        Group effects are each level's own, zero, averaged over on the response's scale, or those
+        of one new level. Only "observed" needs the group's column. Smooths always stay in.
+    unseen : {"error", "nan", "average"}
+        What a plain factor's unknown level gets; "average" is the mean effect in the fitted rows.
+    back_transform : bool
+        For `log(y) ~`, `sqrt(y) ~` and the like, answer for y itself.
     plugin : bool
         Evaluate at `mode` instead of averaging.
     offset, exposure : str or vector, optional
@@ -57,24 +68,28 @@ def predict(
         DataFrame it is a lazy Dask collection.
     """
     check_choice("which", which, ("mean", "linear"))
-    model, given = results.model, {"offset": offset, "exposure": exposure}
+    estimand = Estimand.of(results.model, groups, unseen, back_transform)
+    if which == "linear" and estimand.inverse is not None:
+        raise InputError("back_transform=True applies to the mean, not to which='linear'.")
+    given = {"offset": offset, "exposure": exposure}
     posterior = _posterior(results, plugin or results.fit.maximum_likelihood)
     if not plugin:
         _warn_of_tails(results.estimates, which)
-    if (frame := lazy_rows(model.table, new, given)) is not None:
-        return lazily(
-            lambda part: _expectations(
-                model, posterior, NewRows.for_mean(model, part, **given), which
-            ),
-            frame,
-        )
-    return _expectations(model, posterior, NewRows.for_mean(model, new, **given), which)
+
+    def of(rows: Any) -> Any:
+        return _expectations(estimand, posterior, NewRows.for_mean(estimand, rows, **given), which)
+
+    frame = lazy_rows(results.model.table, new, given)
+    return of(new) if frame is None else lazily(of, frame)
 
 
 def get_prediction(
     results: FittedModel,
     new: Any = None,
     *,
+    groups: GroupsOption = "observed",
+    unseen: str = "error",
+    back_transform: bool = False,
     plugin: bool = False,
     offset: Any = None,
     exposure: Any = None,
@@ -83,11 +98,12 @@ def get_prediction(
     estimate = mode(results) if results.fit.maximum_likelihood else None
     given = {"offset": offset, "exposure": exposure}
     model, posterior = results.model, _posterior(results, plugin)
+    estimand = for_responses(model, groups, unseen, back_transform, plugin)
     if not plugin:
         _warn_of_tails(results.estimates, "mean")
 
     def of(rows: Any) -> Prediction:
-        return Prediction(model, posterior, rows, estimate=estimate, **given)
+        return Prediction(estimand, posterior, rows, estimate=estimate, **given)
 
     frame = lazy_rows(model.table, new, given)
     return of(new) if frame is None else LazyPrediction(of, frame)
@@ -97,6 +113,9 @@ def log_predictive_density(
     results: FittedModel,
     new: Any = None,
     *,
+    groups: GroupsOption = "observed",
+    unseen: str = "error",
+    back_transform: bool = False,
     plugin: bool = False,
     offset: Any = None,
     exposure: Any = None,
@@ -105,12 +124,27 @@ def log_predictive_density(
     model, given = results.model, {"offset": offset, "exposure": exposure}
     weights, posterior = model.table.var_weights is not None, _posterior(results, plugin)
 
-    def target(rows: Any) -> NewRows:
-        return NewRows.of(model, rows, weights=weights, response=True, **given)
+    estimand = for_responses(model, groups, unseen, back_transform, plugin)
 
-    density = partial(_log_densities, model, posterior)
+    def target(rows: Any) -> NewRows:
+        return NewRows.of(estimand, rows, weights=weights, response=True, **given)
+
+    density = partial(_log_densities, estimand, posterior)
     frame = lazy_rows(model.table, new, given)
     return density(target(new)) if frame is None else lazily(lambda x: density(target(x)), frame)
+
+
+def for_responses(
+    model: ModelSpec, groups: GroupsOption, unseen: str, back_transform: bool, plugin: bool
+) -> Estimand:
+    """The estimand of a question about spread, which a plug-in cannot answer for new groups."""
+    estimand = Estimand.of(model, groups, unseen, back_transform)
+    if plugin and {"population", "new"} & set(estimand.groups.values()):
+        raise InputError(
+            "plugin=True holds a new level's effect at zero, and so would leave out the spread "
+            'between groups. Leave it out, or use groups="typical".'
+        )
+    return estimand
 
 
 def _posterior(results: FittedModel, plugin: bool) -> Posterior:
@@ -122,7 +156,7 @@ class Prediction:
 
     def __init__(
         self,
-        model: ModelSpec,
+        estimand: Estimand,
         posterior: Posterior,
         new: Any,
         *,
@@ -130,31 +164,33 @@ class Prediction:
         offset: Any = None,
         exposure: Any = None,
     ) -> None:
-        self._model = model
-        self._source = PredictiveModel(model.family, model.layout, posterior)
+        self._estimand, model = estimand, estimand.model
+        self._source = PredictiveModel.of(estimand, posterior)
         self._estimate = estimate
         options = {"offset": offset, "exposure": exposure}
-        self._lacking = lacking_for_noise(Estimand.of(model), new)
+        self._lacking = lacking_for_noise(estimand, new)
         read = NewRows.for_mean if self._lacking else rows_for_responses
-        self._target = self._mean_target = read(model, new, **options)
+        self._target = self._mean_target = read(estimand, new, **options)
         # A row that lacks only its trials, weight or dispersion still has a mean.
         noisy = model.rows.observed.size is not None or model.reader.dispersion_formula
         if self._target.kept is not None and noisy and not self._lacking:
-            self._mean_target = NewRows.for_mean(model, new, **options)
+            self._mean_target = NewRows.for_mean(estimand, new, **options)
 
     @cached_property
     def predicted_mean(self) -> pd.Series | pd.DataFrame:
         """The mean of each row, as `Results.predict` gives it."""
         posterior = self._estimate or self._source.posterior
-        return _expectations(self._model, posterior, self._mean_target, "mean")
+        return _expectations(self._estimand, posterior, self._mean_target, "mean")
 
-    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+    def summary_frame(self, alpha: float = 0.05, *, obs: bool = True) -> pd.DataFrame:
         """Each row's mean and the intervals for it and for a new observation.
 
         Parameters
         ----------
         alpha : float
             The probability outside each equal-tailed interval.
+        obs : bool
+            Whether to give the limits for a new observation, which take most of the time.
 
         Returns
         -------
@@ -164,51 +200,66 @@ class Prediction:
             four come for each class, under a second level of column labels.
         """
         check_alpha(alpha)
-        index = self._target.index
-        if self._source.family.has_classes:
-            classes = class_labels(self._model)
-            work = partial(_describe, alpha=alpha, response=False)
-            found = self._mean_target.compute(self._source, work, (4, len(classes)))
+        index, target = self._target.index, self._mean_target
+        source = quickened(self._source, target.rows, alpha)
+        means, columns = partial(mean_summary, alpha=alpha), pd.Index(_MEAN_COLUMNS + _OBS_COLUMNS)
+        if source.family.has_classes:
+            classes = class_labels(self._estimand.model)
+            found = target.compute(source, means, (4, len(classes)))
             columns = pd.MultiIndex.from_product([_MEAN_COLUMNS, classes])
-        elif self._lacking:
-            work = partial(_describe, alpha=alpha, response=False)
-            found = self._target.compute(self._source, work, (4,))
-            self._target.warn_of_gaps(self._source, found)
-            found = np.vstack([found, np.full((2, len(index)), np.nan)])
-            columns = pd.Index(_MEAN_COLUMNS + _OBS_COLUMNS)
-            warn(
-                "The limits of a new observation are NaN, since its spread depends on what the new "
-                f"data lack: {' and '.join(self._lacking)}.",
-                DataWarning,
-            )
+        elif self._lacking or not obs:
+            found, columns = target.compute(source, means, (4,)), columns[: 6 if obs else 4]
+            target.warn_of_gaps(source, found)
+            if obs:
+                found = np.vstack([found, np.full((2, len(index)), np.nan)])
+                warn(
+                    "The limits of a new observation are NaN, since its spread depends on what the "
+                    f"new data lack: {' and '.join(self._lacking)}.",
+                    DataWarning,
+                )
         else:
-            work = partial(_describe, alpha=alpha, response=True)
-            found = self._target.compute(self._source, work, (6,))
-            columns = pd.Index(_MEAN_COLUMNS + _OBS_COLUMNS)
-            if self._mean_target is not self._target:
-                work = partial(_describe, alpha=alpha, response=False)
-                found[:4] = self._mean_target.compute(self._source, work, (4,))
-                self._mean_target.warn_of_gaps(self._source, found[:4])
-            self._target.warn_of_gaps(self._source, found)
+            found = self._target.compute(source, partial(_describe, alpha=alpha), (6,))
+            if target is not self._target:
+                found[:4] = target.compute(source, means, (4,))
+                target.warn_of_gaps(source, found[:4])
+            self._target.warn_of_gaps(source, found)
         if self._estimate is not None:
             at_estimate = replace(self._source, posterior=self._estimate)
-            found[0] = self._mean_target.compute(at_estimate, expected_means, found.shape[1:-1])
-        return pd.DataFrame(found.reshape(len(columns), len(index)).T, index, columns, copy=False)
+            found[0] = target.compute(at_estimate, expected_means, found.shape[1:-1])
+        frame = pd.DataFrame(found.reshape(len(columns), len(index)).T, index, columns, copy=False)
+        return noted(frame, self._estimand)
 
     def __repr__(self) -> str:
-        return f"<Prediction for {len(self._target.index):,} rows: see summary_frame()>"
+        rows = f"<Prediction for {len(self._target.index):,} rows: see summary_frame()"
+        return f"{rows}. {self._estimand.note}>" if self._estimand.note else f"{rows}>"
 
 
-def _expectations(model: ModelSpec, posterior: Posterior, target: NewRows, which: str) -> Any:
+def noted(table: Any, estimand: Estimand) -> Any:
+    """A table that says which meaning of `groups=` it used; in print too, unless the default."""
+    if estimand.note:
+        table.attrs["groups"] = dict(estimand.groups)
+    if set(estimand.groups.values()) - {"observed"} and isinstance(table, pd.DataFrame):
+        table.columns = table.columns.set_names(
+            estimand.label, level=0 if table.columns.nlevels > 1 else None
+        )
+    elif set(estimand.groups.values()) - {"observed"}:
+        table.name = f"{table.name} ({estimand.label})"
+    return table
+
+
+def _expectations(estimand: Estimand, posterior: Posterior, target: NewRows, which: str) -> Any:
     """The expectation of each row's mean or linear predictor."""
-    source = PredictiveModel(model.family, model.layout, posterior)
+    model, source = estimand.model, PredictiveModel.of(estimand, posterior)
     work = linear_means if which == "linear" else expected_means
     if not source.family.has_classes:
+        if which == "mean" and (source.family.link.name != "identity" or not estimand.plain):
+            source = quickened(source, target.rows)
         found = target.compute(source, work)
         target.warn_of_gaps(source, found)
-        return pd.Series(found, target.index, name=which, copy=False)
+        return noted(pd.Series(found, target.index, name=which, copy=False), estimand)
     columns = list(model.family.mean_labels) if which == "linear" else class_labels(model)
-    return pd.DataFrame(target.compute(source, work, (len(columns),)).T, target.index, columns)
+    found = target.compute(source, work, (len(columns),))
+    return noted(pd.DataFrame(found.T, target.index, columns), estimand)
 
 
 def _warn_of_tails(estimates: Estimates, which: str) -> None:
@@ -227,27 +278,28 @@ def _warn_of_tails(estimates: Estimates, which: str) -> None:
             return
 
 
-def _log_densities(model: ModelSpec, posterior: Posterior, target: NewRows) -> pd.Series:
+def _log_densities(estimand: Estimand, posterior: Posterior, target: NewRows) -> pd.Series:
     """The log density of each row's response, averaged over the posterior."""
-    source = PredictiveModel(model.family, model.layout, posterior)
+    source = PredictiveModel.of(estimand, posterior).plain
     found = np.empty(0)
     if target.rows.n_rows:
         found, rough = source.over(target.rows, log_density)
         target.warn_of_gaps(source, target.spread(found))
+        if estimand.inverse is not None:
+            found -= estimand.inverse.log_slope(np.asarray(target.rows.observed.y))
         if rough.any():
             warn(
                 f"The log predictive density is rough in {target.name(np.flatnonzero(rough))}: "
                 "the response is so unexpected that only the posterior's far tail explains it.",
                 AccuracyWarning,
             )
-    return pd.Series(target.spread(found), target.index, name="log_predictive_density")
+    densities = pd.Series(target.spread(found), target.index, name="log_predictive_density")
+    return noted(densities, estimand)
 
 
-def _describe(predictive: Predictive, alpha: float, response: bool) -> Array:
-    moments, limits = mean_moments(predictive), mean_limits(predictive, alpha)
-    if not response:
-        return np.concatenate([moments, limits])
-    return np.concatenate([moments, limits, response_limits(predictive, alpha, moments[0], limits)])
+def _describe(predictive: Predictive, alpha: float) -> Array:
+    summary = mean_summary(predictive, alpha)
+    return np.concatenate([summary, new_limits(predictive, alpha, summary)])
 
 
 def class_labels(model: ModelSpec) -> list[Any]:

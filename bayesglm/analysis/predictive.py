@@ -3,31 +3,55 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from bayesglm.analysis.estimand import Estimand
 from bayesglm.arrays import Array, Selection
 from bayesglm.data.design.predictors import Layout, Predictors
 from bayesglm.data.design.rows import Block, Rows
 from bayesglm.families.base import Family
 from bayesglm.posterior.base import Marginals, Posterior
+from bayesglm.posterior.bells import BellMixtures, Bells
+from bayesglm.posterior.draws import Draws
+from bayesglm.posterior.mixture import Mixture
 
 # The most values, nodes times rows, in one temporary array.
 _BUDGET = 2**18
 _CUBATURE_POINTS = 4096
+# The most values in a block's marginals that are kept for its pieces to share: 16 MB an array.
+_KEPT = 2**21
+_MOST_OTHER_AXES = 40
 # A row has no prediction when more of its posterior than this lies past an end of the link.
 OUTSIDE = 0.001
 
 
 @dataclass(frozen=True, eq=False)
 class PredictiveModel:
-    """What the predictions of all rows share."""
+    """What the predictions of all rows share.
+
+    Attributes
+    ----------
+    estimand : Estimand or None
+        Given where the expected response is more than the family's mean of the predictors.
+    sketch : Posterior or None
+        A quicker stand-in, for the rows whose first predictor has an sd within `reach`.
+    """
 
     family: Family
     layout: Layout
     posterior: Posterior
+    estimand: Estimand | None = None
+    sketch: Posterior | None = None
+    reach: float = 0.0
+
+    @classmethod
+    def of(cls, estimand: Estimand, posterior: Posterior) -> PredictiveModel:
+        """For an estimand's regrouped rows."""
+        model = estimand.model
+        return cls(model.family, model.layout, posterior, None if estimand.plain else estimand)
 
     def over(self, rows: Rows, work: Callable[[Predictive], Array]) -> Array:
         """`work` for every row, joined along the last axis."""
@@ -35,9 +59,48 @@ class PredictiveModel:
         def whole_block(block: Block) -> Array:
             # Rows outside the link's domain, or beyond floating point, come out as NaN or inf.
             with np.errstate(all="ignore"):
-                return work(Predictive(self, block))
+                if self.sketch is None:
+                    return work(Predictive(self, block))
+                sketched = Predictive(self._sketched, block)
+                near = sketched.marginals.sd <= self.reach
+                if near.all():
+                    return work(sketched)
+                far = sketched.distinct(np.flatnonzero(~near))
+                rest = work(Predictive(self, block.take(far[0])))
+                found = np.empty((*rest.shape[:-1], block.n_rows))
+                found[..., ~near] = rest[..., far[1]]
+                sketched.fill(found, near, work)
+                return found
 
         return np.concatenate(rows.map(whole_block), axis=-1)
+
+    @cached_property
+    def plain(self) -> PredictiveModel:
+        """The same, for the family's own mean and the response as it was modelled."""
+        return replace(self, estimand=None)
+
+    @cached_property
+    def _sketched(self) -> PredictiveModel:
+        assert self.sketch is not None
+        return replace(self, posterior=self.sketch, sketch=None)
+
+    @cached_property
+    def other_axes(self) -> Array | None:
+        """How all parameters move with each principal axis of those beyond the first predictor's.
+
+        None if there are many of those, or classes.
+        """
+        first, whole = self.layout.places[0].stop, getattr(self.posterior, "whole", self.posterior)
+        if len(whole.mean) - first > _MOST_OTHER_AXES or self.family.has_classes:
+            return None
+        if isinstance(whole, Mixture) and len(whole.conditionals[0].mean) == first:
+            centers = [each.mean for each in whole.conditionals]
+            drawn = Draws(np.hstack([centers, whole.nodes.values]), whole.nodes.weights)
+        else:
+            drawn = Draws(*self.cubature)
+        apart = (drawn.values - drawn.mean) * np.sqrt(drawn.weights)[:, None]
+        scores, sds, _ = np.linalg.svd(apart[:, first:], full_matrices=False)
+        return scores[:, sds > 1e-9].T @ apart
 
     @cached_property
     def cubature(self) -> tuple[Array, Array]:
@@ -60,6 +123,7 @@ class Predictive:
 
     source: PredictiveModel
     block: Block
+    known: Marginals | None = None
 
     @property
     def family(self) -> Family:
@@ -97,7 +161,7 @@ class Predictive:
     def marginals(self) -> Marginals:
         """The distribution of the first predictor, less the offset."""
         place = self.source.layout.places[0]
-        return self.source.posterior.marginals(self.predictors.matrices[0], place)
+        return self.known or self.source.posterior.marginals(self.predictors.matrices[0], place)
 
     @cached_property
     def center(self) -> list[Array]:
@@ -135,11 +199,41 @@ class Predictive:
 
     def node_count(self, resolution: int) -> int:
         """How many values a row's marginal distribution takes up at this resolution."""
-        return len(self.take(slice(0, 1)).marginals.nodes(resolution)[1])
+        return len(self._first.nodes(resolution)[1])
+
+    @cached_property
+    def curves(self) -> Bells | BellMixtures | None:
+        """The marginals of all rows at once, if they are curves that take little room."""
+        first = self._first
+        small = isinstance(first, BellMixtures) and len(first.weights) * self.n_rows <= _KEPT
+        return self.marginals if small or isinstance(first, Bells) else None  # type: ignore[return-value]
+
+    @cached_property
+    def _first(self) -> Marginals:
+        found = vars(self).get("marginals", self.known)
+        if isinstance(found, Bells | BellMixtures):
+            return found.take(slice(0, 1))
+        return Predictive(self.source, self.block.take(slice(0, 1))).marginals
 
     def take(self, rows: Selection) -> Predictive:
         """Some of the rows."""
-        return Predictive(self.source, self.block.take(rows))
+        known = None if self.curves is None else self.curves.take(rows)
+        return Predictive(self.source, self.block.take(rows), known)
+
+    def distinct(self, among: Array) -> tuple[Array, Array]:
+        """One of each set of equal rows among some, and each one's place among those."""
+        block, rng = self.block.take(among), np.random.default_rng(0)
+        # Rows that agree in two random combinations of all that they hold are the same.
+        key = sum(each.dot(rng.standard_normal((2, each.shape[1]))) for each in block.matrices)
+        for vector in (block.observed.y, block.observed.size, block.observed.offset):
+            key = key if vector is None else key + rng.standard_normal((2, 1)) * vector
+        _, first, places = np.unique([1, 1j] @ np.asarray(key), True, True)
+        return among[first], places
+
+    def once_each(self, work: Callable[[Predictive], Array]) -> Array:
+        """`work`, done only once for rows that are equal."""
+        first, places = self.distinct(np.arange(self.n_rows))
+        return work(Predictive(self.source, self.block.take(first)))[..., places]
 
     def in_pieces(self, width: int, work: Callable[[Predictive], Array]) -> Array:
         """`work`, which needs `width` values per row, on a few rows at a time."""

@@ -12,6 +12,7 @@ from functools import partial
 import numpy as np
 from scipy import special
 
+from bayesglm.analysis.means import mean_summary
 from bayesglm.analysis.mixture import Mixture
 from bayesglm.analysis.predictive import Predictive
 from bayesglm.arrays import Array
@@ -32,7 +33,7 @@ _TABLE_SCORES = np.linspace(-3, 3, 25)
 def response_limits(predictive: Predictive, alpha: float, mean: Array, limits: Array) -> Array:
     """The limits of a new response on the mean's scale, given the mean and its own limits."""
     tails = np.array([alpha / 2, 1 - alpha / 2])
-    if _exact(predictive.take(slice(0, 1))) is not None:
+    if _has_exact(predictive):
         return predictive.in_pieces(predictive.node_count(3), partial(_exact_limits, tails=tails))
     if _single_trials(predictive):
         return np.where(np.isnan(mean), np.nan, 1 - mean < tails[:, None])
@@ -45,11 +46,20 @@ def response_limits(predictive: Predictive, alpha: float, mean: Array, limits: A
     return predictive.family.on_mean_scale(found, predictive.size)
 
 
+def new_limits(predictive: Predictive, alpha: float, summary: Array) -> Array:
+    """`response_limits` for any estimand, given the `mean_summary`."""
+    if (estimand := predictive.source.estimand) is None:
+        return response_limits(predictive, alpha, summary[0], summary[2:])
+    plain = Predictive(predictive.source.plain, predictive.block)
+    found = new_limits(plain, alpha, mean_summary(plain, alpha))
+    return found if estimand.inverse is None else np.sort(estimand.inverse(found), axis=0)
+
+
 def log_density(predictive: Predictive) -> Array:
     """The log predictive density of each row's response, and 1 where that figure is rough."""
     found = np.stack([np.full(predictive.n_rows, np.nan), np.zeros(predictive.n_rows)])
     pending = predictive.inside()
-    if _exact(predictive.take(slice(0, 1))) is not None:
+    if _has_exact(predictive):
         width = predictive.node_count(3) + predictive.predictors.matrices[0].shape[1]
         found = predictive.in_pieces(width, _exact_log_density)
         pending &= ~np.isfinite(found[0])
@@ -69,6 +79,10 @@ def log_density(predictive: Predictive) -> Array:
     predictive.fill(found, pending & on_line, _line_log_density)
     predictive.fill(found, pending & ~on_line, _cubature_log_density)
     return found
+
+
+def _has_exact(predictive: Predictive) -> bool:
+    return _exact(Predictive(predictive.source, predictive.block.take(slice(0, 1)))) is not None
 
 
 def _exact(predictive: Predictive) -> Marginals | None:

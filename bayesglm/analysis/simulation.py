@@ -2,21 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bayesglm.analysis.estimand import Estimand, GroupsOption
 from bayesglm.analysis.new_levels import draw_new_levels, set_apart
-from bayesglm.analysis.new_rows import rows_for_responses
+from bayesglm.analysis.new_rows import NewRows, rows_for_responses
 from bayesglm.analysis.plugin import mode
-from bayesglm.analysis.prediction import class_labels
-from bayesglm.analysis.predictive import Predictive, PredictiveModel
-from bayesglm.arguments import check_draws, generator
+from bayesglm.analysis.population import populations
+from bayesglm.analysis.prediction import class_labels, for_responses, noted
+from bayesglm.analysis.predictive import PredictiveModel
+from bayesglm.arguments import check_choice, check_draws, generator
 from bayesglm.arrays import Array
+from bayesglm.data.design.rows import Block
+from bayesglm.errors import InputError
 from bayesglm.fitting.fit import FittedModel
 from bayesglm.fitting.spec import ModelSpec
+from bayesglm.posterior.base import Posterior
 from bayesglm.priors import sampling
+
+# The most values in a batch of parameter vectors (32 MB), and in one of predictors.
+_PARAMETER_VALUES, _ROW_VALUES = 2**22, 2**18
 
 
 def simulate(
@@ -25,6 +34,9 @@ def simulate(
     draws: int = 1000,
     *,
     seed: int | np.random.Generator = 0,
+    groups: GroupsOption = "observed",
+    unseen: str = "error",
+    back_transform: bool = False,
     plugin: bool = False,
     offset: Any = None,
     exposure: Any = None,
@@ -32,27 +44,105 @@ def simulate(
     """Posterior predictive responses: a row per input row and a column per draw.
 
     The rows of a column share one draw of the parameters. Binomial responses are counts of
-    successes. The other arguments are `predict`'s.
+    successes. Under `groups="new"` all rows share one new level, and under "population" each
+    has its own. The other arguments are `predict`'s.
     """
     model, posterior = results.model, mode(results) if plugin else results.fit.posterior
-    target = rows_for_responses(model, new, offset=offset, exposure=exposure)
-    check_draws(draws, max(len(target.index), len(posterior.mean)))
-    rng = generator(seed)
-    source, rows = PredictiveModel(model.family, model.layout, posterior), target.rows
-    theta = posterior.sample(draws, rng)
-    levels = [] if plugin else draw_new_levels(model, rows, theta, rng)
-    found = np.empty((draws, rows.n_rows))
-    # One generator serves the blocks in order, so this loop is not threaded.
-    step = max(1, min(2**18 // draws, *(design.block_rows for design in rows.designs)))
-    for first in range(0, rows.n_rows, step):
-        predictive = Predictive(source, rows.take(slice(first, first + step)))
-        with np.errstate(all="ignore"):
-            eta = set_apart(predictive.at(theta), levels, slice(first, first + step))
-            drawn = model.family.sample(eta, predictive.size, rng)
-        found[:, first : first + step] = drawn
+    estimand = for_responses(model, groups, unseen, back_transform, plugin)
+    target = rows_for_responses(estimand, new, offset=offset, exposure=exposure)
+    rng, spares = generator(seed), estimand.spares("population")
+
+    def respond(block: Block, theta: Array, shift: list[Array]) -> Array:
+        predictors = estimand.predictors(block)
+        eta = _shifted(estimand, block, theta, shift)
+        for each in populations(model.prior.joint, spares, theta):
+            changes = each.sample(block.n_rows, rng) - theta[:, each.positions, None]
+            moves = predictors.along(1.0 * (each.positions[:, None] == np.arange(theta.shape[1])))
+            eta = [at + (changes * move).sum(axis=1) for at, move in zip(eta, moves, strict=True)]
+        drawn = model.family.sample(eta, block.observed.size, rng)
+        return drawn if estimand.inverse is None else estimand.inverse(drawn)
+
+    found = _jointly(estimand, posterior, target, draws, rng, respond, new_levels=not plugin)
+    return noted(_as_responses(model, found.T, target.index), estimand)
+
+
+def sample_predictions(
+    results: FittedModel,
+    new: Any = None,
+    draws: int = 1000,
+    which: str = "mean",
+    *,
+    seed: int | np.random.Generator = 0,
+    groups: GroupsOption = "observed",
+    unseen: str = "error",
+    back_transform: bool = False,
+    offset: Any = None,
+    exposure: Any = None,
+) -> pd.DataFrame:
+    """Joint draws of expected responses: a row per input row and a column per draw.
+
+    The rows of a column share one draw of the parameters, so any sum or difference of rows has its
+    posterior. With classes, the columns have the class as a first level. The other arguments are
+    `predict`'s.
+    """
+    check_choice("which", which, ("mean", "linear"))
+    model, estimand = results.model, Estimand.of(results.model, groups, unseen, back_transform)
+    if which == "linear" and estimand.inverse is not None:
+        raise InputError("back_transform=True applies to the mean, not to which='linear'.")
+    target = NewRows.for_mean(estimand, new, offset=offset, exposure=exposure)
+    labels, spares = list(model.family.mean_labels), estimand.spares("population")
+
+    def linear(block: Block, theta: Array, shift: list[Array]) -> Array:
+        theta = theta.copy()
+        for each in populations(model.prior.joint, spares, theta):
+            theta[:, each.positions] = each.loc
+        return np.array(_shifted(estimand, block, theta, shift)[: len(labels)])
+
+    names = class_labels(model) if model.family.has_classes and which == "mean" else labels
+    work = estimand.means if which == "mean" else linear
+    posterior, rng = results.fit.posterior, generator(seed)
+    found = _jointly(estimand, posterior, target, draws, rng, work, (len(names),))
+    columns: Any = pd.RangeIndex(draws, name="draw")
+    if len(names) > 1 or model.family.has_classes:
+        columns = pd.MultiIndex.from_product([names, columns])
+    table = found.reshape(len(columns), len(target.index)).T
+    return noted(pd.DataFrame(table, target.index, columns, copy=False), estimand)
+
+
+def _shifted(estimand: Estimand, block: Block, theta: Array, shift: list[Array]) -> list[Array]:
+    pairs = zip(estimand.predictors(block).at(theta), shift, strict=False)
+    return [np.broadcast_to(at + by, (len(theta), block.n_rows)) for at, by in pairs]
+
+
+def _jointly(
+    estimand: Estimand,
+    posterior: Posterior,
+    target: NewRows,
+    draws: int,
+    rng: np.random.Generator,
+    work: Callable[[Block, Array, list[Array]], Array],
+    shape: tuple[int, ...] = (),
+    new_levels: bool = True,
+) -> Array:
+    """`work(block, theta, shift)` at each draw, where `shift` sets the new levels apart."""
+    model, rows = estimand.model, target.rows
+    check_draws(draws, len(target.index) * int(np.prod(shape)))
+    shared = [at for meaning in ("typical", "population", "new") for at in estimand.spares(meaning)]
+    found = np.empty((*shape, draws, rows.n_rows))
+    batch = min(max(_PARAMETER_VALUES // len(posterior.mean), 1), draws)
+    step = max(1, min(_ROW_VALUES // batch, rows.block_rows))
+    # One generator serves the blocks in order, so these loops are not threaded.
+    for start in range(0, draws, batch):
+        theta = posterior.sample(min(batch, draws - start), rng)
+        levels = draw_new_levels(model, rows, theta, rng, shared) if new_levels else []
+        for some in (slice(first, first + step) for first in range(0, rows.n_rows, step)):
+            shift = set_apart([np.zeros(1)] * len(model.layout.places), levels, some)
+            with np.errstate(all="ignore"):
+                found[..., start : start + batch, some] = work(rows.take(some), theta, shift)
     found = target.spread(found)
-    target.warn_of_gaps(source, found)
-    return _as_responses(model, found.T, target.index)
+    table = found.reshape(draws * int(np.prod(shape)), len(target.index))
+    target.warn_of_gaps(PredictiveModel.of(estimand, posterior), table)
+    return found
 
 
 def _as_responses(model: ModelSpec, drawn: Array, index: pd.Index) -> pd.DataFrame:

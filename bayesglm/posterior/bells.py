@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from bayesglm.arrays import Array
+from bayesglm.arrays import Array, Selection
 from bayesglm.linalg.quadrature import normal_rule
 from bayesglm.posterior.base import Marginals
+
+_CACHED_VALUES = 2**15
+# Newton's error is about the square of its last step, in sds.
+_LAST_STEP = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +43,11 @@ class Bells(Marginals):
     def nodes(self, count: int) -> tuple[Array, Array]:
         scores, weights = normal_rule(count)
         return self.at_scores(scores), weights
+
+    def take(self, chosen: Selection) -> Self:
+        """Some of the quantities."""
+        arrays = {each.name: getattr(self, each.name) for each in fields(self)}
+        return replace(self, **{k: v[..., chosen] for k, v in arrays.items() if v is not None})
 
     def at_scores(self, scores: Array) -> Array:
         """The values at each of some Normal scores, along a new first axis."""
@@ -76,35 +86,60 @@ class BellMixtures(Marginals):
     parts: Bells
     moments: int = 2
 
-    @property
+    @cached_property
     def mean(self) -> Array:
         return self.weights @ self.parts.center * (1.0 if self.moments >= 1 else np.nan)
 
-    @property
+    @cached_property
     def sd(self) -> Array:
         variance = self.weights @ (self.parts.spread**2 + (self.parts.center - self.mean) ** 2)
         return np.sqrt(variance) * (1.0 if self.moments >= 2 else np.nan)
 
+    def take(self, chosen: Selection) -> BellMixtures:
+        """Some of the quantities."""
+        return replace(self, parts=self.parts.take(chosen))
+
     def quantile(self, probabilities: Array) -> Array:
-        # Newton's method on the Normal score, which is almost linear in the value.
-        wanted = ndtri(np.asarray(probabilities))[:, None]
-        of_parts = self.parts.at_scores(wanted)
-        low, high = of_parts.min(axis=1), of_parts.max(axis=1)
-        heaviest = self.weights.argmax()
-        values, precision = of_parts[:, heaviest], 1e-6 * self.parts.spread[heaviest]
+        wanted, count = ndtri(np.asarray(probabilities)), self.parts.center.shape[-1]
+        found, step = np.empty((len(wanted), count)), max(_CACHED_VALUES // len(self.weights), 1)
+        # Few quantities take all probabilities in one pass; many, one at a time, stay in cache.
+        together = max(step // max(count, 1), 1)
         with np.errstate(all="ignore"):
-            for _ in range(200):
-                scores, slopes = self.parts.scores(values[:, None])
-                found = ndtri(self.weights @ ndtr(scores))
-                density = self.weights @ (np.exp(-0.5 * scores**2) * slopes)
-                low = np.where(found <= wanted, values, low)
-                high = np.where(found >= wanted, values, high)
-                moved = values + (wanted - found) * np.exp(-0.5 * found**2) / density
-                moved = np.where((moved >= low) & (moved <= high), moved, (low + high) / 2)
-                values, change = moved, np.abs(moved - values)
-                if not (change > precision + 1e-15 * np.abs(values)).any():
-                    break
-        return values
+            for first in range(0, count, step):
+                some = self if count <= step else self.take(slice(first, first + step))
+                for at in range(0, len(wanted), together):
+                    scores = wanted[at : at + together]
+                    found[at : at + together, first : first + step] = some._solve(scores)
+        return found
+
+    def _solve(self, wanted: Array) -> Array:
+        """Newton's method on the Normal score, which is almost linear in the value."""
+        weights, parts, count = self.weights, self.parts, self.parts.center.shape[-1]
+        of_parts = parts.at_scores(wanted)
+        low, high = of_parts.min(axis=1).ravel(), of_parts.max(axis=1).ravel()
+        # The start is right to second order in the differences between the components.
+        middle, spread = weights @ of_parts, weights @ parts.spread
+        apart = of_parts - middle[:, None]
+        bend = weights @ (apart * (wanted[:, None, None] * apart / 2 - parts.spread + spread))
+        values = np.fmin(np.fmax((middle + bend / spread).ravel(), low), high)
+        precision = np.tile(_LAST_STEP * parts.spread.min(axis=0), len(wanted))
+        wanted, going = np.repeat(wanted, count), np.arange(len(values))
+        parts = parts if len(values) == count else parts.take(going % count)
+        for _ in range(200):
+            at, goal = values[going], wanted[going]
+            scores, slopes = parts.scores(at)
+            found = ndtri(weights @ ndtr(scores))
+            density = weights @ (np.exp(-0.5 * scores**2) * slopes)
+            low, high = np.where(found <= goal, at, low), np.where(found >= goal, at, high)
+            moved = at + (goal - found) * np.exp(-0.5 * found**2) / density
+            inside = (moved >= low) & (moved <= high)
+            values[going] = moved = np.where(inside, moved, (low + high) / 2)
+            left = abs(moved - at) > precision[going] * np.where(inside, 1, 1e-3) + 1e-15 * abs(at)
+            if not left.any():
+                break
+            if not left.all():
+                going, low, high, parts = going[left], low[left], high[left], parts.take(left)
+        return values.reshape(-1, count)
 
     def cdf(self, values: Array) -> Array:
         return self.weights @ self.parts.cdf(values)

@@ -45,10 +45,10 @@ class LazyPrediction:
         predict = self._predict
         return lazily(lambda part: predict(part).predicted_mean, self._frame)
 
-    def summary_frame(self, alpha: float = 0.05) -> Any:
+    def summary_frame(self, alpha: float = 0.05, *, obs: bool = True) -> Any:
         """As `Prediction.summary_frame`, in a Dask DataFrame."""
         predict = self._predict
-        return lazily(lambda part: predict(part).summary_frame(alpha), self._frame)
+        return lazily(lambda part: predict(part).summary_frame(alpha, obs=obs), self._frame)
 
     def __repr__(self) -> str:
         return f"<Prediction for {self._frame.npartitions:,} partitions: see summary_frame()>"

@@ -1,0 +1,224 @@
+"""Stand-ins for a posterior that give each row one Hermite curve, in a few operations.
+
+Draws are sketched by their mean, their covariance and a few skewed directions, and a mixture by
+a few of its components. Whoever uses a sketch checks it against the posterior first.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from numpy.polynomial.hermite_e import hermevander
+from scipy.special import ndtr
+
+from bayesglm.arrays import Array
+from bayesglm.data.design.predictors import Predictors
+from bayesglm.linalg.matrix import Matrix
+from bayesglm.posterior.base import Marginals, Posterior
+from bayesglm.posterior.bells import BellMixtures, Bells
+from bayesglm.posterior.draws import DrawnMarginals, Draws
+from bayesglm.posterior.hermite import ORDERS, HermiteCurves, from_cumulants
+from bayesglm.posterior.linear import LinearPosterior
+from bayesglm.posterior.mixture import Mixture
+from bayesglm.posterior.pinned import Pinned
+
+# Past this, a row's variance costs as much as its draws do.
+_MOST_COLUMNS = 3000
+_SHAPE_DRAWS = 16_384
+_SCORES = np.linspace(-2.6, 2.6, 27)
+_DIRECTIONS = (0, 6, 24, 96)
+_COMPONENTS = (1, 2, 3, 5, 8, 13)
+_CACHED_VALUES = 2**16
+
+
+@dataclass(frozen=True, eq=False)
+class Sketch(Posterior):
+    """`whole`, but with the marginals of the predictor at `place` from `curves`."""
+
+    whole: Posterior
+    place: slice
+    curves: Callable[[Matrix], Bells]
+
+    @property
+    def mean(self) -> Array:
+        return self.whole.mean
+
+    @property
+    def covariance(self) -> Array:
+        return self.whole.covariance
+
+    def marginals(self, matrix: Matrix, place: slice) -> Marginals:
+        return self.curves(matrix) if place == self.place else self.whole.marginals(matrix, place)
+
+    def sample(self, draws: int, rng: np.random.Generator) -> Array:
+        return self.whole.sample(draws, rng)
+
+    def points(self, count: int) -> tuple[Array, Array]:
+        return self.whole.points(count)
+
+    def row_covariances(self, predictors: Predictors) -> Array:
+        return self.whole.row_covariances(predictors)
+
+    def with_noise(self, matrix: Matrix, place: slice, size: Array | None) -> Marginals | None:
+        return self.whole.with_noise(matrix, place, size)
+
+
+def sketches(posterior: Posterior, place: slice) -> OfDraws | OfMixture | None:
+    """What makes a posterior's sketches; None if it is quick as it is, or has none."""
+    inner = posterior.free if isinstance(posterior, Pinned) else posterior
+    if isinstance(inner, Draws) and 0 < place.stop <= _MOST_COLUMNS:
+        return OfDraws(posterior, place, Draws(inner.values[:, place], inner.weights))
+    if isinstance(inner, Mixture | LinearPosterior):
+        return OfMixture(posterior, place, inner)
+    return None
+
+
+@dataclass(frozen=True, eq=False)
+class OfDraws:
+    """Sketches of the `draws` of one predictor's coefficients."""
+
+    whole: Posterior
+    place: slice
+    draws: Draws
+
+    def rough_sd(self, matrix: Matrix) -> Array:
+        """Each row's sd."""
+        return np.sqrt(matrix.paired(self.draws.covariance, matrix).clip(min=1e-300))
+
+    def candidates(self, matrix: Matrix) -> Iterator[Sketch]:
+        """Ever more detailed sketches, fitted to some rows.
+
+        By Mehler's formula, a row inherits the term of order m from a direction as the (m + 1)th
+        power of their correlation. The directions are those of the rows that are fitted worst.
+        """
+        yield Sketch(self.whole, self.place, self._normal)
+        units = matrix.to_array() / self.rough_sd(matrix)[:, None]
+        series, loadings = self._series(units), units @ self.draws.covariance
+        overlap = loadings @ units.T
+        left, kernel, chosen = series.copy(), overlap**3 + 1e-3 * np.eye(len(units)), []
+        for count in _DIRECTIONS:
+            while len(chosen) < min(count, len(units) // 2):
+                chosen.append(worst := int(abs(left[0]).argmax()))
+                column = kernel[worst] / kernel[worst, worst]
+                left -= np.outer(left[:, worst], column)
+                kernel -= np.outer(kernel[worst], column) - 1e-9 * np.eye(len(units))
+            # Many slightly skewed directions add up to a skew that is linear in the row.
+            common = [overlap / 3, np.ones((len(units), 1))]
+            fits = [
+                _ridge(np.hstack([overlap[:, chosen] ** (order + 1), common[order % 2]]), own)
+                for order, own in zip(ORDERS, series, strict=True)
+            ]
+            weights, rest = (
+                np.array([f[: len(chosen)] for f in fits]),
+                [f[len(chosen) :] for f in fits],
+            )
+            lines, constants = np.array(rest[::2]) @ loadings / 3, np.array(rest[1::2])
+            directions = np.vstack([lines, loadings[chosen]])
+            yield Sketch(
+                self.whole, self.place, partial(self._bent, directions, weights, constants)
+            )
+
+    def _normal(self, matrix: Matrix) -> Bells:
+        return Bells(matrix.dot(self.draws.mean), self.rough_sd(matrix))
+
+    def _bent(self, directions: Array, weights: Array, constants: Array, matrix: Matrix) -> Bells:
+        normal, step = self._normal(matrix), max(_CACHED_VALUES // len(directions), 256)
+        series = np.empty((len(ORDERS), matrix.shape[0]))
+        for first in range(0, matrix.shape[0], step):
+            some = slice(first, first + step)
+            shared = matrix.take(some).dot(directions) / normal.spread[some]
+            series[::2, some], series[1::2, some] = shared[:2], constants
+            power = shared[2:] ** 2
+            for at, own in enumerate(weights):
+                power *= shared[2:]
+                series[at, some] += own @ power
+        return HermiteCurves(normal.center, normal.spread, series=series)
+
+    def _series(self, units: Array) -> Array:
+        """The series of some combinations, from their quantiles."""
+        values = self.draws.values
+        if np.ptp(self.draws.weights) or len(values) > _SHAPE_DRAWS:
+            values = self.draws.sample(_SHAPE_DRAWS, np.random.default_rng(0))
+        drawn = DrawnMarginals((units @ values.T).T, np.full(len(values), 1 / len(values)))
+        table = (drawn.quantile(ndtr(_SCORES)) - drawn.mean) / np.maximum(drawn.sd, 1e-150)
+        root = np.exp(-(_SCORES[:, None] ** 2) / 4)
+        return np.linalg.lstsq(hermevander(_SCORES, 5)[:, 1:] * root, table * root)[0][1:]
+
+
+@dataclass(frozen=True, eq=False)
+class OfMixture:
+    """Sketches of a posterior whose marginals are mixtures of bell curves."""
+
+    whole: Posterior
+    place: slice
+    inner: Any
+
+    def rough_sd(self, matrix: Matrix) -> Array:
+        """Each row's sd, at the heaviest node if there are nodes."""
+        if not isinstance(inner := self.inner, Mixture):
+            return inner.marginals(matrix, self.place).sd
+        return inner.conditionals[inner.nodes.weights.argmax()].marginals(matrix, self.place).sd
+
+    def candidates(self, matrix: Matrix) -> Iterator[Sketch]:
+        """Sketches with ever more components, weighted to give some rows their moments."""
+        from scipy.optimize import nnls
+
+        if isinstance(inner := self.inner, Mixture):
+            mixture: Any = inner.marginals(matrix, self.place)
+            sd = np.maximum(mixture.sd, 1e-150)
+            apart, square = (
+                (mixture.parts.center - mixture.mean) / sd,
+                (mixture.parts.spread / sd) ** 2,
+            )
+            moments = [apart, apart**2 + square, apart * square, square**2 / 4]
+            table = np.hstack([*moments, np.full((len(apart), 1), 1e3)]).T
+            wanted, chosen = table @ mixture.weights, list[int]()
+            while len(chosen) < min(_COMPONENTS[-1], len(apart) - 1):
+                others = [at for at in range(len(apart)) if at not in chosen]
+                tried = {at: nnls(table[:, [*chosen, at]], wanted) for at in others}
+                chosen.append(best := min(tried, key=lambda at: tried[at][1]))
+                if len(chosen) in _COMPONENTS:
+                    nodes = Draws(inner.nodes.values[chosen], tried[best][0] / tried[best][0].sum())
+                    parts = tuple(inner.conditionals[at] for at in chosen)
+                    yield self._sketch(replace(inner, nodes=nodes, conditionals=parts))
+        yield self._sketch(inner)
+
+    def _sketch(self, inner: Posterior) -> Sketch:
+        def curves(matrix: Matrix) -> Bells:
+            found: Any = inner.marginals(matrix, self.place)
+            if not isinstance(found, BellMixtures):
+                return found
+            return replace(_collapsed(found), center=matrix.dot(self._mean))
+
+        return Sketch(self.whole, self.place, curves)
+
+    @cached_property
+    def _mean(self) -> Array:
+        return self.whole.mean[self.place]
+
+
+def _collapsed(mixture: BellMixtures) -> HermiteCurves:
+    """One curve with a mixture's moments, for components that are much alike."""
+    weights, parts, sd = mixture.weights, mixture.parts, mixture.sd
+    unit = 1 / np.maximum(sd, 1e-150)
+    apart, square = (parts.center - mixture.mean) * unit, (parts.spread * unit) ** 2
+    away = apart**2
+    skewness = weights @ (apart * (away + 3 * square))
+    kurtosis = weights @ (away * (away + 6 * square) + 3 * square**2) - 3
+    series = from_cumulants(skewness, kurtosis)
+    share = weights[:, None] * square * np.sqrt(square)
+    if isinstance(parts, HermiteCurves):
+        series += np.einsum("jn,mjn->mn", share, parts.series)
+    elif parts.skewness is not None:
+        series[0] += (share * parts.skewness).sum(axis=0) / 6
+    return HermiteCurves(mixture.mean, sd, series=series)
+
+
+def _ridge(features: Array, values: Array) -> Array:
+    """The ridge keeps almost collinear directions from cancelling with huge weights."""
+    gram = features.T @ features + 0.03 * np.eye(features.shape[1])
+    return np.linalg.solve(gram, features.T @ values)
