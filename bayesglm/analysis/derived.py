@@ -79,7 +79,7 @@ def _as_shift(predictive: Predictive, typical: Predictive, tails: Array) -> Arra
 
 
 def _at_points(predictive: Predictive, tails: Array) -> Array:
-    estimand, (points, weights) = predictive.source.estimand, predictive.source.cubature
+    estimand, (points, weights) = predictive.source.estimand, predictive.source.fine_cubature
     assert estimand is not None
 
     def work(piece: Predictive) -> Array:

@@ -24,6 +24,8 @@ _CUBATURE_POINTS = 4096
 # The most values in a block's marginals that are kept for its pieces to share: 16 MB an array.
 _KEPT = 2**21
 _MOST_OTHER_AXES = 40
+# A limit in a long tail is then good to about 0.05 sd.
+_FINE_POINTS = 16_384
 # A row has no prediction when more of its posterior than this lies past an end of the link.
 OUTSIDE = 0.001
 
@@ -106,6 +108,11 @@ class PredictiveModel:
     def cubature(self) -> tuple[Array, Array]:
         """Weighted points that stand for the joint posterior."""
         return self.posterior.points(_CUBATURE_POINTS)
+
+    @cached_property
+    def fine_cubature(self) -> tuple[Array, Array]:
+        """More such points, for quantiles."""
+        return self.posterior.points(_FINE_POINTS)
 
     @cached_property
     def restricted(self) -> bool:

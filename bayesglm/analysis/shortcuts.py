@@ -16,7 +16,7 @@ from bayesglm.posterior.sketch import sketches
 _MANY_ROWS = 2000
 _SURVEYED_ROWS, _TRAINING_ROWS, _CHECKED_ROWS = 16_384, 384, 128
 # In sds, for the mean, the sd and the limits. Draws have about half of this as noise of their own.
-_ALLOWED = np.array([0.03, 0.03, 0.09, 0.09])[:, None]
+_ALLOWED = np.array([0.03, 0.03, 0.08, 0.08])[:, None]
 # A stand-in that leaves no more than this share of the rows to the posterior is good enough.
 _FEW = 0.002
 

@@ -247,7 +247,7 @@ def test_several_means_give_a_column_per_class(known):
         family=TwoLogits(),
         layout=Layout((0, 0), (slice(0, 2), slice(2, 4))),
         response=SimpleNamespace(levels=("a", "b", "c")),
-        **{name: getattr(model, name) for name in ("rows", "table", "reader", "new_rows")},
+        **{name: getattr(model, name) for name in ("rows", "table", "reader", "rows_of")},
         undefined_moments=lambda fit: {},
     )
     posterior = Gaussian(np.array([1.0, 0, -1, 0]), np.diag([0.25, 1, 1, 1]))

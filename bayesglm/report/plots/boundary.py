@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesglm.analysis.checks.replicates import choose_rows, is_binary
+from bayesglm.analysis.estimand import Estimand, GroupsOption
 from bayesglm.analysis.means import expected_means
 from bayesglm.analysis.plugin import mode
 from bayesglm.analysis.predictive import PredictiveModel
@@ -36,6 +37,7 @@ def plot_decision_boundary(
     *,
     kind: str | None = None,
     at: Mapping[Any, Any] | None = None,
+    groups: GroupsOption = "observed",
     draws: int = 12,
     labels: Mapping[Any, str] | None = None,
     seed: int | np.random.Generator = 0,
@@ -53,6 +55,8 @@ def plot_decision_boundary(
         default both, or with `ax` the first.
     at : dict, optional
         Values for other columns, which are otherwise held as in `plot_fit`.
+    groups : str or dict
+        As in `predict`.
     draws : int
         How many boundaries to draw from the posterior.
     labels : dict, optional
@@ -76,21 +80,21 @@ def plot_decision_boundary(
     kind = kind or ("both" if ax is None else "posterior")
     check_choice("kind", kind, ("both", *_TITLES))
     kinds = list(_TITLES) if kind == "both" else [kind]
-    variables = Variables(model)
+    variables = Variables(model, Estimand.of(model, groups))
     columns = _two_numbers(variables, x, y)
     held = variables.held([column.name for column in columns], at)
     mesh = np.meshgrid(*(column.grid(_GRID) for column in columns))
     rows = variables.rows({c.name: m.ravel() for c, m in zip(columns, mesh, strict=True)}, held)
     theta = posterior_draws(results, draws, rng)
 
-    source = PredictiveModel(model.family, model.layout, results.fit.posterior)
+    source = PredictiveModel.of(variables.estimand, results.fit.posterior)
 
     def chances(point: Array | None) -> Array:
         """Each class's probability at a parameter vector, or for None over the posterior."""
         if point is None:
             found = source.over(rows, expected_means)
         else:
-            found = source.over(rows, lambda each: model.family.mean(each.predictors.at(point)))
+            found = source.over(rows, lambda each: variables.estimand.means(each.block, point))
         return np.reshape(found if found.ndim == 2 else [1 - found, found], (-1, _GRID, _GRID))
 
     maps = [chances(mode(results).theta if each == "plugin" else None) for each in kinds]

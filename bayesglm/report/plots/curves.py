@@ -8,10 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesglm.analysis.means import expected_means, mean_limits
+from bayesglm.analysis.estimand import Estimand
+from bayesglm.analysis.means import expected_means, mean_summary
 from bayesglm.analysis.plugin import PointMass
 from bayesglm.analysis.predictive import Predictive, PredictiveModel
-from bayesglm.analysis.responses import response_limits
+from bayesglm.analysis.responses import new_limits
 from bayesglm.arrays import Array
 from bayesglm.data.design.rows import Rows
 from bayesglm.errors import UndefinedError
@@ -42,39 +43,48 @@ def is_rate(model: ModelSpec) -> bool:
     return model.rows.observed.offset is not None and family.link.name == "log" and unbounded
 
 
-def responses(model: ModelSpec) -> Array:
+def responses(model: ModelSpec, estimand: Estimand | None = None) -> Array:
     """Every fitted row's response, per trial or per unit of exposure."""
     observed = model.rows.observed
     assert observed.y is not None
     y = model.family.on_mean_scale(model.family.recorded(observed.y), observed.size)
+    y = y if estimand is None or estimand.inverse is None else estimand.inverse(y)
     return y / np.exp(observed.offset) if observed.offset is not None and is_rate(model) else y
 
 
 def curves(
-    results: FittedModel, rows: Rows, alpha: float, predictive: bool, theta: Array, evenly: bool
+    results: FittedModel,
+    rows: Rows,
+    alpha: float,
+    predictive: bool,
+    theta: Array,
+    evenly: bool,
+    estimand: Estimand | None = None,
 ) -> list[Curve]:
     """The curve over some rows, or one for each class, with a draw at each row of `theta`.
 
     `evenly` says that the rows are even steps along a number.
     """
     model, posterior = results.model, results.fit.posterior
-    source = PredictiveModel(model.family, model.layout, posterior)
-    point = PointMass(posterior.mean) if results.fit.maximum_likelihood else posterior
-    mean = PredictiveModel(model.family, model.layout, point).over(rows, expected_means)
-    limits = source.over(rows, lambda predictive: mean_limits(predictive, alpha))
+    asked = estimand or Estimand.of(model)
+    source = PredictiveModel.of(asked, posterior)
+    summary = source.over(rows, lambda predictive: mean_summary(predictive, alpha))
+    mean, limits = summary[0], summary[2:]
+    if results.fit.maximum_likelihood:
+        mean = PredictiveModel.of(asked, PointMass(posterior.mean)).over(rows, expected_means)
     draws = np.empty((*mean.shape[:-1], 0, rows.n_rows))
     if len(theta):
-        draws = source.over(rows, lambda predictive: model.family.mean(predictive.at(theta)))
+        draws = source.over(rows, lambda predictive: asked.means(predictive.block, theta))
     if model.family.has_classes and mean.ndim == 2:
         return [Curve(mean[at], limits[:, at], None, draws[at]) for at in range(len(mean))]
 
-    thinned = PredictiveModel(model.family, model.layout, _thinned(posterior))
+    thinned = PredictiveModel.of(asked, _thinned(posterior))
 
     def reach(at: Array) -> Array:
         """How far the limits of a new response are from the mean, in some of the rows."""
         predictive = Predictive(thinned, rows.take(at))
         with np.errstate(all="ignore"):
-            return response_limits(predictive, alpha, mean[at], limits[:, at]) - mean[at]
+            return new_limits(predictive, alpha, np.vstack([mean[at], summary[1:, at]])) - mean[at]
 
     offset = rows.observed.offset
     unit = np.exp(offset) if offset is not None and is_rate(model) else 1.0

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesglm.analysis.checks.replicates import is_binary
+from bayesglm.analysis.estimand import Estimand, GroupsOption
 from bayesglm.arguments import check_alpha, generator
 from bayesglm.arrays import Array
 from bayesglm.errors import InputError
 from bayesglm.families.limited import is_exact
 from bayesglm.fitting.fit import FittedModel
-from bayesglm.fitting.spec import ModelSpec
 from bayesglm.report.plots import style
 from bayesglm.report.plots.curves import Curve, binned, curves, is_rate, responses
 from bayesglm.report.plots.variables import Column, Variables, shown
@@ -39,6 +39,8 @@ def plot_fit(
     by: Hashable | None = None,
     *,
     at: Mapping[Any, Any] | None = None,
+    groups: GroupsOption = "observed",
+    back_transform: bool = False,
     alpha: float = 0.05,
     predictive: bool | None = None,
     draws: int = 0,
@@ -62,6 +64,9 @@ def plot_fit(
         percentiles of a number. With several classes, each gets a panel.
     at : dict, optional
         Values at which to hold other columns. For `by`, a list of the values to draw.
+    groups : str or dict
+    back_transform : bool
+        As in `predict`.
     alpha : float
         The probability outside each band.
     predictive : bool, optional
@@ -84,7 +89,8 @@ def plot_fit(
     check_alpha(alpha)
     model, rng = results.model, generator(seed)
     theta = posterior_draws(results, draws, rng)
-    variables = Variables(model)
+    estimand = Estimand.of(model, groups, back_transform=back_transform)
+    variables = Variables(model, estimand)
     along = variables.column(next(iter(variables.names), None) if x is None else x)
     if by == along.name:
         raise InputError(f"x and by are both {by!r}. Give by another column, or leave it out.")
@@ -100,14 +106,16 @@ def plot_fit(
     found = []
     for value in values:
         rows = variables.rows({along.name: grid}, held if by is None else {**held, by: value})
-        found.append(curves(results, rows, alpha, predictive, theta, along.levels is None))
+        found.append(
+            curves(results, rows, alpha, predictive, theta, along.levels is None, estimand)
+        )
 
     count = len(values) if classes else 1
     size = (6.0, 4.0) if count == 1 else (3.4, 3.2)
     figure, axes = style.panels(count, min(count, 3), size, ax, fig)
     names = ["mean" if by is None else f"{style.label(by, labels)} = {shown(v)}" for v in values]
     series = len(classes or values)
-    points = _Points.of(model, along, yes_no, rng)
+    points = _Points.of(estimand, along, yes_no, rng)
     handles = {}
     for place, of_value in enumerate(found):
         panel = axes[place if classes else 0]
@@ -122,7 +130,7 @@ def plot_fit(
             panel.set_title(names[place], fontsize="medium", **style.PLAIN)
     for panel in axes:
         _finish(panel, along, yes_no, labels)
-        panel.set_ylabel(_response_label(model, labels), **style.PLAIN)
+        panel.set_ylabel(_response_label(estimand, labels), **style.PLAIN)
     entries = list(zip(handles.values(), map(str, classes or names), strict=True))
     new = found[0][0].new is not None
     bands = _band_entries(results, alpha, series, along.levels is not None, new, len(theta))
@@ -201,7 +209,10 @@ class _Points:
     rng: np.random.Generator
 
     @classmethod
-    def of(cls, model: ModelSpec, along: Column, yes_no: bool, rng: np.random.Generator) -> _Points:
+    def of(
+        cls, estimand: Estimand, along: Column, yes_no: bool, rng: np.random.Generator
+    ) -> _Points:
+        model = estimand.model
         observed, count = model.rows.observed, model.rows.n_rows
         weights = observed.weights(count)
         if observed.offset is not None and is_rate(model):
@@ -214,7 +225,7 @@ class _Points:
             visible &= rng.permutation(count) < _MOST_POINTS
         assert observed.y is not None
         censored = ~is_exact(observed.y) if model.family.limited else np.zeros(count, bool)
-        return cls(along, responses(model), weights, visible, shares, censored, rng)
+        return cls(along, responses(model, estimand), weights, visible, shares, censored, rng)
 
     @property
     def note(self) -> str:
@@ -272,9 +283,10 @@ def recorded_name(model: ModelSpec) -> str:
     return (call[1] or call[2]) if call and model.family.limited else name
 
 
-def _response_label(model: ModelSpec, labels: Mapping[Any, str] | None) -> str:
+def _response_label(estimand: Estimand, labels: Mapping[Any, str] | None) -> str:
+    model, inverse = estimand.model, estimand.inverse
     response, sources = model.response, model.reader.sources
-    name = style.label(recorded_name(model), labels, 40)
+    name = style.label(inverse.name if inverse else recorded_name(model), labels, 40)
     if model.family.has_classes:
         return f"Probability of {name}"
     if is_binary(model):

@@ -12,6 +12,7 @@ import pandas as pd
 
 from bayesglm.analysis.checks.replicates import choose_rows
 from bayesglm.analysis.effects.variables import Variables as EffectVariables
+from bayesglm.analysis.estimand import Estimand
 from bayesglm.arrays import Array
 from bayesglm.data.design.rows import Rows
 from bayesglm.data.formula.complete import Argument
@@ -59,12 +60,22 @@ class Variables:
     """The predictors of a model, and new rows in which most of them are held fixed."""
 
     model: ModelSpec
+    asked: Estimand | None = None
+
+    @cached_property
+    def estimand(self) -> Estimand:
+        """What is plotted: as `asked`, or else by the defaults."""
+        return self.asked or Estimand.of(self.model)
 
     @cached_property
     def names(self) -> list[Hashable]:
         """The columns behind the terms; none where the design is a sparse matrix."""
         every = (name for names in self.model.reader.variables.values() for name in names)
-        return [n for n in dict.fromkeys(every) if n in self.model.table.complete.variables]
+        found = [n for n in dict.fromkeys(every) if n in self.model.table.complete.variables]
+        reader: Any = self.estimand.reader
+        if reader is self.model.reader:
+            return found
+        return [n for n in found if any(n in f.expression.columns for f in reader.predictors)]
 
     @cached_property
     def some_rows(self) -> Array:
@@ -73,6 +84,11 @@ class Variables:
 
     def column(self, name: Hashable) -> Column:
         """A predictor by its name in the data."""
+        if name not in self.names and name in self.estimand.groups:
+            raise InputError(
+                f"With {self.estimand.label}, every level of {name!r} gives the same curve. "
+                'Plot another column, or use groups="observed".'
+            )
         if not self.names:
             raise InputError(
                 "This plot needs a predictor that is a column of a table or of a dense array, "
@@ -107,7 +123,8 @@ class Variables:
             for role in ("offset", "exposure")
             if sources.get(role, "") is None
         }
-        rows, _ = self.model.new_rows(frame, **vectors)  # type: ignore[arg-type]
+        table = self.estimand.reader.read(frame, **vectors)  # type: ignore[arg-type]
+        rows = self.estimand.regroup(self.model.rows_of(table))
         if self.size is None:
             return rows
         return replace(rows, observed=replace(rows.observed, size=np.full(len(frame), self.size)))
@@ -119,7 +136,7 @@ class Variables:
         return None if size is None else Column("", size, None).typical(self.some_rows)
 
     def describe(self, held: Mapping[Hashable, Any], labels: Mapping[Any, str] | None) -> str:
-        """A sentence that says where the other columns are held."""
+        """A sentence that says where the other columns are held, and one on the groups."""
         parts = [
             f"{style.label(name, labels)} = {shown(value)}"
             for name, value in list(held.items())[:_MOST_NAMED]
@@ -131,7 +148,8 @@ class Variables:
                 parts.append(
                     f"{role} = {shown(self._read(Argument(role)).typical(self.some_rows))}"
                 )
-        return f"Held at {', '.join(parts)}." if parts else ""
+        said = f"Held at {', '.join(parts)}." if parts else ""
+        return f"{said} {self.estimand.note}".strip()
 
     def is_group(self, name: Hashable) -> bool:
         """Whether a column only names the groups of terms such as `(1 | g)`."""
@@ -140,7 +158,7 @@ class Variables:
     @cached_property
     def _needed(self) -> list[Hashable]:
         """The predictors, then the columns that only offsets and exposures read."""
-        reader = self.model.reader
+        reader = self.estimand.reader
         in_formula = (n for f in getattr(reader, "predictors", ()) for n in f.expression.columns)
         named = filter(None, map(reader.sources.get, ("offset", "exposure")))
         return list(dict.fromkeys([*self.names, *in_formula, *named]))

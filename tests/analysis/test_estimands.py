@@ -1,0 +1,236 @@
+"""`groups=`, `unseen=`, `back_transform=` and many rows, against plain NumPy on `sample()`."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special, stats
+
+import bayesglm as bg
+from bayesglm.posterior.bells import BellMixtures, Bells
+from bayesglm.posterior.hermite import HermiteCurves
+
+NEW = pd.DataFrame({"x": [-1.5, 0.0, 2.0]})
+X = NEW["x"].to_numpy()
+NODES, WEIGHTS = np.polynomial.hermite_e.hermegauss(40)
+WEIGHTS = WEIGHTS / WEIGHTS.sum()
+
+
+def simulated(n_rows, n_groups, seed=0):
+    rng = np.random.default_rng(seed)
+    x, g = rng.normal(size=n_rows), rng.integers(n_groups, size=n_rows)
+    f = rng.choice(list("abc"), n_rows, p=[0.6, 0.3, 0.1])
+    effects = rng.multivariate_normal([0, 0], [[1, 0.4], [0.4, 0.25]], n_groups)
+    eta = -0.5 + 0.7 * x + effects[g, 0] + 0.5 * (f == "b")
+    return pd.DataFrame(
+        {
+            "x": x,
+            "g": g,
+            "h": rng.integers(8, size=n_rows),
+            "f": f,
+            "event": 1 * (eta + rng.logistic(size=n_rows) > 0),
+            "count": rng.poisson(np.exp(eta)),
+            "y": np.exp(0.5 * eta + 0.6 * rng.normal(size=n_rows)),
+            "z": eta + effects[g, 1] * x + 0.5 * rng.normal(size=n_rows),
+        }
+    )
+
+
+DATA = simulated(600, 30)
+
+
+@pytest.fixture(scope="module")
+def logistic():
+    return bg.glm("event ~ x + (1 | g)", DATA, "binomial").fit()
+
+
+def drawn(results, draws=20_000):
+    """Each parameter's draws as a column, and the common part of the predictor at `NEW`."""
+    found = {name: each.to_numpy()[:, None] for name, each in results.sample(draws, 1).items()}
+    return found, found["Intercept"] + found["x"] * X
+
+
+def assert_describes(frame, values):
+    """Within the accuracy targets: 0.05 sd for the mean and the sd, and 0.15 for the limits."""
+    sd = values.std(axis=0)
+    wanted = [values.mean(axis=0), sd, *np.quantile(values, [0.025, 0.975], axis=0)]
+    errors = abs(frame.to_numpy().T[:4] - wanted) / sd
+    assert errors[:2].max() < 0.05
+    assert errors[2:].max() < 0.15
+
+
+@pytest.mark.parametrize("groups", ["typical", "population", "new"])
+def test_each_meaning_of_groups_needs_no_group_column(logistic, groups):
+    theta, eta = drawn(logistic)
+    sd = theta["prior_scale[(1 | g)]"]
+    values = {
+        "typical": special.expit(eta),
+        "population": special.expit(eta[..., None] + sd[..., None] * NODES) @ WEIGHTS,
+        "new": special.expit(eta + sd * np.random.default_rng(0).normal(size=sd.shape)),
+    }[groups]
+    frame = logistic.get_prediction(NEW, groups=groups).summary_frame()
+    assert_describes(frame, values)
+    assert f"groups={groups}" in str(frame)
+    means = logistic.predict(NEW.assign(g=3), groups=groups)
+    assert np.allclose(means, frame["mean"])
+    assert f"groups={groups}" in str(means)
+    joint = logistic.sample_predictions(NEW, 8000, groups=groups).to_numpy().T
+    assert np.allclose(np.corrcoef(joint.T), np.corrcoef(values.T), atol=0.04)
+    assert (abs(joint.mean(axis=0) - values.mean(axis=0)) < 0.05 * values.std(axis=0)).all()
+    chance = values.mean(axis=0)
+    assert np.allclose(logistic.simulate(NEW, 8000, groups=groups).mean(axis=1), chance, atol=0.02)
+    density = logistic.log_predictive_density(NEW.assign(event=1), groups=groups)
+    assert np.allclose(np.exp(density), chance, atol=0.006)
+
+
+def test_a_new_level_is_shared_but_a_population_is_not(logistic):
+    rows = pd.DataFrame({"x": np.zeros(200)})
+    new, population = (
+        logistic.simulate(rows, 500, groups=groups).mean().std() for groups in ("new", "population")
+    )
+    assert population < 0.07 < 0.15 < new
+    joint = logistic.sample_predictions(rows[:3].assign(g=[100, 101, 100]), 500, "linear")
+    assert np.allclose(joint.loc[0], joint.loc[2])
+    assert joint.loc[0].corr(joint.loc[1]) < 0.2
+
+
+def test_groups_by_variable_leave_the_other_variable_and_the_smooth():
+    results = bg.glm("z ~ s(x) + (1 | g) + (1 | h)", DATA).fit()
+    own = results.summary_frame()["mean"][[f"(1 | g)[{g}]" for g in DATA["g"]]].to_numpy()
+    for rows in (None, DATA.drop(columns="g")):
+        found = results.predict(rows, groups={"g": "typical"})
+        assert np.allclose(found, results.predict() - own)
+    with pytest.raises(bg.InputError, match="not a grouping variable"):
+        results.predict(groups={"x": "typical"})
+    with pytest.raises(bg.InputError, match="groups"):
+        results.predict(groups="marginal")
+
+
+def test_a_population_of_counts_is_lognormal():
+    results = bg.glm("count ~ x + (1 | g)", simulated(2000, 400), "poisson").fit()
+    theta, eta = drawn(results, 10_000)
+    values = np.exp(eta + theta["prior_scale[(1 | g)]"] ** 2 / 2)
+    assert_describes(results.get_prediction(NEW, groups="population").summary_frame(), values)
+
+
+def test_correlated_slopes_give_a_new_level_their_covariance():
+    results = bg.glm("I(exp(z / 4)) ~ x + (x | g)", DATA).fit()
+    theta, eta = drawn(results)
+    first, second = theta["prior_scale[(1 | g)]"], theta["prior_scale[(0 + x | g)]"] * X
+    variance = first**2 + second**2 + 2 * theta["corr[Intercept, x | g]"] * first * second
+    sd = np.sqrt(eta.var(axis=0) + variance.mean(axis=0))
+    frame = results.get_prediction(NEW, groups="new").summary_frame()
+    assert np.allclose(frame["mean_se"], sd, rtol=0.05)
+    joint = results.sample_predictions(NEW.assign(g=[100, 101, 102]), 8000)
+    assert np.allclose(joint.std(axis=1), sd, rtol=0.05)
+
+    results = bg.glm("log(exp_z) ~ x + (x | g)", DATA.assign(exp_z=np.exp(DATA["z"] / 2))).fit()
+    theta, eta = drawn(results)
+    first, second = theta["prior_scale[(1 | g)]"], theta["prior_scale[(0 + x | g)]"] * X
+    variance = first**2 + second**2 + 2 * theta["corr[Intercept, x | g]"] * first * second
+    prediction = results.get_prediction(NEW, groups="population", back_transform=True)
+    values = np.exp(eta + (variance + theta["sigma"] ** 2) / 2)
+    assert_describes(prediction.summary_frame(obs=False), values)
+
+
+@pytest.mark.parametrize("n_rows", [25, 600])
+@pytest.mark.parametrize(
+    ("left", "inverse"),
+    [
+        ("log(y)", np.exp),
+        ("np.log10(y + 2)", lambda t: 10**t - 2),
+        ("log1p(y)", np.expm1),
+        ("sqrt(y + 3)", lambda t: t**2 - 3),
+        ("I(5 - y / 2)", lambda t: 2 * (5 - t)),
+    ],
+)
+def test_back_transform_gives_the_mean_of_y(left, inverse, n_rows):
+    results = bg.glm(f"{left} ~ x", DATA[:n_rows]).fit()
+    theta, eta = drawn(results)
+    values = inverse(eta[..., None] + theta["sigma"][..., None] * NODES) @ WEIGHTS
+    frame = results.get_prediction(NEW, back_transform=True).summary_frame()
+    assert_describes(frame, values)
+    limits = results.get_prediction(NEW).summary_frame().iloc[:, 4:].to_numpy()
+    assert np.allclose(frame.iloc[:, 4:], np.sort(inverse(limits)))
+    assert np.allclose(
+        results.simulate(NEW, 5, back_transform=True), inverse(results.simulate(NEW, 5))
+    )
+
+
+def test_back_transform_follows_the_noise_of_each_row():
+    results = bg.glm("log(y) ~ x", DATA, dispersion_formula="~ f").fit()
+    theta, eta = drawn(results)
+    log_sigma = theta["sigma:Intercept"] + theta["sigma:f[T.c]"]
+    frame = results.get_prediction(NEW.assign(f="c"), back_transform=True).summary_frame(obs=False)
+    assert_describes(frame, np.exp(eta + np.exp(2 * log_sigma) / 2))
+    with pytest.raises(bg.InputError, match="the column 'f'"):
+        results.predict(NEW, back_transform=True)
+
+
+def test_back_transform_gives_the_density_of_y_or_says_why_not():
+    results = bg.glm("log(y) ~ x", DATA).fit()
+    theta, eta = drawn(results)
+    wanted = stats.lognorm.pdf(1.5, theta["sigma"], scale=np.exp(eta)).mean(axis=0)
+    found = results.log_predictive_density(NEW.assign(y=1.5), back_transform=True)
+    assert np.allclose(np.exp(found), wanted, rtol=0.01)
+    for formula, family in ("I(1 / y) ~ x", "gaussian"), ("log(y) ~ x", bg.families.StudentT(df=4)):
+        with pytest.raises(bg.UndefinedError, match="back_transform"):
+            bg.glm(formula, DATA, family).fit().predict(NEW, back_transform=True)
+
+
+@pytest.mark.parametrize("formula", ["z ~ x * f", "z ~ x + C(f, Sum)", "z ~ x:f", "z ~ x + wide"])
+def test_an_unseen_level_gets_an_error_nan_or_the_average(formula):
+    data = simulated(3000, 40).assign(wide=lambda d: d["g"].astype(str) + "th")
+    name, results = "wide" if "wide" in formula else "f", bg.glm(formula, data).fit()
+    new = pd.DataFrame({"x": [1.0, np.nan, 1.0], name: [data[name][0], "?", "?"]})
+    with pytest.raises(bg.DataError):
+        results.predict(new)
+    known = results.predict(new[:1])[0]
+    assert np.allclose(results.predict(new, unseen="nan"), [known, np.nan, np.nan], equal_nan=True)
+    wanted = [known, np.nan, results.predict(data.assign(x=1.0)).mean()]
+    found = results.get_prediction(new, unseen="average").summary_frame()["mean"]
+    assert np.allclose(found, wanted, equal_nan=True)
+
+
+@pytest.mark.parametrize("method", ["importance", "mcmc"])
+def test_many_rows_keep_the_skew_of_a_thin_level(method):
+    data = DATA[:200].assign(thin=np.arange(200) < 4)
+    data.loc[data["thin"], "count"] = [0, 0, 0, 1]
+    results = bg.glm("count ~ x + thin", data, "poisson").fit(method=method)
+    rng = np.random.default_rng(0)
+    new = pd.DataFrame({"x": rng.normal(size=20_000), "thin": np.arange(20_000) % 100 == 0})
+    theta, some = results.sample(40_000).to_numpy(), new[:2000:20]
+    design = pd.DataFrame({"Intercept": 1.0, "thin[T.True]": 1.0 * some["thin"], "x": some["x"]})
+    values = np.exp(theta @ design[results.params.index].to_numpy().T)
+    frame = results.get_prediction(new).summary_frame(obs=False)
+    assert list(frame) == ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
+    assert_describes(frame.loc[some.index], values)
+
+
+def test_many_rows_of_a_grouped_fit(logistic):
+    new = simulated(5000, 30, seed=1)
+    theta, some = logistic.sample(20_000), new[:60]
+    effects = theta[[f"(1 | g)[{g}]" for g in some["g"]]].to_numpy()
+    eta = theta[["Intercept"]].to_numpy() + theta[["x"]].to_numpy() * some["x"].to_numpy() + effects
+    assert_describes(logistic.get_prediction(new).summary_frame()[:60], special.expit(eta))
+
+
+@pytest.mark.parametrize("gap", [0.1, 8.0])
+def test_a_mixture_s_quantiles_invert_its_distribution_function(gap):
+    rng, shape = np.random.default_rng(0), (5, 8000)
+    center, spread = gap * rng.normal(size=shape), np.exp(0.4 * rng.normal(size=shape))
+    series = rng.uniform(-1, 1, (4, *shape)) * np.array([0.1, 0.01, 0.001, 0])[:, None, None]
+    tails = np.array([0.001, 0.025, 0.5, 0.975])
+    for parts in Bells(center, spread), HermiteCurves(center, spread, series=series):
+        mixture = BellMixtures(np.array([0.05, 0.22, 0.4, 0.28, 0.05]), parts)
+        found = [mixture.cdf(values) for values in mixture.quantile(tails)]
+        assert np.allclose(found, tails[:, None], rtol=1e-4)
+
+
+def test_plots_say_which_groups_they_show(logistic):
+    figure = logistic.plot_fit("x", groups="population")
+    line = figure.axes[0].lines[0]
+    wanted = logistic.predict(pd.DataFrame({"x": line.get_xdata()}), groups="population")
+    assert np.allclose(line.get_ydata(), wanted)
+    texts = " ".join(each.get_text() for each in figure.findobj(lambda x: hasattr(x, "get_text")))
+    assert 'groups="population"' in texts
+    assert "new level" not in texts
