@@ -134,7 +134,8 @@ class BellMixtures(Marginals):
             moved = at + (goal - found) * np.exp(-0.5 * found**2) / density
             inside = (moved >= low) & (moved <= high)
             values[going] = moved = np.where(inside, moved, (low + high) / 2)
-            left = abs(moved - at) > precision[going] * np.where(inside, 1, 1e-3) + 1e-15 * abs(at)
+            near = inside & (abs(goal - found) < _LAST_STEP)
+            left = abs(moved - at) > precision[going] * np.where(near, 1, 1e-3) + 1e-15 * abs(at)
             if not left.any():
                 break
             if not left.all():

@@ -124,7 +124,7 @@ def test_correlated_slopes_give_a_new_level_their_covariance():
     assert np.allclose(joint.std(axis=1), sd, rtol=0.05)
 
     results = bg.glm("log(exp_z) ~ x + (x | g)", DATA.assign(exp_z=np.exp(DATA["z"] / 2))).fit()
-    theta, eta = drawn(results)
+    theta, eta = drawn(results, 100_000)  # the sd of a long tail settles slowly
     first, second = theta["prior_scale[(1 | g)]"], theta["prior_scale[(0 + x | g)]"] * X
     variance = first**2 + second**2 + 2 * theta["corr[Intercept, x | g]"] * first * second
     prediction = results.get_prediction(NEW, groups="population", back_transform=True)
@@ -218,7 +218,9 @@ def test_many_rows_of_a_grouped_fit(logistic):
 def test_a_mixture_s_quantiles_invert_its_distribution_function(gap):
     rng, shape = np.random.default_rng(0), (5, 8000)
     center, spread = gap * rng.normal(size=shape), np.exp(0.4 * rng.normal(size=shape))
-    series = rng.uniform(-1, 1, (4, *shape)) * np.array([0.1, 0.01, 0.001, 0])[:, None, None]
+    series = (
+        rng.uniform(-1, 1, (4, *shape)) * np.array([0.07, 0.005, 0.001, 0])[:, None, None]
+    )  # rising
     tails = np.array([0.001, 0.025, 0.5, 0.975])
     for parts in Bells(center, spread), HermiteCurves(center, spread, series=series):
         mixture = BellMixtures(np.array([0.05, 0.22, 0.4, 0.28, 0.05]), parts)
