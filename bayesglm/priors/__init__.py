@@ -32,6 +32,7 @@ from bayesglm.priors.positive import (
     RootInverseGamma,
 )
 from bayesglm.priors.sparse import ARD, Horseshoe, SpikeSlab
+from bayesglm.priors.tensor import Anisotropic
 
 __all__ = [
     "ARD",
@@ -60,7 +61,7 @@ __all__ = [
 # What a saved file may hold besides the public priors. Each declares its `schema`.
 SAVED = (
     LogitDensity, Truncated,
-    Autoregressive, Correlated,
+    Anisotropic, Autoregressive, Correlated,
     LogOf,
     LaplaceDensity, LogCauchyDensity, LogGammaDensity, NormalDensity, StudentDensity, SwitchDensity,
     Spectral,

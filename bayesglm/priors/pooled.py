@@ -20,6 +20,7 @@ from bayesglm.priors.independent import Normal
 from bayesglm.priors.kernel import Kernel
 from bayesglm.priors.positive import Exponential
 from bayesglm.priors.target import CoefficientPrior, Coefficients, Target
+from bayesglm.priors.tensor import Anisotropic
 
 # A spline's scale is set by its broadest bend, so fine detail needs several times the usual unit.
 _SMOOTH_UNITS = 5.0
@@ -37,6 +38,9 @@ def with_pools(
         if pool.kind == "gp":
             chosen = [each for each in chosen if each not in own]
             chosen.append(_process(term, pool, Target(among, members), own, unit))
+            continue
+        if hasattr(pool.basis, "penalties"):
+            chosen = _in_place(chosen, _surface(term, pool, Target(among, members), own, unit))
             continue
         for each in own:
             if pool.kind == "group" and not (each.prior.elementwise and each.prior.has_evidence):
@@ -107,6 +111,21 @@ def _default(pool: Pool, unit: float) -> CoefficientPrior:
     return Normal(0.0, Exponential(unit / pool.unit * (_SMOOTH_UNITS if pool.kind == "s" else 1)))
 
 
+def _surface(
+    term: str, pool: Pool, target: Target, own: list[Assignment], unit: Callable[[], float]
+) -> Assignment:
+    prior = own[0].prior if own else Normal(0.0, Exponential(_SMOOTH_UNITS * unit() / pool.unit))
+    whole = not own or np.isin(target.chosen, own[0].target.chosen).all()
+    if not (whole and isinstance(prior, Normal) and prior.elementwise and prior.loc == 0):
+        raise PriorError(
+            f"{term} takes one prior such as Normal(0, HalfNormal(1)), whose scale then applies "
+            "along each input."
+        )
+    return Assignment(
+        Anisotropic(pool.basis.penalties, pool.inputs, prior.scale), target, not own, term
+    )
+
+
 def _process(
     term: str, pool: Pool, target: Target, own: list[Assignment], unit: Callable[[], float]
 ) -> Assignment:
@@ -117,5 +136,5 @@ def _process(
             "length_scale=...)}, each a number, a prior or 'learn'."
         )
     needed = given.prior.amplitude is None and pool.basis.amplitude is None
-    prior = given.prior.completed(pool.basis, pool.inputs, unit() if needed else 1.0)
+    prior = given.prior.completed(pool.basis, pool.inputs, unit() / pool.unit if needed else 1.0)
     return replace(given, prior=prior, target=target, term=term)

@@ -17,13 +17,14 @@ class Pool:
 
     Attributes
     ----------
-    kind : {"group", "s", "gp", "rbf"}
+    kind : str
+        "group", which covers `ar1()`, or the name of a curve's function.
     shrunk : ndarray of int
         The columns that share it: all of the term's but a spline's straight lines.
     spare : int or None
         A group term's column for new levels. No training row uses it, and it is not reported.
     unit : float
-        The spread of what a varying slope multiplies.
+        The spread of what a varying slope or a curve multiplies.
     levels : tuple
         Of a group term, or of a curve's `by`.
     basis : object

@@ -4,9 +4,10 @@ from bayesglm.data.design.base import Columns, Pool
 from bayesglm.data.design.parts import Numbers
 from bayesglm.data.design.response import RawResponse
 from bayesglm.data.formula.array_reader import ArrayReader, read_arrays
-from bayesglm.data.formula.bases import HilbertBasis, RadialBasis, Smooth
+from bayesglm.data.formula.bases import Cyclic
 from bayesglm.data.formula.coding import Coding, Piece
 from bayesglm.data.formula.complete import Argument
+from bayesglm.data.formula.curves import BASES
 from bayesglm.data.formula.expression import Expression, Grouping, Times
 from bayesglm.data.formula.factors import Factor
 from bayesglm.data.formula.formula_reader import FormulaReader, read_formula
@@ -27,7 +28,7 @@ SAVED = (
     Columns, Pool,
     Numbers,
     ArrayReader,
-    HilbertBasis, RadialBasis, Smooth,
+    Cyclic, *BASES.values(),
     Coding, Piece,
     Argument,
     Expression, Grouping, Times,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -29,19 +29,16 @@ _OVERHANG = 0.002
 
 
 class CurveBasis(ABC):
-    """The functions behind a term. A new kind of term is a subclass, and a line in `BASES`.
+    """The functions behind a term.
 
     Attributes
     ----------
     most_inputs : int
-    unpenalized : tuple of str
-        The names of the leading functions that do not share the term's scale.
     centered : bool
         Whether every function averages zero, so that each level of `by` needs its own height.
     """
 
     most_inputs: ClassVar[int]
-    unpenalized: ClassVar[tuple[str, ...]] = ()
     centered: ClassVar[bool] = False
 
     @classmethod
@@ -53,6 +50,15 @@ class CurveBasis(ABC):
     @abstractmethod
     def width(self) -> int:
         """The number of functions."""
+
+    @property
+    def unpenalized(self) -> tuple[str, ...]:
+        """The names of the leading functions that have no shared scale; {0} is the first input."""
+        return ()
+
+    def sizes(self, points: Array) -> Array:
+        """The root mean square of each function of one input, whose values are like `points`."""
+        return np.sqrt((self.at(points[None]) ** 2).mean(axis=1))
 
     @abstractmethod
     def at(self, x: Array) -> Array:
@@ -89,8 +95,10 @@ class Smooth(CurveBasis):
     centered = True
 
     @classmethod
-    def learn(cls, x: Array, k: Any = None) -> Smooth:
-        """Place `k` knots at quantiles of the distinct values."""
+    def learn(cls, x: Array, k: Any = None, period: Any = None) -> CurveBasis:
+        """Place `k` knots at quantiles of the distinct values, unless the curve has a `period`."""
+        if period is not None:
+            return Cyclic.learn(x, k, period)
         distinct = np.unique(x)
         count = min(_KNOTS, len(distinct)) if k is None else basis_size("k", k, 1, least=3)
         if len(distinct) < max(count, 3):
@@ -105,7 +113,7 @@ class Smooth(CurveBasis):
         values = np.pad((slopes * gaps).cumsum(axis=1), [(0, 0), (1, 0)])
         bends = np.pad(inner, [(0, 0), (1, 1)])
 
-        points = np.quantile(distinct, np.linspace(0, 1, min(len(distinct), _MOST_POINTS)))
+        points = spanning(distinct)
         line, at_knots = ((each - points.mean()) / points.std() for each in (points, knots))
         curves = cls(knots, values, bends).at(points[None])
         values = values - curves.mean(axis=1)[:, None]
@@ -141,6 +149,52 @@ class Smooth(CurveBasis):
                 f"a straight line to {len(outside):,} value(s) beyond it, such as {outside[0]:g}.",
                 DataWarning,
             )
+
+
+@dataclass(frozen=True, eq=False)
+class Cyclic(CurveBasis):
+    """A cosine and a sine for each of the first `harmonics` of a `period`, less their `means`.
+
+    On a circle these are the functions that `Smooth` finds (Wahba 1990, chapter 2): heights that
+    fall with the squared frequency give each the same integrated squared second derivative.
+    """
+
+    schema = "basis.cyclic"
+
+    period: float
+    harmonics: int
+    means: Array
+
+    most_inputs = 1
+    centered = True
+
+    @classmethod
+    def learn(cls, x: Array, k: Any = None, period: Any = None) -> Cyclic:
+        """Take k // 2 harmonics, or as many as the distinct points of the cycle can show."""
+        period = float(_positive("period", period, 1)[0])
+        phases = np.unique((x / period % 1).round(9) % 1)
+        if len(phases) < 3:
+            raise ValueError(f"its input has only {len(phases)} distinct point(s) in the cycle.")
+        count = _KNOTS if k is None else basis_size("k", k, 1, least=3)
+        plain = cls(period, min(count, len(phases)) // 2, np.zeros(1))
+        return replace(plain, means=plain.at(period * spanning(phases)[None]).mean(axis=1))
+
+    @property
+    def width(self) -> int:
+        """The number of functions."""
+        return 2 * self.harmonics
+
+    def sizes(self, points: Array) -> Array:
+        """Over the whole cycle, so that no point of it is special."""
+        falling = np.arange(1, self.harmonics + 1).repeat(2) ** -2.0
+        return falling / np.linalg.norm(falling)
+
+    def at(self, x: Array) -> Array:
+        """The functions, whose squares add up to one before `means` is taken off."""
+        turn = np.exp(2j * np.pi * (x[0] / self.period % 1))
+        waves = np.broadcast_to(turn, (self.harmonics, len(turn))).cumprod(axis=0)
+        both = np.stack([waves.real, waves.imag], axis=1).reshape(self.width, len(turn))
+        return both * (np.sqrt(2) * self.sizes(x)[:, None]) - self.means[:, None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -289,7 +343,9 @@ class RadialBasis(CurveBasis):
         return np.exp(-squares / 2)
 
 
-BASES: dict[str, type[CurveBasis]] = {"s": Smooth, "gp": HilbertBasis, "rbf": RadialBasis}
+def spanning(distinct: Array) -> Array:
+    """A modest number of points that are spread as some distinct values are."""
+    return np.quantile(distinct, np.linspace(0, 1, min(len(distinct), _MOST_POINTS)))
 
 
 def _beyond(x: Array, low: float, high: float) -> Array:

@@ -18,7 +18,7 @@ from bayesglm.arrays import Array
 from bayesglm.data.design.base import Columns
 from bayesglm.data.design.parts import Contrasts, Indicators, Numbers, Part
 from bayesglm.data.design.products import Product, ProductDesign
-from bayesglm.data.formula.bases import BASES
+from bayesglm.data.formula.curves import BASES
 from bayesglm.data.formula.expression import Expression
 from bayesglm.data.formula.factors import Learned, Values
 from bayesglm.data.formula.limits import (
@@ -111,7 +111,7 @@ def learn_coding(
 ) -> Coding:
     """Choose the columns of each term."""
     plan = _plan(terms, learned)
-    curves = tuple(Curve.learn(term, learned) for term in pooled if term.kind in BASES)
+    curves = tuple(Curve.learn(term, learned, frequency) for term in pooled if term.kind in BASES)
     groups = tuple(_groups([term for term in pooled if term.kind == "group"], learned, frequency))
     groups += tuple(Series.of(term, learned) for term in pooled if term.kind == "ar1")
     added = {each.name: each.names for each in curves} | {each.name: each.names for each in groups}

@@ -17,6 +17,7 @@ from bayesglm.data.formula.expression import Expression
 from bayesglm.data.formula.factors import Factor, Values, learn_factor
 from bayesglm.data.formula.frames import Frame, as_frame
 from bayesglm.data.formula.kinds import Kind
+from bayesglm.data.formula.multipliers import with_multipliers
 from bayesglm.data.formula.response import join_response
 from bayesglm.data.formula.scope import Scope
 from bayesglm.data.formula.sides import DISPERSION, Formula, parse_formula, parse_side
@@ -187,15 +188,15 @@ def learn_formula(
 ) -> tuple[FormulaReader, Table]:
     """Learn the levels, codings and whichever transforms are not `known` from these rows."""
     mean, sources = parsed[0], vectors.sources(given)
-    expressions = list(dict.fromkeys(each for side in parsed for each in side.expressions))
-
-    raw = _read_columns(frame, [*mean.response, *expressions])
+    raw = _read_columns(frame, [*mean.response, *(x for side in parsed for x in side.expressions)])
     raw = censoring.with_open_ends((each.code for each in mean.response), raw)
     every = complete_rows(raw | vectors.gather(given, frame), frame.index, str(missing))
     frequency = vectors.checked({"freq_weights": given["freq_weights"]}, every).get("freq_weights")
     key = None if frequency is None else sources["freq_weights"] or Argument("freq_weights")
     rows = vectors.counted(every, key)
     weights = vectors.counts(rows, key)
+    parsed = [with_multipliers(side, rows) for side in parsed]
+    expressions = list(dict.fromkeys(each for side in parsed for each in side.expressions))
     frequency = None if frequency is None else frequency[frequency > 0]
     outcomes = [learn_factor(y, rows, True, known.get(y, ()), weights) for y in mean.response]
     learned = {x: learn_factor(x, rows, False, known.get(x, ()), weights) for x in expressions}

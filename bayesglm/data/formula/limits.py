@@ -8,6 +8,7 @@ MAX_FACTORS_IN_TERM = 8
 # Their 36 sds and correlations are about as many hyperparameters as can be integrated out.
 MAX_CORRELATED = 8
 MAX_EFFECTS = 50
+MAX_CURVES = 50
 MAX_LEVELS = 1_000_000
 MAX_PLAIN_LEVELS = 100_000
 MAX_CONTRAST_LEVELS = 1_000

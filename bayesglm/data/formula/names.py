@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesglm.data.formula.bases import BASES
+from bayesglm.data.formula.curves import BASES
 from bayesglm.data.formula.expression import Expression, bare_column, evaluate_constant
 from bayesglm.data.formula.functions import (
     CONSTANTS,

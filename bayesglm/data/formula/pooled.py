@@ -5,9 +5,12 @@ from __future__ import annotations
 import inspect
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
-from bayesglm.data.formula.bases import BASES
+import patsy
+
+from bayesglm.data.formula.curves import BASES
 from bayesglm.data.formula.expression import Expression, Grouping, Times
 from bayesglm.data.formula.names import constant, resolve
 from bayesglm.data.formula.r_syntax import instead_of
@@ -15,6 +18,8 @@ from bayesglm.data.formula.scope import Scope
 from bayesglm.data.formula.tokens import Token, depths, spelling
 from bayesglm.errors import FormulaError
 from bayesglm.phrases import brief, listing
+
+_PATSY_BASES = {"bs", "cc", "cr", "ns", "poly", "cbind", "te", "column_stack"}
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,8 @@ class Pooled(Expression):
     options : mapping
     block : str or None
         The bracket whose effects are correlated with this one's.
+    number : Expression or None
+        A curve's `by` as written, which multiplies the curve if it proves to be a measurement.
     """
 
     kind: str = field(compare=False, default="group")
@@ -39,6 +46,7 @@ class Pooled(Expression):
     by: tuple[Expression, ...] = field(compare=False, default=())
     options: Mapping[str, Any] = field(compare=False, default_factory=dict)
     block: str | None = field(compare=False, default=None)
+    number: Expression | None = field(compare=False, default=None)
 
 
 def group_terms(
@@ -78,7 +86,21 @@ def is_curve(tokens: Sequence[Token], scope: Scope) -> bool:
     if name not in (*BASES, "ar1") or len(tokens) < 3 or tokens[1].text != "(":
         return False
     one_call = all(depth for at, depth in depths(tokens) if at > 1)
-    return one_call and not callable(scope.outside.get(name))
+    namesake = scope.outside.get(name)
+    if name == "te" and one_call:
+        namesake = None if namesake is patsy.te else namesake
+        one_call = not any(_is_for_patsy(each, scope) for each in _arguments(tokens[2:-1]))
+    return one_call and not callable(namesake)
+
+
+def _is_for_patsy(argument: Sequence[Token], scope: Scope) -> bool:
+    """Whether an argument of `te` is a basis, or patsy's option."""
+    texts = [token.text for token in argument]
+    if texts[1:2] == ["="]:
+        return texts[0] == "constraints"
+    called = [name for name, after in pairwise(texts) if after == "("]
+    own = (scope.outside.get(name) for name in called)
+    return bool(_PATSY_BASES.intersection(called)) or any(map(inspect.isfunction, own))
 
 
 def curve_term(tokens: Sequence[Token], scope: Scope) -> Pooled:
@@ -89,6 +111,7 @@ def curve_term(tokens: Sequence[Token], scope: Scope) -> Pooled:
     most = basis.most_inputs if basis else 1
     inputs, by, options = [], [], {}
     captured: dict[str, Any] = {}
+    number = None
     for argument in _arguments(tokens[2:-1]):
         if len(argument) < 3 or argument[1].text != "=":
             if argument[0].kind == "number":
@@ -100,7 +123,8 @@ def curve_term(tokens: Sequence[Token], scope: Scope) -> Pooled:
                 f"{kind}() has no option {option!r}; it takes {listing(known)}.{advice}"
             )
         elif option == "by":
-            by = [(as_factor if basis else resolve)(argument[2:], scope)]
+            number = resolve(argument[2:], scope)
+            by = [as_factor(argument[2:], scope) if basis else number]
         else:
             options[option], used = constant(argument[2:], scope)
             captured |= used
@@ -112,7 +136,9 @@ def curve_term(tokens: Sequence[Token], scope: Scope) -> Pooled:
     if not basis:
         levels = (*(Grouping(**vars(each)) for each in by), Times(**vars(inputs[0])))
         return Pooled(name, name, columns, kind=kind, by=levels)
-    return Pooled(name, name, columns, captured, True, kind, tuple(inputs), tuple(by), options)
+    return Pooled(
+        name, name, columns, captured, True, kind, tuple(inputs), tuple(by), options, None, number
+    )
 
 
 def as_factor(tokens: Sequence[Token], scope: Scope) -> Expression:

@@ -13,16 +13,14 @@ from bayesglm.arrays import Array
 from bayesglm.data.design.base import Pool
 from bayesglm.data.design.parts import Contrasts, Expanded, Indicators, Numbers, Part
 from bayesglm.data.design.products import Product
-from bayesglm.data.formula.bases import BASES, CurveBasis
+from bayesglm.data.formula.bases import CurveBasis
+from bayesglm.data.formula.curves import BASES
 from bayesglm.data.formula.expression import Expression
 from bayesglm.data.formula.factors import Learned, Values
+from bayesglm.data.formula.limits import MAX_CURVES
 from bayesglm.data.formula.pooled import Pooled, group_name
-from bayesglm.errors import DataWarning, FormulaError, warn
+from bayesglm.errors import FormulaError
 from bayesglm.phrases import brief
-
-_MOST_CURVES = 50
-# More values than this are more likely a measurement than the codes of groups.
-_MOST_CODES = 10
 
 
 class Effect(NamedTuple):
@@ -125,7 +123,10 @@ class Groups:
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """Basis functions of some inputs, for all rows or for each of the `levels` of `by`."""
+    """Basis functions of some inputs, for all rows or for each of the `levels` of `by`.
+
+    A `by` without levels is a number that multiplies them, and `unit` is its spread.
+    """
 
     schema = "term.curve"
 
@@ -135,9 +136,12 @@ class Curve:
     by: tuple[Expression, ...]
     levels: tuple[Any, ...]
     basis: CurveBasis
+    unit: float = 1.0
 
     @classmethod
-    def learn(cls, term: Pooled, learned: Mapping[Expression, Learned]) -> Curve:
+    def learn(
+        cls, term: Pooled, learned: Mapping[Expression, Learned], frequency: Array | None
+    ) -> Curve:
         """Fit the basis to the inputs."""
         x, name = [], brief(term.name)
         for factor, values, _ in (learned[each] for each in term.inputs):
@@ -148,17 +152,24 @@ class Curve:
                 )
             x.append(values.floats())
         levels = learned[term.by[0]].factor.levels or () if term.by else ()
-        _check_levels(term, levels)
+        if len(levels) > MAX_CURVES:
+            raise FormulaError(
+                f"In {name!r}, by= has {len(levels):,} levels, each of which would get a curve; "
+                f"the limit is {MAX_CURVES}."
+            )
+        by = learned[term.by[0]].values if term.by else None
+        unit = _spread(by.floats(), frequency) if isinstance(by, Numbers) else 1.0
         try:
             basis = BASES[term.kind].learn(np.array(x), **term.options)
         except (ValueError, TypeError) as error:
             raise FormulaError(f"{name!r} cannot be computed: {error}") from None
-        return cls(term.name, term.kind, term.inputs, term.by, levels, basis)
+        return cls(term.name, term.kind, term.inputs, term.by, levels, basis, unit)
 
     @property
     def names(self) -> list[str]:
         """The columns' names."""
-        own = [*self.basis.unpenalized, *map(str, range(self.basis.width - self._lines))]
+        lines = (own.format(*(x.name for x in self.inputs)) for own in self.basis.unpenalized)
+        own = [*lines, *map(str, range(self.basis.width - self._lines))]
         prefixes = [f"{level}, " for level in self.levels] or [""]
         return [f"{self.name}[{prefix}{each}]" for prefix in prefixes for each in own]
 
@@ -167,7 +178,7 @@ class Curve:
         columns = start + np.arange(len(self.names)).reshape(-1, self.basis.width)
         inputs = tuple(each.name for each in self.inputs)
         shrunk = columns[:, self._lines :].ravel()
-        return Pool(self.kind, shrunk, levels=self.levels, basis=self.basis, inputs=inputs)
+        return Pool(self.kind, shrunk, None, self.unit, self.levels, self.basis, inputs)
 
     def product(self, values: Mapping[Expression, Any]) -> Product:
         """Its columns, which are computed a block of rows at a time."""
@@ -175,26 +186,14 @@ class Curve:
         for axis, numbers in enumerate(inputs):
             self.basis.check_reach(self.name, self.inputs[axis].name, axis, numbers.stored())
         every = np.arange(len(self.levels), dtype=np.int32)
-        by = [Indicators(values[factor], every, len(every)) for factor in self.by]
+        by = [
+            Indicators(values[f], every, len(every)) if self.levels else values[f] for f in self.by
+        ]
         return Product((Expanded(inputs, self.basis), *by))
 
     @property
     def _lines(self) -> int:
         return len(self.basis.unpenalized)
-
-
-def _check_levels(term: Pooled, levels: tuple[Any, ...]) -> None:
-    """In mgcv a numeric by= multiplies the curve; here each of its values has a curve."""
-    numeric = bool(levels) and all(type(level) in (int, float) for level in levels)
-    numeric = numeric and term.by[0].name not in term.name  # not declared a factor
-    found = f"In {brief(term.name)!r}, by= has {len(levels):,} levels"
-    cause = " A numeric by= does not multiply the curve: for that, write z:ns(x, df=5)." * numeric
-    if len(levels) > _MOST_CURVES:
-        raise FormulaError(
-            f"{found}, each of which would get a curve; the limit is {_MOST_CURVES}.{cause}"
-        )
-    if numeric and (len(levels) > _MOST_CODES or any(level % 1 for level in levels)):
-        warn(f"{found}, and each gets a curve.{cause} If they are groups, use C().", DataWarning)
 
 
 def _numbered(codes: Array) -> Array:

@@ -3,7 +3,6 @@
 import re
 
 _CONTRASTS = {"treatment": "Treatment", "sum": "Sum", "helmert": "Helmert", "poly": "Poly"}
-_SURFACE = "gp(x, z) for a surface, or te(cr(x, df=5), cr(z, df=5)) for one without a penalty"
 
 # By the name of a function, or of a function and its argument.
 _INSTEAD = {
@@ -27,7 +26,7 @@ _INSTEAD = {
     "plogis": "1 / (1 + exp(-x))",
     "polym": "poly(x, 2) * poly(z, 2)",
     "lo": "s(x)",
-    **dict.fromkeys(("te", "ti", "t2"), _SURFACE),
+    "t2": "te(x, z)",
     "factor(labels)": "g.map({'old': 'new'})",
     "factor(ordered)": "C(g, Poly)",
     "factor(exclude)": "factor(g), on data without those rows",
@@ -38,7 +37,8 @@ _INSTEAD = {
     "poly(coefs)": "poly(x, degree), which remembers its coefficients",
     "pmin(na_rm)": "a column of the data, since incomplete rows are left out first",
     "pmax(na_rm)": "a column of the data, since incomplete rows are left out first",
-    "s(bs)": "s(x) for a cubic spline, (1 | g) for bs='re', or cc(x, df) for bs='cc'",
+    "s(bs)": "s(x) for a cubic spline, (1 | g) for bs='re', or s(x, period=12) for bs='cc'",
+    **dict.fromkeys(("te(bs)", "ti(bs)"), "period=(24, None) for a cyclic margin"),
     "s(fx)": "ns(x, df) for a spline without a penalty",
 }
 _OPERATORS = {

@@ -7,7 +7,7 @@ from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from bayesglm.data.formula.bases import BASES
+from bayesglm.data.formula.curves import BASES
 from bayesglm.data.formula.expression import Expression
 from bayesglm.data.formula.parser import Term, parse_terms
 from bayesglm.data.formula.pooled import Pooled

@@ -10,7 +10,6 @@ import numpy as np
 import patsy
 
 from bayesglm.arrays import Array
-from bayesglm.data.formula.r_syntax import instead_of
 from bayesglm.data.formula.transforms import basis_size, numeric, quantiles, vector
 from bayesglm.errors import DataError, DataWarning, warn
 
@@ -207,16 +206,9 @@ class Tensor:
     constraints: list[list[float]] | None = None
 
     @classmethod
-    def learn(
-        cls, weights: Array | None, /, *bases: Any, constraints: Any = None, **options: Any
-    ) -> Tensor:
+    def learn(cls, weights: Array | None, /, *bases: Any, constraints: Any = None) -> Tensor:
         """Turn a centring constraint into numbers."""
         width = math.prod(np.size(basis) // len(basis) for basis in bases)
-        if width == 1 or options:
-            raise ValueError(
-                "te() multiplies bases, as in patsy, and its one option is constraints. It is not "
-                f"mgcv's smooth of plain variables.{instead_of('te')}"
-            )
         basis_size("the number of columns", width, len(bases[0]))
         return cls(_constraints(constraints, cls(), weights, *bases))
 

@@ -18,7 +18,7 @@ from bayesglm.data.formula.complete import CompleteRows, complete_rows, no_rows
 from bayesglm.data.formula.expression import Expression, Grouping
 from bayesglm.data.formula.frames import as_frame
 from bayesglm.data.formula.functions import Coded
-from bayesglm.data.formula.limits import MAX_LEVELS
+from bayesglm.data.formula.limits import MAX_CURVES, MAX_LEVELS
 from bayesglm.data.formula.sides import Formula
 from bayesglm.data.formula.variables import Variable, read_variable
 from bayesglm.data.partitioned.partitions import Partitions, fingerprint
@@ -66,7 +66,8 @@ class Needs:
     def expressions(self) -> list[Expression]:
         """Everything that is evaluated."""
         every = (each for side in self.sides for each in (*side.response, *side.expressions))
-        return list(dict.fromkeys(every))
+        numbers = (term.number for side in self.sides for term in side.pooled if term.number)
+        return list(dict.fromkeys([*every, *numbers]))
 
     def complete(self, frame: pd.DataFrame, missing: str | None = None) -> CompleteRows:
         """The complete rows of a partition that are in use, of which there may be none."""
@@ -93,11 +94,13 @@ class Needs:
         values = {each: next_input(each, (), rows) for each in self.expressions}
         numbers = [each for each in rows.variables.values() if isinstance(each, Numbers)]
         found = [np.zeros(1, int), *(at for each in numbers for at in _extremes(each))]
+        # One level too many for curves shows that a curve's by= is a number, or refuses it.
+        few = {term.by[0] for side in self.sides for term in side.pooled if term.number}
         for expression, value in values.items():
             if isinstance(value, Numbers) and not isinstance(expression, Grouping):
                 found += [] if expression.is_column else _extremes(value)
             else:
-                found.append(_firsts([value], MAX_LEVELS))
+                found.append(_firsts([value], MAX_CURVES if expression in few else MAX_LEVELS))
         for each in self.sides[0].response:  # numbers may stand for classes
             if not isinstance(value := values[each], Numbers) or value.width == 1:
                 found.append(_firsts([value], MOST_CLASSES))
