@@ -319,6 +319,13 @@ class Family(ABC):
         """The family with whatever it has to know of the mean's design."""
         return self
 
+    def tuned_to(self, observed: Observations) -> Family:
+        """The family, with the same predictors on whichever scales suit these rows."""
+        return self
+
+    def require_estimate(self, observed: Observations) -> None:  # noqa: B027
+        """Refuse rows from which maximum likelihood cannot estimate the extra parameters."""
+
     def read(self, raw: RawResponse, var_weights: Array | None) -> Response:
         """Check a response against the support, and code it."""
         self.check_var_weights(var_weights)

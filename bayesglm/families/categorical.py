@@ -70,7 +70,7 @@ class Classes(Family):
             )
         return self.read_new(raw, var_weights, Response(np.empty(0), levels=levels))
 
-    def _tally(self, observed: Observations) -> Array:
+    def tally(self, observed: Observations) -> Array:
         """The number of rows in each class."""
 
         def tally(part: Observations) -> Array:
@@ -178,7 +178,7 @@ class Categorical(Classes):
 
     def start(self, observed: Observations) -> list[float]:
         self._refuse_offset(observed)
-        eta = self.link(self._tally(observed) + 0.5)
+        eta = self.link(self.tally(observed) + 0.5)
         return (eta if self.symmetric else eta[1:] - eta[0]).tolist()
 
     @property

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,7 +16,7 @@ from bayesglm.arrays import Array
 from bayesglm.data.design.base import Columns
 from bayesglm.data.design.response import RawResponse
 from bayesglm.data.design.rows import Observations
-from bayesglm.errors import DataError, InputError, PriorError
+from bayesglm.errors import DataError, FitError, InputError, PriorError
 from bayesglm.families.categorical import Classes
 from bayesglm.families.extra import Extra, Gap
 from bayesglm.families.jets import one_minus, symmetric
@@ -31,6 +32,9 @@ from bayesglm.priors.independent import Normal
 MOST_LEVELS = 30
 # Stands for the infinite ends of the first and last class: every link's tail is zero there.
 _END = 1e6
+# A gap's posterior is like a Gamma whose shape is its rows plus one. With this many, zero is five
+# sds away and the gap itself is nearer to Normal than its logarithm is.
+_AMPLE_ROWS = 25
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,11 +58,14 @@ class Ordinal(Classes):
         The classes, which a model takes from its response.
     anchored : bool
         Whether the design has an intercept, which then holds minus the average cut.
+    thin : tuple of int
+        The gaps between cuts whose predictor is their logarithm, since few rows fall in them.
     """
 
     cuts: Normal | None = None
     levels: tuple[Any, ...] = dataclasses.field(default=(), repr=False)
     anchored: bool = dataclasses.field(default=True, repr=False)
+    thin: tuple[int, ...] = dataclasses.field(default=(), repr=False)
 
     links = ("logit", "probit", "cloglog")
     mean_uses_extras = True
@@ -93,7 +100,7 @@ class Ordinal(Classes):
 
     def density(self, y: Array, at: list[Array], size: Array | None) -> Iterator[Any]:
         # Cuts in the wrong order have no density, so that the likelihood keeps them sorted.
-        eta, *extras = at
+        eta, extras = at[0], self._gaps(at[1:])
         code, weights = np.asarray(y).astype(np.intp), self._padded_map
         cuts = [-_END, *self._cuts(extras), _END]
         low, high = (_chosen(cuts, own) - eta for own in (code, code + 1))
@@ -113,7 +120,14 @@ class Ordinal(Classes):
         by_near, by_far, flipped = (1 - pull) * a, pull * b, sign < 0
         by_low, by_high = np.where(flipped, -by_far, by_near), np.where(flipped, -by_near, by_far)
         below, above = weights.take(code, axis=1), weights.take(code + 1, axis=1)
-        yield [by_low * u + by_high * v for u, v in zip(below, above, strict=True)]
+        below, above = list(below), list(above)
+        for gap in self.thin:
+            below[gap + 1], above[gap + 1] = (
+                below[gap + 1] * extras[gap],
+                above[gap + 1] * extras[gap],
+            )
+        gradient = [by_low * u + by_high * v for u, v in zip(below, above, strict=True)]
+        yield gradient
 
         bend = next(share)
         at_near = (1 - pull) * next(near) + bend * a * a
@@ -121,7 +135,10 @@ class Ordinal(Classes):
         at_low, at_high = np.where(flipped, at_far, at_near), np.where(flipped, at_near, at_far)
         lows = [at_low * u + cross * v for u, v in zip(below, above, strict=True)]
         highs = [cross * u + at_high * v for u, v in zip(below, above, strict=True)]
-        yield symmetric(lambda i, j: lows[i] * below[j] + highs[i] * above[j], len(at))
+        hessian = symmetric(lambda i, j: lows[i] * below[j] + highs[i] * above[j], len(at))
+        for gap in self.thin:
+            hessian[gap + 1][gap + 1] += gradient[gap + 1]
+        yield hessian
 
     @quiet
     def mean(self, eta: list[Array]) -> Array:
@@ -148,6 +165,17 @@ class Ordinal(Classes):
     def fitted_to(self, columns: Columns) -> Ordinal:
         return self.replace(anchored=columns.intercept is not None)
 
+    def tuned_to(self, observed: Observations) -> Ordinal:
+        thin = np.flatnonzero(self.tally(observed)[1:-1] < _AMPLE_ROWS)
+        return self.replace(thin=tuple(thin.tolist()))
+
+    def require_estimate(self, observed: Observations) -> None:
+        if empty := [self.levels[at] for at in np.flatnonzero(self.tally(observed) == 0)]:
+            raise FitError(
+                f"No row has the class {listing(empty)}, so maximum likelihood has no estimate of "
+                "its cuts. Leave out the level, or fit with priors, by method='auto'."
+            )
+
     def read(self, raw: RawResponse, var_weights: Array | None) -> Response:
         levels = raw.order
         if raw.levels is None:
@@ -167,9 +195,10 @@ class Ordinal(Classes):
         return 0.0, self.link.anchor(0.5, 0.0, 0.0)[1]
 
     def start(self, observed: Observations) -> list[float]:
-        counts = self._tally(observed) + 0.5
+        counts = self.tally(observed) + 0.5
         cuts = self.link(counts.cumsum()[:-1] / counts.sum()) + offset_range(observed).mean()
-        gaps, middle = np.diff(cuts).tolist(), float(cuts.mean())
+        gaps = [math.log(x) if at in self.thin else float(x) for at, x in enumerate(np.diff(cuts))]
+        middle = float(cuts.mean())
         return [-middle, *gaps] if self.anchored else [0.0, *gaps, middle]
 
     @cached_property
@@ -177,6 +206,9 @@ class Ordinal(Classes):
         """For each predictor, its weight in each cut less eta, the two infinite ends included."""
         weights = np.pad(self.cut_map.T, [(0, 0), (1, 1)])
         return np.vstack([np.full(weights.shape[1], -1.0), weights])
+
+    def _gaps(self, extras: list[Array]) -> list[Array]:
+        return [np.exp(each) if at in self.thin else each for at, each in enumerate(extras)]
 
     def _cuts(self, extras: list[Array]) -> Array:
         if not extras:
@@ -187,7 +219,7 @@ class Ordinal(Classes):
 
     def _distances(self, eta: list[Array]) -> Array:
         """Each cut less eta. Sorting mends a rare Gaussian draw in which two have crossed."""
-        return np.stack([cut - eta[0] for cut in np.sort(self._cuts(eta[1:]), axis=0)])
+        return np.stack([cut - eta[0] for cut in np.sort(self._cuts(self._gaps(eta[1:])), axis=0)])
 
 
 def _chosen(options: list[Any], code: Array) -> Array:

@@ -16,7 +16,7 @@ from scipy import special
 from bayesglm.arrays import Array, Jet
 from bayesglm.data.design.response import RawResponse
 from bayesglm.data.design.rows import Observations
-from bayesglm.errors import DataError
+from bayesglm.errors import DataError, FitError
 from bayesglm.families.base import Compound, Family
 from bayesglm.families.extra import Chance, Extra, Hyperparameter
 from bayesglm.families.gamma import Gamma
@@ -94,6 +94,13 @@ class TwoPart(Compound):
     def start(self, observed: Observations) -> list[float]:
         zeros, total = np.sum(observed.each_part(_count_zeros), axis=0)
         return [*self.plain.start(observed), float(special.logit((zeros + 0.5) / (total + 1)))]
+
+    def require_estimate(self, observed: Observations) -> None:
+        if not np.sum(observed.each_part(_count_zeros), axis=0)[0]:
+            raise FitError(
+                "The response is never 0, so maximum likelihood has no estimate of the zero part. "
+                f"Use family={self.plain.name!r}, or fit with priors, by method='auto'."
+            )
 
     def _share(self, eta: list[Array], size: Array | None) -> Array:
         """The factor on the plain family's density at positive responses."""

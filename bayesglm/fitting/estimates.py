@@ -14,6 +14,7 @@ from bayesglm.fitting.parameters import ParameterGroup
 from bayesglm.fitting.spec import ModelSpec
 from bayesglm.inference.fit import Fit
 from bayesglm.posterior.base import Marginals
+from bayesglm.posterior.bells import Bells
 
 _MOST_COVARIANCES = 110_000_000
 
@@ -104,10 +105,14 @@ class Estimates:
         for group in self.model.parameters:
             inside = (chosen >= first) & (chosen < first + len(group.names))
             if inside.any():
-                rows = group.matrix.take(chosen[inside] - first)
+                rows = group.tangent(self.fit.posterior.mean).take(chosen[inside] - first)
                 combinations[inside, group.place] = rows.to_array()
             first += len(group.names)
         found = self.fit.posterior.covariance_of(combinations)
+        if any(group.logged for group in self.model.parameters):
+            # A tangent gives the correlations well, but not quite the sds.
+            scale = self.sd[chosen] / np.sqrt(np.diag(found))
+            found = found * scale * scale[:, None]
         undefined = np.isnan(self.sd[chosen])
         return np.where(undefined | undefined[:, None], np.nan, (found + found.T) / 2)
 
@@ -118,7 +123,14 @@ class Estimates:
 
     @cached_property
     def _marginals(self) -> list[tuple[ParameterGroup, Marginals]]:
-        return [(group, group.marginals(self.fit.posterior)) for group in self.model.parameters]
+        return [(group, self._marginals_of(group)) for group in self.model.parameters]
+
+    def _marginals_of(self, group: ParameterGroup) -> Marginals:
+        posterior = self.fit.posterior
+        if not (group.logged and self.maximum_likelihood):
+            return group.marginals(posterior)
+        error = posterior.marginals(group.tangent(posterior.mean), group.place).sd
+        return Bells(group.at(posterior.mean), error)
 
     @cached_property
     def _moments(self) -> Array:

@@ -21,10 +21,12 @@ from bayesglm.fitting.derived import derived_marginals
 from bayesglm.linalg.matrix import Dense, Matrix, Sparse
 from bayesglm.phrases import listing
 from bayesglm.posterior.base import Marginals, Posterior
+from bayesglm.posterior.draws import DrawnMarginals, Draws
 from bayesglm.priors.target import Coefficients
 from bayesglm.priors.unknown import Derived, Hyper
 
 _WIDEST_DENSE = 200
+_POINTS = 16_384
 _RESERVED = "prior_scale"
 
 
@@ -50,6 +52,8 @@ class ParameterGroup:
         For coefficients, the design that they belong to, if any.
     columns : ndarray of int or None
         For coefficients, the place of each in `place`.
+    logged : tuple of int
+        For cuts, the parameters that `matrix` takes the exponential of.
     """
 
     names: tuple[str, ...]
@@ -61,17 +65,36 @@ class ParameterGroup:
     derived: Derived | None = None
     design: int | None = None
     columns: Array | None = None
+    logged: tuple[int, ...] = ()
 
     def marginals(self, posterior: Posterior) -> Marginals:
         """The distributions of the values to which `transform` applies."""
         if self.derived:
             return derived_marginals(self.derived, self.place, posterior)
-        return posterior.marginals(self.matrix, self.place)
+        if not self.logged:
+            return posterior.marginals(self.matrix, self.place)
+        theta, weights = posterior.points(_POINTS)
+        values, rng = [self.at(theta)], np.random.default_rng(0)
+        # A posterior of very many parameters holds only a few points at a time.
+        while not isinstance(posterior, Draws) and len(values) * len(theta) < _POINTS // 4:
+            values.append(self.at(posterior.sample(len(theta), rng)))
+        return DrawnMarginals(np.vstack(values), np.tile(weights, len(values)) / len(values))
+
+    def tangent(self, theta: Array) -> Matrix:
+        """`matrix`, as it applies to small steps from `theta`."""
+        if not self.logged:
+            return self.matrix
+        rows = self.matrix.to_array().copy()
+        rows[:, self.logged] *= np.exp(theta[list(self.logged)])
+        return _as_matrix(sparse.csr_array(rows))
 
     def at(self, theta: Array) -> Array:
         """The reported values at one parameter vector, or at each row of a batch."""
         if self.derived:
             return self.derived.function(theta[..., self.derived.inputs(self.place)])[..., None]
+        if self.logged:
+            theta = theta.copy()
+            theta[..., self.logged] = np.exp(theta[..., self.logged])
         values = self.matrix.dot(theta[..., self.place])
         return values if self.transform is None else self.transform(values)
 
@@ -203,7 +226,8 @@ def _cuts(family: Ordinal, mean: Coefficients, size: int) -> ParameterGroup:
     if intercept is not None:
         shift = -mean.printing[[intercept] * count]
     entries = sparse.hstack([shift, sparse.csr_array(family.cut_map)], format="csr")
-    return ParameterGroup(family.cut_names, "cut", slice(0, size), _as_matrix(entries))
+    matrix, logged = _as_matrix(entries), tuple(mean.width + at for at in family.thin)
+    return ParameterGroup(family.cut_names, "cut", slice(0, size), matrix, logged=logged)
 
 
 def _as_matrix(entries: sparse.csr_array) -> Matrix:

@@ -26,7 +26,8 @@ from bayesglm.priors.assign import (
     with_defaults,
 )
 from bayesglm.priors.base import PositivePrior, Prior
-from bayesglm.priors.compiled import CutPrior, ExtraPrior, ModelPrior, compile_prior
+from bayesglm.priors.compiled import ExtraPrior, ModelPrior, compile_prior
+from bayesglm.priors.cuts import CutPrior
 from bayesglm.priors.defaults import WIDTH, LogOf, dispersion_defaults, mean_defaults
 from bayesglm.priors.independent import LocationScale, Normal
 from bayesglm.priors.multivariate import ZellnerG
@@ -139,14 +140,14 @@ def build_prior(
 
 def _cut_prior(family: Ordinal, mean: Coefficients, default: Callable[[], Any]) -> CutPrior:
     prior, count = family.cuts or default(), len(family.cut_names)
-    gaps = family.cut_map[:, : count - 1]
+    logged = np.isin(np.arange(count - 1), family.thin)
     # The average cut, with every column at its mean.
     if family.anchored:
         average = np.r_[-mean.intercept_row(centered=True), np.zeros(count - 1)]
     else:
         average = np.r_[-mean.statistics.mean, np.zeros(count - 1), 1.0]
     return CutPrior(
-        family.cut_names, prior.loc, prior.scale, family.cuts is None, average, mean.width, gaps
+        family.cut_names, prior.loc, prior.scale, family.cuts is None, average, mean.width, logged
     )
 
 

@@ -78,7 +78,7 @@ class ModelSpec(CodedModel):
             rows = PartitionedRows.of(table, partial(read_rows, family, response, frames))
         else:
             rows = coded_rows(table, response, frames)
-        nobs = _count(rows)
+        nobs, family = _count(rows), family.tuned_to(rows.observed)
         vars(self).update(
             family=family,
             nobs=nobs,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,8 +11,9 @@ import numpy as np
 from bayesglm.arrays import Array, Selection
 from bayesglm.priors.assign import Assignment
 from bayesglm.priors.base import PositivePrior
-from bayesglm.priors.densities import NormalDensity, StandardDensity
-from bayesglm.priors.independent import LocationScale, Normal
+from bayesglm.priors.cuts import CutPrior
+from bayesglm.priors.densities import StandardDensity
+from bayesglm.priors.independent import LocationScale
 from bayesglm.priors.joint import JointPrior, PriorPart
 from bayesglm.priors.target import Noise
 from bayesglm.priors.unknown import Hyper
@@ -40,48 +40,6 @@ class ExtraPrior:
             return self.prior.loc, self.prior.scale, self.prior.density
         assert self.prior is not None
         return self.prior.on_log_scale()
-
-
-@dataclass(frozen=True, eq=False)
-class CutPrior:
-    """Cuts that are sorted draws from Normal(loc, scale), with every column at its mean.
-
-    Their average is independent of their distances from it, so each is a Normal part of its own.
-    The likelihood rules out every order but one.
-
-    Attributes
-    ----------
-    average : ndarray
-        The weight of each parameter in the average cut.
-    start : int
-        The position of the first gap between cuts.
-    distances : ndarray
-        The matrix from the gaps to each cut less the average.
-    """
-
-    names: tuple[str, ...]
-    loc: float
-    scale: float
-    default: bool
-    average: Array
-    start: int
-    distances: Array
-
-    def __str__(self) -> str:
-        return f"sorted {Normal(self.loc, self.scale)}"
-
-    def parts(self) -> tuple[list[PriorPart], float]:
-        """The parts, and the log of the constant that makes them a density of sorted cuts."""
-        count, used, one = len(self.names), np.flatnonzero(self.average), np.ones(1)
-        sd, weights = self.scale / math.sqrt(count) * one, self.average[None, used]
-        parts = [PriorPart(used, weights, self.loc * one, sd, NormalDensity())]
-        if len(used) == 1:
-            parts = [replace(parts[0], mixing=None, loc=self.loc / weights[0])]
-        root = np.linalg.cholesky(self.distances.T @ self.distances).T
-        if count > 1:
-            gaps, scale = self.start + np.arange(count - 1), np.full(count - 1, self.scale)
-            parts.append(PriorPart(gaps, root, 0 * scale, scale, NormalDensity()))
-        return parts, float(np.log(np.diag(root)).sum()) + math.lgamma(count + 1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -26,7 +26,8 @@ from bayesglm.fitting.source import Source
 from bayesglm.fitting.spec import ModelSpec
 from bayesglm.inference.fit import Fit
 from bayesglm.priors.assign import Assignment
-from bayesglm.priors.compiled import CutPrior, ExtraPrior, ModelPrior, compile_prior
+from bayesglm.priors.compiled import ExtraPrior, ModelPrior, compile_prior
+from bayesglm.priors.cuts import CutPrior
 from bayesglm.priors.target import Coefficients, Noise, Target
 from bayesglm.storage.rows import describe_rows, restore_rows
 from bayesglm.storage.schema import build, fields_of

@@ -72,6 +72,8 @@ def require_estimate(model: CodedModel, use_prior: bool) -> None:
     chosen = [_flat(model, among) for among in model.coefficients] if use_prior else None
     if chosen and not any(map(len, chosen)):
         return
+    if not use_prior:
+        model.family.require_estimate(model.rows.observed)
     found = examine(model, chosen)
     missing = (
         "a flat prior gives no estimate" if use_prior else "maximum likelihood has no estimate"
