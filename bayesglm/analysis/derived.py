@@ -1,12 +1,13 @@
 """The posterior of an expected response that also depends on the noise or on groups' spread.
 
 Where those are known well enough, their effect is as good as a shift of the linear predictor, and
-a row costs a few evaluations. Any other row is evaluated at every point of the posterior.
+a row costs a few evaluations. Any other row is evaluated at every point of the posterior, unless
+there are so many that the shift's error is better learned from some of them.
 """
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -14,73 +15,122 @@ from scipy.special import ndtr
 
 from bayesglm.analysis.predictive import Predictive
 from bayesglm.arrays import Array
+from bayesglm.errors import AccuracyWarning, warn
 from bayesglm.linalg.matrix import Dense, Matrix, Mixed, Sparse
 from bayesglm.linalg.quadrature import normal_rule
 from bayesglm.posterior.draws import DrawnMarginals
 
 # Two sds out, the other parameters' effect may depart from a line by this many sds of the row.
 _BEND = 0.05
-# Draws reach no farther than five nodes do. Those serve while the mean is this close to its median.
-_NODES, _LOPSIDED = 5, 0.15
+# Two quadrature rules must agree on the mean and the sd to within this many sds.
+_RULES, _AGREEMENT = (4, 7), 0.02
+# With fewer points, a limit's Monte Carlo error passes half of its tolerance.
+_FEW_POINTS = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Correction:
+    """The error of a shift, in sds, as a quadratic in the traits of rows within a range."""
+
+    low: Array
+    high: Array
+    weights: Array
+
+    @classmethod
+    def of(cls, predictive: Predictive, tails: Array) -> Correction | None:
+        """Fitted to some rows; None if a shift serves them all as it is."""
+        found, serves, traits = _as_shift(predictive, tails)
+        if serves.all() or not np.isfinite(traits).all():
+            return None
+        errors = (_at_points(predictive, tails) - found) / found[1]
+        low, high = traits.min(axis=1, keepdims=True), traits.max(axis=1, keepdims=True)
+        margin = 0.1 * (high - low) + 1e-6
+        empty = cls(low - margin, high + margin, np.empty(0))
+        weights = np.linalg.lstsq(empty._terms(traits).T, np.nan_to_num(errors.T), rcond=1e-4)[0]
+        return replace(empty, weights=weights.T)
+
+    def applied(self, found: Array, traits: Array) -> Array:
+        """The corrected summaries; NaN outside the range."""
+        inside = ((self.low <= traits) & (traits <= self.high)).all(axis=0)
+        errors = self.weights[: len(found)] @ self._terms(traits)
+        return np.where(inside, found + found[1] * errors, np.nan)
+
+    def _terms(self, traits: Array) -> Array:
+        unit = (2 * traits - self.low - self.high) / (self.high - self.low)
+        unit = np.vstack([np.ones(traits.shape[1]), unit])
+        first, second = np.triu_indices(len(unit))
+        return unit[first] * unit[second]
 
 
 def summarise(predictive: Predictive, tails: Array) -> Array:
     """The mean, the sd and the quantiles at `tails` of each row's expected response, stacked."""
-    at_points = partial(_at_points, tails=tails)
-    if predictive.source.other_axes is None:
+    at_points, source = partial(_at_points, tails=tails), predictive.source
+    if source.other_axes is None:
         return predictive.once_each(at_points)
-    estimand, (first, *rest) = predictive.source.estimand, predictive.block.matrices
-    assert estimand is not None
-    typical = replace(
-        predictive.block, matrices=(_less(first, estimand.spares("population")), *rest)
-    )
-    found = _as_shift(predictive, Predictive(predictive.source, typical), tails)
+
+    def work(piece: Predictive) -> Array:
+        found, serves, traits = _as_shift(piece, tails)
+        if source.correction is None:
+            return np.where(serves, found, np.nan)
+        return np.where(serves, found, source.correction.applied(found, traits))
+
+    found = predictive.in_pieces(sum(_RULES) + 2 * len(source.other_axes), work)
     predictive.fill(found, np.isnan(found).any(axis=0), lambda rest: rest.once_each(at_points))
     return found
 
 
-def _as_shift(predictive: Predictive, typical: Predictive, tails: Array) -> Array:
-    """The summary of the rows for which a shift serves, and NaN for the others."""
+def _as_shift(predictive: Predictive, tails: Array) -> tuple[Array, Array, Array]:
+    """Each row's summary by a shift, whether that serves, and the traits that set its error."""
     source, axes = predictive.source, predictive.source.other_axes
     assert source.estimand is not None
     assert axes is not None
+    typical, (first, *rest) = predictive, predictive.block.matrices
+    if len(spares := source.estimand.spares("population")):
+        typical = Predictive(
+            source, replace(predictive.block, matrices=(_less(first, spares), *rest))
+        )
     means, theta = partial(source.estimand.means, predictive.block), source.posterior.mean
     others = [np.zeros(1)] * (len(predictive.center) - 1)
-
-    def shifted(steps: Array) -> Array:
-        return means(theta[None], [steps, *others])
+    rules = [normal_rule(count) for count in _RULES]
+    shares = np.r_[ndtr(rules[0][0]), ndtr(rules[1][0]), tails]
 
     def shape(piece: Predictive) -> Array:
-        return np.vstack([piece.marginals.sd, piece.quantile(scores) - piece.center[0]])
+        return np.vstack([piece.marginals.sd, piece.quantile(shares) - piece.center[0]])
 
-    nodes, weights = normal_rule(_NODES)
-    scores = np.r_[ndtr(nodes), tails]
-    table = typical.in_pieces(typical.node_count(len(scores)), shape)
+    table = typical.in_pieces(typical.node_count(3), shape)
     sd, steps = table[0], table[1:]
-    low, middle, high = shifted(np.outer([-1e-3, 0, 1e-3], sd))
+    low, middle, high = means(theta[None], [np.outer([-1e-3, 0, 1e-3], sd), *others])
     slope = (high - low) / (2e-3 * sd)
     # Each axis moves the predictor too; what it does beyond that is found with the move undone.
     moves = 2 * np.vstack([axes, -axes])
     along = np.broadcast_to(typical.predictors.along(moves)[0], (len(moves), len(sd)))
     up, down = np.split((means(theta + moves, [-along, *others]) - middle) / slope, 2)
-    own = (up - down) / 4
+    own, bends = (up - down) / 4, (up + down) / 2
     total = np.sqrt(sd**2 + (own * (own + along[: len(axes)])).sum(axis=0))
-    drift = (up + down).sum(axis=0) / 8
-    # The quantiles stand in for the nodes, and must have the predictor's own mean and sd.
-    steps[:_NODES] -= weights @ steps[:_NODES]
-    steps[:_NODES] *= sd / np.sqrt(weights @ steps[:_NODES] ** 2)
-    values = shifted(steps * (total / sd) + drift)
-    mean = weights @ values[:_NODES]
-    spread = np.sqrt(weights @ (values[:_NODES] - mean) ** 2)
-    serves = (abs(up + down).sum(axis=0) / 2 < _BEND * total) & (
-        abs(mean - middle) < _LOPSIDED * spread
-    )
-    return np.where(serves, np.vstack([mean, spread, np.sort(values[_NODES:], axis=0)]), np.nan)
+    places = slice(_RULES[0]), slice(_RULES[0], sum(_RULES))
+    for place, (_, weights) in zip(places, rules, strict=True):
+        # Quantiles stand in for the nodes, and must have the predictor's own mean and sd.
+        steps[place] -= weights @ steps[place]
+        steps[place] *= sd / np.sqrt(weights @ steps[place] ** 2)
+    values = means(theta[None], [steps * (total / sd) + bends.sum(axis=0) / 4, *others])
+    each = (DrawnMarginals(values[at], rule[1]) for at, rule in zip(places, rules, strict=True))
+    rough, fine = (np.array([drawn.mean, drawn.sd]) for drawn in each)
+    serves = abs(bends).sum(axis=0) < _BEND * total
+    serves &= (abs(rough - fine) < _AGREEMENT * fine[1]).all(axis=0)
+    traits = [own.sum(axis=0) / total, bends.sum(axis=0) / total, sd / total, total]
+    traits.append((fine[0] - middle) / fine[1])
+    return np.vstack([fine, np.sort(values[sum(_RULES) :], axis=0)]), serves, np.array(traits)
 
 
 def _at_points(predictive: Predictive, tails: Array) -> Array:
     estimand, (points, weights) = predictive.source.estimand, predictive.source.fine_cubature
     assert estimand is not None
+    if 1 < len(points) < _FEW_POINTS and predictive.source.posterior.mean.size > _FEW_POINTS:
+        warn(
+            f"Some of these means rest on {len(points):,} points of a very large posterior, so "
+            "their limits are rough. For finer ones, summarise sample_predictions(new, 10_000).",
+            AccuracyWarning,
+        )
 
     def work(piece: Predictive) -> Array:
         means = estimand.means(piece.block, points)

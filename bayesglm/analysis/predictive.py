@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -40,6 +41,8 @@ class PredictiveModel:
         Given where the expected response is more than the family's mean of the predictors.
     sketch : Posterior or None
         A quicker stand-in, for the rows whose first predictor has an sd within `reach`.
+    correction : Correction or None
+        What spares many rows of such an estimand the posterior's points.
     """
 
     family: Family
@@ -48,6 +51,7 @@ class PredictiveModel:
     estimand: Estimand | None = None
     sketch: Posterior | None = None
     reach: float = 0.0
+    correction: Any = None
 
     @classmethod
     def of(cls, estimand: Estimand, posterior: Posterior) -> PredictiveModel:
@@ -79,7 +83,7 @@ class PredictiveModel:
     @cached_property
     def plain(self) -> PredictiveModel:
         """The same, for the family's own mean and the response as it was modelled."""
-        return replace(self, estimand=None)
+        return replace(self, estimand=None, correction=None)
 
     @cached_property
     def _sketched(self) -> PredictiveModel:

@@ -214,6 +214,14 @@ def test_many_rows_of_a_grouped_fit(logistic):
     assert_describes(logistic.get_prediction(new).summary_frame()[:60], special.expit(eta))
 
 
+def test_many_rows_of_a_population_with_few_groups(logistic):
+    new = pd.DataFrame({"x": np.r_[X, np.random.default_rng(0).normal(size=5000)]})
+    theta, eta = drawn(logistic)
+    spread = theta["prior_scale[(1 | g)]"][..., None] * NODES
+    frame = logistic.get_prediction(new, groups="population").summary_frame(obs=False)
+    assert_describes(frame[:3], special.expit(eta[..., None] + spread) @ WEIGHTS)
+
+
 @pytest.mark.parametrize("gap", [0.1, 8.0])
 def test_a_mixture_s_quantiles_invert_its_distribution_function(gap):
     rng, shape = np.random.default_rng(0), (5, 8000)
