@@ -63,6 +63,8 @@ def with_pools(
         setting = _correlations(said, max(len(terms), 2))
         prior: CoefficientPrior = Correlated(tuple(terms), margins, setting, defaults)
         if name in series:
+            if margins[0].loc != 0:
+                raise PriorError(f"{name} has a mean of zero, so its prior cannot be {margins[0]}.")
             rho = setting if isinstance(setting, LKJ) else float(setting[0, 1])
             prior = Autoregressive(name, margins[0], rho, defaults)
         chosen = _in_place(chosen, Assignment(prior, target, all(defaults), name))

@@ -100,13 +100,9 @@ def test_the_code_in_an_older_file_keeps_its_meaning():
 @pytest.mark.parametrize(
     ("terms", "message"),
     [
-        ("te(x, z)", r"gp\(x, z\)"),
-        ("te(x, z, k=5)", r"gp\(x, z\)"),
-        ("ti(x, z)", r"gp\(x, z\)"),
+        ("t2(x, z)", r"te\(x, z\)"),
+        ("te(x, z, bs='cc')", "period="),
         ("s(g, bs='re')", r"\(1 \| g\)"),
-        ("s(x, by=z)", "numeric by= does not multiply"),
-        ("(0 + event | g)", r"\(1 \| g:event\)"),
-        ("(1 | g) + (0 + x:event | g)", r"\(0 \+ x \| g:event\)"),
         ("poly(x, z, degree=2)", r"poly\(x, 2\) \* poly\(z, 2\)"),
         ("sqrt(x, t)", "one argument"),
         ("scale(x, TRUE, 0)", "scale not 0"),
@@ -140,7 +136,6 @@ def test_what_r_would_read_otherwise_is_refused(data, terms, message):
     [
         ("cc(count, df=3)", "lower_bound=0"),
         ("cc(k / 4, df=2)", "upper_bound=1"),
-        ("s(x, by=k / 2, k=4)", "does not multiply"),
         ("x + (g - 1)", "intercept stays"),
         ("(0 + g) * x", "intercept stays"),
     ],

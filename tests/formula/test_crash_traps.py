@@ -196,15 +196,15 @@ def test_a_one_level_factor_is_named(data):
 @pytest.mark.parametrize(
     ("formula", "message"),
     [
-        ("y ~ id", "'id' has 100,000 levels"),
-        ("y ~ C(y2)", "100,000 levels"),
-        ("y ~ C(a) * C(b)", r"'C\(a\):C\(b\)'; the limit is 10,000"),
+        ("y ~ C(id)", "100,001 columns; the limit is 100,000"),
+        ("y ~ C(a) + C(y2 % 9000) + C(y2 % 8000)", "beside the 8,999.*limit is 10,000"),
+        ("y ~ C(a) * C(b)", r"'C\(a\):C\(b\)' would have"),
         ("y ~ C(a, Sum)", "limit for a contrast"),
         ("y ~ bs(y2, df=100000)", "limit for a basis"),
     ],
 )
 def test_a_huge_design_is_refused_before_it_is_allocated(formula, message):
-    row = np.arange(100_000)
+    row = np.arange(100_002)
     data = pd.DataFrame({"y": row, "y2": row, "a": row % 5000, "b": row % 300})
     data["id"] = "p" + data.y.astype(str)
     tracemalloc.start()

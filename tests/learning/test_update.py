@@ -147,14 +147,15 @@ def test_an_updated_model_keeps_all_its_rows():
         res.model.replace(formula="y ~ g")
 
 
-def test_group_terms_take_known_levels_and_refuse_new_ones():
+def test_group_terms_take_known_levels_and_new_ones():
     data = table()
     options = {"family": Gaussian(sigma=1), "prior_intercept": Normal(0, 3)}
     options["prior"] = {"(1 | g)": Normal(0, HalfNormal(1))}
     res = in_batches(data, [9, 30], "y ~ (1 | g)", **options)
     assert_same(res, bg.glm("y ~ (1 | g)", data, **options).fit(), 0.03)
-    with pytest.raises(bg.BayesGLMError, match="level that the first fit did not"):
-        res.update(data[:2].assign(g=["a", "z"]))
+    more = data[:2].assign(g=["a", "z"])
+    whole = bg.glm("y ~ (1 | g)", pd.concat([data, more]), **options).fit()
+    assert_same(res.update(more), whole, 0.03)
 
 
 def test_maximum_likelihood_stays_so():

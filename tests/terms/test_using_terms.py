@@ -46,10 +46,10 @@ def test_terms_are_expanded_and_named(data, written, terms):
 @pytest.mark.parametrize(
     ("written", "message"),
     [
-        ("(x | g)", r"correlated.*\(x \|\| g\)"),
+        ("(x | g) + (z | g)", r"\(1 \| g\) twice"),
         ("(0 | g)", "not a group term"),
         ("(1 | g | f)", "one bar"),
-        ("(0 + C(g) | f)", "needs one column"),
+        ("(x + C(g) | f)", "8 correlated"),
         ("z:(1 | g)", "interaction"),
         ("s(x) * f", "by=g"),
         ("I(2 * s(x))", "term of its own"),
@@ -60,7 +60,7 @@ def test_terms_are_expanded_and_named(data, written, terms):
         ("s(g, k=9)", "only 8 distinct"),
         ("s(x, k=1e9)", "limit"),
         ("s(f)", "by="),
-        ("s(x, by=z)", "120 levels"),
+        ("s(x, by=C(z))", "120 levels"),
         ("s(y)", "response"),
         ("gp(x, kernel='linear')", "matern32"),
         ("gp(x, length_scale=-1)", "positive"),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -17,7 +18,6 @@ from bayesglm.data.formula.complete import Argument, CompleteRows, complete_rows
 from bayesglm.data.formula.exog import as_exog
 from bayesglm.data.formula.formula_reader import FormulaReader
 from bayesglm.data.formula.frames import Frame
-from bayesglm.data.formula.messages import which_rows
 from bayesglm.data.formula.variables import take
 from bayesglm.errors import DataError
 from bayesglm.fitting.spec import ModelSpec
@@ -59,31 +59,26 @@ def read_batch(model: ModelSpec, data: Any, given: Mapping[str, Any]) -> Table:
 def _read(reader: Reader, data: Any, given: Mapping[str, Any]) -> Table:
     """As at the fit, rows of weight zero are kept only if the model reaches them all."""
     offsets = {role: given[role] for role in ("offset", "exposure")}
-    try:
-        return _in_known_groups(reader.read(data, response=True, **offsets))
-    except DataError:
-        weighted = "freq_weights" in reader.sources or given["freq_weights"] is not None
-        if not (weighted and isinstance(reader, FormulaReader)):
-            raise
-    return _in_known_groups(reader.read_counted(data, given["freq_weights"], **offsets))
+    weighted = "freq_weights" in reader.sources or given["freq_weights"] is not None
+    if not (weighted and isinstance(reader, FormulaReader)):
+        return reader.read(data, response=True, **offsets)
+    with suppress(DataError):
+        if not terms_with_new_levels(table := reader.read(data, response=True, **offsets)):
+            return table
+    return reader.read_counted(data, given["freq_weights"], **offsets)
 
 
-def _in_known_groups(table: Table) -> Table:
-    """Prediction sends every new level to one spare column, which a fit would take for a group."""
+def terms_with_new_levels(table: Table) -> list[str]:
+    """The group terms whose spare column some row uses, which a fit would take for one group."""
+    found = []
     for design in table.designs:
         for term, pool in design.columns.pools.items():
-            if pool.spare is None:
-                continue
-            spare = (np.arange(len(design.columns.names)) == pool.spare).astype(float)
-            starts = range(0, design.n_rows, design.block_rows)
-            found = [design.take(slice(at, at + design.block_rows)).dot(spare) for at in starts]
-            if (new := np.concatenate([np.empty(0), *found]) != 0).any():
-                raise DataError(
-                    f"{term} has a level that the first fit did not, in "
-                    f"{which_rows(table.index, new)}. An update cannot add parameters: fit a new "
-                    "model to all the rows."
-                )
-    return table
+            if pool.spare is not None:
+                spare = 1.0 * (np.arange(len(design.columns.names)) == pool.spare)
+                starts = range(0, design.n_rows, design.block_rows)
+                blocks = (design.take(slice(at, at + design.block_rows)) for at in starts)
+                found += [term] * any(block.dot(spare).any() for block in blocks)
+    return found
 
 
 def _like_first_exog(model: ModelSpec, endog: Any, exog: Any) -> tuple[Any, Any]:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from bayesglm.analysis.learning.batch import read_batch
+from bayesglm.analysis.learning.batch import read_batch, terms_with_new_levels
 from bayesglm.analysis.learning.joining import join_tables
+from bayesglm.analysis.learning.levels import with_new_levels
 from bayesglm.arrays import Array
 from bayesglm.data.design.rows import Rows
 from bayesglm.data.formula import Table
@@ -42,8 +43,9 @@ def update(
 ) -> FittedModel:
     """New results from the rows so far and some more. These results do not change.
 
-    Levels, knots, centring and priors stay as they came out at the first fit. Learned
-    hyperparameters are learned again, and the evidence is that of all the rows.
+    Knots, centring, priors and plain factors' levels stay as they came out at the first fit; group
+    terms take new levels. Learned hyperparameters are learned again, and the evidence is that of
+    all the rows.
 
     Parameters
     ----------
@@ -75,6 +77,14 @@ def update(
     options["progress"] = progress
     before = results.model
     batch = read_batch(before, more_data, by_role(offset, exposure, freq_weights, var_weights))
+    if terms := terms_with_new_levels(batch):
+        if before.remnant or not (refit or results.fit.conjugate):
+            raise InputError(
+                f"{terms[0]} has a level that the first fit did not, and adding it takes a refit. "
+                "Leave out refit=, on results that have their rows."
+            )
+        model = with_new_levels(before, join_tables(before.table, batch))
+        return results.of(model, run(model, method, **options))
     added = before.rows_of(batch)
     if before.remnant:
         return _without_rows(results, batch, added, refit, method, options)

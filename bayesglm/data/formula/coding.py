@@ -6,7 +6,7 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -101,6 +101,32 @@ class Coding:
         seen, spare = ([pair[at] for pair in groups] for at in range(2))
         return ProductDesign(self.columns, n_rows, (*products, *curves, *seen, *spare))
 
+    def with_levels(self, learned: Mapping[Expression, Learned]) -> Coding:
+        """The same coding, with the group terms' levels that occur in other rows."""
+        if not self.groups:
+            return self
+        groups = tuple(each.with_levels(learned) for each in self.groups)
+        names = self.columns.names[: self.columns.terms[groups[0].name].start]
+        n_rows = len(learned[groups[0].by[0]].values)  # type: ignore[arg-type]
+        return replace(self, columns=replace(self.columns, names=names))._ending(groups, n_rows)
+
+    def _ending(self, groups: tuple[Groups, ...], n_rows: int) -> Coding:
+        """With these terms' columns after the others."""
+        before = self.columns
+        names, places, pools = list(before.names), dict(before.terms), dict(before.pools)
+        for each in groups:
+            places[each.name] = slice(len(names), len(names) + len(each.levels))
+            names += each.names
+        for each in groups:
+            pools[each.name] = each.pool(places[each.name].start, len(names))
+            names.append(f"{each.name}.new")
+        if len(set(names)) < len(names):
+            repeated = listing([name for name, count in Counter(names).items() if count > 1])
+            raise DataError(f"Several columns would be named {repeated}. Rename the levels.")
+        thin = _is_sparse(sum(len(each.levels) for each in groups), n_rows)
+        columns = Columns(tuple(names), places, before.intercept, pools)
+        return replace(self, columns=columns, groups=groups, sparse_groups=thin)
+
 
 def learn_coding(
     terms: Sequence[Term],
@@ -114,8 +140,9 @@ def learn_coding(
     curves = tuple(Curve.learn(term, learned, frequency) for term in pooled if term.kind in BASES)
     groups = tuple(_groups([term for term in pooled if term.kind == "group"], learned, frequency))
     groups += tuple(Series.of(term, learned) for term in pooled if term.kind == "ar1")
-    added = {each.name: each.names for each in curves} | {each.name: each.names for each in groups}
-    _check_size(plan, learned, {name: len(own) for name, own in added.items()})
+    added = {each.name: each.names for each in curves}
+    widths = {name: len(own) for name, own in added.items()}
+    _check_size(plan, learned, widths | {each.name: len(each.levels) for each in groups})
     names: list[str] = []
     places, variables, products, sparse = {}, {}, [], []
     for term, subterms in plan.items():
@@ -137,15 +164,10 @@ def learn_coding(
             dict.fromkeys(c for part in (*each.slope, *each.by) for c in part.columns)
         )
     pools = {curve.name: curve.pool(places[curve.name].start) for curve in curves}
-    for each in groups:
-        pools[each.name] = each.pool(places[each.name].start, len(names))
-        names.append(f"{each.name}.new")
-    if len(set(names)) < len(names):
-        repeated = [name for name, count in Counter(names).items() if count > 1]
-        raise DataError(f"Several columns would be named {listing(repeated)}. Rename the levels.")
     columns = Columns(tuple(names), places, 0 if () in plan else None, pools)
-    thin = _is_sparse(sum(len(each.levels) for each in groups), n_rows)
-    return Coding(columns, tuple(products), tuple(sparse), variables, curves, groups, thin)
+    return Coding(columns, tuple(products), tuple(sparse), variables, curves)._ending(
+        groups, n_rows
+    )
 
 
 def _groups(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,22 +74,22 @@ class Groups:
         frequency: Array | None,
     ) -> Iterator[Groups]:
         """Find the levels that occur, and give each of the term's columns an effect in them."""
-        codes = np.array([learned[factor].values for factor in term.by])
-        cells = codes[:, np.unique(_numbered(codes), return_index=True)[1]]
-        cells = cells[:, np.lexsort(cells[::-1])]
-        known: list[Any] = [learned[factor].factor.levels for factor in term.by]
-        levels = [tuple(own[at] for own, at in zip(known, cell, strict=True)) for cell in cells.T]
-        named = tuple(level if len(known) > 1 else level[0] for level in levels)
+        cells, named = _cells(term.by, learned)
         block, grouping = term.block if correlated else None, ":".join(f.name for f in term.by)
         for effect, chosen in effects:
             inputs, picks = tuple(chosen), tuple(chosen.values())
-            slope = np.ones(codes.shape[1])
+            slope = np.ones(len(learned[term.by[0]].values))  # type: ignore[arg-type]
             for part in _multipliers((learned[each].values for each in inputs), picks):
                 slope *= part.block(slice(None))[0]
             as_written = not term.inputs or (len(effects) == 1 and not correlated)
             name = term.name if as_written else group_name(effect, grouping, False)
             unit = _spread(slope, frequency)
             yield cls(name, inputs, term.by, cells, named, unit, effect, block, picks)
+
+    def with_levels(self, learned: Mapping[Expression, Learned]) -> Groups:
+        """The same term for the levels that occur in other rows."""
+        cells, levels = _cells(self.by, learned)
+        return replace(self, cells=cells, levels=levels)
 
     @property
     def names(self) -> list[str]:
@@ -194,6 +194,18 @@ class Curve:
     @property
     def _lines(self) -> int:
         return len(self.basis.unpenalized)
+
+
+def _cells(
+    by: tuple[Expression, ...], learned: Mapping[Expression, Learned]
+) -> tuple[Array, tuple[Any, ...]]:
+    """The combinations that occur, in order: as codes, and as levels."""
+    codes = np.array([learned[factor].values for factor in by])
+    cells = codes[:, np.unique(_numbered(codes), return_index=True)[1]]
+    cells = cells[:, np.lexsort(cells[::-1])]
+    known: list[Any] = [learned[factor].factor.levels for factor in by]
+    each = [map(own.__getitem__, row.tolist()) for own, row in zip(known, cells, strict=True)]
+    return cells, tuple(zip(*each, strict=True) if len(by) > 1 else each[0])
 
 
 def _numbered(codes: Array) -> Array:

@@ -43,8 +43,11 @@ class Series(Groups):
     def of(cls, term: Pooled, learned: Mapping[Expression, Learned]) -> Series:
         """Find the times that occur in each series."""
         (groups,) = Groups.learn(term, [Effect("Intercept", {})], False, learned, None)
-        time = learned[term.by[-1]].factor
-        return cls(**vars(groups), steps=Clock.of(time.name, time.levels or ()).steps)
+        return cls(**vars(groups), steps=_steps(term.by[-1], learned))
+
+    def with_levels(self, learned: Mapping[Expression, Learned]) -> Groups:
+        found: Any = super().with_levels(learned)
+        return replace(found, steps=_steps(self.by[-1], learned))
 
     def pool(self, start: int, spare: int) -> Pool:
         apart = np.diff(self._places(self.cells))
@@ -61,3 +64,7 @@ class Series(Groups):
 
     def _places(self, cells: Array) -> Array:
         return cells[:-1].sum(axis=0) + 1j * steps_of(cells[-1], self.steps)
+
+
+def _steps(time: Expression, learned: Mapping[Expression, Learned]) -> Array:
+    return Clock.of(time.name, learned[time].factor.levels or ()).steps
