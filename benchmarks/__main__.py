@@ -9,7 +9,7 @@ import warnings
 from functools import partial
 
 import bayesglm as bg
-from benchmarks import ard, groups, softmax, speed
+from benchmarks import ard, groups, responses, softmax, speed
 from benchmarks.measure import Contest, run
 
 CONTESTS = {
@@ -18,6 +18,7 @@ CONTESTS = {
     "ard": ard.ard,
     **{name: partial(groups.contest, name) for name in groups.MODELS},
     "changing_noise": groups.changing_noise,
+    **{name: partial(responses.contest, name) for name in responses.MODELS},
 }
 
 

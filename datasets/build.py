@@ -26,6 +26,11 @@ def from_statsmodels(name):
     return table.astype({column: int for column in table if (table[column] % 1 == 0).all()})
 
 
+def articles():
+    names = {"art": "articles", "fem": "sex", "mar": "status", "kid5": "kids", "ment": "mentor"}
+    return from_r("pscl", "bioChemists").rename(columns=names).round(3)
+
+
 def cbpp():
     table = from_r("lme4", "cbpp")
     return table.assign(
@@ -59,6 +64,25 @@ def gasoline():
     return table.assign(batch=table["batch"].map("b{:02}".format))
 
 
+def housing():
+    table = from_r("MASS", "housing")
+    table = table.loc[table.index.repeat(table.pop("freq"))]
+    return table.set_axis(["satisfaction", "influence", "type", "contact"], axis=1)
+
+
+def lung():
+    table = from_r("survival", "cancer").dropna(subset="ph_ecog")
+    return pd.DataFrame(
+        {
+            "days": table["time"].astype(int),
+            "died": (table["status"] == 2).astype(int),
+            "age": table["age"].astype(int),
+            "sex": table["sex"].map({1: "male", 2: "female"}),
+            "ecog": table["ph_ecog"].astype(int),
+        }
+    )
+
+
 def medical_expenses():
     columns = ["med", "lc", "physlim", "ndisease", "health", "age", "sex"]
     return from_r("Ecdat", "MedExp")[columns].iloc[::3].round(3)
@@ -85,7 +109,7 @@ def wells():
 def tables():
     edited = cbpp, clotting, eight_schools, endometrial, gasoline, medical_expenses, pima, ships
     return {
-        **{build.__name__: build() for build in (*edited, wells)},
+        **{build.__name__: build() for build in (*edited, articles, housing, lung, wells)},
         **{name: from_r("MASS", name) for name in ("mcycle", "quine")},
         **{name: from_r("datasets", name) for name in ("iris", "warpbreaks")},
         **{name: from_statsmodels(name) for name in ("longley", "spector", "stackloss")},

@@ -59,7 +59,7 @@ def test_a_misspelt_name_gets_the_nearest_one():
 
 @pytest.mark.parametrize("name", ["../datasets/iris", "iris.csv", None, ["iris"]])
 def test_anything_but_a_name_is_refused(name):
-    with pytest.raises(InputError, match="There are: cbpp, clotting"):
+    with pytest.raises(InputError, match="There are: articles, cbpp, clotting"):
         datasets.load(name)
 
 

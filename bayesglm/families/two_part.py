@@ -61,12 +61,13 @@ class TwoPart(Compound):
 
     @quiet
     def mean(self, eta: list[Array]) -> Array:
-        return special.expit(-eta[-1]) * self.conditional_mean(eta)
+        return np.exp(special.log_expit(-eta[-1]) + np.log(self.conditional_mean(eta)))
 
     @quiet
     def conditional_mean(self, eta: list[Array]) -> Array:
         """The mean of a response that does not come from the zero part."""
-        return self.plain.mean(eta[:-1]) / self._kept(eta[:-1], None)
+        kept = self._kept(eta[:-1], None)
+        return np.where(kept == 0, 1.0, self.plain.mean(eta[:-1]) / kept)  # in the limit, all ones
 
     @property
     def predictions(self) -> Mapping[str, Callable[[list[Array]], Array]]:
@@ -188,11 +189,11 @@ class Hurdle(TwoPart):
         require(raw.values >= 0, raw, needs, "Correct those rows, or choose another family.")
         return np.asarray(raw.values, float)
 
-    def start(self, observed: Observations) -> list[float]:
+    def anchor(self, observed: Observations) -> tuple[float, float]:
         zeros, total = np.sum(observed.each_part(_count_zeros), axis=0)
         if zeros == total:
             raise DataError("The response is always 0, so no row is past the hurdle.")
-        return super().start(observed)
+        return super().anchor(observed)
 
     def _kept(self, eta: list[Array], size: Array | None) -> Array | float:
         if not self.discrete:

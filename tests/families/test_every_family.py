@@ -14,7 +14,7 @@ from scipy import stats
 from bayesglm import families, priors
 from bayesglm.data.design.response import RawResponse
 from bayesglm.data.design.rows import Observations
-from bayesglm.errors import DataError, InputError, PriorError
+from bayesglm.errors import DataError, InputError, PriorError, UndefinedError
 
 ROWS = 12
 
@@ -27,6 +27,52 @@ class Case:
     extras: tuple[float, ...] = ()
     sizes: tuple[float, ...] = ()
     impossible: tuple[float, ...] = ()
+
+    @property
+    def keywords(self):
+        """The extra parameters that the class takes; a zero part has only its formula."""
+        return [extra.name for extra in self.kind().extras if extra.name != "zero"]
+
+
+class WithZeros:
+    """Zero with some probability, or else a draw from scipy.stats: a positive one if `hurdle`."""
+
+    def __init__(self, plain, zero, hurdle):
+        self.plain, self.pdf = plain, getattr(plain, "pmf", None) or plain.pdf
+        self.share = (1 - zero) / (plain.sf(0) if hurdle else 1)
+
+    def mean(self):
+        return self.share * self.plain.mean()
+
+    def var(self):
+        return self.share * (self.plain.var() + self.plain.mean() ** 2) - self.mean() ** 2
+
+    def cdf(self, y):
+        return (1 - self.share * self.plain.sf(y)) * (y >= 0)
+
+    def logpdf(self, y):
+        return np.log(np.where(y > 0, self.share * self.pdf(y), self.cdf(0)))
+
+    logpmf = logpdf
+
+    def ppf(self, level):
+        above = np.minimum((1 - level) / self.share, 1)
+        return np.where(level <= self.cdf(0), 0, self.plain.isf(above))
+
+
+def two_part(kind, plain, extras=(), impossible=(-1, 0.5)):
+    def reference(mu, size, *values):
+        return WithZeros(plain(mu, *values[:-1]), values[-1], kind.name.startswith("hurdle"))
+
+    return Case(kind, reference, (0.3, 9), (*extras, 0.27), impossible=impossible)
+
+
+def negative_binomial(mu, alpha):
+    return stats.nbinom(1 / alpha, 1 / (1 + alpha * mu))
+
+
+def timed(kind, law, extra):
+    return Case(kind, lambda mu, size, x: law(x, scale=mu), (0.5, 4), (extra,), impossible=(-1, 0))
 
 
 class CompoundPoisson:
@@ -126,6 +172,22 @@ CASES = [
         extras=(30.0,),
         impossible=(-1, 0, 1, 2),
     ),
+    Case(
+        families.BetaBinomial,
+        lambda mu, size, total: stats.betabinom(np.int64(size), mu * total, (1 - mu) * total),
+        means=(0.05, 0.9),
+        extras=(6.0,),
+        sizes=(1, 4, 30),
+    ),
+    timed(families.Weibull, stats.weibull_min, 1.7),
+    timed(families.LogLogistic, stats.fisk, 3.5),
+    timed(families.LogNormal, stats.lognorm, 0.6),
+    two_part(families.ZeroInflatedPoisson, stats.poisson),
+    two_part(families.ZeroInflatedNegativeBinomial, negative_binomial, (0.4,)),
+    two_part(families.HurdlePoisson, stats.poisson),
+    two_part(families.HurdleNegativeBinomial, negative_binomial, (0.4,)),
+    two_part(families.HurdleGamma, lambda mu, k: stats.gamma(k, scale=mu / k), (3.0,), (-1,)),
+    two_part(families.HurdleLogNormal, lambda mu, s: stats.lognorm(s, scale=mu), (0.6,), (-1,)),
 ]
 
 
@@ -133,8 +195,8 @@ class Sample:
     """Rows drawn from one family, with the predictors that produced them."""
 
     def __init__(self, case, link, sized, fixed):
-        names = [extra.name for extra in case.kind().extras]
-        chosen = itertools.compress(zip(names, case.extras, strict=True), fixed)
+        names = case.keywords
+        chosen = itertools.compress(zip(names, case.extras, strict=False), fixed)
         self.case, self.family = case, case.kind(link, **dict.fromkeys(names) | dict(chosen))
         self.mu = np.linspace(*case.means, ROWS)
         self.size = np.resize(np.array(case.sizes, float), ROWS) if sized else None
@@ -158,7 +220,7 @@ SETTINGS = {
     for case in CASES
     for link in case.kind.links
     for sized in ([False, True] if case.sizes else [False])
-    for fixed in itertools.product([False, True], repeat=len(case.extras))
+    for fixed in itertools.product([False, True], repeat=len(case.keywords))
 }
 
 each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.kind.name)
@@ -172,8 +234,8 @@ def sample(request):
 def test_every_built_in_family_is_listed():
     exported = [getattr(families, name) for name in families.__all__]
     built_in = {kind for kind in exported if families.Family in getattr(kind, "__mro__", ())[1:]}
-    # Categorical has a predictor for each class, and the same checks in a file of its own.
-    assert built_in == {families.Categorical, *(case.kind for case in CASES)}
+    # Families of classes have the same checks in files of their own.
+    assert built_in == {families.Categorical, families.Ordinal, *(case.kind for case in CASES)}
 
 
 def test_log_density_is_scipys(sample):
@@ -236,6 +298,14 @@ def test_cdf_is_scipys_inside_and_outside_the_support(sample):
     assert_allclose(found, sample.reference.cdf(y), rtol=1e-10, atol=1e-300)
 
 
+def test_the_upper_tail_and_its_inverse_agree_with_the_cdf(sample):
+    family, eta, size = sample.family, sample.eta, sample.size
+    assert_allclose(family.sf(sample.y, eta, size), 1 - sample.reference.cdf(sample.y), atol=1e-12)
+    if "median" in family.predictions and size is None:
+        slack = 0.04 if family.name == "tweedie" else 0  # the steps of its reference's search
+        assert_allclose(family.median(eta), sample.reference.ppf(0.5), rtol=1e-9, atol=slack)
+
+
 def test_draws_follow_the_distribution(sample):
     draws, rng = 4000, np.random.default_rng(1)
     eta = [np.tile(predictor, (draws, 1)) for predictor in sample.eta]
@@ -248,7 +318,12 @@ def test_draws_follow_the_distribution(sample):
 
 def test_deviance_is_a_multiple_of_the_loss_against_a_perfect_fit(sample):
     family, y, size = sample.family, sample.y, sample.size
-    perfect = sample.at_mean(family.on_mean_scale(y, size) + 1e-60)
+    if "zero" in family.predictions:
+        with pytest.raises(UndefinedError, match="no agreed deviance"):
+            family.unit_deviance(y, sample.eta, size)
+        return
+    highest = np.nextafter(family.support[1], 0) if family.extras else np.inf
+    perfect = sample.at_mean(np.minimum(family.on_mean_scale(y, size) + 1e-60, highest))
     best = perfect.logpmf(y) if family.discrete else perfect.logpdf(y)
     loss = 2 * np.maximum(best - family.log_density(y, sample.eta, size), 0)
     deviance = family.unit_deviance(y, sample.eta, size)
@@ -277,8 +352,8 @@ def test_absurd_predictors_never_give_nan_or_a_warning(sample):
     for found in (
         family.variance(eta, size),
         family.cdf(y, eta, size),
-        family.unit_deviance(y, eta, size),
         family.sample(eta, size, np.random.default_rng(0)),
+        *([] if "zero" in family.predictions else [family.unit_deviance(y, eta, size)]),
     ):
         assert np.isnan(found[undefined]).all()
 
@@ -299,8 +374,8 @@ def test_defaults_treat_frequency_weights_as_repeated_rows(sample):
     repeated = dataclasses.replace(weighted, frequency=None).take(np.arange(ROWS).repeat(frequency))
     assert_allclose(family.anchor(weighted), family.anchor(repeated))
     assert_allclose(family.start(weighted), family.start(repeated))
-    for extra in family.extras:
-        left, right = (family.default_prior(extra.name, rows) for rows in (weighted, repeated))
+    for name in sample.case.keywords:
+        left, right = (family.default_prior(name, rows) for rows in (weighted, repeated))
         assert_allclose(*(prior.quantile(np.array([0.1, 0.9])) for prior in (left, right)))
 
 
@@ -332,8 +407,7 @@ def test_bad_links_and_keywords_are_refused(case):
 
 @each_case
 def test_an_extra_parameter_is_a_number_a_prior_or_learned(case):
-    for extra, number in zip(case.kind().extras, case.extras, strict=True):
-        name = extra.name
+    for name, number in zip(case.keywords, case.extras, strict=False):
         assert name not in [free.name for free in case.kind(**{name: number}).free_extras]
         for value in None, "learn", priors.Exponential(1.0):
             assert name in [free.name for free in case.kind(**{name: value}).free_extras]
@@ -347,6 +421,11 @@ def test_an_extra_parameter_is_a_number_a_prior_or_learned(case):
 @each_case
 def test_a_response_outside_the_support_is_refused_by_name_and_row(case):
     valid = 1.0 if case.kind.discrete else 0.5
+
+    if case.kind is families.BetaBinomial:
+        with pytest.raises(DataError, match=r"Write cbind\(successes, failures\)"):
+            case.kind().read(RawResponse("outcome", np.ones(2), None, [0, 1]), None)
+        return
 
     def read(value):
         raw = RawResponse("outcome", np.array([valid, value]), None, ["first", "second"])

@@ -1,0 +1,150 @@
+"""Censoring, intervals, truncation and delayed entry, against scipy.stats."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import bayesglm as bg
+from bayesglm.analysis.survival import kaplan_meier
+from bayesglm.errors import DataError, FitError, FormulaError, InputError
+
+DATA = pd.DataFrame(
+    {
+        "y": [1.0, 2, 3, 5, 8, 9],
+        "seen": [1, 0, 1, 0, 1, 1],
+        "entry": [0.0, 1, 2, 0, 3, 0],
+        "low": [np.nan, 2, 1, 4, 8, 7],
+        "high": [2, 2, 4, np.inf, 11, np.nan],
+    }
+)
+LAWS = {
+    "gaussian": stats.norm,
+    "student_t": lambda mu, sigma: stats.t(4, mu, sigma),
+    "laplace": stats.laplace,
+    "gamma": lambda mu, shape: stats.gamma(shape, scale=mu / shape),
+    "inverse_gaussian": lambda mu, phi: stats.invgauss(mu * phi, scale=1 / phi),
+    "weibull": lambda mu, shape: stats.weibull_min(shape, scale=mu),
+    "log_logistic": lambda mu, shape: stats.fisk(shape, scale=mu),
+    "log_normal": lambda mu, sigma: stats.lognorm(sigma, scale=mu),
+    "poisson": lambda mu, _: stats.poisson(mu),
+    "negative_binomial": lambda mu, alpha: stats.nbinom(1 / alpha, 1 / (1 + alpha * mu)),
+}
+
+
+def likelihoods(law):
+    y, seen, entry, low, high = DATA.fillna({"low": -np.inf, "high": np.inf}).to_numpy().T
+    step = hasattr(law.dist, "pmf")  # the ends of a count's interval are included
+    density = law.pmf(y) if step else law.pdf(y)
+    censored = np.where(y <= 2, law.cdf(2), np.where(y >= 8, law.sf(8 - step), density))
+    return {
+        "Surv(y, seen)": np.where(seen, density, law.sf(y)),
+        "Surv(entry, y, seen == 1)": np.where(seen, density, law.sf(y)) / law.sf(entry),
+        "censored(y, lower=2, upper=8)": censored,
+        "interval(low, high)": np.where(low == high, density, law.cdf(high) - law.cdf(low - step)),
+        "truncated(y, lower=1, upper=10)": density / (law.cdf(10) - law.cdf(1 - step)),
+        "truncated(censored(y, 2, 8), upper=12)": (censored - law.sf(12) * (y >= 8)) / law.cdf(12),
+    }
+
+
+@pytest.mark.parametrize("name", LAWS)
+def test_each_form_has_its_likelihood_and_derivatives(name):
+    mu = np.linspace(2.2, 6.1, len(DATA))
+    for left, expected in likelihoods(LAWS[name](mu, 1.3)).items():
+        model = bg.glm(f"{left} ~ 1", DATA, name)
+        family, y = model.family, model.response.y
+        eta = [family.link(mu), *[np.log([1.3])] * len(family.free_extras)]
+        assert_allclose(family.log_density(y, eta), np.log(expected), rtol=1e-9, err_msg=left)
+        jet = family.evaluate(y, eta, None, 2)
+        for a in range(len(eta)):
+            moved = [each + np.array([[1e-4], [-1e-4]]) * (a == b) for b, each in enumerate(eta)]
+            both = family.evaluate(y, moved, None, 1)
+            pairs = zip(
+                (jet.gradient[a], *jet.hessian[a]), (both.value, *both.gradient), strict=True
+            )
+            for found, (up, down) in list(pairs)[: None if family.smooth else 1]:
+                assert_allclose(found, (up - down) / 2e-4, rtol=1e-5, atol=1e-5, err_msg=left)
+
+
+def test_far_tails_do_not_cancel():
+    data = pd.DataFrame({"low": [40.0, -41, 60], "high": [41, -40, np.inf]})
+    model = bg.glm("interval(low, high) ~ 1", data, bg.families.Gaussian(sigma=1))
+    jet = model.family.evaluate(model.response.y, [np.zeros(3)], None, 2)
+    assert_allclose(jet.value, stats.norm.logsf([40, 40, 60]))
+    assert_allclose(jet.gradient[0], [40, -40, 60], rtol=1e-3)
+    model = bg.glm("censored(y, upper=60) ~ 1", {"y": [60, 1]}, "poisson")
+    found = model.family.log_density(model.response.y, [np.zeros(2)])
+    assert found[0] == pytest.approx(np.log(stats.poisson.sf(59, 1)))
+
+
+def test_a_censored_exponential_has_its_closed_form():
+    data = bg.datasets.load("lung").assign(entry=lambda d: d.days // 3)
+    fit = bg.glm(
+        "Surv(entry, days, died) ~ 1",
+        data,
+        "exponential",
+        prior=None,
+        prior_intercept=bg.priors.Flat(),
+    ).fit()
+    deaths, at_risk = data.died.sum(), (data.days - data.entry).sum()
+    rate = stats.gamma(deaths, scale=1 / at_risk)
+    curve, times = fit.survival(data[:1], [100, 700]), np.array([100, 700])
+    assert_allclose(curve["survival"], (1 + times / at_risk) ** -deaths, rtol=2e-3)
+    assert_allclose(
+        curve[["lower", "upper"]], np.exp(-np.outer(times, rate.ppf([0.975, 0.025]))), rtol=1e-2
+    )
+    spell, censored = data.days - data.entry, data.died == 0
+    expected = -deaths * np.log1p(spell[censored] / at_risk)
+    assert_allclose(fit.log_predictive_density()[censored], expected, atol=5e-3)
+    assert "164 events, 63 censored, 227 with delayed entry" in str(fit.summary())
+
+
+def test_the_kaplan_meier_estimate_is_scipys_and_allows_delayed_entry():
+    data = bg.datasets.load("lung")
+    times, found = kaplan_meier(bg.glm("Surv(days, died) ~ 1", data, "weibull").rows.observed)
+    expected = stats.ecdf(stats.CensoredData.right_censored(data.days, data.died == 0)).sf
+    assert_allclose(found, expected.evaluate(times))
+    # At 1, 3, 8 and 9 there are 3, 3, 2 and 1 at risk.
+    _, found = kaplan_meier(bg.glm("Surv(entry, y, seen) ~ 1", DATA, "weibull").rows.observed)
+    assert_allclose(found, [2 / 3, 2 / 3, 4 / 9, 4 / 9, 2 / 9, 0])
+
+
+def test_check_tells_a_wrong_distribution_from_a_right_one():
+    rng = np.random.default_rng(0)
+    time, end = rng.weibull(1.5, 1500), rng.uniform(0.2, 3, 1500)
+    data = {"time": np.minimum(time, end), "event": time < end}
+    right, wrong = (
+        bg.glm("Surv(time, event) ~ 1", data, name).fit().check(draws=200).table["misfit"]
+        for name in ("weibull", "log_normal")
+    )
+    assert not right.any()
+    assert wrong["skewness"]
+
+
+@pytest.mark.parametrize(
+    ("left", "message"),
+    [
+        ("Surv(y, seen + 1)", r"0/1 or Boolean, but holds 1.*status == 2"),
+        ("Surv(y - 1, seen)", r"positive times; see row 0 \(0\)"),
+        ("Surv(entry + 1, y, seen)", "entry before its exit; see rows 0"),
+        ("interval(y, entry)", "low end first"),
+        ("truncated(y, lower=2)", r"within its limits; see row 0 \(1\)"),
+        ("censored(y)", "there is no limit"),
+        ("censored(y, 5, 2)", "lower must be less than upper"),
+        ("censored(entry, lower=0)", "within the range of the weibull family"),
+    ],
+)
+def test_impossible_rows_are_refused(left, message):
+    with pytest.raises(DataError, match=message):
+        bg.glm(f"{left} ~ 1", DATA, "weibull")
+
+
+def test_what_cannot_be_fitted_is_refused():
+    with pytest.raises(InputError, match="needs a family for one column of numbers"):
+        bg.glm("Surv(y, seen) ~ 1", DATA, "binomial")
+    with pytest.raises(FormulaError, match="also among the predictors"):
+        bg.glm("Surv(y, seen) ~ y", DATA, "weibull")
+    data = DATA.assign(arm=[*"abab", "c", "c"])
+    with pytest.raises(FitError, match="of 'arm' has no events in 2 rows"):
+        bg.glm("Surv(y, seen) ~ arm", data, "weibull").fit("mle")
