@@ -13,6 +13,7 @@ from bayesglm.analysis import residuals
 from bayesglm.analysis.arviz import to_arviz
 from bayesglm.analysis.checks.predictive import check
 from bayesglm.analysis.checks.sensitivity import prior_sensitivity
+from bayesglm.analysis.comparison.kfold import kfold
 from bayesglm.analysis.comparison.loo import loo
 from bayesglm.analysis.diagnostics import Diagnostics, diagnose, evidence_of
 from bayesglm.analysis.effects.explained import r2
@@ -208,6 +209,7 @@ class Results(FittedModel):
     check = check
     prior_sensitivity = prior_sensitivity
     loo = loo
+    kfold = kfold
     update = update
     most_informative = most_informative
     save = save

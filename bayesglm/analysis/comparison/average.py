@@ -16,7 +16,8 @@ from bayesglm.analysis.comparison.compare import (
     require_alike,
     trials,
 )
-from bayesglm.analysis.comparison.loo import MAX_REFITS, row_counts
+from bayesglm.analysis.comparison.loo import MAX_REFITS
+from bayesglm.analysis.comparison.refits import row_counts
 from bayesglm.analysis.prediction import log_predictive_density, predict
 from bayesglm.analysis.simulation import simulate
 from bayesglm.arguments import check_choice, check_draws, generator

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesglm.analysis.comparison.loo import MAX_REFITS, Loo, cross_validate, row_counts, total
-from bayesglm.arguments import check_choice
+from bayesglm.analysis.comparison.groups import Groups
+from bayesglm.analysis.comparison.loo import MAX_REFITS, Loo, cross_validate, total
+from bayesglm.analysis.comparison.refits import row_counts
 from bayesglm.arrays import Array
 from bayesglm.errors import AccuracyWarning, InputError, UndefinedError, warn
 from bayesglm.fitting.fit import FittedModel
@@ -19,7 +20,7 @@ from bayesglm.priors.independent import Flat
 
 
 def compare(
-    fits: Mapping[Any, FittedModel], *, by: str = "loo", max_refits: int = MAX_REFITS
+    fits: Mapping[Any, FittedModel], *, by: Any = "loo", max_refits: int = MAX_REFITS
 ) -> pd.DataFrame:
     """Compare fits to the same observations by leave-one-out prediction and by evidence.
 
@@ -29,8 +30,9 @@ def compare(
     ----------
     fits : dict
         Two or more results by name.
-    by : {"loo", "evidence"}
-        What puts the best model first.
+    by : {"loo", "evidence"}, str, list of str or array_like
+        What puts the best model first. Any other value gives groups to leave out whole, as in
+        `Results.loo`; write a column that has one of those two names in a list.
     max_refits : int
         For each model's `loo`.
 
@@ -42,11 +44,16 @@ def compare(
         from equal odds, and is NaN throughout if any evidence is improper or unreliable. `notes`
         says so, and whether an evidence is maximised or rests on default priors.
     """
-    check_choice("by", by, ("loo", "evidence"))
     require_alike(fits)
-    loos, evidences = cross_validate_each(fits, max_refits), Evidences.of(fits)
+    groups, models = None, [results.model for results in fits.values()]
+    if not (by is None or (isinstance(by, str) and by in ("loo", "evidence"))):
+        try:
+            groups = Groups.of(models, by)
+        except InputError as error:
+            raise InputError(f"{error} To order the table, by is 'loo' or 'evidence'.") from None
+    loos, evidences = cross_validate_each(fits, max_refits, groups), Evidences.of(fits)
     best = max(loos, key=lambda each: np.nan_to_num(each.elpd, nan=-np.inf))
-    counts = row_counts(next(iter(fits.values())))
+    counts = np.ones(len(groups.labels)) if groups else row_counts(next(iter(fits.values())))
     gaps = [
         total(each.pointwise["elpd"].to_numpy() - best.pointwise["elpd"].to_numpy(), counts)
         for each in loos
@@ -66,13 +73,15 @@ def compare(
         "notes": ["; ".join(filter(None, each)) for each in notes],
     }
     table = pd.DataFrame(columns, pd.Index(list(fits), tupleize_cols=False))
-    order = ["elpd"] if by == "loo" else ["log_bayes_factor", "elpd"]
+    order = ["log_bayes_factor", "elpd"] if not groups and by == "evidence" else ["elpd"]
     return table.sort_values(order, ascending=False, kind="stable")
 
 
-def cross_validate_each(fits: Mapping[Any, FittedModel], max_refits: int) -> list[Loo]:
+def cross_validate_each(
+    fits: Mapping[Any, FittedModel], max_refits: int, groups: Groups | None = None
+) -> list[Loo]:
     """Each fit's leave-one-out figures, with a warning that names any unreliable model."""
-    found = [cross_validate(results, max_refits) for results in fits.values()]
+    found = [cross_validate(results, max_refits, groups) for results in fits.values()]
     for name, each in zip(fits, found, strict=True):
         if not each.reliable:
             warn(f"Model {name!r}: {each.notes[0]}", AccuracyWarning)

@@ -1,27 +1,37 @@
-"""Leave-one-out cross-validation, by Pareto-smoothed importance sampling and by refits.
+"""Leave-one-out cross-validation: by cavities, by Pareto-smoothed weights, and by refits.
 
-The method and the limit of 0.7 on Pareto k are those of Vehtari, Gelman and Gabry (2017).
+The weights and the limit of 0.7 on Pareto k are those of Vehtari, Gelman and Gabry (2017).
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
+from bayesglm.analysis.comparison.groups import Groups
+from bayesglm.analysis.comparison.refits import (
+    DOUBTFUL_SWAY,
+    FEWEST_POINTS,
+    UNRELIABLE_SWAY,
+    Refit,
+    row_counts,
+)
 from bayesglm.analysis.new_rows import NewRows
 from bayesglm.analysis.predictive import Predictive, PredictiveModel
-from bayesglm.analysis.responses import log_density
 from bayesglm.arrays import Array
 from bayesglm.errors import AccuracyWarning, FitError, InputError, UndefinedError, warn
 from bayesglm.fitting.fit import FittedModel
 from bayesglm.inference import plan
 from bayesglm.inference.accuracy import effective_size, normalised, pareto_k
-from bayesglm.inference.fit import Fit
+from bayesglm.inference.ep.leave_out import Cavities
 from bayesglm.progress import report, showing
 from bayesglm.text import bullets
 
@@ -30,28 +40,66 @@ _SHORTCUT_ROWS = 1000
 _UNRELIABLE_K = 0.7
 # An approximation in closed form is least accurate in its tails, where heavy weights fall.
 _DOUBTFUL_K = 0.5
-_FEWEST_POINTS = 100
 # Weights that never double are harmless, whatever the shape of their tail.
 _HARMLESS_RATIO = 2
 # Weights with a lighter tail are more accurate as they are, on evenly spread points.
 _WORTH_SMOOTHING = 0.3
 
 
+@dataclass(frozen=True, eq=False)
+class Units:
+    """What is held out and scored: rows, or else `groups`.
+
+    `codes` gives each row's unit, and `counts` how many scores each unit stands for.
+    """
+
+    results: FittedModel
+    groups: Groups | None
+    codes: Array
+    counts: Array
+    index: pd.Index
+    name: Callable[[Array], str]
+
+    @classmethod
+    def of(cls, results: FittedModel, groups: Groups | None) -> Units:
+        """Refuse a fit that has no posterior or no rows."""
+        if results.fit.maximum_likelihood:
+            raise UndefinedError(
+                'Cross-validation needs a posterior. Fit with method="auto", not "mle".'
+            )
+        if groups:
+            ones = np.ones(len(groups.labels))
+            return cls(results, groups, groups.codes, ones, groups.labels, groups.name)
+        rows, index = results.model.rows, results.model.table.index
+        name = NewRows(rows, index).name
+        return cls(results, None, np.arange(rows.n_rows), row_counts(results), index, name)
+
+    def totals(self, by_row: Array) -> Array:
+        """A figure for one observation of each row, added up over each group."""
+        if self.groups is None:
+            return by_row
+        return np.bincount(self.codes, by_row * row_counts(self.results))
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Loo:
-    """How well a model predicts each row from the others.
+    """How well a model predicts each row, or each whole group, from the others.
 
     Attributes
     ----------
     elpd, se : float
-        The sum of the rows' log predictive densities, and its standard error. Higher is better.
+        The sum of their log predictive densities, and its standard error. Higher is better.
     p_loo : float
         The effective number of parameters: how much better the rows fit when they are included.
     pointwise : DataFrame
-        For one observation of each row: `elpd`, `p_loo`, `pareto_k` (NaN where no weights were
-        needed), and whether it was `refitted` and is `reliable`.
+        For one observation of each row, or for each group: `elpd`, `p_loo`, and whether it is
+        `reliable`. `loo` adds `pareto_k` (NaN where no weights were needed) and whether it was
+        `refitted`; `kfold` adds its `fold`, which is that of a row's first repeat.
     reliable : bool
     notes : tuple of str
+    unit : {"row", "group"}
+    folds : int or None
+        The k of `kfold`.
     """
 
     elpd: float
@@ -60,28 +108,65 @@ class Loo:
     pointwise: pd.DataFrame
     reliable: bool
     notes: tuple[str, ...]
+    unit: str = "row"
+    folds: int | None = None
+
+    @classmethod
+    def of(
+        cls,
+        pointwise: pd.DataFrame,
+        units: Units,
+        reliable: bool,
+        notes: Sequence[str],
+        folds: int | None = None,
+    ) -> Loo:
+        """With the totals of a pointwise table."""
+        (elpd, se), (p_loo, _) = (
+            total(pointwise[name].to_numpy(), units.counts) for name in ("elpd", "p_loo")
+        )
+        unit = "group" if units.groups else "row"
+        return cls(elpd, se, p_loo, pointwise, bool(reliable), tuple(notes), unit, folds)
 
     def __repr__(self) -> str:
-        refitted = self.pointwise["refitted"].sum()
+        scope = f"{len(self.pointwise):,} {self.unit}s"
+        if self.folds:
+            title = f"{self.folds}-fold cross-validation on {scope}"
+        else:
+            title = f"Leave-one-out on {scope}, {self.pointwise['refitted'].sum():,} refitted"
         lines = [
-            f"Leave-one-out on {len(self.pointwise):,} rows, {refitted:,} refitted "
-            f"({'reliable' if self.reliable else 'NOT RELIABLE'})",
+            f"{title} ({'reliable' if self.reliable else 'NOT RELIABLE'})",
             f"  elpd   {self.elpd:,.2f} (se {self.se:,.2f})",
             f"  p_loo  {self.p_loo:,.2f}",
         ]
         return "\n".join(lines + bullets(self.notes))
 
 
-def loo(results: FittedModel, *, max_refits: int = MAX_REFITS) -> Loo:
-    """Leave-one-out cross-validation, by Pareto-smoothed weights on the posterior.
+class Estimates(NamedTuple):
+    """Each unit's log density without it and with it, before any refit.
 
-    A row whose weights are unreliable is refitted without it, under the same coding and priors.
-    With `freq_weights`, one of a row's repeats is left out at a time.
+    A `doubt` above zero asks for a refit, the highest first. A `shaky` unit needs one.
+    """
+
+    elpd: Array
+    lpd: Array
+    k: Array
+    doubt: Array
+    shaky: Array
+
+
+def loo(results: FittedModel, *, by: Any = None, max_refits: int = MAX_REFITS) -> Loo:
+    """Leave-one-out cross-validation, of rows or of whole groups, from the one fit.
+
+    Where that is unreliable, the model is refitted without the row or group, under the same coding
+    and priors. With `freq_weights`, one of a row's repeats is left out at a time.
 
     Parameters
     ----------
+    by : str, list of str or array_like, optional
+        A column, columns or vector whose groups are left out whole. Each is scored jointly, as a
+        new level, and the standard error is taken over groups.
     max_refits : int
-        The most rows to refit, worst first. Each costs about as much as the fit did.
+        The most rows or groups to refit, worst first. Each costs about as much as the fit did.
 
     Returns
     -------
@@ -91,53 +176,64 @@ def loo(results: FittedModel, *, max_refits: int = MAX_REFITS) -> Loo:
     Warns
     -----
     AccuracyWarning
-        If unreliable rows remain, or the fit itself is unreliable.
+        If unreliable rows or groups remain, or the fit itself is unreliable.
     """
-    found = cross_validate(results, max_refits)
+    groups = None if by is None else Groups.of([results.model], by)
+    found = cross_validate(results, max_refits, groups)
     if not found.reliable:
         warn(found.notes[0], AccuracyWarning)
     return found
 
 
-def cross_validate(results: FittedModel, max_refits: int) -> Loo:
+def cross_validate(results: FittedModel, max_refits: int, groups: Groups | None = None) -> Loo:
     """`loo`, without its warning; the first note says why a result is unreliable."""
     if not isinstance(max_refits, Integral) or max_refits < 0:
         raise InputError(f"max_refits must be a whole number from 0 up; got {max_refits!r}.")
-    if results.fit.maximum_likelihood:
-        raise UndefinedError('Leave-one-out needs a posterior. Fit with method="auto", not "mle".')
-    model = results.model
-    source = PredictiveModel(model.family, model.layout, results.fit.posterior)
-    work = partial(leave_out, shortcut=model.rows.n_rows > _SHORTCUT_ROWS)
-    elpd, lpd, k, largest, size = source.over(model.rows, work)
-    counts = row_counts(results)
-    heavy = np.where(largest > _HARMLESS_RATIO, k, 0)
-    shaky = ((heavy > _UNRELIABLE_K) | (size < _FEWEST_POINTS) | ~np.isfinite(elpd)) & (counts > 0)
-    wanted = np.flatnonzero(shaky if results.fit.sampled else shaky | (heavy > _DOUBTFUL_K))
-    worst_first = wanted[np.lexsort([np.nan_to_num(size[wanted]), ~shaky[wanted]])]
+    units = Units.of(results, groups)
+    elpd, lpd, k, doubt, shaky = first_estimates(results, units)
+    shaky = (shaky | ~np.isfinite(elpd)) & (units.counts > 0)
+    wanted = np.flatnonzero(shaky | (doubt > 0))
+    worst_first = wanted[np.lexsort([-np.nan_to_num(doubt[wanted], nan=np.inf), ~shaky[wanted]])]
     # Refits cannot mend the other rows of a fit that failed, and would be slow to fail in turn.
     tried = worst_first[: max_refits if results.fit.check.passed else 0]
     refitted = np.zeros(len(elpd), dtype=bool)
     with showing(None):
-        for done, row in enumerate(tried):
-            report("Refitting without each doubtful row", done / len(tried))
-            if (value := refitted_density(results, row)) is not None:
-                elpd[row], refitted[row], shaky[row] = value, True, False
+        for done, at in enumerate(tried):
+            report(
+                f"Refitting without each doubtful {'group' if groups else 'row'}", done / len(tried)
+            )
+            if np.isfinite(value := _refitted(units, at)):
+                elpd[at], refitted[at], shaky[at] = value, True, False
     with np.errstate(invalid="ignore"):
         columns = {"elpd": elpd, "p_loo": lpd - elpd, "pareto_k": k}
-    columns |= {"refitted": refitted, "reliable": ~shaky}
-    return Loo(
-        *total(elpd, counts),
-        total(columns["p_loo"], counts)[0],
-        pd.DataFrame(columns, model.table.index),
-        bool(results.fit.check.passed and not shaky.any()),
-        _notes(results, np.flatnonzero(shaky), tried, len(wanted)),
-    )
+    pointwise = pd.DataFrame(columns | {"refitted": refitted, "reliable": ~shaky}, units.index)
+    notes = _notes(units, np.flatnonzero(shaky), tried, len(wanted))
+    return Loo.of(pointwise, units, results.fit.check.passed and not shaky.any(), notes)
 
 
-def row_counts(results: FittedModel) -> Array:
-    """How many observations each row stands for."""
-    rows = results.model.rows
-    return np.ones(rows.n_rows) if rows.observed.frequency is None else rows.observed.frequency
+def first_estimates(results: FittedModel, units: Units | None = None) -> Estimates:
+    """By cavities where the model has levels, and otherwise by weights; by default for rows."""
+    model, groups = results.model, units and units.groups
+    model.rows.observed.whole()
+    with plan.working(None), suppress(FitError, np.linalg.LinAlgError):
+        if cavities := Cavities.of(model.problem, results.fit):
+            (elpd, sway), lpd = cavities.of_rows()
+            if units and groups:
+                (elpd, sway), lpd = cavities.of_groups(groups.codes), units.totals(lpd)
+            k = np.full(len(elpd), np.nan)
+            return Estimates(elpd, lpd, k, sway - DOUBTFUL_SWAY, ~(sway <= UNRELIABLE_SWAY))
+    source = PredictiveModel(model.family, model.layout, results.fit.posterior)
+    work = partial(leave_out, shortcut=model.rows.n_rows > _SHORTCUT_ROWS)
+    elpd, lpd, k, largest, size = source.over(model.rows, work)
+    if units and groups:
+        each = groups.log_likelihoods(source, model.rows, np.arange(len(units.counts)))
+        with np.errstate(all="ignore"):
+            found = [_weighted(logs, 1, source.cubature[1]) for logs in each]
+        (elpd, k, largest, size), lpd = np.transpose(found), units.totals(lpd)
+    heavy = np.where(largest > _HARMLESS_RATIO, k, 0)
+    shaky = (heavy > _UNRELIABLE_K) | (size < FEWEST_POINTS)
+    doubtful = shaky if results.fit.sampled else shaky | (heavy > _DOUBTFUL_K)
+    return Estimates(elpd, lpd, k, np.where(doubtful, 1 / size, 0), shaky)
 
 
 def total(values: Array, counts: Array) -> tuple[float, float]:
@@ -150,27 +246,26 @@ def total(values: Array, counts: Array) -> tuple[float, float]:
     return float(found), float(np.sqrt(squares * nobs / (nobs - 1))) if nobs > 1 else np.nan
 
 
-def _notes(results: FittedModel, shaky: Array, tried: Array, wanted: int) -> tuple[str, ...]:
-    model, notes = results.model, []
-    if not results.fit.check.passed:
-        return (
-            f"The {results.fit.method} fit failed its accuracy check, and leave-one-out shares its "
-            "error, so no row was refitted. See the fit's diagnostics.",
-        )
-    name = NewRows(model.rows, model.table.index).name
+def _notes(units: Units, shaky: Array, tried: Array, wanted: int) -> list[str]:
+    fit, unit, notes = units.results.fit, "group" if units.groups else "row", []
+    if not fit.check.passed:
+        return [
+            f"The {fit.method} fit failed its accuracy check, and leave-one-out shares its "
+            f"error, so no {unit} was refitted. See the fit's diagnostics."
+        ]
     if len(waiting := np.setdiff1d(shaky, tried)):
         notes.append(
-            f"Leave-one-out is unreliable, and probably too favourable, in {name(waiting)}. "
-            f"Pass max_refits={wanted} to refit every such row."
+            f"Leave-one-out is unreliable, and probably too favourable, in {units.name(waiting)}. "
+            f"Pass max_refits={wanted} to refit every such {unit}, or use kfold()."
         )
     if len(failed := np.intersect1d(shaky, tried)):
         notes.append(
-            f"Leave-one-out is unreliable in {name(failed)}, where refitting gave no accurate "
-            "density. Use narrower, proper priors, or a family that allows for outliers."
+            f"Leave-one-out is unreliable in {units.name(failed)}, where refitting gave no "
+            "accurate density. Use narrower, proper priors, or a family that allows for outliers."
         )
-    if model.prior.joint.learned:
+    if units.results.model.prior.joint.learned:
         notes.append("Learned hyperparameters have seen every row, so elpd is somewhat favourable.")
-    return tuple(notes)
+    return notes
 
 
 def leave_out(predictive: Predictive, shortcut: bool) -> Array:
@@ -227,52 +322,32 @@ def _second_order(predictive: Predictive) -> tuple[Array, Array]:
 def _reweighted(predictive: Predictive) -> Array:
     points, weights = predictive.source.cubature
     logs = predictive.family.log_density(predictive.y, predictive.at(points), predictive.size)
-    found = np.empty((5, predictive.n_rows))
-    lpd = special.logsumexp(logs, 0, weights[:, None])
-    log_weights = np.log(weights)
-    for row, (own, removed) in enumerate(zip(logs.T.copy(), _removed(predictive), strict=True)):
-        # An approximate posterior may reach where the likelihood is zero; the true one cannot.
-        ratios = np.where(np.isfinite(own), -removed * own, -np.inf)
-        k = pareto_k(log_weights + ratios)
-        shares, peak = smoothed(log_weights + ratios, k), own.max()
-        elpd = peak + np.log(shares @ np.exp(own - peak))
-        largest = np.exp(ratios[weights > 0].max() + removed * elpd)
-        found[:, row] = elpd, lpd[row], k, largest, effective_size(shares)
-    return found
+    pairs = zip(logs.T.copy(), _removed(predictive), strict=True)
+    found = np.transpose([_weighted(own, removed, weights) for own, removed in pairs])
+    return np.insert(found, 1, special.logsumexp(logs, 0, weights[:, None]), axis=0)
 
 
-def refitted_density(results: FittedModel, row: int) -> float | None:
-    """The log density of a row given the others, under the same coding and priors.
-
-    None if the other rows give no reliable posterior, or leave the density rough.
-    """
-    model = results.model
-    rows, observed = model.rows, model.rows.observed
-    frequency = np.ones(rows.n_rows) if observed.frequency is None else observed.frequency.copy()
-    whole = frequency[row] >= 1
-    frequency[row] = max(frequency[row] - 1, 0)
-    if not frequency.any():
-        return None
-    fewer = replace(rows, observed=replace(observed, frequency=frequency))
-    try:
-        fit = plan.fit(replace(model.problem, rows=fewer), progress=False)
-    except FitError:
-        return None
-    if not fit.check.passed:
-        return None
-    # A ratio of evidences holds however far in the tail the row lies; draws do not reach there.
-    if whole and not model.prior.joint.learned:
-        ratio = _evidence(results.fit) - _evidence(fit)
-        if np.isfinite(ratio):
-            return ratio
-    source = PredictiveModel(model.family, model.layout, fit.posterior)
-    with np.errstate(all="ignore"):
-        value, rough = log_density(Predictive(source, rows.take(slice(row, row + 1))))[:, 0]
-    return None if rough or not np.isfinite(value) else float(value)
+def _weighted(logs: Array, removed: float, weights: Array) -> tuple[float, ...]:
+    """The log density left out, and the figures of `leave_out`, from the points' likelihoods."""
+    # An approximate posterior may reach where the likelihood is zero; the true one cannot.
+    ratios = np.where(np.isfinite(logs), -removed * logs, -np.inf)
+    k = pareto_k(log_weights := np.log(weights) + ratios)
+    shares, peak = smoothed(log_weights, k), logs.max()
+    elpd = peak + np.log(shares @ np.exp(logs - peak))
+    return elpd, k, np.exp(ratios[weights > 0].max() + removed * elpd), effective_size(shares)
 
 
-def _evidence(fit: Fit) -> float:
-    """The log evidence; NaN unless it is as accurate as "auto" makes it."""
-    if not fit.check.passed or fit.uncorrected:
+def _refitted(units: Units, at: int) -> float:
+    """A unit's log density from a fit without it; NaN if that is unreliable, or leaves it rough."""
+    counts = row_counts(units.results)
+    removed = (units.codes == at) * (counts if units.groups else np.minimum(counts, 1))
+    refit = Refit.of(units.results, counts - removed)
+    if refit is None or not refit.fit.check.passed:
         return np.nan
-    return np.nan if fit.evidence is None or fit.evidence.doubt else float(fit.evidence.value)
+    if units.groups:
+        value, rough = refit.of_groups(units.groups, np.array([at]))
+        return refit.by_evidence(removed) if rough[0] else value[0]
+    if removed[at] == 1 and np.isfinite(ratio := refit.by_evidence(removed)):
+        return ratio
+    value, rough = refit.of_rows(np.array([at]))
+    return np.nan if rough[0] else value[0]
