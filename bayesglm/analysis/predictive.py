@@ -104,9 +104,11 @@ class PredictiveModel:
             drawn = Draws(np.hstack([centers, whole.nodes.values]), whole.nodes.weights)
         else:
             drawn = Draws(*self.cubature)
+        if len(drawn.weights) == 1:
+            return None
         apart = (drawn.values - drawn.mean) * np.sqrt(drawn.weights)[:, None]
         scores, sds, _ = np.linalg.svd(apart[:, first:], full_matrices=False)
-        return scores[:, sds > 1e-9].T @ apart
+        return scores[:, sds > 1e-9].T @ apart if (sds > 1e-9).any() else np.zeros_like(apart[:1])
 
     @cached_property
     def cubature(self) -> tuple[Array, Array]:

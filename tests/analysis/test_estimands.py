@@ -132,6 +132,22 @@ def test_correlated_slopes_give_a_new_level_their_covariance():
     assert_describes(prediction.summary_frame(obs=False), values)
 
 
+def test_a_new_time_of_a_series_has_its_stationary_variance():
+    results = bg.glm("z ~ x + ar1(g)", DATA).fit()
+    theta, eta = drawn(results)
+    sd = np.sqrt(eta.var(axis=0) + np.mean(theta["prior_scale[ar1(g)]"] ** 2))
+    frame = results.get_prediction(NEW, groups="new").summary_frame(obs=False)
+    assert np.allclose(frame["mean_se"], sd, rtol=0.05)
+
+
+def test_back_transform_with_known_noise_or_at_the_mode():
+    results = bg.glm("log(y) ~ x", DATA, bg.families.Gaussian(sigma=0.8)).fit()
+    frame = results.get_prediction(NEW, back_transform=True).summary_frame()
+    assert_describes(frame, np.exp(drawn(results)[1] + 0.32))
+    wanted = np.exp(results.mode["Intercept"] + results.mode["x"] * X + 0.32)
+    assert np.allclose(results.predict(NEW, back_transform=True, plugin=True), wanted)
+
+
 @pytest.mark.parametrize("n_rows", [25, 600])
 @pytest.mark.parametrize(
     ("left", "inverse"),
