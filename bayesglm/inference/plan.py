@@ -227,18 +227,27 @@ class Plan:
         tried = self.by_levels or self.narrow or problem.family.heavy_tailed or not problem.smooth
         return not tried and propagates(problem)
 
+    def _require_shrinkable(self) -> None:
+        size, prior = self.problem.layout.size, self.problem.prior
+        rows = min(self.problem.rows.n_rows, size) + size - len(prior.local)
+        scanned = size <= tolerances.MOST_SCANNED and rows * size <= tolerances.MOST_SCANNED_ENTRIES
+        if size > tolerances.MOST_SHRUNK and not (scanned and self._linear and not prior.learned):
+            raise InputError(
+                f"ARD, Horseshoe and SpikeSlab take models of up to {tolerances.MOST_SHRUNK:,} "
+                f"parameters, and this one has {size:,}. In a linear Gaussian model with nothing "
+                f"set to 'learn', the last two take up to {tolerances.MOST_SCANNED:,}, with rows "
+                f"times columns up to {tolerances.MOST_SCANNED_ENTRIES:,}. Use fewer columns, "
+                "or Normal(0, 'learn')."
+            )
+
     def _require_route(self) -> None:
         """Refuse a route that cannot serve the model, before any work goes into it."""
         prior, method = self.problem.prior, self.method
         spiked = not np.isin(prior.local, prior.learned).all()
-        if not self.by_levels:
+        if len(prior.local):
+            self._require_shrinkable()
+        elif not self.by_levels:
             _require_room(self.problem)
-        if len(prior.local) and self.problem.layout.size > tolerances.MOST_SHRUNK:
-            raise InputError(
-                f"ARD, Horseshoe and SpikeSlab take models of up to {tolerances.MOST_SHRUNK:,} "
-                f"parameters, and this one has {self.problem.layout.size:,}. Use fewer columns, "
-                "or Normal(0, 'learn')."
-            )
         if spiked and method not in ("auto", "conjugate", "mcmc"):
             raise InputError(
                 f"method={method!r} builds on one bell-shaped peak, but under Horseshoe or "

@@ -34,8 +34,20 @@ MOST_SAMPLED = 1_200
 MOST_FOR_NEWTON = 2_000
 # Patterns of a spike-and-slab prior: 2^16 take about a second, and each further switch doubles it.
 MOST_ENUMERATED_BY_DEFAULT, MOST_ENUMERATED = 16, 18
-# The shrinkage samplers factor a dense table of this side at every sweep.
+# ARD, and the shrinkage sampler outside the linear model, factor a dense table of this side.
 MOST_SHRUNK = 2_000
+# In a linear model the sampler reads only the design. Past these parameters or entries, one scan
+# takes over a second, and the draws that fit in memory are too few even for the means.
+MOST_SCANNED, MOST_SCANNED_ENTRIES = 50_000, 25_000_000
+# Up to this many parameters, drawing them all together costs no more than a scan of the scales.
+MOST_FACTORED = 64
+# Past that, at most so many sparse coefficients are drawn together: 2 ms for each factorisation.
+MOST_ACTIVE = 256
+# The evidence factors the coefficients that are not zero some 8,000 times: a minute at this size.
+MOST_BRIDGED = 500
+# The work allowed to the shrinkage sampler for the sweeps that it stores, and the work after which
+# coefficients that are almost surely zero are judged against their standard errors.
+SHRINKAGE_WORK, STRICT_SHRINKAGE_WORK = 2e9, 1e8
 # Past this many parameters, pilot draws are too few to fit a mixture proposal.
 MOST_FOR_MIXTURE = 16
 # Below this share of effective draws, Hamiltonian Monte Carlo is the cheaper way on. Timed.
@@ -93,6 +105,8 @@ EVIDENCE_TILT = 0.3
 
 # How many Monte Carlo standard errors must fit inside a target: one miss in a thousand.
 STANDARD_ERRORS = 3.3
+# What they must stay within for an inclusion probability, before the slack of a sparse prior.
+INCLUSION_TARGET = 0.03
 # Vehtari and others (2024): past this shape, importance weights converge too slowly to be of use.
 MOST_PARETO_K = 0.7
 # Fewer effective draws leave their own standard errors too uncertain.

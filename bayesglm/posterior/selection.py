@@ -1,4 +1,4 @@
-"""Draws from a posterior whose inclusion probabilities are known exactly."""
+"""Draws from a posterior under a sparse prior, which may have very many parameters."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from bayesglm.arrays import Array
-from bayesglm.posterior.draws import Draws
+from bayesglm.posterior.draws import DrawnMarginals, Draws
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,3 +23,11 @@ class Selection(Draws):
         mean = self.weights @ self.values
         mean[self.switches] = self.inclusion
         return mean
+
+    @cached_property
+    def variances(self) -> Array:
+        return DrawnMarginals(self.values, self.weights).sd ** 2
+
+    def covariance_of(self, combinations: Array) -> Array:
+        used = combinations.any(axis=0)
+        return Draws(self.values[:, used] @ combinations[:, used].T, self.weights).covariance

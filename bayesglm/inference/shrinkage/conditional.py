@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,11 +12,27 @@ from bayesglm.inference.shrinkage.quadratic import Quadratic
 from bayesglm.linalg.batched import cholesky_each
 
 _BATCH_VALUES = 1_000_000
+_LOG_2PI = np.log(2 * np.pi)
+
+
+class ActiveSet(NamedTuple):
+    """Limits the Gaussian to the `width` parameters that their priors shrink least.
+
+    Johndrow, Orenstein and Bhattacharya (2020) drop the others from the factorisation too. Here
+    that costs no accuracy, because they are conditioned on. Each is partially non-centred
+    (Papaspiliopoulos, Roberts and Skold, 2007): it is held as a standard score in the posterior
+    that it would have, were its unshrunk estimate the one in `estimates`. `unshrunk` is the share
+    of that estimate that each typically keeps.
+    """
+
+    width: int
+    estimates: Array
+    unshrunk: Array
 
 
 @dataclass(frozen=True, eq=False)
 class Conditional:
-    """One Gaussian per row: theta = loc + scale z, where lower' z - pulled is standard Normal.
+    """One Gaussian per row: theta = loc + scale z, where lower' z - shift is standard Normal.
 
     Dividing by the prior's scales keeps the matrices well behaved however small those are.
 
@@ -24,11 +41,13 @@ class Conditional:
     hyper : ndarray
     loc : ndarray
     kept : ndarray of int
-        The parameters that the other arrays describe: all whose scale is not zero, and as many
-        more as give each row the same number.
-    scale, lower, pulled : ndarray
-    height : ndarray
-        The hyperparameters' log density, with the Gaussian integrated out.
+        The parameters that the next three arrays describe: the active set, or else all whose
+        scale is not zero and as many more as give each row the same number.
+    scale, lower, shift : ndarray
+    scores : ndarray or None
+        Standard Normal values, of which those outside the active set are conditioned on.
+    log_density : ndarray
+        That of the hyperparameters given those scores, with the Gaussian integrated out.
     """
 
     hyper: Array
@@ -36,42 +55,73 @@ class Conditional:
     kept: Array
     scale: Array
     lower: Array
-    pulled: Array
-    height: Array
+    shift: Array
+    scores: Array | None
+    log_density: Array
 
     @classmethod
-    def at(cls, model: Quadratic, theta: Array) -> Conditional:
-        """The Gaussians at the hyperparameters in the rows of `theta`."""
+    def at(
+        cls,
+        model: Quadratic,
+        theta: Array,
+        active: ActiveSet | None = None,
+        scores: Array | None = None,
+        keep: bool = False,
+    ) -> Conditional:
+        """The Gaussians at the hyperparameters in the rows of `theta`.
+
+        Coefficients outside the active set follow `scores` or, to `keep` them, stay as in `theta`.
+        """
         loc, scale = model.normals(theta)
-        width = max(int((scale > 0).sum(axis=1).max()), 1)
-        kept = np.argsort(scale == 0, axis=1, kind="stable")[:, :width]
-        square: tuple[Array | slice, ...] = (kept[:, :, None], kept[:, None, :])
-        if width == model.size:
-            kept, square = np.broadcast_to(np.arange(width), kept.shape), (slice(width),) * 2
+        width, weights = max(int((scale > 0).sum(axis=1).max()), 1), model.weights(theta)
+        log_density = model.log_priors(theta).sum(axis=1) - model.constant / 2
+        if active is None:
+            kept = np.argsort((scale == 0) & (width < model.size), axis=1, kind="stable")[:, :width]
+        else:
+            assert scores is not None
+            precision = model.precisions(theta)
+            ratio = precision * scale * scale
+            np.copyto(ratio, np.inf, where=~model.is_sparse)
+            width = min(width, active.width)
+            kept = np.sort(np.argpartition(ratio, -width, axis=1)[:, -width:], axis=1)
+            # From here on, what is kept counts as having no data and no score.
+            each = np.arange(len(theta))[:, None]
+            ratio[each, kept] = precision[each, kept] = 0
+            variance = 1 / (1 + ratio)
+            mean, sd = variance * scale * precision * active.estimates, np.sqrt(variance)
+            if keep:
+                free = scale == 0
+                found = ((theta[:, : model.size] - loc) / (scale + free) - mean) / sd
+                free[each, kept] = True
+                scores = np.where(free, scores, found)
+            z = mean + sd * scores
+            log_density += (np.vecdot(scores, scores) - np.vecdot(z, z)) / 2 + np.log(sd).sum(1)
+            z[each, kept] = 0
+            loc += scale * z
+
         padded, scale = model.padded(loc), np.take_along_axis(scale, kept, axis=1)
-        matrix, slopes = model.fixed[square], padded @ model.fixed
-        height = model.log_priors(theta).sum(axis=1)
-        if model.noisy is not None:
-            noise = model.noise_precision(theta)
-            matrix = matrix + noise[:, None, None] * model.noisy[square]
-            slopes += noise[:, None] * (padded @ model.noisy)
-            height += model.count * np.log(noise) / 2
-        matrix = matrix * scale[:, :, None]
+        matrix, slopes = np.zeros((len(theta), width, width)), np.zeros(scale.shape)
+        for index, (root, weight) in enumerate(zip(model.roots, weights, strict=True)):
+            residuals = padded @ root
+            log_density -= weight * np.vecdot(residuals, residuals) / 2
+            slopes += weight[:, None] * np.take_along_axis(residuals @ root.T, kept, axis=1)
+            matrix += weight[:, None, None] * model.block(index, kept)
+        log_density += model.count * np.log(weights[-1]) / 2
+        matrix *= scale[:, :, None]
         matrix *= scale[:, None, :]
         diagonal = np.einsum("mii->mi", matrix)
         # A trace of extra diagonal outweighs rounding where columns are collinear.
         diagonal[:] = diagonal * (1 + 1e-14) + model.is_dependent[kept]
         lower = cholesky_each(matrix)
-        pulled = _forward(lower, -scale * np.take_along_axis(slopes, kept, axis=1))
-        height += ((pulled * pulled).sum(axis=1) - (slopes * padded).sum(axis=1)) / 2
-        height += (~model.is_dependent).sum() * np.log(2 * np.pi) / 2
-        height -= np.log(np.einsum("mii->mi", lower)).sum(axis=1)
-        height = np.where(height < np.inf, height, -np.inf)
-        return cls(theta[:, model.size :], loc, kept, scale, lower, pulled, height)
+        shift = _forward(lower, -scale * slopes)
+        log_density += (np.vecdot(shift, shift) + (~model.is_dependent).sum() * _LOG_2PI) / 2
+        log_density -= np.log(np.einsum("mii->mi", lower)).sum(axis=1)
+        log_density = np.where(log_density < np.inf, log_density, -np.inf)
+        return cls(theta[:, model.size :], loc, kept, scale, lower, shift, scores, log_density)
 
     def parameters(self, normals: Array) -> Array:
         """The whole parameter vectors that rows of standard Normal values stand for."""
-        z = _backward(self.lower, self.pulled + np.take_along_axis(normals, self.kept, axis=1))
+        z = _backward(self.lower, self.shift + np.take_along_axis(normals, self.kept, axis=1))
         return np.hstack([self.loc + self._spread(self.scale * z), self.hyper])
 
     def normals(self, theta: Array, spare: Array) -> Array:
@@ -79,12 +129,12 @@ class Conditional:
         gaps = np.take_along_axis(theta[:, : spare.shape[1]] - self.loc, self.kept, axis=1)
         on = self.scale > 0
         z = gaps / np.where(on, self.scale, 1.0)
-        found = (z[:, None] @ self.lower)[:, 0] - self.pulled
+        found = (z[:, None] @ self.lower)[:, 0] - self.shift
         return np.where(self._spread(on) > 0, self._spread(found), spare)
 
-    def pull(self, gradient: Array) -> Array:
+    def gradient(self, by_parameters: Array) -> Array:
         """Turn a gradient in the parameters into one in the Normal values."""
-        own = self.scale * np.take_along_axis(gradient, self.kept, axis=1)
+        own = self.scale * np.take_along_axis(by_parameters, self.kept, axis=1)
         return self._spread(_forward(self.lower, own))
 
     def _spread(self, values: Array) -> Array:
@@ -94,15 +144,15 @@ class Conditional:
 
 
 def completed(model: Quadratic, theta: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Draw coefficients for many rows of hyperparameters; also return the rows' heights."""
+    """Draw coefficients for many rows of hyperparameters; also return the rows' log densities."""
     widest = (model.normals(theta)[1] > 0).sum(axis=1).max()
     batch = max(_BATCH_VALUES // (widest**2 + 8 * model.size), 8)
-    drawn, heights = [], []
+    drawn, log_densities = [], []
     for first in range(0, len(theta), batch):
-        bells = Conditional.at(model, theta[first : first + batch])
-        drawn.append(bells.parameters(rng.standard_normal(bells.loc.shape)))
-        heights.append(bells.height)
-    return np.vstack(drawn), np.concatenate(heights)
+        given = Conditional.at(model, theta[first : first + batch])
+        drawn.append(given.parameters(rng.standard_normal(given.loc.shape)))
+        log_densities.append(given.log_density)
+    return np.vstack(drawn), np.concatenate(log_densities)
 
 
 def _forward(lower: Array, values: Array) -> Array:

@@ -22,9 +22,9 @@ _MOST_NODES = 600
 
 def fit(model: Quadratic, draws: int | None, rng: np.random.Generator) -> Fit:
     """Exact evidence and inclusion probabilities, and independent draws of the coefficients."""
-    nodes, spacing, heights = _table(model)
-    total = logsumexp(heights)
-    mass = np.exp(heights - total)
+    nodes, spacing, log_densities = _table(model)
+    total = logsumexp(log_densities)
+    mass = np.exp(log_densities - total)
     by_pattern, count = mass.sum(axis=0), len(model.local)
     inclusion = np.array([by_pattern.reshape(-1, 2, 2**at)[:, 1].sum() for at in range(count)])
     # Half of the draws go to the coefficients in equal shares, however rarely each is included.
@@ -43,11 +43,13 @@ def fit(model: Quadratic, draws: int | None, rng: np.random.Generator) -> Fit:
         node, pattern = np.divmod(cells, len(by_pattern))
         hyper = np.zeros((more, size))
         hyper[:, model.local] = pattern[:, None] >> np.arange(count) & 1
-        if model.noisy is not None:
+        if model.has_sigma:
             hyper[:, model.size] = nodes[node] + spacing * (rng.random(more) - 0.5)
-        drawn, height = completed(model, hyper, rng)
+        drawn, log_density = completed(model, hyper, rng)
         theta = np.vstack([theta, drawn])
-        log_weights = np.r_[log_weights, height - heights[node, pattern] - np.log(boost[pattern])]
+        log_weights = np.r_[
+            log_weights, log_density - log_densities[node, pattern] - np.log(boost[pattern])
+        ]
         weights = normalised(log_weights)
         share, error = judge.errors(model, theta, quantities.values(theta), weights, _GROUPS)
         if share <= quantities.slack or len(theta) >= most:
@@ -71,24 +73,27 @@ def fit(model: Quadratic, draws: int | None, rng: np.random.Generator) -> Fit:
 
 def _table(model: Quadratic) -> tuple[Array, float, Array]:
     """Even nodes in log sigma, their spacing, and the log density of each node and pattern."""
-    if model.noisy is None:
-        return np.zeros(1), 1.0, _heights(model, 0.0)[None]
+    if not model.has_sigma:
+        return np.zeros(1), 1.0, _log_densities(model, 0.0)[None]
     spacing = min((2 * model.count) ** -0.5, 0.2)
     # The data's own scale, the prior's, and anything far below.
-    ends = np.log(model.noisy[-1, -1] / model.count + 1e-300) / 2, model.start[model.size]
+    ends = np.log(model.grams[1][-1, -1] / model.count + 1e-300) / 2, model.start[model.size]
     nodes = np.arange(max(ends) + 4, max(ends) - 15, -1.0)
     while True:
-        best, gap = max(nodes, key=lambda at: _heights(model, at).max()), abs(nodes[1] - nodes[0])
+        best, gap = (
+            max(nodes, key=lambda at: _log_densities(model, at).max()),
+            abs(nodes[1] - nodes[0]),
+        )
         if gap <= 3 * spacing:
             break
         nodes = best + gap * np.linspace(-2, 2, 5) / 3
 
-    found = {0: _heights(model, best)}
+    found = {0: _log_densities(model, best)}
     top = found[0].max()
     for side in -1, 1:
         for index in range(side, side * _MOST_NODES, side):
             report("Summing over the patterns", len(found) / (len(found) + 10))
-            found[index] = _heights(model, best + index * spacing)
+            found[index] = _log_densities(model, best + index * spacing)
             top = max(top, found[index].max())
             if found[index].max() < top - _NEGLIGIBLE_NATS:
                 break
@@ -96,7 +101,7 @@ def _table(model: Quadratic) -> tuple[Array, float, Array]:
     return best + spacing * np.array(order), spacing, np.array([found[at] for at in order])
 
 
-def _heights(model: Quadratic, log_sigma: float) -> Array:
+def _log_densities(model: Quadratic, log_sigma: float) -> Array:
     """Each pattern's log density; bit j of its index says whether coefficient j is included.
 
     Coefficients are integrated out one after another. Each doubles the number of matrices and
@@ -108,13 +113,15 @@ def _heights(model: Quadratic, log_sigma: float) -> Array:
     steady = np.flatnonzero(~model.is_dependent)
     order = np.r_[steady, model.sparse, model.size]
     matrices = (model.matrix(theta[0]) * scale * scale[:, None])[np.ix_(order, order)][..., None]
-    heights = np.array([priors[0, model.shared].sum() - model.count * log_sigma])
+    log_densities = np.array([priors[0, model.shared].sum() - model.count * log_sigma])
     for _ in steady:
-        heights += (np.log(2 * np.pi) - np.log(matrices[0, 0])) / 2
+        log_densities += (np.log(2 * np.pi) - np.log(matrices[0, 0])) / 2
         matrices = matrices[1:, 1:] - matrices[1:, :1] * (matrices[:1, 1:] / matrices[0, 0])
     for off, on in priors[:, model.local].T:
         pivots, without = 1 + matrices[0, 0], matrices[1:, 1:]
         included = without - matrices[1:, :1] * (matrices[:1, 1:] / pivots)
         matrices = np.concatenate([without, included], axis=-1)
-        heights = np.concatenate([heights + off, heights + on - np.log(pivots) / 2])
-    return np.nan_to_num(heights - matrices[0, 0] / 2, nan=-np.inf, neginf=-np.inf)
+        log_densities = np.concatenate(
+            [log_densities + off, log_densities + on - np.log(pivots) / 2]
+        )
+    return np.nan_to_num(log_densities - matrices[0, 0] / 2, nan=-np.inf, neginf=-np.inf)

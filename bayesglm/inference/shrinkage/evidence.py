@@ -1,4 +1,4 @@
-"""The evidence under a sparse prior, by a bridge from the chains to a law for the scales."""
+"""The evidence under a sparse prior, by bridge sampling (Meng and Wong, 1996) of the scales."""
 
 from __future__ import annotations
 
@@ -12,31 +12,46 @@ from bayesglm.inference.bridge import bridge_estimate
 from bayesglm.inference.fit import Evidence
 from bayesglm.inference.shrinkage.conditional import completed
 from bayesglm.inference.shrinkage.quadratic import Quadratic
+from bayesglm.inference.tolerances import MOST_BRIDGED, MOST_SHRUNK
 
 _LEVELS = np.linspace(-4.5, 4.5, 13)
 _FAR = 1e3
-_MOST_OFFERED = 2**15
+_MOST_PROPOSALS = 2**15
 
 
-def bridged_evidence(
-    model: Quadratic, theta: Array, heights: Array, rng: np.random.Generator
-) -> Evidence:
-    """From chains x draws x parameters, and each draw's height plus remainder.
+def bridged_evidence(model: Quadratic, theta: Array, rng: np.random.Generator) -> Evidence:
+    """From chains x draws x parameters.
 
-    Offers take their coefficients from the quadratic's own Gaussian, which then cancels. Each
-    half of the chains is bridged to a law that is fitted to the other half.
+    Proposals take their coefficients from the quadratic's own Gaussian, which then cancels. Each
+    half of the chains is bridged to a proposal that is fitted to the other half.
     """
+    width = (model.normals(theta[:, -1])[1] > 0).sum(axis=1).max()
+    if width > MOST_BRIDGED or model.size > MOST_SHRUNK:
+        doubt = "There are too many columns to compute the log marginal likelihood. Use kfold()."
+        return Evidence(np.nan, np.inf, doubt)
+    # Each draw costs a factorisation, and beside many columns memory too.
+    most = int(np.clip(min(1e11 / width**3, 1e7 / theta.shape[2]), 2048, _MOST_PROPOSALS))
+    theta = theta[:, :: -(-theta[..., 0].size // (2 * most))]
+    log_densities = np.array(
+        [completed(model, own, rng)[1] + model.remainder(own)[0] for own in theta]
+    )
     halves, estimates = (slice(0, None, 2), slice(1, None, 2)), []
     for fitted, bridged in (halves, halves[::-1]):
-        law = _Law.fitted_to(model, theta[fitted].reshape(-1, theta.shape[-1]))
-        at_draws = heights[bridged] - np.array([law.log_density(own) for own in theta[bridged]])
-        at_offers = np.empty(0)
+        proposal = _Proposal.fitted_to(model, theta[fitted].reshape(-1, theta.shape[-1]))
+        at_draws = log_densities[bridged] - np.array(
+            [proposal.log_density(own) for own in theta[bridged]]
+        )
+        at_proposals = np.empty(0)
         while True:
-            offered, height = completed(model, law.draw(max(len(at_offers), 2048), rng), rng)
-            ratios = height + model.remainder(offered)[0] - law.log_density(offered)
-            at_offers = np.concatenate([at_offers, np.where(ratios < np.inf, ratios, -np.inf)])
-            value, variance = bridge_estimate(at_draws, at_offers)
-            if variance < 2 * 0.015**2 or len(at_offers) >= _MOST_OFFERED:
+            proposed, log_density = completed(
+                model, proposal.draw(max(len(at_proposals), 2048), rng), rng
+            )
+            ratios = log_density + model.remainder(proposed)[0] - proposal.log_density(proposed)
+            at_proposals = np.concatenate(
+                [at_proposals, np.where(ratios < np.inf, ratios, -np.inf)]
+            )
+            value, variance = bridge_estimate(at_draws, at_proposals)
+            if variance < 2 * 0.015**2 or len(at_proposals) >= most:
                 break
         estimates.append((value, variance))
     values, variances = np.transpose(estimates)
@@ -44,11 +59,11 @@ def bridged_evidence(
 
 
 @dataclass(frozen=True, eq=False)
-class _Law:
+class _Proposal:
     """Independent switches, and other hyperparameters that are independent after a shear.
 
     The shear takes from each what the shared ones explain. What is left of it is a logistic
-    variable, bent to pass through its observed quantiles.
+    variable, warped to pass through its observed quantiles.
     """
 
     switches: Array
@@ -59,7 +74,7 @@ class _Law:
     width: int
 
     @classmethod
-    def fitted_to(cls, model: Quadratic, theta: Array) -> _Law:
+    def fitted_to(cls, model: Quadratic, theta: Array) -> _Proposal:
         switches = model.problem.prior.switches
         chances = (theta[:, switches].sum(axis=0) + 1) / (len(theta) + 2)
         others = np.r_[model.shared, np.setdiff1d(model.local, switches)]
@@ -77,11 +92,11 @@ class _Law:
         )
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
-        theta, bent = np.zeros((count, self.width)), rng.logistic(size=(count, len(self.others)))
+        theta, warped = np.zeros((count, self.width)), rng.logistic(size=(count, len(self.others)))
         theta[:, self.switches] = rng.random((count, len(self.switches))) < self.chances
-        for column, knots in zip(bent.T, self.knots, strict=True):
+        for column, knots in zip(warped.T, self.knots, strict=True):
             column[:] = np.interp(column, self._levels, knots)
-        theta[:, self.others] = bent @ np.linalg.inv(self.shear)
+        theta[:, self.others] = warped @ np.linalg.inv(self.shear)
         return theta
 
     def log_density(self, theta: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Run many chains under a sparse prior until they are accurate, and check them."""
+"""Many short chains under a sparse prior, checked as in Margossian and others (2024)."""
 
 from __future__ import annotations
 
@@ -9,24 +9,33 @@ import numpy as np
 from bayesglm.arrays import Array
 from bayesglm.inference.accuracy import nested_rhat
 from bayesglm.inference.fit import Fit
-from bayesglm.inference.goal import Goal
+from bayesglm.inference.goal import Goal, Reported
 from bayesglm.inference.log_joint import Likelihood, LogJoint
 from bayesglm.inference.sampled import Budget, disagreement, verdict
 from bayesglm.inference.shrinkage import judge
 from bayesglm.inference.shrinkage.conditional import completed
 from bayesglm.inference.shrinkage.evidence import bridged_evidence
-from bayesglm.inference.shrinkage.moves import State, Sweep, from_prior
+from bayesglm.inference.shrinkage.moves import Sweep, from_prior
 from bayesglm.inference.shrinkage.quadratic import Quadratic
-from bayesglm.inference.tolerances import MOST_RHAT
+from bayesglm.inference.tolerances import (
+    MOST_FACTORED,
+    MOST_RHAT,
+    MOST_SHRUNK,
+    SHRINKAGE_WORK,
+    STRICT_SHRINKAGE_WORK,
+)
 from bayesglm.posterior.draws import Draws
+from bayesglm.posterior.selection import Selection
 from bayesglm.priors.tails import heavy_scales
 from bayesglm.progress import out_of_time, report
 
 _SUPERCHAINS = 16
 _WINDOWS = (12, 16, 20, 12)
 _FIRST_DRAWS, _MOST_DRAWS = 2**13, 2**17
-# The work after which rarely included coefficients are judged more leniently, and the limit.
-_EASY_WORK, _WORK = 1e8, 2e9
+# With an active set, sweeps are cheap and alike, so only one in so many is stored.
+_THINNING = 2
+# The values that a warm-up window remembers: 64 MB.
+_MOST_VISITED = 2**23
 _LENIENT = (
     " For coefficients that are almost surely zero, that is in units of half their standard error"
     " and not of their tiny posterior sd."
@@ -36,30 +45,46 @@ _HEAVY = " The prior's scale has a heavy tail: rely on its median and limits, no
 
 def fit(model: Quadratic, draws: int | None, rng: np.random.Generator) -> Fit:
     """Sample the coefficients and their scales together."""
-    chains = 128 if model.size <= 64 else 64
-    sweep, theta = _warm_up(Sweep.of(model), _starts(model, chains, rng), rng)
+    sweep = Sweep.of(model)
+    thinning = 1 if sweep.active is None else _THINNING
+    # More chains share the interpreter's cost of a scan, but each has to warm up.
+    chains = 128 if model.size <= MOST_FACTORED else 64 if model.size <= MOST_SHRUNK else 32
+    sweep, theta = _warm_up(sweep, _starts(sweep, chains, rng), rng)
     model, quantities = sweep.model, judge.reported(sweep.model)
-    work, size = sweep.work(theta), theta.shape[1]
-    most = max(Budget(_WORK, draws).most_draws(work, size, _MOST_DRAWS) // chains, 4)
-    easy = min(Budget(_EASY_WORK, draws).most_draws(work, size, _MOST_DRAWS) // chains, most)
+    work, size = thinning * sweep.work(theta), theta.shape[1]
+    easy, most = (
+        max(Budget(limit, draws).most_draws(work, size, _MOST_DRAWS) // chains, 4)
+        for limit in (STRICT_SHRINKAGE_WORK, thinning * SHRINKAGE_WORK)
+    )
 
-    states: list[State] = []
-    length = max(-(-draws // chains), 4) if draws else min(_FIRST_DRAWS // chains, most)
+    run = np.empty((chains, 0, size))
+    length = min(_FIRST_DRAWS // thinning // chains, most)
+    if draws:
+        easy = most = length = max(-(-draws // chains), 4)
     while True:
-        while len(states) < length:
-            report("Sampling", len(states) / length)
-            states.append(sweep.move(theta, rng)[0])
-            theta = states[-1].theta
-            length = max(len(states), 4) if out_of_time() else length
-        run = np.stack([state.theta for state in states], axis=1)
-        found = Draws(run.reshape(-1, size), np.full(chains * length, 1 / (chains * length)))
+        run, done = (
+            np.concatenate([run, np.empty((chains, length - run.shape[1], size))], 1),
+            run.shape[1],
+        )
+        while done < length:
+            report("Sampling", done / length)
+            for _ in range(thinning):
+                theta = sweep.move(theta, rng)[0].theta
+                if out_of_time():
+                    length = max(done + 1, 2)
+                    break
+            run[:, done], done = theta, done + 1
+        run = np.ascontiguousarray(run[:, :length])
+        flat, weights = run.reshape(-1, size), np.full(chains * length, 1 / (chains * length))
+        switches = model.problem.prior.switches
+        found = Selection(flat, weights, switches, weights @ flat[:, switches])
         values = quantities.values(found.values)
         figures, share = _figures(model, found, values, chains)
         wanted = length * max(share**2 * 1.1, 1.25)
         lenient = share > 1 and (wanted > easy or length >= most)
         if lenient:
-            blurred = judge.blurred(model, found.values, values)
-            figures, share = _figures(model, found, blurred, chains)
+            values = judge.with_least_sd(model, found.values, values)
+            figures, share = _figures(model, found, values, chains)
             wanted = length * max(share**2 * 1.1, 1.25)
         hopeless = wanted > 8 * most and length * chains > 2 * _FIRST_DRAWS
         if (
@@ -73,20 +98,21 @@ def fit(model: Quadratic, draws: int | None, rng: np.random.Generator) -> Fit:
 
     goal = _goal(model)
     own = Draws(found.values[:, : model.size], found.weights)
-    check = verdict(
-        goal, own, figures, disagreement(figures), np.full(len(quantities.logged), share), rng
-    )
+    check = verdict(goal, own, figures, disagreement(figures), np.array([share]), rng)
     if check.passed:
         heavy = bool(heavy_scales(model.problem.prior, 4))
         check = replace(check, verdict=check.verdict + _LENIENT * lenient + _HEAVY * heavy)
-    heights = np.stack([state.height + state.remainder for state in states], axis=1)
+    elif model.size > MOST_SHRUNK:
+        cost = f" With so many columns, each 1,000 draws take {8e-6 * size:.2g} GB."
+        check = replace(check, verdict=check.verdict + cost)
     seed = rng.integers(2**63)
-    find = goal.evidence(lambda: bridged_evidence(model, run, heights, np.random.default_rng(seed)))
+    find = goal.evidence(lambda: bridged_evidence(model, run, np.random.default_rng(seed)))
     return Fit("mcmc", found, check, find, work * len(found.weights))
 
 
 def _goal(model: Quadratic) -> Goal:
-    problem, quantities = model.problem, judge.reported(model)
+    # The scales tie the parameters together, so they pass or fail as one.
+    problem, quantities = model.problem, Reported(np.ones((1, 1)), np.zeros(1, bool), 2.0)
     if model.rows is None:
         return Goal(LogJoint(()), quantities, float if problem.prior.has_evidence else None)
     likelihood, variance = Likelihood(problem), model.rows.error_variance
@@ -99,18 +125,34 @@ def _goal(model: Quadratic) -> Goal:
     )
 
 
-def _starts(model: Quadratic, chains: int, rng: np.random.Generator) -> Array:
+def _starts(sweep: Sweep, chains: int, rng: np.random.Generator) -> Array:
     """A start for each superchain, as far apart as the quadratic can be trusted."""
+    model = sweep.model
     safe = np.tile(model.start, (_SUPERCHAINS, 1))
-    apart, heights = completed(model, from_prior(model, safe, rng), rng)
+    apart = from_prior(model, safe, rng)
+    if sweep.active is not None:
+        # From dense starts a scan is slow to thin out, so these leave from one coefficient
+        # unshrunk to a fifth as many as the data could fix.
+        most = min(model.problem.rows.n_rows, len(model.sparse)) / 5
+        ratios = model.precisions(apart) * model.normals(apart)[1] ** 2
+        for part in model.dependent:
+            if part.local is not None and part.local[0] not in model.problem.prior.switches:
+                assert part.scaling is not None
+                shares = np.geomspace(1, max(most, 1), _SUPERCHAINS) / len(model.sparse)
+                edges = np.diag(np.quantile(ratios[:, part.columns], 1 - shares, axis=1))
+                common = np.setdiff1d(part.scaling.positions, part.local)
+                apart[:, common] -= np.log(edges.clip(min=1))[:, None] / 2
+        apart[:, model.sparse] = 0
+        return apart.repeat(chains // _SUPERCHAINS, axis=0)
+    apart, log_densities = completed(model, apart, rng)
     usable = np.abs(model.remainder(apart)[0] - model.remainder(safe)[0]) < 20 + model.size
-    starts = np.where((usable & np.isfinite(heights))[:, None], apart, safe)
+    starts = np.where((usable & np.isfinite(log_densities))[:, None], apart, safe)
     return starts.repeat(chains // _SUPERCHAINS, axis=0)
 
 
 def _warm_up(sweep: Sweep, theta: Array, rng: np.random.Generator) -> tuple[Sweep, Array]:
     """Tune the moves and the quadratic. Many scales, or a rough quadratic, take longer."""
-    patience = 1 + (sweep.model.rows is not None or sweep.model.size > 64)
+    patience = 1 + (sweep.model.rows is not None)
     for stage, window in enumerate(_WINDOWS):
         visited = []
         for index in range(window * patience):
@@ -118,6 +160,7 @@ def _warm_up(sweep: Sweep, theta: Array, rng: np.random.Generator) -> tuple[Swee
             state, rates = sweep.move(theta, rng)
             sweep, theta = sweep.tuned(rates), state.theta
             visited.append(theta)
+            del visited[: -max(_MOST_VISITED // theta.size, 2)]
             if out_of_time():
                 return sweep, theta
         if stage < len(_WINDOWS) - 1:

@@ -13,6 +13,7 @@ from bayesglm.inference.problem import Problem
 from bayesglm.inference.shrinkage.relevance import learn_scales
 from bayesglm.priors.densities import NormalDensity
 from bayesglm.priors.joint import PriorPart
+from bayesglm.progress import out_of_time
 
 _LEARNING_ROUNDS, _LEARNING_DRAWS = 6, 2**14
 
@@ -27,15 +28,15 @@ def learn_shrinkage(
     learned, theta = np.array(problem.prior.learned), problem.start.copy()
     widths = units(problem)[learned]
     for _ in range(_LEARNING_ROUNDS):
-        tether = PriorPart(learned, None, theta[learned], widths, NormalDensity())
-        prior = replace(problem.prior, parts=(*problem.prior.parts, tether), learned=())
+        anchor = PriorPart(learned, None, theta[learned], widths, NormalDensity())
+        prior = replace(problem.prior, parts=(*problem.prior.parts, anchor), learned=())
         found = fit(replace(problem, prior=prior), _LEARNING_DRAWS).posterior
         points, weights = found.points(_LEARNING_DRAWS)
         apart = points[:, learned] - found.mean[learned]
         variance = weights @ apart**2
         step = found.mean[learned] - weights @ apart**3 / (2 * variance) - theta[learned]
-        pull = (variance / widths**2).clip(max=0.6)
-        theta[learned] += step / (1 - pull)
-        if (np.abs(step) * np.sqrt(pull) < 0.1 * np.sqrt(variance)).all():
+        shrinkage = (variance / widths**2).clip(max=0.6)
+        theta[learned] += step / (1 - shrinkage)
+        if (np.abs(step) * np.sqrt(shrinkage) < 0.1 * np.sqrt(variance)).all() or out_of_time():
             break
     return Learned(theta)

@@ -52,7 +52,7 @@ def _climb(
     """Newton's method, with each step a lasso that is solved through its box-bounded dual."""
     from scipy.optimize import lsq_linear
 
-    def height(point: Array) -> float:
+    def log_density(point: Array) -> float:
         return float(target.evaluate(point, 0)[0] - slopes @ np.abs(rows @ point - locs))
 
     back = np.linalg.pinv(rows)
@@ -63,12 +63,14 @@ def _climb(
         curvature = Curvature.of(here.precision + ridge)
         gaps, root = rows @ theta - locs, curvature.root
         wanted = root.T @ here.gradient + curvature.lower.T @ (back @ gaps)
-        pulls = (rows @ root).T * slopes
+        gradients = (rows @ root).T * slopes
         # The default of one iteration for each variable can stop short of the solution.
-        dual = lsq_linear(pulls, wanted, (-1, 1), "bvls", 1e-14, max_iter=20 * len(rows)).x
+        dual = lsq_linear(gradients, wanted, (-1, 1), "bvls", 1e-14, max_iter=20 * len(rows)).x
         step = curvature.solve(here.gradient - (slopes * dual) @ rows)
-        length, before = 1.0, height(theta)
-        while not height(theta + length * step) >= before - 1e-12 * abs(before) and length > 1e-9:
+        length, before = 1.0, log_density(theta)
+        while (
+            not log_density(theta + length * step) >= before - 1e-12 * abs(before) and length > 1e-9
+        ):
             length /= 2
         theta = theta + length * step
         if step @ curvature.matrix @ step < tolerance:

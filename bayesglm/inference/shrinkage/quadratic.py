@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from bayesglm.arrays import Array
+from bayesglm.data.design.rows import Rows
 from bayesglm.errors import FitError, InputError
 from bayesglm.inference.conjugate import is_linear
 from bayesglm.inference.fold import Fold
@@ -19,7 +21,7 @@ from bayesglm.inference.newton import Curvature
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.survey import in_memory
 from bayesglm.inference.terms import NormalTerm, Term
-from bayesglm.linalg.batched import sum_of_squares
+from bayesglm.inference.tolerances import MOST_SHRUNK
 from bayesglm.priors.joint import JointPrior, PriorPart
 
 # Squaring the data leaves no digits for a residual below this share of the response.
@@ -30,6 +32,7 @@ _LEAST_RESIDUAL = 1e-6
 class Quadratic:
     """The likelihood and the fixed priors as -[u, 1]' M [u, 1] / 2, with u = theta - origin.
 
+    M is held as square roots, so that with fewer rows than columns it need never be formed.
     The parameters after the first `size` count as hyperparameters.
 
     Attributes
@@ -37,23 +40,24 @@ class Quadratic:
     problem : Problem
     origin : ndarray
         Zero for the coefficients under a sparse prior.
-    fixed : ndarray
-        The part of M that no hyperparameter affects.
+    roots : tuple of ndarray
+        Each adds root @ root.T to M. A second is divided by sigma^2, and log sigma is then the
+        first hyperparameter.
+    constant : float
+        Added to the last entry of M.
     start : ndarray
         A whole parameter vector at which the posterior density is positive.
-    noisy : ndarray or None
-        The part to divide by sigma^2; log sigma is then the first hyperparameter.
     count : float
-        The number of observations in `noisy`.
+        The number of observations in the second root.
     rows : Fold or None
         The likelihood, unless the quadratic is exact.
     """
 
     problem: Problem
     origin: Array
-    fixed: Array
+    roots: tuple[Array, ...]
+    constant: float
     start: Array
-    noisy: Array | None = None
     count: float = 0.0
     rows: Fold | None = None
 
@@ -72,28 +76,64 @@ class Quadratic:
         for part in dependent:
             origin[part.columns] = part.at(problem.start)[0]
         if linear:
-            return cls._linear(problem, reduce_rows(problem.rows, origin))
+            read = _unreduced if problem.rows.n_rows < size else reduce_rows
+            return cls._linear(problem, read(problem.rows, origin))
         inner = given(problem, np.arange(size, problem.prior.size), problem.start)
         likelihood, prior = Likelihood(inner), prior_terms(inner.prior)
         mode = main_mode(likelihood, prior, exact=False)
         start = np.r_[mode.theta, problem.start[size:]]
-        found = cls(
-            problem, origin, np.empty(0), start, rows=in_memory(likelihood, prior, mode, rng)
-        )
+        found = cls(problem, origin, (), 0.0, start, rows=in_memory(likelihood, prior, mode, rng))
         return found.refitted(mode.theta[None], mode.last.curvature.covariance)
 
     @classmethod
     def _linear(cls, problem: Problem, data: LinearData) -> Quadratic:
         size, sigma = len(data.origin), problem.family.known_sigma
         normal = NormalTerm.of(_plain(problem.prior, size).parts, size)
-        fixed = sum_of_squares(normal.rows, normal.targets - normal.rows @ data.origin)
-        fixed[-1, -1] -= 2 * (data.constant + normal.constant + problem.prior.log_jacobian)
-        noisy = sum_of_squares(data.design, data.response)
+        fixed = np.vstack([normal.rows.T, normal.rows @ data.origin - normal.targets])
+        constant = -2 * (data.constant + normal.constant + problem.prior.log_jacobian)
+        noisy = np.ascontiguousarray(np.vstack([data.design.T, -data.response]))
         if sigma is not None:
-            fixed[-1, -1] += 2 * data.count * np.log(sigma)
-            return cls(problem, data.origin, fixed + noisy / sigma**2, problem.start)
+            constant += 2 * data.count * np.log(sigma)
+            root = np.hstack([fixed, noisy / sigma])
+            return cls(problem, data.origin, (root,), constant, problem.start)
         _require_noise(data)
-        return cls(problem, data.origin, fixed, problem.start, noisy, data.count)
+        return cls(problem, data.origin, (fixed, noisy), constant, problem.start, data.count)
+
+    @property
+    def has_sigma(self) -> bool:
+        """Whether an unknown sigma divides part of M."""
+        return len(self.roots) == 2
+
+    @cached_property
+    def grams(self) -> tuple[Array, ...]:
+        """Each root's part of M in full, the first with the constant."""
+        found = tuple(root @ root.T for root in self.roots)
+        found[0][-1, -1] += self.constant
+        return found
+
+    def block(self, index: int, kept: Array) -> Array:
+        """The square part of one of `grams` for each row of positions in `kept`."""
+        if self.size > MOST_SHRUNK:
+            root = self.roots[index]
+            return np.array([(some := root[own]) @ some.T for own in kept])
+        if kept.shape[1] == self.size:
+            return self.grams[index][:-1, :-1]
+        return self.grams[index].take(kept[:, :, None] * (self.size + 1) + kept[:, None, :])
+
+    def weights(self, theta: Array) -> Array:
+        """What multiplies each of `grams`, with a column for each row of `theta`."""
+        found = np.ones((len(self.roots), len(theta)))
+        if self.has_sigma:
+            found[1] = np.exp(-2 * theta[:, self.size].clip(-150, 150))
+        return found
+
+    def precisions(self, theta: Array) -> Array:
+        """For each row of `theta`, the diagonal of M less its last entry."""
+        return self.weights(theta).T @ self._diagonals
+
+    @cached_property
+    def _diagonals(self) -> Array:
+        return np.array([np.vecdot(root[:-1], root[:-1]) for root in self.roots])
 
     @property
     def size(self) -> int:
@@ -118,10 +158,11 @@ class Quadratic:
 
     def expanded(self, about: Array, value: float, gradient: Array, precision: Array) -> Quadratic:
         """The same model, with the quadratic that has these derivatives at `about`."""
-        precision, gap = Curvature.of(precision).matrix, self.origin - about
-        pulled = gradient - precision @ gap
-        corner = -2 * value - gap @ (gradient + pulled)
-        return replace(self, fixed=np.block([[precision, -pulled[:, None]], [-pulled, corner]]))
+        curvature, gap = Curvature.of(precision), self.origin - about
+        slope = gradient - curvature.matrix @ gap
+        target = solve_triangular(curvature.lower, slope, lower=True, check_finite=False)
+        constant = -2 * value - gap @ (gradient + slope) - target @ target
+        return replace(self, roots=(np.vstack([curvature.lower, -target]),), constant=constant)
 
     def refitted(self, points: Array, covariance: Array) -> Quadratic:
         """The quadratic that suits some points; `covariance` smooths over any kinks."""
@@ -141,7 +182,7 @@ class Quadratic:
             return (np.zeros(len(theta)),)
         value, *gradient = self.steady.evaluate(theta[:, : self.size], order)
         padded = self.padded(theta)
-        slopes = padded @ self.fixed
+        slopes = padded @ self.grams[0]
         value = value + (slopes * padded).sum(axis=1) / 2
         return np.where(value < np.inf, value, -np.inf), *(g + slopes[:, :-1] for g in gradient)
 
@@ -149,15 +190,9 @@ class Quadratic:
         """[u, 1] for each row of `theta`."""
         return np.hstack([theta[:, : self.size] - self.origin, np.ones((len(theta), 1))])
 
-    def noise_precision(self, theta: Array) -> Array:
-        """What multiplies `noisy` at each row of `theta`."""
-        return np.exp(-2 * theta[:, self.size].clip(-150, 150))
-
     def matrix(self, theta: Array) -> Array:
         """M at one parameter vector."""
-        if self.noisy is None:
-            return self.fixed
-        return self.fixed + self.noise_precision(theta[None])[0] * self.noisy
+        return sum(map(np.multiply, self.weights(theta[None]), self.grams))
 
     def log_priors(self, theta: Array) -> Array:
         """Each hyperparameter's log prior density, in its place in the rows of `theta`."""
@@ -195,6 +230,11 @@ class Quadratic:
         return np.concatenate([part.columns for part in self.dependent if part.local is not None])
 
     @cached_property
+    def is_sparse(self) -> Array:
+        """The same, as a mask."""
+        return np.isin(np.arange(self.size), self.sparse)
+
+    @cached_property
     def shared(self) -> Array:
         """The other hyperparameters."""
         return np.setdiff1d(np.arange(self.size, self.problem.prior.size), self.local)
@@ -203,6 +243,18 @@ class Quadratic:
 def _plain(prior: JointPrior, size: int) -> JointPrior:
     parts = (part for part in prior.parts if not part.depends and part.columns[0] < size)
     return JointPrior(size, tuple(part for part in parts if part.density.proper))
+
+
+def _unreduced(rows: Rows, origin: Array) -> LinearData:
+    """The weighted rows themselves, which are fewer than a triangular factor's."""
+    block = rows.take(slice(0, rows.n_rows))
+    observed, design = block.observed, block.matrices[0].to_array()
+    counts = np.ones(block.n_rows) if observed.frequency is None else observed.frequency
+    residual = observed.y - design @ origin - (0 if observed.offset is None else observed.offset)
+    log_size = 0.0 if observed.size is None else counts @ np.log(observed.size)
+    roots, count = np.sqrt(observed.weights(block.n_rows)), counts.sum()
+    constant = (log_size - count * np.log(2 * np.pi)) / 2
+    return LinearData(origin, design * roots[:, None], residual * roots, count, constant, 0.0)
 
 
 def _require_noise(data: LinearData) -> None:

@@ -1,7 +1,7 @@
 """Learn a prior scale for each coefficient, one at a time in closed form.
 
 Given the others, one scale has a single best value, which is often exactly zero (Tipping and
-Faul's observation). A swept matrix holds all that each step needs, and changes by rank one.
+Faul, 2003). A swept matrix holds all that each step needs, and changes by rank one.
 """
 
 from __future__ import annotations
@@ -46,7 +46,7 @@ def learn_scales(problem: Problem, rng: np.random.Generator) -> Learned:
         gain = sum(tableau.improve() for _ in range(_MOST_PASSES))
         factors = np.log(tableau.variances[model.sparse]) / 2 - np.log(per_spread)
         theta[model.local] = factors.clip(min=-LOG_FACTOR_LIMIT)
-        if model.noisy is not None and len(model.shared) == 1:
+        if model.has_sigma and len(model.shared) == 1:
             gain += _improve_sigma(model, theta, *tableau.moments())
         elif len(model.shared):
             gain += _improve_shared(model, theta)
@@ -57,7 +57,7 @@ def learn_scales(problem: Problem, rng: np.random.Generator) -> Learned:
             break
     kept = int((theta[model.local] > -LOG_FACTOR_LIMIT).sum())
     doubt = "" if settled else f"ARD's scales were still moving after {_MOST_ROUNDS} rounds."
-    if model.noisy is not None and len(model.local) >= model.count and 2 * kept > model.count:
+    if model.has_sigma and len(model.local) >= model.count and 2 * kept > model.count:
         doubt = (
             f"ARD keeps {kept} columns for {model.count:g} rows, so it fits the noise: sigma and "
             "the intervals are too small."
@@ -66,10 +66,10 @@ def learn_scales(problem: Problem, rng: np.random.Generator) -> Learned:
 
 
 class _Tableau:
-    """The matrix [[precision, pull], [pull, .]], swept on the coefficients that are in the model.
+    """The matrix [[precision, gradient], [gradient, .]], swept on the coefficients that are in the model.
 
     For those it holds minus the posterior covariance and the mean; for the others, the precision
-    and the pull that are left once those are integrated out.
+    and the gradient that are left once those are integrated out.
     """
 
     def __init__(self, model: Quadratic, theta: Array) -> None:
@@ -90,9 +90,9 @@ class _Tableau:
 
     def improve(self) -> float:
         """Set each scale that would gain anything, the most promising first; return the gain."""
-        pivots, pulls = np.diag(self._table)[self._sparse], self._table[self._sparse, -1]
+        pivots, gradients = np.diag(self._table)[self._sparse], self._table[self._sparse, -1]
         # Squared z scores; a coefficient that is out of the model needs more than 1 to come in.
-        scores = pulls**2 / np.maximum(np.abs(pivots), 1e-300)
+        scores = gradients**2 / np.maximum(np.abs(pivots), 1e-300)
         order = np.argsort(-scores)
         total = 0.0
         for at in self._sparse[order[((scores > 1) | (self.variances[self._sparse] > 0))[order]]]:
@@ -110,12 +110,12 @@ class _Tableau:
     def _best(self, at: int) -> tuple[float, float]:
         """One coefficient's best prior variance, and what that adds to the log evidence."""
         old = self.variances.item(at)
-        precision, pull = self._table.item(at, at), self._table.item(at, -1)
+        precision, gradient = self._table.item(at, at), self._table.item(at, -1)
         if old > 0 and precision < 0:
-            precision, pull = -1 / precision - 1 / old, -pull / precision
+            precision, gradient = -1 / precision - 1 / old, -gradient / precision
         if not precision > self._floor[at]:
             return 0.0, float(old > 0)
-        ratio = pull * pull / precision
+        ratio = gradient * gradient / precision
         now = ratio * (1 - 1 / (1 + old * precision)) - math.log1p(old * precision)
         if ratio <= 1:
             # A scale that is on its way to zero gains next to nothing by the last step.
@@ -139,9 +139,8 @@ def _improve_sigma(
     model: Quadratic, theta: Array, on: Array, mean: Array, covariance: Array
 ) -> float:
     """Take one step in log sigma, from the evidence's exact slope; return the expected gain."""
-    assert model.noisy is not None
-    noise, inner = model.noise_precision(theta[None])[0], model.noisy[np.ix_(on, on)]
-    squares = mean @ inner @ mean + 2 * mean @ model.noisy[on, -1] + model.noisy[-1, -1]
+    noise, inner = model.weights(theta[None])[1, 0], model.grams[1][np.ix_(on, on)]
+    squares = mean @ inner @ mean + 2 * mean @ model.grams[1][on, -1] + model.grams[1][-1, -1]
     misfit, free = noise * squares, model.count - noise * np.vdot(inner, covariance)
     near = np.tile(theta, (3, 1))
     near[:, model.size] += [-1e-4, 0, 1e-4]
@@ -155,20 +154,20 @@ def _improve_sigma(
 def _improve_shared(model: Quadratic, theta: Array) -> float:
     """Move sigma and any other shared hyperparameters towards their peak; return the gain."""
 
-    def heights(points: Array) -> Array:
+    def log_densities(points: Array) -> Array:
         trials = np.tile(theta, (len(points), 1))
         trials[:, model.shared] = points
-        return Conditional.at(model, trials).height
+        return Conditional.at(model, trials).log_density
 
-    before = heights(theta[None, model.shared])[0]
-    found = peak(heights, theta[model.shared], units(model.problem)[model.shared], 1e-7)
+    before = log_densities(theta[None, model.shared])[0]
+    found = peak(log_densities, theta[model.shared], units(model.problem)[model.shared], 1e-7)
     theta[model.shared] = found.theta
     return float(found.last.height - before)
 
 
 def _require_noise(model: Quadratic, theta: Array) -> None:
-    if model.noisy is not None and model.count * np.exp(2 * theta[model.size]) < (
-        1e-12 * model.noisy[-1, -1]
+    if model.has_sigma and model.count * np.exp(2 * theta[model.size]) < (
+        1e-12 * model.grams[1][-1, -1]
     ):
         raise FitError(
             "ARD keeps enough columns to reproduce the response exactly, so sigma falls to zero. "
@@ -188,7 +187,7 @@ def _averaged(model: Quadratic, theta: Array, step: float) -> Quadratic:
     scale = model.normals(theta[None])[1][0]
     for part in model.dependent:
         scale[part.columns] = np.exp(part.at(theta)[1])
-    curvature = Curvature.of(model.fixed[:-1, :-1] + np.diag(model.is_dependent / scale**2))
+    curvature = Curvature.of(model.grams[0][:-1, :-1] + np.diag(model.is_dependent / scale**2))
     mean = Conditional.at(model, theta[None]).parameters(np.zeros((1, size)))[0, :size]
     if not np.isfinite(target.evaluate(mean, 0)[0]):
         mean = model.problem.start[:size]
@@ -197,7 +196,7 @@ def _averaged(model: Quadratic, theta: Array, step: float) -> Quadratic:
     best = closest_gaussian(target, mean, curvature, 9, tolerance, 30)
     theta[:size] = best.mean
     value, gradient, precision, _ = model.steady.average(best.mean, best.curvature.covariance, 9)
-    slopes = model.fixed @ model.padded(best.mean[None])[0]
+    slopes = model.grams[0] @ model.padded(best.mean[None])[0]
     gradient = step * gradient - (1 - step) * slopes[:-1]
-    precision = step * precision + (1 - step) * model.fixed[:-1, :-1]
+    precision = step * precision + (1 - step) * model.grams[0][:-1, :-1]
     return model.expanded(best.mean, value, gradient, precision)
