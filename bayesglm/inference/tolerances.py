@@ -45,9 +45,11 @@ MOST_FACTORED = 64
 MOST_ACTIVE = 256
 # The evidence factors the coefficients that are not zero some 8,000 times: a minute at this size.
 MOST_BRIDGED = 500
-# The work allowed to the shrinkage sampler for the sweeps that it stores, and the work after which
-# coefficients that are almost surely zero are judged against their standard errors.
-SHRINKAGE_WORK, STRICT_SHRINKAGE_WORK = 2e9, 1e8
+# The work allowed to the shrinkage sampler; more with an active set, which is for large models.
+SHRINKAGE_WORK, SCANNED_WORK = 2e9, 8e9
+# The work after which coefficients that are almost surely zero are judged against their standard
+# errors: their tiny sds come from rare draws, and would take several times as long to pin down.
+STRICT_SHRINKAGE_WORK = 1e8
 # Past this many parameters, pilot draws are too few to fit a mixture proposal.
 MOST_FOR_MIXTURE = 16
 # Below this share of effective draws, Hamiltonian Monte Carlo is the cheaper way on. Timed.

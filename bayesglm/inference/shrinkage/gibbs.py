@@ -21,6 +21,7 @@ from bayesglm.inference.tolerances import (
     MOST_FACTORED,
     MOST_RHAT,
     MOST_SHRUNK,
+    SCANNED_WORK,
     SHRINKAGE_WORK,
     STRICT_SHRINKAGE_WORK,
 )
@@ -32,8 +33,9 @@ from bayesglm.progress import out_of_time, report
 _SUPERCHAINS = 16
 _WINDOWS = (12, 16, 20, 12)
 _FIRST_DRAWS, _MOST_DRAWS = 2**13, 2**17
-# With an active set, sweeps are cheap and alike, so only one in so many is stored.
-_THINNING = 2
+# Past this many parameters memory limits the draws before time does, so every other sweep is
+# stored; those are close to independent.
+_MOST_UNTHINNED = 500
 # The values that a warm-up window remembers: 64 MB.
 _MOST_VISITED = 2**23
 _LENIENT = (
@@ -46,34 +48,29 @@ _HEAVY = " The prior's scale has a heavy tail: rely on its median and limits, no
 def fit(model: Quadratic, draws: int | None, rng: np.random.Generator) -> Fit:
     """Sample the coefficients and their scales together."""
     sweep = Sweep.of(model)
-    thinning = 1 if sweep.active is None else _THINNING
+    thinning = 1 if sweep.active is None or model.size <= _MOST_UNTHINNED else 2
     # More chains share the interpreter's cost of a scan, but each has to warm up.
     chains = 128 if model.size <= MOST_FACTORED else 64 if model.size <= MOST_SHRUNK else 32
     sweep, theta = _warm_up(sweep, _starts(sweep, chains, rng), rng)
     model, quantities = sweep.model, judge.reported(sweep.model)
     work, size = thinning * sweep.work(theta), theta.shape[1]
+    # The local scales are not counted, so the draws take up to twice the usual memory: 480 MB.
     easy, most = (
-        max(Budget(limit, draws).most_draws(work, size, _MOST_DRAWS) // chains, 4)
-        for limit in (STRICT_SHRINKAGE_WORK, thinning * SHRINKAGE_WORK)
+        max(Budget(limit).most_draws(work, size - len(model.local), _MOST_DRAWS) // chains, 4)
+        for limit in (STRICT_SHRINKAGE_WORK, SHRINKAGE_WORK if sweep.active is None else SCANNED_WORK)
     )
-
-    run = np.empty((chains, 0, size))
-    length = min(_FIRST_DRAWS // thinning // chains, most)
     if draws:
-        easy = most = length = max(-(-draws // chains), 4)
+        easy = most = max(-(-draws // chains), 4)
+
+    run, length = np.empty((chains, 0, size)), most if draws else min(_FIRST_DRAWS // chains, most)
     while True:
-        run, done = (
-            np.concatenate([run, np.empty((chains, length - run.shape[1], size))], 1),
-            run.shape[1],
-        )
+        done, run = run.shape[1], np.pad(run, ((0, 0), (0, length - run.shape[1]), (0, 0)))
         while done < length:
             report("Sampling", done / length)
             for _ in range(thinning):
                 theta = sweep.move(theta, rng)[0].theta
-                if out_of_time():
-                    length = max(done + 1, 2)
-                    break
             run[:, done], done = theta, done + 1
+            length = min(max(done, 2), length) if out_of_time() else length
         run = np.ascontiguousarray(run[:, :length])
         flat, weights = run.reshape(-1, size), np.full(chains * length, 1 / (chains * length))
         switches = model.problem.prior.switches

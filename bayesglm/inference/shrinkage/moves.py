@@ -73,7 +73,7 @@ class Sweep:
     @classmethod
     def of(cls, model: Quadratic) -> Sweep:
         """Untuned moves."""
-        directions = 0.3 * np.eye(len(model.start))[model.shared]
+        directions = 0.3 * (np.arange(len(model.start)) == model.shared[:, None])
         if model.rows is not None or model.size <= MOST_FACTORED:
             return cls(model, directions, _pairs(model, model.is_sparse))
         active = ActiveSet(model.size - len(model.sparse) + 8, *np.zeros((2, model.size)))
@@ -148,7 +148,8 @@ class Sweep:
         width = width if self.active is None else min(width, self.active.width)
         proposals = self._shared_steps + bool(len(self.pairs))
         products = (2 + proposals) * model.roots[-1].size / 75
-        work = 20 * model.size + products + (1 + proposals) * width**2 * (1.5 + width / 400)
+        work = (20 if self.active is None else 60) * model.size + products
+        work += (1 + proposals) * width**2 * (1.5 + width / 400)
         if model.rows is not None:
             work += model.steady.cost * (
                 1 + self.blocks + 1.5 * (1 + self._leapfrog_steps) + proposals
@@ -256,7 +257,7 @@ class Sweep:
             else:
                 # A mixture of the prior and a logistic around the scale that leaves it unshrunk.
                 at = model.sparse[own]
-                share = (1.2 * self.active.unshrunk[at, None]).clip(0.02, 0.95)
+                share = (0.2 + self.active.unshrunk[at, None]).clip(max=0.9)
                 wanted = 1 + 0.6 * precisions[own] * self.active.estimates[at, None] ** 2
                 center = now + np.log(wanted / (ratios[own] + 1e-300)) / 2
                 new, far = part.density.sample(now.shape, rng), rng.random(now.shape) < share
