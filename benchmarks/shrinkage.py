@@ -32,7 +32,7 @@ def ours(x, y):
     return model.fit(progress=False)
 
 
-def by_numpyro(x, y, warm_up, batch, seconds, accept=0.9):
+def by_numpyro(x, y, warm_up, batch, seconds):
     """Draws of the intercept, slopes, sigma and tau, and the number of divergences.
 
     It draws a `batch` at a time until `seconds` have passed. Also returns the seconds of warm-up.
@@ -52,7 +52,7 @@ def by_numpyro(x, y, warm_up, batch, seconds, accept=0.9):
         numpyro.sample("y", dist.Normal(mean, numpyro.sample("sigma", dist.Exponential(1))), obs=y)
 
     started, found, divergences = time.perf_counter(), [], 0
-    kernel = numpyro.infer.NUTS(model, target_accept_prob=accept)
+    kernel = numpyro.infer.NUTS(model, target_accept_prob=0.9)
     chain = numpyro.infer.MCMC(kernel, num_warmup=warm_up, num_samples=batch, progress_bar=False)
     chain.warmup(jax.random.PRNGKey(0))
     jax.block_until_ready(chain.post_warmup_state)
@@ -74,11 +74,10 @@ def compare(x, y, results):
     effective = np.abs(effective_sample_size(draws[None])).min()
     wanted = results.diagnostics.figures["effective_size"]
     gaps = np.abs(draws.mean(axis=0) - frame["mean"]) / frame["sd"]
-    print(
-        f"  NumPyro  {seconds:6.1f} s  {len(draws):,} draws, {divergences} divergent, least "
-        f"effective size {effective:,.0f}; {warming + (seconds - warming) * wanted / effective:,.0f}"
-        f" s projected for ours. Means differ by {gaps.median():.3f} sd, at most {gaps.max():.2f}"
-    )
+    projected = warming + (seconds - warming) * wanted / effective
+    print(f"  NumPyro  {seconds:6.1f} s  least effective size {effective:,.0f}")
+    print(f"    {len(draws):,} draws, {divergences} divergent; {projected:,.0f} s to match ours")
+    print(f"    the means differ by a median of {gaps.median():.3f} sd, at most {gaps.max():.2f}")
 
 
 def main():

@@ -5,7 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from bayesglm.arrays import Array
+from bayesglm.data.design.predictors import Predictors
 from bayesglm.posterior.draws import DrawnMarginals, Draws
 
 
@@ -31,3 +34,10 @@ class Selection(Draws):
     def covariance_of(self, combinations: Array) -> Array:
         used = combinations.any(axis=0)
         return Draws(self.values[:, used] @ combinations[:, used].T, self.weights).covariance
+
+    def row_covariances(self, predictors: Predictors) -> Array:
+        if len(self.weights) >= len(self.mean):
+            return super().row_covariances(predictors)
+        apart = np.array(np.broadcast_arrays(*predictors.along(self.values)))
+        apart -= (self.weights @ apart)[:, None]
+        return np.einsum("amn,bmn->nab", apart * self.weights[:, None], apart)

@@ -57,7 +57,10 @@ def fit(model: Quadratic, draws: int | None, rng: np.random.Generator) -> Fit:
     # The local scales are not counted, so the draws take up to twice the usual memory: 480 MB.
     easy, most = (
         max(Budget(limit).most_draws(work, size - len(model.local), _MOST_DRAWS) // chains, 4)
-        for limit in (STRICT_SHRINKAGE_WORK, SHRINKAGE_WORK if sweep.active is None else SCANNED_WORK)
+        for limit in (
+            STRICT_SHRINKAGE_WORK,
+            SHRINKAGE_WORK if sweep.active is None else SCANNED_WORK,
+        )
     )
     if draws:
         easy = most = max(-(-draws // chains), 4)

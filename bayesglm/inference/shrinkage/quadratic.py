@@ -192,7 +192,7 @@ class Quadratic:
 
     def matrix(self, theta: Array) -> Array:
         """M at one parameter vector."""
-        return sum(map(np.multiply, self.weights(theta[None]), self.grams))
+        return np.tensordot(self.weights(theta[None])[:, 0], self.grams, 1)
 
     def log_priors(self, theta: Array) -> Array:
         """Each hyperparameter's log prior density, in its place in the rows of `theta`."""

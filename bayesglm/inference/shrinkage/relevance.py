@@ -66,7 +66,7 @@ def learn_scales(problem: Problem, rng: np.random.Generator) -> Learned:
 
 
 class _Tableau:
-    """The matrix [[precision, gradient], [gradient, .]], swept on the coefficients that are in the model.
+    """The matrix [[precision, gradient], [gradient, .]], swept on the coefficients in the model.
 
     For those it holds minus the posterior covariance and the mean; for the others, the precision
     and the gradient that are left once those are integrated out.
@@ -90,9 +90,9 @@ class _Tableau:
 
     def improve(self) -> float:
         """Set each scale that would gain anything, the most promising first; return the gain."""
-        pivots, gradients = np.diag(self._table)[self._sparse], self._table[self._sparse, -1]
+        pivots, slopes = np.diag(self._table)[self._sparse], self._table[self._sparse, -1]
         # Squared z scores; a coefficient that is out of the model needs more than 1 to come in.
-        scores = gradients**2 / np.maximum(np.abs(pivots), 1e-300)
+        scores = slopes**2 / np.maximum(np.abs(pivots), 1e-300)
         order = np.argsort(-scores)
         total = 0.0
         for at in self._sparse[order[((scores > 1) | (self.variances[self._sparse] > 0))[order]]]:
