@@ -18,11 +18,11 @@ from bayesglm.analysis.comparison.loo import loo
 from bayesglm.analysis.diagnostics import Diagnostics, diagnose, evidence_of
 from bayesglm.analysis.effects.explained import r2
 from bayesglm.analysis.effects.statement import prob
+from bayesglm.analysis.groups import group_effects
 from bayesglm.analysis.learning.active import most_informative
 from bayesglm.analysis.learning.update import update
 from bayesglm.analysis.parameters import (
     credible_limits,
-    group_effects,
     inclusion_probabilities,
     relevance,
     summary_frame,
@@ -31,6 +31,7 @@ from bayesglm.analysis.plugin import mode
 from bayesglm.analysis.prediction import Prediction, get_prediction, log_predictive_density, predict
 from bayesglm.analysis.simulation import sample_predictions, simulate
 from bayesglm.analysis.survival import survival
+from bayesglm.analysis.variance import variance_components
 from bayesglm.arrays import Array
 from bayesglm.data.partitioned.table import settle
 from bayesglm.fitting.fit import FittedModel
@@ -44,10 +45,12 @@ from bayesglm.report.plots.coefficients import plot_coefficients
 from bayesglm.report.plots.diagnostics import plot_diagnostics
 from bayesglm.report.plots.evidence import plot_evidence
 from bayesglm.report.plots.fit import plot_fit
+from bayesglm.report.plots.groups import plot_groups
 from bayesglm.report.plots.joint import plot_joint
 from bayesglm.report.plots.posterior import plot_posterior
 from bayesglm.report.plots.sensitivity import plot_sensitivity
 from bayesglm.report.plots.survival import plot_survival
+from bayesglm.report.plots.terms import plot_terms
 from bayesglm.report.summary import Summary
 from bayesglm.storage.files import save
 
@@ -200,6 +203,7 @@ class Results(FittedModel):
     inclusion_probabilities = property(inclusion_probabilities)
     relevance = property(relevance)
     group_effects = group_effects
+    variance_components = variance_components
     get_margeff = get_margeff
     contrast = contrast
     average_prediction = average_prediction
@@ -219,6 +223,8 @@ class Results(FittedModel):
     plot_posterior = plot_posterior
     plot_joint = plot_joint
     plot_fit = plot_fit
+    plot_groups = plot_groups
+    plot_terms = plot_terms
     plot_survival = plot_survival
     plot_decision_boundary = plot_decision_boundary
     plot_check = plot_check

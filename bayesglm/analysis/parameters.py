@@ -1,19 +1,21 @@
-"""Tables of a fit's parameters: their intervals, group effects, and what a sparse prior keeps."""
+"""Tables of a fit's parameters: their intervals, and what a sparse prior keeps."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from bayesglm.arguments import check_alpha, check_choice, check_probability
 from bayesglm.arrays import Array
-from bayesglm.errors import InputError, UndefinedError
+from bayesglm.errors import UndefinedError
+from bayesglm.fitting.estimates import Estimates
 from bayesglm.fitting.fit import FittedModel
-from bayesglm.fitting.pooled import pooled_terms
-from bayesglm.phrases import listing
-from bayesglm.priors.assign import bare_name
+from bayesglm.fitting.parameters import ParameterGroup
+from bayesglm.posterior.base import Marginals
 from bayesglm.priors.joint import PriorPart
 
 COLUMNS = ("mean", "sd", "median", "lower", "upper", "prob_positive")
@@ -21,13 +23,55 @@ _FRAME_COLUMNS = pd.Index(COLUMNS)
 _CANDIDATES = 101
 
 
+@dataclass(frozen=True, eq=False)
+class Chosen(Estimates):
+    """The marginals of some parameters or combinations, which spares those of many levels."""
+
+    parts: tuple[ParameterGroup, ...]
+
+    @classmethod
+    def at_positions(cls, results: FittedModel, positions: Array) -> Chosen:
+        """The reported parameters at some increasing positions."""
+        parts, first = [], 0
+        for group in results.model.parameters:
+            own = positions[(first <= positions) & (positions < first + len(group.names))] - first
+            first += len(group.names)
+            if len(own) == len(group.names):
+                parts.append(group)
+            elif len(own):
+                names = tuple(map(group.names.__getitem__, own.tolist()))
+                parts.append(replace(group, names=names, matrix=group.matrix.take(own)))
+        return cls(results.model, results.fit, tuple(each for each in parts if each.names))
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """The chosen parameters' names."""
+        return tuple(name for group in self.parts for name in group.names)
+
+    @cached_property
+    def _marginals(self) -> list[tuple[ParameterGroup, Marginals]]:
+        return [(group, self._marginals_of(group)) for group in self.parts]
+
+    @cached_property
+    def _moments(self) -> Array:
+        moments = np.concatenate([self._moments_of(*each) for each in self._marginals], axis=1)
+        for name, order in self.model.undefined_moments(self.fit).items():
+            if name in self.names:
+                moments[order - 1 :, self.names.index(name)] = np.nan
+        return moments
+
+
 def summary_frame(results: FittedModel, alpha: float = 0.05) -> pd.DataFrame:
     """The `mean`, `sd`, `median`, `lower`, `upper` and `prob_positive` of every unknown."""
     check_alpha(alpha)
-    estimates = results.estimates
+    return tabulated(results.estimates, results.names.view(), alpha)
+
+
+def tabulated(estimates: Estimates, index: pd.Index, alpha: float) -> pd.DataFrame:
+    """The `COLUMNS` of some estimates."""
     quantiles = estimates.quantile(np.array([0.5, alpha / 2, 1 - alpha / 2]))
     values = np.vstack([estimates.mean, estimates.sd, quantiles, estimates.prob_positive()])
-    return pd.DataFrame(values.T, results.names.view(), _FRAME_COLUMNS.view(), copy=False)
+    return pd.DataFrame(values.T, index, _FRAME_COLUMNS.view(), copy=False)
 
 
 def credible_limits(quantile: Callable[[Array], Array], prob: float, kind: str) -> Array:
@@ -55,49 +99,6 @@ def _shortest(quantile: Callable[[Array], Array], prob: float) -> Array:
     # A limit that stands still is on a spike, and a parabola would carry it off.
     smooth &= ((before < at) & (at < after)).all(axis=0)
     return np.where(smooth, refined, limits[:, best, each])
-
-
-def group_effects(
-    results: FittedModel, term: str | None = None, alpha: float = 0.05
-) -> pd.DataFrame:
-    """Each level's departure from the typical group, on the scale of the linear predictor.
-
-    Parameters
-    ----------
-    term : str, optional
-        One group term, such as "(1 | g)". By default, all of them.
-    alpha : float
-        The probability outside each equal-tailed interval.
-
-    Returns
-    -------
-    DataFrame
-        The columns of `summary_frame`, indexed by `term` and `level`, or by `level` alone if
-        `term` is given. With several classes, `class` comes before `level`.
-    """
-    model = results.model
-    terms = [each for each in pooled_terms(model) if each.pool.kind == "group"]
-    if not terms:
-        raise UndefinedError("The model has no group effects. Add a term such as (1 | g).")
-    chosen = [
-        each for each in terms if term is None or bare_name(each.name) == bare_name(str(term))
-    ]
-    if not chosen:
-        known = listing([each.name for each in terms])
-        raise InputError(f"There is no group term {term!r}. The model has {known}.")
-    labels = model.family.mean_labels
-    keys = [
-        (each.name, label, ":".join(map(str, level)) if isinstance(level, tuple) else level)
-        for each in chosen
-        for label in labels[: len(each.reported)]
-        for level in each.pool.levels
-    ]
-    index = pd.MultiIndex.from_tuples(keys, names=["term", "class", "level"])
-    index = index.droplevel(
-        ["term"] * (term is not None) + ["class"] * (not model.family.has_classes)
-    )
-    rows = np.concatenate([each.reported.ravel() for each in chosen])
-    return summary_frame(results, alpha).iloc[rows].set_axis(index)
 
 
 def inclusion_probabilities(results: FittedModel) -> pd.Series:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from bayesglm.analysis.diagnostics import diagnose
+from bayesglm.analysis.groups import groupings
 from bayesglm.analysis.residuals import log_likelihood
 from bayesglm.analysis.survival import censoring_counts
 from bayesglm.arguments import check_alpha
@@ -15,7 +16,6 @@ from bayesglm.families.extra import Chance
 from bayesglm.families.limited import Limited
 from bayesglm.fitting.fit import FittedModel
 from bayesglm.fitting.parameters import parameter_of
-from bayesglm.fitting.pooled import pooled_terms
 from bayesglm.fitting.spec import ModelSpec
 from bayesglm.inference.fit import Evidence, Fit
 from bayesglm.report.formats import Section
@@ -75,7 +75,6 @@ def _facts(results: FittedModel) -> tuple[tuple[str, tuple[str, ...]], ...]:
         "Formula": [_shortened(formula) for formula in formulas],
         "Modelled": [modelled(model), *chances],
         "Rows": _rows(model) + _censoring(results),
-        "Groups": _groups(model),
         "Priors": [] if results.fit.maximum_likelihood else model.prior_lines(),
         "Fixed": fixed if results.fit.maximum_likelihood else [],
         "Method": [method_line(results.fit)],
@@ -129,18 +128,14 @@ def _censoring(results: FittedModel) -> list[str]:
     return [", ".join(f"{n:,.10g} {name}" for n, name in counts if n or name == "events")]
 
 
-def _groups(model: ModelSpec) -> list[str]:
-    terms = [term for term in pooled_terms(model) if term.pool.kind == "group"]
-    return [f"{term.name} has {len(term.pool.levels):,} levels" for term in terms]
-
-
 def _legend(
     table: pd.DataFrame, sections: tuple[Section, ...], model: ModelSpec
 ) -> tuple[str, ...]:
     """What the rows, columns and marks of special terms and priors mean."""
     marks = {cell for section in sections for row in section.rows for cell in row[1:3]}
     notes = {
-        "A group term's prior_scale is the sd between levels; see group_effects().": _groups(model),
+        "A group's sd is its term's prior_scale. See group_effects() and "
+        "variance_components().": groupings(model),
         "A curve's prior_scale is the size of its bends (for gp, its amplitude), and edf is "
         "its effective degrees of freedom.": "edf" in table,
         "P(in) is the posterior probability that the coefficient is not zero.": "inclusion"

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesglm.analysis.parameters import inclusion_probabilities, relevance, summary_frame
+from bayesglm.analysis.parameters import Chosen, inclusion_probabilities, relevance, tabulated
 from bayesglm.arguments import display_names
 from bayesglm.arrays import Array
 from bayesglm.errors import UndefinedError
@@ -20,9 +20,10 @@ from bayesglm.fitting.parameters import ParameterGroup
 from bayesglm.fitting.pooled import is_pooled, pooled_terms
 from bayesglm.fitting.spec import ModelSpec
 from bayesglm.report.formats import Section
+from bayesglm.report.groups import group_rows
 from bayesglm.text import percent, probability, to_spread
 
-_POOLED = "Curves and groups, each by its prior_scale"
+_POOLED = "Curves, each by its prior_scale"
 
 
 class Row(NamedTuple):
@@ -32,6 +33,7 @@ class Row(NamedTuple):
     name: str
     values: dict[str, float]
     cells: dict[str, str]
+    printed: str = ""
 
 
 def tabulate(
@@ -50,7 +52,11 @@ def tabulate(
     table = pd.DataFrame(values, [row.name for row in rows], [name for name, _ in columns.values()])
     sections = tuple(
         Section(
-            title, tuple((row.name, *(row.cells.get(key, "") for key in columns)) for row in own)
+            title,
+            tuple(
+                (row.printed or row.name, *(row.cells.get(key, "") for key in columns))
+                for row in own
+            ),
         )
         for title, own in groupby(rows, key=lambda row: row.title)
     )
@@ -75,23 +81,29 @@ def _parameter_rows(
 ) -> dict[str, Row]:
     """A row for each parameter, except the coefficients of curves and group terms."""
     model, estimates = results.model, results.estimates
-    shown, frame = display_names(labels, estimates.names), summary_frame(results, alpha)
+    listed = np.flatnonzero(~is_pooled(model) & ~estimates.local)
+    if not len(listed):
+        return {}
+    some = (
+        estimates if len(listed) == len(estimates.names) else Chosen.at_positions(results, listed)
+    )
+    shown, frame = display_names(labels, estimates.names), tabulated(some, pd.Index(listed), alpha)
     numeric = [key for key in keys if key != "prob_positive"]
     numbers, positive = frame[numeric].to_numpy(), frame["prob_positive"].to_numpy()
-    lower, upper = estimates.quantile(np.array([0.25, 0.75]))
-    spreads = np.fmin(estimates.sd, upper - np.where(np.isinf(lower), 0, lower))
+    lower, upper = some.quantile(np.array([0.25, 0.75]))
+    spreads = np.fmin(some.sd, upper - np.where(np.isinf(lower), 0, lower))
     rows = {}
-    for at in np.flatnonzero(~is_pooled(model) & ~estimates.local):
+    for row, at in enumerate(listed):
         group = estimates.groups[at]
         ratio = exp and _is_ratio(group, model)
         with np.errstate(over="ignore"):
-            own = np.exp(numbers[at]) if ratio else numbers[at]
+            own = np.exp(numbers[row]) if ratio else numbers[row]
         values = dict(zip(numeric, own, strict=True))
-        cells = dict(zip(numeric, _cells(own, spreads[at], ratio), strict=True))
+        cells = dict(zip(numeric, _cells(own, spreads[row], ratio), strict=True))
         if ratio or (not exp and group.kind in ("coefficient", "dispersion")):
             values["prob_positive"], cells["prob_positive"] = (
-                positive[at],
-                probability(positive[at]),
+                positive[row],
+                probability(positive[row]),
             )
         if estimates.learned[at]:
             values = {key: values[key] for key in ("mean", "median") if key in values}
@@ -113,21 +125,25 @@ def _mark_sparsity(results: FittedModel, rows: dict[str, Row]) -> None:
 
 
 def _pooled_rows(results: FittedModel, others: dict[str, Row], exp: bool) -> list[Row]:
-    """A row for each curve and group term: that of its scale, which is taken from `others`."""
-    terms, found = list(pooled_terms(results.model)), []
+    """The rows of the scales and correlations of curves and groups, taken from `others`."""
+    terms, found = [each for each in pooled_terms(results.model) if each.pool.kind != "group"], []
     title = _POOLED + " (not exponentiated)" * exp
-    shares = None
-    if any(term.pool.kind != "group" for term in terms):
-        shares = results.edf_shares
+    shares = results.edf_shares if terms else None
     if results.fit.maximum_likelihood:
         shares = np.ones(results.model.layout.size)
     for term in terms:
         scale = f"prior_scale[{term.name}]"
         row = others.pop(scale, Row(title, scale, {}, {}))
-        if shares is not None and term.pool.kind != "group":
+        if shares is not None:
             row.values["edf"] = shares[term.positions].sum()
             row.cells["edf"] = f"{row.values['edf']:.1f}"
         found.append(row._replace(title=title, name=term.name if row.name == scale else row.name))
+        for name in (f"prior_scale_{x}[{term.name}]" for x in term.pool.inputs):
+            found += [others.pop(name)._replace(title=title)] if name in others else []
+    for key, title, name, printed in group_rows(results.model, exp):
+        if (row := others.pop(key, Row(title, key, {}, {}))).name != key:
+            name = printed = row.name
+        found.append(row._replace(title=title, name=name, printed=printed))
     return found
 
 

@@ -1,0 +1,167 @@
+"""Each smooth's partial effect: a curve with a band, or a surface by its contours."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesglm.analysis.groups import groupings, level_effects
+from bayesglm.analysis.partial import PartialEffect, partial_effects
+from bayesglm.arguments import check_alpha
+from bayesglm.arrays import Array
+from bayesglm.errors import InputError, UndefinedError
+from bayesglm.fitting.fit import FittedModel
+from bayesglm.fitting.pooled import PooledTerm
+from bayesglm.phrases import listing
+from bayesglm.priors.assign import bare_name
+from bayesglm.report.plots import style
+from bayesglm.text import percent
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_MOST_PANELS, _COLUMNS = 24, 3
+_ALONG, _ACROSS, _MARKS = 200, 50, 500
+# A surface is left blank this far from every row, in units of the inputs' ranges, as in mgcv.
+_TOO_FAR = 0.1
+
+
+def plot_terms(
+    results: FittedModel,
+    terms: str | Iterable[str] | None = None,
+    *,
+    alpha: float = 0.05,
+    labels: Mapping[Any, str] | None = None,
+    ax: Axes | None = None,
+    fig: Figure | None = None,
+) -> Figure:
+    """Plot what each smooth adds to the linear predictor, about its average over the fitted rows.
+
+    A curve has a band and a rug, and a surface has contours. A single `ar1()` series is drawn over
+    its times.
+
+    Parameters
+    ----------
+    terms : str or list of str, optional
+        Terms such as "s(x)"; by default all. Each level of a `by=` has a panel, up to 24 in all.
+    alpha : float
+        The probability outside each pointwise interval.
+    labels : dict, optional
+        Readable names for some inputs or terms.
+    ax : Axes, optional
+    fig : Figure, optional
+        Where to draw; `ax` holds one panel.
+
+    Returns
+    -------
+    Figure
+    """
+    check_alpha(alpha)
+    tails = np.array([alpha / 2, 0.5, 1 - alpha / 2])
+    panels: list[tuple[str, Callable[[Axes], str]]] = [
+        (each.term, partial(_curve if len(each.inputs) == 1 else _surface, each, tails, labels))
+        for each in partial_effects(results)
+    ]
+    for term in (each.terms[0] for each in groupings(results.model) if each.is_series):
+        if len(term.reported) == 1 and np.isfinite(np.asarray(term.pool.gaps)).all():
+            panels.append((term.name, partial(_series, results, term, tails, labels)))
+    panels = _chosen(panels, terms)
+    columns = 2 if len(panels) == 4 else min(len(panels), _COLUMNS)
+    size = (6.0, 4.0) if len(panels) == 1 else (4.0, 3.2)
+    figure, axes = style.panels(len(panels), columns, size, ax, fig)
+    said = [draw(own) for (_, draw), own in zip(panels, axes, strict=True)]
+    trust = "" if results.fit.check.passed else "NOT RELIABLE."
+    what = f"Medians on the scale of the linear predictor, with {percent(1 - alpha)} intervals."
+    style.caption(axes, [trust, what, *dict.fromkeys(said)])
+    return figure
+
+
+def _chosen(panels: list[tuple[str, Any]], terms: Any) -> list[tuple[str, Any]]:
+    if not panels:
+        raise UndefinedError(
+            "The model has no smooth term, such as s(x), and no single ar1() series. See "
+            "plot_fit() and plot_groups()."
+        )
+    known = {bare_name(name): name for name, _ in panels}
+    several = isinstance(terms, Iterable) and not isinstance(terms, str)
+    names = list(known.values() if terms is None else terms if several else [terms])
+    if not names or any(bare_name(str(name)) not in known for name in names):
+        raise InputError(f"terms must be among {listing(known.values())}; got {terms!r}.")
+    panels = [each for name in names for each in panels if each[0] == known[bare_name(name)]]
+    if len(panels) > _MOST_PANELS:
+        raise InputError(
+            f"This plot would have {len(panels):,} panels; the limit is {_MOST_PANELS}. Name fewer "
+            "terms, or use plot_fit(by=) for a term with many levels."
+        )
+    return panels
+
+
+def _curve(effect: PartialEffect, tails: Array, labels: Any, ax: Axes) -> str:
+    (x,) = effect.x
+    grid = np.linspace(x.min(), x.max(), _ALONG)
+    _band(ax, grid, effect.at(grid[None]).quantile(tails))
+    marks = np.unique(np.quantile(x, np.linspace(0, 1, min(len(x), _MARKS)), method="nearest"))
+    rug: dict[str, Any] = {"color": style.GREY, "linewidth": 0.5, "alpha": 0.6}
+    ax.vlines(marks, 0, 0.03, transform=ax.get_xaxis_transform(), **rug)
+    ax.set_xlabel(style.label(effect.inputs[0], labels), **style.PLAIN)
+    ax.set_ylabel(_title(effect, labels), **style.PLAIN)
+    return "Curves average zero over their rows, which the ticks mark."
+
+
+def _series(results: FittedModel, term: PooledTerm, tails: Array, labels: Any, ax: Axes) -> str:
+    _band(ax, list(term.pool.levels), level_effects(results, term, False).quantile(tails))
+    ax.tick_params(axis="x", labelrotation=30 * (not np.isreal(term.pool.levels[0])))
+    ax.set_xlabel(style.label(term.pool.grouping, labels), **style.PLAIN)
+    ax.set_ylabel(style.label(term.name, labels, 32), **style.PLAIN)
+    return ""
+
+
+def _band(ax: Axes, x: Any, quantiles: Array) -> None:
+    lower, median, upper = quantiles
+    ax.axhline(0, color=style.GREY, linewidth=0.8, linestyle="--", zorder=1)
+    ax.fill_between(x, lower, upper, color=style.BLUE, alpha=0.2, linewidth=0)
+    ax.plot(x, median, color=style.BLUE, linewidth=1.5 if len(x) <= _ALONG else 0.7)
+    ax.margins(y=0.08)
+    style.tidy(ax)
+
+
+def _surface(effect: PartialEffect, tails: Array, labels: Any, ax: Axes) -> str:
+    from matplotlib.ticker import MaxNLocator
+    from scipy.spatial import KDTree
+
+    x, low, span = effect.x, effect.x[:2].min(axis=1), np.ptp(effect.x[:2], axis=1)
+    mesh = np.array(np.meshgrid(*np.linspace(low, low + span, _ACROSS).T))
+    held, flat = np.median(x[2:], axis=1), mesh.reshape(2, -1)
+    far = KDTree(x[:2].T / span).query(flat.T / span)[0] > _TOO_FAR
+    found = effect.at(np.vstack([flat, np.repeat(held[:, None], len(far), 1)])).quantile(tails)
+    lower, median, upper = (np.ma.array(each, mask=far).reshape(mesh[0].shape) for each in found)
+    reach = abs(median).max()
+    levels = MaxNLocator(12, symmetric=True).tick_values(-reach, reach)
+    filled = ax.contourf(*mesh, median, levels, cmap="RdBu_r")
+    lines = ax.contour(*mesh, median, levels, colors="black", linewidths=0.4)
+    ax.clabel(lines, lines.levels[::2], fontsize="x-small")
+    # Positive where the interval holds zero.
+    doubt = np.ma.minimum(upper, -lower)
+    if doubt.max() > 0:
+        ax.contourf(*mesh, doubt, [0, doubt.max()], colors="none", hatches=["//"]).set(
+            edgecolor="#00000055", linewidth=0
+        )
+    some = x[:2, :: -(-x.shape[1] // _MARKS)]
+    ax.plot(*some, ".", color="black", markersize=1.5, alpha=0.4, scalex=False, scaley=False)
+    ax.figure.colorbar(filled, ax=ax).set_label(_title(effect, labels), **style.PLAIN)
+    ax.set_xlabel(style.label(effect.inputs[0], labels), **style.PLAIN)
+    ax.set_ylabel(style.label(effect.inputs[1], labels), **style.PLAIN)
+    at = ", ".join(f"{name} = {x:.4g}" for name, x in zip(effect.inputs[2:], held, strict=True))
+    return (
+        "A surface is hatched where its interval holds zero, and blank far from the rows (dots)."
+        + f" In {effect.term}, {at}." * bool(at)
+    )
+
+
+def _title(effect: PartialEffect, labels: Any) -> str:
+    detail = style.label(effect.detail, labels, 32)
+    return "\n".join(filter(None, (style.label(effect.term, labels, 32), detail)))
