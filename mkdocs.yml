@@ -64,6 +64,7 @@ nav:
   - Models:
       - formulas.md
       - families.md
+      - responses.md
       - priors.md
       - hyperparameters.md
       - curves-and-groups.md

@@ -162,7 +162,7 @@ class Family(ABC):
     @property
     def predictions(self) -> Mapping[str, Callable[[list[Array]], Array]]:
         """What `which=` can ask for besides the mean, each as a function of the predictors."""
-        return {} if self.has_classes or self.counts_successes else {"median": self.median}
+        return {} if self.discrete else {"median": self.median}
 
     @quiet
     def log_tail(

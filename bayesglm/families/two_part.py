@@ -195,6 +195,11 @@ class Hurdle(TwoPart):
             raise DataError("The response is always 0, so no row is past the hurdle.")
         return super().anchor(observed)
 
+    @quiet
+    def isf(self, above: Array | float, eta: list[Array], size: Array | None = None) -> Array:
+        within = above / self._share(eta, size)
+        return np.where(within >= 1, 0.0, self.plain.isf(np.minimum(within, 1), eta[:-1], size))
+
     def _kept(self, eta: list[Array], size: Array | None) -> Array | float:
         if not self.discrete:
             return 1.0

@@ -73,7 +73,7 @@ def _facts(results: FittedModel) -> tuple[tuple[str, tuple[str, ...]], ...]:
     ]
     facts = {
         "Formula": [_shortened(formula) for formula in formulas],
-        "Modelled": [modelled(model), *chances],
+        "Modelled": [modelled(model, by_link=True), *chances],
         "Rows": _rows(model) + _censoring(results),
         "Priors": [] if results.fit.maximum_likelihood else model.prior_lines(),
         "Fixed": fixed if results.fit.maximum_likelihood else [],
@@ -171,10 +171,10 @@ def _notes(results: FittedModel, alpha: float, exp: bool) -> tuple[str, ...]:
     return tuple(notes)
 
 
-def modelled(model: ModelSpec) -> str:
-    """What a model's mean is."""
+def modelled(model: ModelSpec, by_link: bool = False) -> str:
+    """What a model's mean is or, if `by_link`, what its formula's coefficients move."""
     response, family = model.response, model.family
-    if family.cut_names:
+    if family.cut_names and by_link:
         levels = " < ".join(map(str, response.levels or ()))
         return f"{response.name}, with {levels}; a positive coefficient favours higher classes"
     if family.has_classes:
@@ -185,7 +185,7 @@ def modelled(model: ModelSpec) -> str:
         return f"the probability of success per trial in {response.name}"
     offset = "" if model.rows.observed.offset is None else ", given its offset or exposure"
     seen = ", as if seen in full" * family.limited
-    return f"{family.location} of {response.name}{offset}{seen}"
+    return f"{family.location if by_link else 'the mean'} of {response.name}{offset}{seen}"
 
 
 def method_line(fit: Fit) -> str:

@@ -301,7 +301,7 @@ def test_cdf_is_scipys_inside_and_outside_the_support(sample):
 def test_the_upper_tail_and_its_inverse_agree_with_the_cdf(sample):
     family, eta, size = sample.family, sample.eta, sample.size
     assert_allclose(family.sf(sample.y, eta, size), 1 - sample.reference.cdf(sample.y), atol=1e-12)
-    if "median" in family.predictions and size is None:
+    if size is None and not family.counts_successes:
         slack = 0.04 if family.name == "tweedie" else 0  # the steps of its reference's search
         assert_allclose(family.median(eta), sample.reference.ppf(0.5), rtol=1e-9, atol=slack)
 

@@ -28,6 +28,7 @@ from bayesglm.analysis.effects.variables import Variables, shown
 from bayesglm.analysis.estimand import Estimand
 from bayesglm.arguments import check_choice
 from bayesglm.arrays import Array
+from bayesglm.data.design.response import LIMITED_FORMS
 from bayesglm.errors import InputError, UndefinedError
 from bayesglm.fitting.fit import FittedModel
 from bayesglm.fitting.spec import ModelSpec
@@ -373,7 +374,7 @@ def _response_transform(model: ModelSpec) -> str:
             bends.append("?")
         elif isinstance(node, ast.Call):
             name = ast.unparse(node.func).rpartition(".")[2]
-            if not (name in ("Q", "I", "abs", "astype") or name.startswith("_")):
+            if not (name in ("Q", "I", "abs", "astype", *LIMITED_FORMS) or name.startswith("_")):
                 whole = ast.unparse(node) == ast.unparse(ast.parse(code))
                 bends.append(name if whole and len(node.args) + len(node.keywords) == 1 else "?")
     return bends[0] if bends else ""

@@ -36,8 +36,10 @@ class Variables:
 
     @cached_property
     def of_mean(self) -> tuple[Any, ...]:
-        """The variables in the mean's terms, in the order of the terms."""
-        behind, terms = self.model.reader.variables, self.model.reader.columns[0].terms
+        """The variables in the terms that the mean depends on, in their order."""
+        behind, designs = self.model.reader.variables, self.model.reader.columns
+        used = designs if self.model.family.mean_uses_extras else designs[:1]
+        terms = [term for columns in used for term in columns.terms]
         return tuple(dict.fromkeys(name for term in terms for name in behind[term]))
 
     @cached_property
@@ -118,8 +120,8 @@ class Variables:
         """Whether the mean jumps somewhere along a number, as it does under floor(x)."""
         return any(
             factor.levels is not None or self._jumps(factor, name)
-            for factor in mean_factors(self.model.reader)
-            if factor in self._factors_of(name)
+            for factor in self._factors_of(name)
+            if self.model.family.mean_uses_extras or factor in mean_factors(self.model.reader)
         )
 
     def _jumps(self, factor: Factor, name: Any) -> bool:

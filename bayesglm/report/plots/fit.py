@@ -16,6 +16,7 @@ from bayesglm.arrays import Array
 from bayesglm.errors import InputError
 from bayesglm.families.limited import is_exact
 from bayesglm.fitting.fit import FittedModel
+from bayesglm.fitting.spec import ModelSpec
 from bayesglm.report.plots import style
 from bayesglm.report.plots.curves import Curve, binned, curves, is_rate, responses
 from bayesglm.report.plots.variables import Column, Variables, shown
