@@ -51,12 +51,15 @@ class Estimand:
         The meaning for each grouping variable of the model.
     unseen : {"error", "nan", "average"}
     inverse : BackTransform or None
+    which : str
+        "mean", or one of the family's `predictions` that takes its place.
     """
 
     model: ModelSpec
     groups: Mapping[Hashable, str]
     unseen: str = "error"
     inverse: BackTransform | None = None
+    which: str = "mean"
 
     @classmethod
     def of(
@@ -80,6 +83,31 @@ class Estimand:
         meanings = {name: given.get(name, "observed") for name in names}
         return cls(model, meanings, unseen, BackTransform.of(model) if back_transform else None)
 
+    def asking(self, which: str) -> Estimand:
+        """The same for `which=` as a user gives it; the linear predictor needs no change."""
+        check_choice("which", which, ("mean", "linear", *self.model.family.predictions))
+        if which != "mean" and self.inverse is not None:
+            raise InputError(f"back_transform=True applies to the mean, not to which={which!r}.")
+        if which == "median" and len(self.spares("population")):
+            raise InputError(
+                'groups="population" averages over the groups, and an average of medians is no '
+                'median. Use groups="typical", or survival().'
+            )
+        return self if which == "linear" else replace(self, which=which)
+
+    @property
+    def uses_extras(self) -> bool:
+        """Whether the family's other parameters move what is predicted."""
+        family = self.model.family
+        return self.which != "mean" or (family.mean_uses_extras and not family.has_classes)
+
+    def intercept(self, theta: Array) -> Array | float:
+        """What the first predictor holds of an ordinal response's cuts, for all rows alike."""
+        mean = self.model.coefficients[0]
+        if not self.model.family.cut_names or mean.columns.intercept is None:
+            return 0.0
+        return (theta[..., : mean.width] @ mean.intercept_row(centered=False))[..., None]
+
     @property
     def note(self) -> str:
         """A sentence on the meaning of `groups=`; empty for a model without group terms."""
@@ -98,8 +126,8 @@ class Estimand:
 
     @property
     def plain(self) -> bool:
-        """Whether the expected response is just the family's mean of the predictors."""
-        return self.inverse is None and not len(self.spares("population"))
+        """Whether the expected response is just the family's mean of its own predictors."""
+        return self.inverse is None and not (self.uses_extras or len(self.spares("population")))
 
     @cached_property
     def reader(self) -> Reader:
@@ -172,7 +200,7 @@ class Estimand:
         """The expected response given all of a row's predictors, group effects included."""
         family = self.model.family
         if self.inverse is None:
-            return family.mean(eta)
+            return family.mean(eta) if self.which == "mean" else family.predictions[self.which](eta)
         return self.inverse.mean(family.mean(eta), family.spread(eta, size))
 
     def _integrate_out(

@@ -24,9 +24,7 @@ def linear_means(predictive: Predictive) -> Array:
     """The posterior mean of each of the mean's linear predictors."""
     count = len(predictive.family.mean_labels)
     return (
-        np.stack(predictive.center[:count])
-        if predictive.family.has_classes
-        else predictive.center[0]
+        np.stack(predictive.center[:count]) if predictive.family.by_class else predictive.center[0]
     )
 
 

@@ -46,7 +46,7 @@ class NewRows:
                     f"the new data lack: {' and '.join(lacking)}."
                 )
             return rows_for_responses(estimand, new, **options)
-        if new is not None and reader.dispersion_formula is not None:
+        if new is not None and reader.side_formulas and not estimand.uses_extras:
             reader = replace(reader, predictors=mean_factors(reader), codings=reader.codings[:1])
         return cls._read(estimand, reader, new, options)
 
@@ -54,7 +54,7 @@ class NewRows:
     def _read(cls, estimand: Estimand, reader: Any, new: Any, options: Any) -> NewRows:
         model = estimand.model
         given = [name for name in ("offset", "exposure") if options.get(name) is not None]
-        if given and model.family.has_classes:
+        if given and model.family.by_class:
             raise InputError(f"The {model.family.name} family takes no {given[0]}. Leave it out.")
         if new is None and not given:
             return cls(estimand.regroup(model.rows), model.table.index)
@@ -134,7 +134,7 @@ def lacking_for_noise(estimand: Estimand, new: Any) -> list[str]:
     if new is None:
         return []
     needed, lacking = [], []
-    if reader.dispersion_formula is not None:
+    if reader.side_formulas:
         needed += [name for factor in reader.predictors for name in factor.expression.columns]
     if "var_weights" in reader.sources and not model.family.discrete:
         if (column := reader.sources["var_weights"]) is None:

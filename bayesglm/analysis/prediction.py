@@ -16,7 +16,7 @@ from bayesglm.analysis.plugin import mode
 from bayesglm.analysis.predictive import Predictive, PredictiveModel
 from bayesglm.analysis.responses import log_density, new_limits
 from bayesglm.analysis.shortcuts import quickened
-from bayesglm.arguments import check_alpha, check_choice
+from bayesglm.arguments import check_alpha
 from bayesglm.arrays import Array
 from bayesglm.data.partitioned.prediction import LazyPrediction, lazily, lazy_rows
 from bayesglm.errors import AccuracyWarning, DataWarning, InputError, UndefinedError, warn
@@ -47,8 +47,10 @@ def predict(
     ----------
     new : DataFrame or array, optional
         Rows like the training data; by default the rows that were used.
-    which : {"mean", "linear"}
-        The mean response, per trial for a Binomial one, or the linear predictor.
+    which : {"mean", "linear", "median", "zero", "conditional"}
+        The mean response, per trial for a Binomial one, or the linear predictor. A continuous
+        response has a median. A zero-inflated or hurdle one has the zero part's probability, and
+        the mean of the other part.
     groups : {"observed", "typical", "population", "new"}, or a dict by grouping variable
         Group effects are each level's own, zero, averaged over on the response's scale, or those
         of one new level. Only "observed" needs the group's column. Smooths always stay in.
@@ -67,10 +69,7 @@ def predict(
         One row per input row; NaN where a predictor is missing. For the rows of a Dask
         DataFrame it is a lazy Dask collection.
     """
-    check_choice("which", which, ("mean", "linear"))
-    estimand = Estimand.of(results.model, groups, unseen, back_transform)
-    if which == "linear" and estimand.inverse is not None:
-        raise InputError("back_transform=True applies to the mean, not to which='linear'.")
+    estimand = Estimand.of(results.model, groups, unseen, back_transform).asking(which)
     given = {"offset": offset, "exposure": exposure}
     posterior = _posterior(results, plugin or results.fit.maximum_likelihood)
     if not plugin:
@@ -172,7 +171,7 @@ class Prediction:
         read = NewRows.for_mean if self._lacking else rows_for_responses
         self._target = self._mean_target = read(estimand, new, **options)
         # A row that lacks only its trials, weight or dispersion still has a mean.
-        noisy = model.rows.observed.size is not None or model.reader.dispersion_formula
+        noisy = model.rows.observed.size is not None or model.reader.side_formulas
         if self._target.kept is not None and noisy and not self._lacking:
             self._mean_target = NewRows.for_mean(estimand, new, **options)
 
@@ -251,10 +250,10 @@ def _expectations(estimand: Estimand, posterior: Posterior, target: NewRows, whi
     """The expectation of each row's mean or linear predictor."""
     model, source = estimand.model, PredictiveModel.of(estimand, posterior)
     work = linear_means if which == "linear" else expected_means
-    if not source.family.has_classes:
-        if which == "mean" and (source.family.link.name != "identity" or not estimand.plain):
+    if not (source.family.by_class if which == "linear" else source.family.has_classes):
+        if which != "linear" and (source.family.link.name != "identity" or not estimand.plain):
             source = quickened(source, target.rows)
-        found = target.compute(source, work)
+        found = target.compute(source, work) - estimand.intercept(posterior.mean)
         target.warn_of_gaps(source, found)
         return noted(pd.Series(found, target.index, name=which, copy=False), estimand)
     columns = list(model.family.mean_labels) if which == "linear" else class_labels(model)
@@ -264,7 +263,7 @@ def _expectations(estimand: Estimand, posterior: Posterior, target: NewRows, whi
 
 def _warn_of_tails(estimates: Estimates, which: str) -> None:
     """Warn where a prediction is a sum of coefficients, and some of those have no mean."""
-    if which == "mean" and estimates.model.family.link.name != "identity":
+    if which != "linear" and estimates.model.family.link.name != "identity":
         return
     lacking = estimates.model.undefined_moments(estimates.fit)
     for name in (name for name, order in lacking.items() if order == 1):

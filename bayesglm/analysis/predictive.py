@@ -123,7 +123,7 @@ class PredictiveModel:
     @cached_property
     def restricted(self) -> bool:
         """Whether some values of the linear predictor give no mean."""
-        if self.family.has_classes:
+        if self.family.has_classes or self.family.mean_uses_extras:
             return False
         with np.errstate(all="ignore"):
             means = self.family.mean([np.array([-1e3, -1, -1e-3, 1e-3, 1, 1e3])])

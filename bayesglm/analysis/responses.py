@@ -16,6 +16,7 @@ from bayesglm.analysis.means import mean_summary
 from bayesglm.analysis.mixture import Mixture
 from bayesglm.analysis.predictive import Predictive
 from bayesglm.arrays import Array
+from bayesglm.families import Family
 from bayesglm.linalg.matrix import Dense
 from bayesglm.posterior.base import Marginals
 
@@ -51,7 +52,8 @@ def new_limits(predictive: Predictive, alpha: float, summary: Array) -> Array:
     if (estimand := predictive.source.estimand) is None:
         return response_limits(predictive, alpha, summary[0], summary[2:])
     plain = Predictive(predictive.source.plain, predictive.block)
-    found = new_limits(plain, alpha, mean_summary(plain, alpha))
+    own = summary if plain.family.mean_uses_extras else mean_summary(plain, alpha)
+    found = new_limits(plain, alpha, own)
     return found if estimand.inverse is None else np.sort(estimand.inverse(found), axis=0)
 
 
@@ -125,13 +127,19 @@ def _uncertainty(predictive: Predictive) -> tuple[Array, Array]:
     eta = predictive.sigma_points()
     spread = np.broadcast_to(predictive.family.spread(eta, predictive.size), eta[0].shape)
     noise = predictive.family.spread(predictive.center, predictive.size)
-    return predictive.family.mean(eta).std(axis=0) / noise, np.log(spread).std(axis=0)
+    return _middle(predictive.family, eta).std(axis=0) / noise, np.log(spread).std(axis=0)
+
+
+def _middle(family: Family, eta: list[Array]) -> Array:
+    """The mean or, where a long tail makes that infinite, what the link gives."""
+    mean = family.mean(eta)
+    return np.where(np.isinf(mean), family.link.inverse(eta[0]), mean)
 
 
 def _narrow_limits(predictive: Predictive, tails: Array) -> Array:
     eta = predictive.sigma_points()
     weights = np.full(len(eta[0]), 1 / len(eta[0]))
-    means = predictive.family.mean(eta)
+    means = _middle(predictive.family, eta)
     near = means.mean(axis=0) + special.ndtri(tails)[:, None] * means.std(axis=0)
     return np.stack(
         [_solve(predictive, eta, weights, *pair) for pair in zip(tails, near, strict=True)]
@@ -140,7 +148,7 @@ def _narrow_limits(predictive: Predictive, tails: Array) -> Array:
 
 def _wide_limits(predictive: Predictive, tails: Array) -> Array:
     def work(piece: Predictive) -> Array:
-        ends = piece.family.mean([piece.quantile(tails)])
+        ends = _middle(piece.family, [piece.quantile(tails), *piece.center[1:]])
         direction = np.where(ends[0] <= ends[1], 1, -1)
         found = []
         for tail, near in zip(tails, np.sort(ends, axis=0), strict=True):
@@ -178,7 +186,7 @@ def _solve(
         shares = shares * valid / (weights @ valid)
         eta = [np.where(valid, eta[0], predictive.center[0]), *eta[1:]]
     per_count = family.on_mean_scale(np.ones(predictive.n_rows), size)
-    center = family.mean(predictive.center)
+    center = _middle(family, predictive.center)
     noise = family.spread(predictive.center, size)
     mixture = Mixture(family, eta, shares, size)
     return mixture.quantile(tail, center / per_count, near / per_count, noise / per_count)

@@ -64,9 +64,10 @@ def _sketched(
     sd = sketcher.rough_sd(survey.matrices[0])
     training, checked = (_of_all_sizes(sd, n, rng) for n in _SKETCHED_ROWS)
     block, found, most = survey.take(checked), source, 0.0
-    exact = _summary(source.plain, block, alpha)
+    plain = source if source.family.mean_uses_extras else source.plain
+    exact = _summary(plain, block, alpha)
     for sketch in sketcher.candidates(survey.matrices[0].take(training)):
-        missed = _missed(_summary(replace(source.plain, posterior=sketch), block, alpha), exact)
+        missed = _missed(_summary(replace(plain, posterior=sketch), block, alpha), exact)
         own = sketch.marginals(block.matrices[0], source.layout.places[0]).sd
         held = own < own[missed].min(initial=np.inf)
         served = (sd <= sd[checked][held].max(initial=-1)).mean()

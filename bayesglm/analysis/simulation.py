@@ -15,10 +15,9 @@ from bayesglm.analysis.plugin import mode
 from bayesglm.analysis.population import populations
 from bayesglm.analysis.prediction import class_labels, for_responses, noted
 from bayesglm.analysis.predictive import PredictiveModel
-from bayesglm.arguments import check_choice, check_draws, generator
+from bayesglm.arguments import check_draws, generator
 from bayesglm.arrays import Array
 from bayesglm.data.design.rows import Block
-from bayesglm.errors import InputError
 from bayesglm.fitting.fit import FittedModel
 from bayesglm.fitting.spec import ModelSpec
 from bayesglm.posterior.base import Posterior
@@ -85,10 +84,8 @@ def sample_predictions(
     posterior. With classes, the columns have the class as a first level. The other arguments are
     `predict`'s.
     """
-    check_choice("which", which, ("mean", "linear"))
-    model, estimand = results.model, Estimand.of(results.model, groups, unseen, back_transform)
-    if which == "linear" and estimand.inverse is not None:
-        raise InputError("back_transform=True applies to the mean, not to which='linear'.")
+    model = results.model
+    estimand = Estimand.of(model, groups, unseen, back_transform).asking(which)
     target = NewRows.for_mean(estimand, new, offset=offset, exposure=exposure)
     labels, spares = list(model.family.mean_labels), estimand.spares("population")
 
@@ -96,14 +93,16 @@ def sample_predictions(
         theta = theta.copy()
         for each in populations(model.prior.joint, spares, theta):
             theta[:, each.positions] = each.loc
-        return np.array(_shifted(estimand, block, theta, shift)[: len(labels)])
+        return np.array(
+            _shifted(estimand, block, theta, shift)[: len(labels)]
+        ) - estimand.intercept(theta)
 
     names = class_labels(model) if model.family.has_classes and which == "mean" else labels
-    work = estimand.means if which == "mean" else linear
+    work = linear if which == "linear" else estimand.means
     posterior, rng = results.fit.posterior, generator(seed)
     found = _jointly(estimand, posterior, target, draws, rng, work, (len(names),))
     columns: Any = pd.RangeIndex(draws, name="draw")
-    if len(names) > 1 or model.family.has_classes:
+    if len(names) > 1 or model.family.by_class:
         columns = pd.MultiIndex.from_product([names, columns])
     table = found.reshape(len(columns), len(target.index)).T
     return noted(pd.DataFrame(table, target.index, columns, copy=False), estimand)

@@ -72,7 +72,7 @@ def test_predict_is_the_mean_of_simulate(name):
         assert_allclose(mean.sum(axis=1), 1)
         assert_allclose(mean, (drawn[..., None] == np.arange(4)).mean(axis=1), atol=0.015)
         return
-    drawn /= 12 if name == "beta_binomial" else 1
+    drawn = drawn / (12 if name == "beta_binomial" else 1)
     assert_allclose((mean - drawn.mean(axis=1)) / drawn.std(axis=1), 0, atol=4 / 20_000**0.5)
     for column, level in ("obs_ci_lower", 0.025), ("obs_ci_upper", 0.975):
         limit = frame[[column]].to_numpy()
@@ -86,12 +86,12 @@ def test_predict_is_the_mean_of_simulate(name):
 @each_family
 def test_effects_are_differences_of_predictions(name):
     fit = fitted(name)
-    found = fit.get_margeff().summary_frame()["mean"]
+    found = fit.get_margeff(data=NEW).summary_frame()["mean"]
     for variable in {"x", "w"} & set(fit.model.table.data):
-        up, down = (fit.predict(DATA.assign(**{variable: DATA[variable] + h})) for h in (0.05, -0.05))
+        up, down = (fit.predict(NEW.assign(**{variable: NEW[variable] + h})) for h in (0.05, -0.05))
         own = found[[each.endswith(variable) for each in found.index]]
         assert_allclose(own, np.atleast_1d((up - down).mean()) / 0.1, rtol=0.02, atol=1e-3)
-    assert "ratio" in str(fit.contrast("f")) or name == "gaussian"
+    assert "ratio" in str(fit.contrast("f", data=NEW)) or name == "gaussian"
 
 
 @each_family
@@ -101,7 +101,16 @@ def test_one_density_serves_the_fit_loo_and_new_rows(name):
     assert_allclose(fit.log_predictive_density(NEW), inside[:4], atol=5e-3)
     assert inside.sum() == pytest.approx(fit.llf, abs=4)
     assert 0 < inside.sum() - fit.loo().elpd < 4 * len(fit.summary_frame())
-    assert bg.compare({"more": fit, "less": fit.model.replace(formula=f"{MODELS[name][0]} ~ f").fit()}).index[0] == "more"
+
+
+def test_the_family_that_made_the_data_compares_best():
+    names = "hurdle_log_normal", "hurdle_gamma"
+    assert bg.compare({name: fitted(name) for name in names}).index[0] == "hurdle_gamma"
+    times = {
+        name: fitted("weibull").model.replace(family=name, parameter_formulas=None).fit()
+        for name in ("log_normal", "weibull")
+    }
+    assert bg.compare(times).index[0] == "weibull"
 
 
 @each_family
@@ -190,7 +199,9 @@ def test_a_shared_zero_part_is_the_formula_with_an_intercept_alone():
         for text in (None, "~ 1")
     )
     pd.testing.assert_frame_equal(shared.summary_frame(), written.summary_frame(), atol=1e-3)
-    assert shared.log_marginal_likelihood == pytest.approx(written.log_marginal_likelihood, abs=0.01)
+    assert shared.log_marginal_likelihood == pytest.approx(
+        written.log_marginal_likelihood, abs=0.01
+    )
 
 
 def test_any_parameter_takes_a_formula():

@@ -9,6 +9,7 @@ from numbers import Integral
 
 import numpy as np
 
+from bayesglm.analysis.estimand import Estimand
 from bayesglm.analysis.means import expected_means
 from bayesglm.analysis.predictive import Predictive, PredictiveModel
 from bayesglm.analysis.residuals import normal_scores
@@ -84,7 +85,7 @@ class Subsample:
     def over(self, work: Callable[[Predictive], Array]) -> Array:
         """`work` for one block of observations after another, joined along the last axis."""
         model = self.results.model
-        source = PredictiveModel(model.family, model.layout, self.results.fit.posterior)
+        source = PredictiveModel.of(Estimand.of(model), self.results.fit.posterior)
         step = model.rows.block_rows
         parts = (self.positions[at : at + step] for at in range(0, len(self), step))
         with np.errstate(all="ignore"):
