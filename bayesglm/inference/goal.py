@@ -15,6 +15,8 @@ from bayesglm.inference.proposal import Jumps
 from bayesglm.inference.terms import Differentiable
 from bayesglm.priors.tails import heavy_scales
 
+_WIDEST_BY_LEVEL, _GLANCE_ROWS = 200, 128
+
 
 @dataclass(frozen=True, eq=False)
 class Reported:
@@ -42,7 +44,7 @@ class Reported:
 
     @classmethod
     def of(cls, problem: Problem) -> Reported:
-        """Every parameter, and each intercept as it is printed, without centring."""
+        """Every parameter, each intercept as it is printed, and the predictor at each level."""
         size, rows, prior = len(problem.start), problem.rows, problem.prior
         combinations, momentless = [np.eye(size)], [*problem.momentless, *heavy_scales(prior)]
         logged = logged_parameters(problem)
@@ -54,12 +56,14 @@ class Reported:
                 if intercept[0, list(problem.momentless)].any():
                     momentless.append(size + len(combinations) - 1)
                 combinations.append(intercept)
+        if not (momentless or prior.local.size):
+            combinations.append(_level_predictors(problem))
         on_coefficients = [part for part in prior.parts if not logged[part.columns].all()]
         hard = any(
             part.density.heavy_tailed or not part.density.smooth or part.local is not None
             for part in on_coefficients
         )
-        logged = np.r_[logged, np.zeros(len(combinations) - 1, dtype=bool)]
+        logged = np.r_[logged, np.zeros(sum(map(len, combinations[1:])), dtype=bool)]
         return cls(np.vstack(combinations), logged, 2.0 if hard else 1.0, tuple(momentless))
 
     def values(self, points: Array) -> Array:
@@ -138,3 +142,22 @@ def logged_parameters(problem: Problem) -> Array:
         if part.correlation is not None:
             logged[part.correlation.positions] = False
     return logged
+
+
+def _level_predictors(problem: Problem) -> Array:
+    """The first predictor at each level of each plain factor, with other columns at their centres.
+
+    A level's coefficient shares the reference level's skew, and its predictions do not.
+    """
+    design, center, found = problem.rows.designs[0], problem.rows.centers[0], []
+    columns, every = design.columns, np.arange(len(center))
+    if columns.intercept is not None and len(center) <= _WIDEST_BY_LEVEL:
+        values = problem.rows.take(slice(0, _GLANCE_ROWS)).matrices[0].to_array() + center
+        indicates = (np.abs(values * (1 - values)) < 1e-9).all(axis=0) & (every != columns.intercept)
+        for name, place in columns.terms.items():
+            if indicates[place].all() and name not in columns.pools:
+                own = np.zeros((len(every[place]) + 1, len(problem.start)))
+                own[:, columns.intercept], own[1:, place] = 1, np.eye(len(own) - 1)
+                own[:, place] -= center[place]
+                found.append(own)
+    return np.vstack([np.empty((0, len(problem.start))), *found])

@@ -176,10 +176,15 @@ class TaylorTerm(_Quadratic):
         return self.precision.size / 60
 
     def evaluate(self, theta: Array, order: int) -> tuple[Any, ...]:
-        step = theta - self.origin
+        # Any hyperparameters after its own coordinates are none of its concern.
+        size, more = len(self.origin), theta.shape[-1] - len(self.origin)
+        step = theta[..., :size] - self.origin
         gradient = self.gradient - step @ self.precision
         value = self.value + (step * (self.gradient + gradient)).sum(axis=-1) / 2
-        return (value, gradient, self.precision)[: order + 1]
+        if more and order:
+            gradient = np.concatenate([gradient, np.zeros((*step.shape[:-1], more))], axis=-1)
+        precision = np.pad(self.precision, (0, more)) if more and order == 2 else self.precision
+        return (value, gradient, precision)[: order + 1]
 
 
 def add_averages(averages: Sequence[Averages]) -> Averages:
