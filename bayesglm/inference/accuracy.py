@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from bayesglm.arrays import Array
@@ -44,6 +46,46 @@ def monte_carlo_error(values: Array, weights: Array, groups: int) -> tuple[Array
         shares.append(se(inside - shares_of_groups * below[each, at]) * slope / QUANTILE_TARGET)
     found = np.nan_to_num([STANDARD_ERRORS * np.max(shares, 0), of_mean], nan=np.inf, posinf=np.inf)
     return found[0], float(found[1].max())
+
+
+def reweighting_error(values: Array, before: Array, after: Array) -> float:
+    """How far other weights move any column's mean, sd or limits, as a share of the targets."""
+    z = values - after @ values
+    z /= np.maximum(np.sqrt(after @ (z * z)), 1e-300)
+    change, order = before - after, z.argsort(axis=0)
+    below, moved = after[order].cumsum(axis=0), change[order].cumsum(axis=0)
+    shares = [np.abs(change @ z) / MEAN_TARGET, np.abs(change @ (z * z)) / (2 * SD_TARGET)]
+    each, z = np.arange(z.shape[1]), np.take_along_axis(z, order, axis=0)
+    for level, half_width in zip(_LEVELS, _HALF_WIDTHS, strict=True):
+        lower, at, upper = (
+            (below[:-1] < level + side * half_width).sum(axis=0) for side in (-1, 0, 1)
+        )
+        slope = (z[upper, each] - z[lower, each]) / (2 * half_width)
+        shares.append(np.abs(moved[at, each]) * slope / QUANTILE_TARGET)
+    return float(np.max(shares))
+
+
+class Emphasis(NamedTuple):
+    """How much more a point matters to the sds of the logged parameters than to their mass."""
+
+    positions: Array
+    log_mean: Array
+    relative_sd: Array
+
+    @classmethod
+    def of(cls, theta: Array, weights: Array, positions: Array) -> Emphasis:
+        """From a weighted sample."""
+        middle = weights @ theta[:, positions]
+        values = np.exp((theta[:, positions] - middle).clip(max=100))
+        mean = weights @ values
+        return cls(
+            positions, middle + np.log(mean), np.sqrt(weights @ (values / mean - 1) ** 2) + 1e-9
+        )
+
+    def at(self, theta: Array) -> Array:
+        """The log of that factor, at each row."""
+        z = np.expm1((theta[:, self.positions] - self.log_mean).clip(max=100)) / self.relative_sd
+        return np.log1p((z * z).max(axis=1, initial=0) / 4)
 
 
 def normalised(log_weights: Array) -> Array:

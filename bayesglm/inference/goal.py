@@ -66,6 +66,12 @@ class Reported:
         logged = np.r_[logged, np.zeros(sum(map(len, combinations[1:])), dtype=bool)]
         return cls(np.vstack(combinations), logged, 2.0 if hard else 1.0, tuple(momentless))
 
+    @property
+    def with_moments(self) -> Array:
+        """The positions of the logged parameters whose mean and sd are checked."""
+        rows = np.setdiff1d(np.flatnonzero(self.logged), self.momentless)
+        return self.combinations[rows].argmax(axis=1)
+
     def values(self, points: Array) -> Array:
         """The quantities, up to their units, for each row of `points`."""
         theta = points if self.parameters is None else self.parameters(points)
@@ -134,8 +140,8 @@ class Goal:
 def logged_parameters(problem: Problem) -> Array:
     """Which parameters are the logarithms of what the user reads."""
     layout, logged = problem.layout, np.arange(problem.prior.size) >= problem.layout.size
-    for design, place in zip(layout.designs, layout.places, strict=True):
-        logged[place] = design is None
+    for at, (design, place) in enumerate(zip(layout.designs, layout.places, strict=True)):
+        logged[place] = design is None and at not in layout.linear
     for part in problem.prior.parts:
         if part.shifted_by is not None:
             logged[part.shifted_by] = False
@@ -153,7 +159,9 @@ def _level_predictors(problem: Problem) -> Array:
     columns, every = design.columns, np.arange(len(center))
     if columns.intercept is not None and len(center) <= _WIDEST_BY_LEVEL:
         values = problem.rows.take(slice(0, _GLANCE_ROWS)).matrices[0].to_array() + center
-        indicates = (np.abs(values * (1 - values)) < 1e-9).all(axis=0) & (every != columns.intercept)
+        indicates = (np.abs(values * (1 - values)) < 1e-9).all(axis=0) & (
+            every != columns.intercept
+        )
         for name, place in columns.terms.items():
             if indicates[place].all() and name not in columns.pools:
                 own = np.zeros((len(every[place]) + 1, len(problem.start)))

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from bayesglm.arrays import Array
 from bayesglm.errors import FitError
-from bayesglm.inference.accuracy import effective_size, monte_carlo_error, normalised, pareto_k
+from bayesglm.inference.accuracy import (
+    Emphasis,
+    effective_size,
+    monte_carlo_error,
+    normalised,
+    pareto_k,
+)
 from bayesglm.inference.fit import Evidence, Fit
 from bayesglm.inference.goal import Goal
 from bayesglm.inference.proposal import Proposal
@@ -20,6 +26,7 @@ from bayesglm.inference.tolerances import (
     LEAST_EFFICIENCY,
     MOST_FOR_MIXTURE,
     MOST_PARETO_K,
+    WIDE_LOG_SD,
 )
 from bayesglm.posterior.draws import Draws
 from bayesglm.progress import out_of_time, report
@@ -121,15 +128,41 @@ def adapt(target: Differentiable, proposal: Proposal, rng: np.random.Generator) 
     return Weighted(proposal, pilot.theta, pilot.log_ratios)
 
 
+def with_far_tails(target: Differentiable, proposal: Proposal, logged: Array) -> Proposal:
+    """Add a component wherever the square of a logged parameter has its mass far out.
+
+    That is so when the likelihood levels off and leaves a lognormal prior's tail.
+    """
+    main, found = max(proposal.bells, key=lambda bell: bell.share), []
+    covariance = main.root @ main.root.T
+    for at in logged[np.diag(covariance)[logged] > WIDE_LOG_SD**2]:
+        # The others may follow it, or have stopped doing so.
+        ways = np.array([covariance[at] / covariance[at, at], np.arange(len(covariance)) == at])
+        steps = np.arange(0, 24, 0.5)
+        points = main.center + np.vstack(
+            [np.outer(steps, way) for way in ways]
+            + [np.outer(steps, ways[1]) + np.outer(np.tanh(steps / 2), 2 * (ways[0] - ways[1]))]
+        )
+        tilted = np.nan_to_num(target.evaluate(points, 0)[0], nan=-np.inf) + 2 * points[:, at]
+        far = points[:, at] - main.center[at] > 3 * covariance[at, at] ** 0.5
+        if far.any() and tilted[far].max() > tilted.max() - 3:
+            center = points[np.argmax(np.where(far, tilted, -np.inf))]
+            width = max(2 / covariance[at, at] ** 0.5, 1)
+            root = np.linalg.cholesky(covariance + width**2 * covariance[at, at] * np.diag(ways[1]))
+            found.append(replace(main, center=center, root=root, tilts=np.empty(0)))
+    return proposal.joined(found, 0.25) if found else proposal
+
+
 def _as_mixture(goal: Goal, sample: Weighted, rng: np.random.Generator) -> Proposal:
     """A mixture that follows a curved or lopsided posterior better than one bell can."""
-    fewest = 20 * sample.proposal.size
+    fewest, logged = 20 * sample.proposal.size, goal.reported.with_moments
     df = 1.0 if len(goal.reported.momentless) else 3.0
     proposal = sample.proposal.split(sample.theta, sample.tempered(fewest), 5, rng)
     for stage in range(3):
         if stage:
             sample = Weighted.draw(goal.target, proposal.defended(df), _FIRST_DRAWS, rng)
-        weights = sample.tempered(fewest)
+        stress = Emphasis.of(sample.theta, sample.weights, logged).at(sample.theta)
+        weights = replace(sample, log_ratios=sample.log_ratios + stress).tempered(fewest)
         for _ in range(4):
             proposal = proposal.refitted(sample.theta, weights)
     return proposal.defended(df)
@@ -142,7 +175,8 @@ def fit(
     target, size = goal.target, pilot.proposal.size
     most = budget.most_draws(target.cost + 20 * size, size, _MOST_DRAWS)
     first = -(-budget.draws // _MANY_GROUPS) * _MANY_GROUPS if budget.draws else _FIRST_DRAWS
-    sample = Weighted.draw(target, pilot.proposal, first, rng)
+    proposal = with_far_tails(target, pilot.proposal, goal.reported.with_moments)
+    sample = Weighted.draw(target, proposal, first, rng)
     may_mix = size <= MOST_FOR_MIXTURE
     while True:
         count = len(sample.weights)

@@ -14,8 +14,8 @@ from bayesglm.arrays import Array
 from bayesglm.data.design.threads import single_threaded_blas
 from bayesglm.errors import FitError, InputError
 from bayesglm.inference import conjugate, corrected, gaussian_routes, importance, mcmc, tolerances
-from bayesglm.inference.ep.conditional import Exact, Propagated, propagates
-from bayesglm.inference.ep.rows import widest_term
+from bayesglm.inference.ep.conditional import Exact, Propagated, propagates, with_frozen_sites
+from bayesglm.inference.ep.rows import factor_columns, widest_term
 from bayesglm.inference.fit import Fit, Learned
 from bayesglm.inference.goal import Goal
 from bayesglm.inference.hyper import joint
@@ -124,6 +124,8 @@ class Plan:
         if self._linear and not self._hypers:
             least = tolerances.FEWEST_ELIMINATED_IF_CONJUGATE
         wide = widest_term(columns) >= least or (thin and columns.pooled("group").any())
+        if thin and not self._linear and self.problem.smooth and not self._heavy:
+            wide |= factor_columns(columns) >= tolerances.FEWEST_THIN_COLUMNS
         return wide and propagates(self.problem)
 
     def _steps(self) -> Iterator[Fit]:
@@ -132,12 +134,11 @@ class Plan:
             yield from self._shrinking()
             return
         if self._linear and method in ("auto", "conjugate", "ep"):
-            exact = self._hypers or self.by_levels
-            yield (
-                self._integral(Exact.of(problem, self.by_levels))
-                if exact
-                else conjugate.fit(problem)
-            )
+            if self._hypers or self.by_levels:
+                exact = Exact.of(problem, self.by_levels)
+                yield HyperIntegral(problem, exact, self.rng).fit("conjugate")
+            else:
+                yield conjugate.fit(problem)
         elif method == "ep" or self.by_levels:
             yield from self._propagated()
         if method == "auto" and self.by_levels and problem.prior.size > tolerances.MOST_SAMPLED:
@@ -153,7 +154,12 @@ class Plan:
             return
         found = survey(problem, self.rng, textbook=method == "laplace")
         # In a few dimensions, weighted draws are as quick as sweeps, and exact.
-        many = problem.prior.size > tolerances.MOST_FOR_IMPORTANCE_FIRST and not found.multimodal
+        many = problem.prior.size > tolerances.MOST_FOR_IMPORTANCE_FIRST
+        if len(problem.layout.places) == 1:
+            many |= (
+                factor_columns(problem.rows.designs[0].columns) >= tolerances.FEWEST_SKEWED_LEVELS
+            )
+        many &= not found.multimodal
         between = self._propagated if many and self._may_propagate else tuple
         yield from dense_steps(found, method, self.draws, self.rng, between)
 
@@ -175,7 +181,15 @@ class Plan:
 
     def _propagated(self) -> Iterator[Fit]:
         try:
-            yield self._integral(Propagated.of(self.problem))
+            conditional, start = Propagated.of(self.problem), None
+            if self._hypers == self.problem.prior.size - conditional.size > 0:
+                many = conditional.rows.n_rows >= tolerances.FEWEST_ROWS_TO_FREEZE
+                start, frozen = (
+                    with_frozen_sites(self.problem, conditional, self.rng) if many else (None, None)
+                )
+                if frozen is not None:
+                    yield frozen.fit("ep")
+            yield HyperIntegral(self.problem, conditional, self.rng, start).fit("ep")
         except (FitError, np.linalg.LinAlgError):
             if self.method == "ep" or self.problem.prior.size > tolerances.MOST_SAMPLED:
                 raise
@@ -188,10 +202,6 @@ class Plan:
             if self.method == "conjugate" or self.draws:
                 return
         yield gibbs.fit(model, self.draws, self.rng)
-
-    def _integral(self, conditional: Exact | Propagated) -> Fit:
-        method = "conjugate" if isinstance(conditional, Exact) else "ep"
-        return HyperIntegral(self.problem, conditional, self.rng).fit(method)
 
     def _learned(self) -> Learned:
         problem = self.problem
@@ -223,9 +233,12 @@ class Plan:
     @property
     def _may_propagate(self) -> bool:
         """Whether expectation propagation is still to be tried. One Gaussian hides other modes."""
-        problem = self.problem
-        tried = self.by_levels or self.narrow or problem.family.heavy_tailed or not problem.smooth
-        return not tried and propagates(problem)
+        tried = self.by_levels or self.narrow or self._heavy or not self.problem.smooth
+        return not tried and propagates(self.problem)
+
+    @property
+    def _heavy(self) -> bool:
+        return self.problem.family.heavy_tailed
 
     def _require_shrinkable(self) -> None:
         size, prior = self.problem.layout.size, self.problem.prior

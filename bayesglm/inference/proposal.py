@@ -178,6 +178,13 @@ class Proposal:
         bells = [*self.bells, *(replace(main, center=at, root=0.7 * main.root) for at in centers)]
         return Proposal._shared(bells, np.ones(len(bells)))
 
+    def joined(self, others: Sequence[StudentBell], share: float) -> Proposal:
+        """Give a share of the points to some more bells."""
+        shares = [bell.share * (1 - share) for bell in self.bells]
+        return Proposal._shared(
+            [*self.bells, *others], np.r_[shares, np.full(len(others), share / len(others))]
+        )
+
     def defended(self, df: float) -> Proposal:
         """Give a tenth of the points to a wide, heavy-tailed bell over the whole mixture."""
         shares = np.array([bell.share for bell in self.bells])

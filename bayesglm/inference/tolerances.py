@@ -28,6 +28,10 @@ MOST_IN_CORE = 6_000
 MOST_OUTER = 40
 # Up to this many parameters, importance sampling is as quick as expectation propagation. Timed.
 MOST_FOR_IMPORTANCE_FIRST = 16
+# Even then, with this many levels of factors one proposal seldom follows all their skews. Timed.
+FEWEST_SKEWED_LEVELS = 4
+# With this many levels of factors and few rows each, a corrected Gaussian is not worth trying.
+FEWEST_THIN_COLUMNS = 50
 # Past this many parameters, chains cannot reach the targets within their budget.
 MOST_SAMPLED = 1_200
 # Past this many parameters, conjugate gradients find a mode sooner than Newton's method. Timed.
@@ -62,6 +66,8 @@ PROMPT_EVIDENCE_WORK = 1e8
 CHEAP_EVIDENCE = 1000
 # A hyperparameter with a smaller sd on its log scale is Gaussian, to a third of the targets.
 NARROW_LOG_SD = 0.07
+# With a larger one, its own sd may rest on a tail that no draw near the peak would find.
+WIDE_LOG_SD = 0.4
 
 # Verdicts of Laplace's approximation with higher-order terms
 
@@ -76,7 +82,7 @@ GAUSSIAN_ROOM = 0.8
 
 # The squared size of a last update, in posterior sds, that moves nothing by a third of its target.
 SETTLED_SITES = 2e-3
-# The same for sweeps that ran out: it is then shared among many coefficients.
+# The same for sweeps that ran out; it is also about the error of the evidence, in nats.
 UNSETTLED_SITES = 0.05
 # Up to these cumulants, a series gives a 95% limit to 0.02 sd; past them it is integrated.
 MILD_SKEWNESS, MILD_KURTOSIS = 0.3, 0.25
@@ -91,17 +97,17 @@ OUTSIDE = 1e-3
 
 # Verdicts on the hyperparameters
 
-
-def emulator_error(count: int) -> float:
-    """The error allowed in the log density of so many, in nats.
-
-    It moves a mean by up to as many sds, but among several it is shared.
-    """
-    return 0.04 * max(count / 2, 1) ** 0.5
-
-
+# New nodes that move the reported figures by less than this share of the targets end the search.
+# What is still unknown is smaller again, so a fit fails only at twice the targets. The study.
+SETTLED_EMULATOR, UNSETTLED_EMULATOR = 0.6, 1.5
+# A miss of this many nats at one node, among two hyperparameters, counts as the whole of a target.
+MISSED_NATS = 0.2
 # How much the corrections may vary among the nodes, in nats, and still be interpolated. The study.
 EVIDENCE_TILT = 0.3
+# From this many rows, the sweeps cost more than a search with the sites held fixed. Timed.
+FEWEST_ROWS_TO_FREEZE = 10_000
+# Fixed sites serve if refitting them moves the peak by less than this share of its last move.
+FROZEN_CONTRACTION = 0.12
 
 # Verdicts of the samplers
 

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from bayesglm.arrays import Array
-from bayesglm.linalg.matrix import Matrix
+from bayesglm.linalg.matrix import Dense, Matrix
 from bayesglm.linalg.quadrature import mirrored_normals, systematic_picks
 from bayesglm.posterior.base import Marginals
 from bayesglm.posterior.bells import BellMixtures, Bells
 from bayesglm.posterior.draws import Draws
 from bayesglm.posterior.hermite import HermiteCurves
 from bayesglm.posterior.large import LargePosterior
+
+_OUTER_DRAWS = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +89,28 @@ class Mixture(LargePosterior):
             return self.hyper.marginals(
                 matrix, slice(place.start - self._size, place.stop - self._size)
             )
+        if place.stop > self._size:
+            return self._spanning(matrix, place)
         return BellMixtures(self.nodes.weights, self._bells(matrix, place))
+
+    def _spanning(self, matrix: Matrix, place: slice) -> Marginals:
+        """A few combinations of both kinds of parameter: a curve for each of many outer draws."""
+        inner, outer = np.hsplit(matrix.to_array(), [self._size - place.start])
+        bells = self._bells(Dense(inner.T.copy()), slice(place.start, self._size))
+        rng, weights = np.random.default_rng(0), self.nodes.weights
+        picks = systematic_picks(self.hyper.weights, _OUTER_DRAWS, rng)
+        chosen = (self._node_shares[picks] < rng.random((len(picks), 1))).sum(axis=1)
+        values, at_nodes = self.hyper.values[picks], self.nodes.values - weights @ self.nodes.values
+        root = np.sqrt(weights)
+        slopes = np.linalg.pinv(at_nodes * root[:, None]) * root @ bells.center
+        center = bells.center[chosen] + (values - self.nodes.values[chosen]) @ slopes
+        center += values[:, : outer.shape[1]] @ outer.T
+        center += matrix.dot(self.mean[place]) - center.mean(axis=0)
+        skewness = None if bells.skewness is None else bells.skewness[chosen]
+        parts = replace(bells, center=center, spread=bells.spread[chosen], skewness=skewness)
+        if isinstance(parts, HermiteCurves):
+            parts = replace(parts, series=parts.series[:, chosen])
+        return BellMixtures(np.full(len(picks), 1 / len(picks)), parts)
 
     def with_noise(self, matrix: Matrix, place: slice, size: Array | None) -> Marginals | None:
         if self.sigma is None:

@@ -31,7 +31,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--fits", type=int, default=3000)
     parser.add_argument("--kinds", nargs="+", default=list(small.KINDS), choices=small.KINDS)
-    parser.add_argument("--responses", nargs="+", default=list(small.RESPONSES), choices=small.RESPONSES)
+    parser.add_argument(
+        "--responses", nargs="+", default=list(small.RESPONSES), choices=small.RESPONSES
+    )
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--csv", help="also write one row per fit to this file")

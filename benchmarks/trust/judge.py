@@ -22,7 +22,9 @@ def verdict(results, found, truth, evidence=None, errors=0.0, slack=1.0):
     """The fit's own verdict beside its worst error of each kind."""
     table = shares(found, truth, errors) / slack
     worst = table.max(axis=1)
-    kinds = np.select([worst.index.str.startswith(each) for each in ("mean ", "effect")], JUDGED[1:3], JUDGED[0])
+    kinds = np.select(
+        [worst.index.str.startswith(each) for each in ("mean ", "effect")], JUDGED[1:3], JUDGED[0]
+    )
     line = {"method": results.method, "reliable": results.diagnostics.reliable}
     line |= worst.groupby(kinds).max().to_dict()
     line["worst"] = f"{worst.idxmax()} {table.loc[worst.idxmax()].idxmax()}"

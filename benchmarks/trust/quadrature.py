@@ -69,7 +69,11 @@ class Axis:
         ends = masses[[0, -1]] * (1 + ((values[[0, -1]] - mean) / sd) ** 2)
         if ends.max() > 1e-3 or np.abs(np.subtract(coarse, (mean, sd))).max() > 0.06 * sd:
             raise Unresolved
-        return [mean, sd, *transform(self.center + self.scale * np.sinh(_quantiles(self.t, masses)))]
+        return [
+            mean,
+            sd,
+            *transform(self.center + self.scale * np.sinh(_quantiles(self.t, masses))),
+        ]
 
 
 def solve(model, guesses, chosen):
@@ -116,7 +120,11 @@ def _solve(model, guesses, chosen, fineness):
         log_outer = log_outer - ((a[:, None] - loc) / scale) ** 2 / 2
     else:
         nodes, weights = hermegauss(int(8 * fineness) * 2)
-        waves = [(at / scale, 2 * w / weights.sum()) for at, w in zip(nodes, weights, strict=True) if at > 0]
+        waves = [
+            (at / scale, 2 * w / weights.sum())
+            for at, w in zip(nodes, weights, strict=True)
+            if at > 0
+        ]
     log_outer = log_outer.ravel() - np.log(scale * np.sqrt(2 * np.pi))
 
     def log_masses(name):
@@ -129,7 +137,9 @@ def _solve(model, guesses, chosen, fineness):
     slices = []
     for (slope, on_slope), (extra, on_extra) in product(log_masses("x"), log_masses("extra")):
         eta = v + slope * model.x[:, None]
-        logs = members @ np.nan_to_num(model.log_density(model.y[:, None], eta, np.exp(extra)), nan=-1e9).clip(-1e9)
+        logs = members @ np.nan_to_num(
+            model.log_density(model.y[:, None], eta, np.exp(extra)), nan=-1e9
+        ).clip(-1e9)
         top = logs.max(axis=1)
         tables, effects = np.exp((logs - top[:, None]).clip(-200)), None
         if "x" in axes:
@@ -170,7 +180,9 @@ def _solve(model, guesses, chosen, fineness):
         products += (table * spread[count:]).real @ v
         ratios += (table[chosen, :, None] * share[chosen, None]).real
         if effects is not None:
-            first, second = (_integrals(table * effects**m, kernel, point, pooled) / each for m in (1, 2))
+            first, second = (
+                _integrals(table * effects**m, kernel, point, pooled) / each for m in (1, 2)
+            )
             square = first.sum(axis=0) ** 2 + (second - first**2).sum(axis=0)
             effect += (np.array([first.sum(axis=0), square]) @ weight).real
     if np.abs(on_v[:, [0, -1]]).max() * len(v) > 0.02 or np.abs(on_v.sum(axis=1) - 1).max() > 2e-3:
@@ -178,7 +190,10 @@ def _solve(model, guesses, chosen, fineness):
 
     (a_mean, a_sd), kurtosis = rows["a"][:2], {}
     for level, masses in enumerate(on_v):
-        rows[f"mean {level}"] = [*_moments(model.mean(v), masses), *model.mean(_quantiles(v, masses))]
+        rows[f"mean {level}"] = [
+            *_moments(model.mean(v), masses),
+            *model.mean(_quantiles(v, masses)),
+        ]
         if not (pooled or level):
             rows["mean 0"][2:] = model.mean(np.array(rows["a"][2:]))
         mean, sd = rows[f"mean {level}"][:2]
@@ -207,7 +222,11 @@ def _kernel(v, a, tau):
     """Weights on the grid for each Normal(a, tau); a narrow one is matched in four moments."""
     step = v[1] - v[0]
     a, tau = np.repeat(a, len(tau)), np.tile(tau, len(a))
-    found = np.exp(-np.minimum(((v[:, None] - a) / tau) ** 2 / 2, 200)) * step / (tau * np.sqrt(2 * np.pi))
+    found = (
+        np.exp(-np.minimum(((v[:, None] - a) / tau) ** 2 / 2, 200))
+        * step
+        / (tau * np.sqrt(2 * np.pi))
+    )
     narrow = np.flatnonzero(tau < 0.8 * step)
     nearest = np.rint((a[narrow] - v[0]) / step).astype(int)
     inside = (nearest >= 2) & (nearest < len(v) - 2)
@@ -215,16 +234,29 @@ def _kernel(v, a, tau):
     m, s = (a[narrow] - v[nearest]) / step, (tau[narrow] / step) ** 2
     moments = [m**0, m, m**2 + s, m**3 + 3 * m * s, m**4 + 6 * m**2 * s + 3 * s**2]
     offsets = np.arange(-2, 3)
-    found[nearest + offsets[:, None], narrow] = np.linalg.solve(np.vander(offsets, increasing=True).T, moments)
+    found[nearest + offsets[:, None], narrow] = np.linalg.solve(
+        np.vander(offsets, increasing=True).T, moments
+    )
     return found
 
 
 def _level_limits(mean, sd, v, ratios, a, tau):
     """The quantiles of u = v - a, given the likelihood at each v over each node's total."""
-    edges = np.sinh(np.linspace(*np.arcsinh((mean + np.array([-9, 9]) * sd) / (0.3 * sd)), 401)) * 0.3 * sd
-    at = (((edges[1:] + edges[:-1])[:, None] / 2 + a - v[0]) / (v[1] - v[0])).clip(1, len(v) - 2.001)
+    edges = (
+        np.sinh(np.linspace(*np.arcsinh((mean + np.array([-9, 9]) * sd) / (0.3 * sd)), 401))
+        * 0.3
+        * sd
+    )
+    at = (((edges[1:] + edges[:-1])[:, None] / 2 + a - v[0]) / (v[1] - v[0])).clip(
+        1, len(v) - 2.001
+    )
     first, d, node = at.astype(int), at % 1, np.arange(len(a))
-    cubic = [-d * (d - 1) * (d - 2) / 6, (d * d - 1) * (d - 2) / 2, -d * (d + 1) * (d - 2) / 2, d * (d * d - 1) / 6]
+    cubic = [
+        -d * (d - 1) * (d - 2) / 6,
+        (d * d - 1) * (d - 2) / 2,
+        -d * (d + 1) * (d - 2) / 2,
+        d * (d * d - 1) / 6,
+    ]
     values = sum(weight * ratios[first + shift, node] for shift, weight in enumerate(cubic, -1))
     masses = (values * np.diff(ndtr(edges[:, None] / tau), axis=0)).sum(axis=1).clip(min=0)
     if abs(masses.sum() - 1) > 4e-3:

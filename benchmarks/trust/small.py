@@ -186,16 +186,33 @@ def truth(kind, name, data, found):
         low, middle, high = found.loc[key, ["lower", "median", "upper"]]
         if key in ("tau", "extra"):
             low, middle, high = np.log([low, middle, high])
-        guesses[key] = middle, (high - low) / 4 if key != "tau" else (2 * (high - middle) + middle - low) / 6
+        guesses[key] = (
+            middle,
+            (high - low) / 4 if key != "tau" else (2 * (high - middle) + middle - low) / 6,
+        )
     levels = found.filter(like="level ", axis=0)
     centers = np.r_[0, levels["mean"]] + found.loc["a", "mean"]
     widths = np.hypot(np.r_[0, levels["sd"]], found.loc["a", "sd"])
     low, high = (centers - 11 * widths).min(), (centers + 11 * widths).max()
     # The grid must follow each level's likelihood, and its posterior.
-    extra = found.loc["extra", "lower" if "sigma" in RESPONSES[name].extra or name == "negative_binomial" else "upper"] if "extra" in guesses else 1.0
-    eta = centers[1 - (len(levels) == model.level.max()) :][model.level] + np.array([[-0.05], [0], [0.05]]) * widths.min()
+    extra = (
+        found.loc[
+            "extra",
+            "lower" if "sigma" in RESPONSES[name].extra or name == "negative_binomial" else "upper",
+        ]
+        if "extra" in guesses
+        else 1.0
+    )
+    eta = (
+        centers[1 - (len(levels) == model.level.max()) :][model.level]
+        + np.array([[-0.05], [0], [0.05]]) * widths.min()
+    )
     bends = np.abs([1, -2, 1] @ model.log_density(model.y, eta, extra)) / (0.05 * widths.min()) ** 2
-    step = min(0.5 / np.sqrt(np.bincount(model.level, bends).max()), 0.4 * widths.min(), 0.25 * model.level_sd / 2.5)
+    step = min(
+        0.5 / np.sqrt(np.bincount(model.level, bends).max()),
+        0.4 * widths.min(),
+        0.25 * model.level_sd / 2.5,
+    )
     guesses["v"] = low, high, step
     order = levels["mean"].sort_values().index.str.removeprefix("level ").astype(int)
     chosen = np.unique(order[[0, len(order) // 2, -1]]) if len(order) else np.zeros(0, int)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from bayesglm.arrays import Array
+from bayesglm.linalg.matrix import Dense
 
 # An eigenvalue of a Gram matrix with unit diagonal counts as zero below this.
 _NEGLIGIBLE = 1e-13
@@ -32,33 +33,35 @@ def unconstrained(rows: Array) -> Array:
     return np.linalg.qr(vectors / scale[:, None]).Q if vectors.size else vectors
 
 
-def overlapping(signed: Array, tied: Array) -> bool:
-    """A quick proof that no separating direction exists; False means only that none was found.
+def escape(signed: Array, tied: Array) -> Array | None:
+    """None if there is a quick proof that nothing separates; otherwise a rough direction that may.
 
     By Stiemke's lemma it is enough that positive weights make the signed rows sum to zero. A
     Newton step u on sum(exp(-A w)) gives such weights, exp(-A w) (1 - A u), once A u < 1.
     """
-    if len(tied):
-        signed = signed @ unconstrained(tied)
-    signed = _unit_rows(signed)
+    within = unconstrained(tied) if len(tied) else np.eye(signed.shape[1])
+    signed = _unit_rows(signed @ within if len(tied) else signed)
     if not len(signed):
-        return True
+        return None
     gram = signed.T @ signed
     # Curvature along directions that no row sees keeps the steps out of them.
     unseen = unconstrained(signed)
     padding = unseen @ unseen.T
-    weights = np.ones(len(signed))
+    weights, last = np.ones(len(signed)), np.zeros(len(gram))
     for _ in range(_NEWTON_STEPS):
         root, step, failed = linalg.lapack.dposv(gram + padding, weights @ signed)
         if failed or np.diag(root).min() < 1e-6 * np.diag(root).max():
-            return False
-        change = signed @ step
+            break
+        change, last = signed @ step, step
         if change.max() < 0.9:
-            return True
+            return None
+        # Once the steps harm no row, they only run on along the way out.
+        if change.min() > -0.02:
+            break
         weights = weights * np.exp(-change / max(1.0, -change.min() / 2))
         weights /= weights.max()
-        gram = (signed.T * weights) @ signed
-    return False
+        gram = Dense(signed.T).gram(weights)
+    return within @ last
 
 
 def separating_direction(signed: Array, tied: Array, terms: Array) -> Array | None:

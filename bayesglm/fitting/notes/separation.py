@@ -23,6 +23,7 @@ WIDEST_DESIGN = 5000
 _MOST_ROUNDS = 40
 _ROWS_PER_ROUND = 200
 _ZERO = 1e-5
+_ROUGH_ROUNDS, _ROUGH_HARM = 6, 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +94,7 @@ def clearly_overlapping(model: CodedModel, chosen: Array) -> bool:
     signed, tied = _constraints(model, sample, basis(model, chosen))
     if len(sample) < model.rows.n_rows and cone.unconstrained(np.r_[signed, tied]).size:
         return False
-    return cone.overlapping(signed, tied)
+    return cone.escape(signed, tied) is None
 
 
 def find_separation(
@@ -116,10 +117,15 @@ def find_separation(
         chosen, numbers = chosen[narrowest], numbers[narrowest]
     directions = basis(model, chosen)
     few, n_searched = _outside(model, _first_rows(model, chosen), ignored)
-    for _ in range(_MOST_ROUNDS):
+    for count in range(_MOST_ROUNDS):
         signed, tied = _constraints(model, few, directions)
-        found = None
-        if not cone.overlapping(signed, tied):
+        if (found := cone.escape(signed, tied)) is not None:
+            # Other rows often refute the rough direction, which spares a linear programme.
+            if len(few) < n_searched and count < _ROUGH_ROUNDS:
+                rough = np.array([found * (_ZERO / _ROUGH_HARM), 0 * found]) @ directions
+                if len(refuting := _try_on_all_rows(model, rough, few, ignored)[0]):
+                    few = np.union1d(few, refuting)
+                    continue
             found = cone.separating_direction(signed, tied, numbers)
         unseen = cone.unconstrained(np.r_[signed, tied])
         if found is None and (len(few) == n_searched or not unseen.size):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -13,9 +14,9 @@ from bayesglm.inference.ep.cells import Cells
 from bayesglm.inference.ep.corrections import Correction
 from bayesglm.inference.ep.fixed_sites import FixedSites
 from bayesglm.inference.ep.prior import NormalPrior, inner_parts, origin_of
-from bayesglm.inference.ep.propagation import FixedPoint, Product, propagate
+from bayesglm.inference.ep.propagation import FixedPoint, Product, Start, propagate
 from bayesglm.inference.ep.rows import Batch, Quadratic, SortedRows
-from bayesglm.inference.hyper.integration import Fitted, Slope
+from bayesglm.inference.hyper.integration import Fitted, Integral, Slope
 from bayesglm.inference.linear_data import reduce_rows
 from bayesglm.inference.problem import Problem
 from bayesglm.linalg.arrow import ArrowPrecision, Partition
@@ -24,6 +25,7 @@ from bayesglm.posterior.gaussian import Gaussian
 
 # The most numbers kept for warm starts: 160 MB.
 _MOST_REMEMBERED = 2e7
+_MOST_BLENDED, _FARTHEST_BLENDED = 5, 0.5
 
 
 def propagates(problem: Problem) -> bool:
@@ -200,15 +202,79 @@ class Propagated:
 
     def at(self, hyper: Array) -> FixedPoint:
         """The fixed point at some values of the other parameters."""
-        gaps = [np.abs(each.theta[self.size :] - hyper).sum() for each in self._earlier]
-        nearest = self._earlier[np.argmin(gaps)] if gaps else None
-        if nearest is not None and not min(gaps):
-            return nearest
-        found = propagate(self.rows, np.r_[self.rows.origin, hyper], nearest)
-        numbers = 4 * self.rows.n_rows + 3 * len(self.rows.partition.core) ** 2
-        self._earlier = [*self._earlier[-max(int(_MOST_REMEMBERED / numbers), 1) :], found]
+        earlier = sorted(self._earlier, key=lambda each: np.abs(self._gap(each, hyper)).sum())
+        if earlier and not self._gap(earlier[0], hyper).any():
+            return earlier[0]
+        found = propagate(self.rows, np.r_[self.rows.origin, hyper], self._starts(earlier, hyper))
+        numbers = 5 * self.rows.n_rows + 3 * len(self.rows.partition.core) ** 2
+        self._earlier = [*earlier[: max(int(_MOST_REMEMBERED / numbers), 2)], found]
         return found
+
+    def frozen(self, hyper: Array) -> Frozen:
+        """With the sites held as they are at some values of the prior's hyperparameters."""
+        point, rows = self.at(hyper), self.rows
+        squares = 2 * (point.gaussian.log_mass - point.log_evidence)
+        return Frozen(rows.prior, rows.origin, point.gaussian.sites, squares, 0.0, 1.0, self)
+
+    def _starts(self, earlier: list[FixedPoint], hyper: Array) -> Iterator[Start]:
+        """The sites on a plane through the nearest earlier ones, then the very nearest."""
+        near = earlier[: min(len(hyper) + 1, _MOST_BLENDED)]
+        if len(near) > 1:
+            gaps = np.array([self._gap(each, hyper) for each in near])
+            steps = gaps[1:] - gaps[0]
+            # The ridge keeps the plane from reaching far beyond its points.
+            ridge = 0.03 * (gaps[0] @ gaps[0]) * np.eye(len(steps))
+            weights = np.linalg.solve(steps @ steps.T + ridge, -steps @ gaps[0])
+            weights = np.r_[1 - weights.sum(), weights]
+            sites = [
+                np.tensordot(weights, own, 1) for own in zip(*(e.sites for e in near), strict=True)
+            ]
+            if np.abs(gaps[0]).max() < _FARTHEST_BLENDED:
+                total = Quadratic.blend([each.gaussian.sites for each in near], weights)
+                yield Start(sites, total, max(each.contraction for each in near))
+        for each in near[:1]:
+            yield Start(each.sites, each.gaussian.sites, each.contraction)
+
+    def _gap(self, point: FixedPoint, hyper: Array) -> Array:
+        return point.theta[self.size :] - hyper
 
     @cached_property
     def _cells(self) -> Cells:
         return Cells.of(self.rows)
+
+
+@dataclass(frozen=True, eq=False)
+class Frozen(Exact):
+    """Sites that hardly depend on the hyperparameters, held fixed to explore them without the rows.
+
+    The nodes are fitted in full, and what that changes counts as part of their correction.
+    """
+
+    propagated: Propagated
+
+    def fit(self, hyper: Array) -> Fitted:
+        found, rough = self.propagated.fit(hyper), self._solved(hyper)[2]
+        return found._replace(
+            log_evidence=rough, correction=found.correction + found.log_evidence - rough
+        )
+
+    def surrogate(self, hyper: Array) -> None:
+        return None
+
+
+def with_frozen_sites(
+    problem: Problem, conditional: Propagated, rng: np.random.Generator
+) -> tuple[Array, Integral | None]:
+    """A point near the prior's hyperparameters' peak, and an integral if frozen sites will do."""
+    hyper, last = problem.start[conditional.size :], np.inf
+    while True:
+        integral = Integral(problem, conditional.frozen(hyper), rng, hyper)
+        peak, curvature = integral.peak
+        move, hyper = np.linalg.norm((peak - hyper) @ curvature.lower), peak
+        # Nodes for narrow hyperparameters are too few to show a wrong curvature.
+        narrow = np.diag(curvature.covariance).max() < 1.5 * tolerances.NARROW_LOG_SD**2
+        if not move <= tolerances.FROZEN_CONTRACTION * last or (narrow and last < np.inf):
+            return peak, None
+        if move < 1 and not narrow:
+            return peak, integral
+        last = move

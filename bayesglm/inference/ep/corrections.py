@@ -32,6 +32,8 @@ _NEGLIGIBLE_SKEWNESS = 0.01
 # Keeps almost equal directions from cancelling with huge coefficients.
 _RIDGE = 0.01
 _PROBES = 24
+# So many rows give a skewness to about a tenth of its size.
+_FEWEST_SAMPLED, _SAMPLED_PER_DIRECTION, _SAMPLED_RUN = 8_000, 300, 16
 _CACHED_VALUES = 2**17
 
 
@@ -42,7 +44,8 @@ class RowShapes(NamedTuple):
     units: Array
     # Each row's share of the third and fourth cumulants of its own standardised predictor.
     cumulants: Array
-    series: Array
+    # How many rows each stands for.
+    counts: Array
     # The largest Gaussian probability of a node at which a row has no density.
     outside: float
 
@@ -60,9 +63,37 @@ class Marginal(NamedTuple):
 class Correction:
     """The corrections to a fixed point along some combinations of the core."""
 
-    rows: SortedRows
+    whole: SortedRows
     point: FixedPoint
     candidates: Array
+
+    @property
+    def rows(self) -> SortedRows:
+        """The rows that the core's corrections come from."""
+        return self._thinned[0]
+
+    @cached_property
+    def _thinned(self) -> tuple[SortedRows, list[Array], list[Array]]:
+        """Of very many rows, a sample in proportion to their leverage; its sites and its counts."""
+        whole, point = self.whole, self.point
+        most = max(_FEWEST_SAMPLED, _SAMPLED_PER_DIRECTION * len(self.candidates))
+        if whole.n_rows < 2 * most:
+            return whole, point.sites, [np.ones(len(each)) for each in point.leverage]
+        found, unit = [], sum(each.sum(dtype=float) for each in point.leverage) / most
+        for batch, sites, leverage in zip(whole.batches, point.sites, point.leverage, strict=True):
+            # A small cluster is taken whole, since its rows err together.
+            within = np.arange(len(leverage)) - np.repeat(batch.starts, batch.sizes)
+            sizes = np.diff(
+                starts := np.flatnonzero(within % _SAMPLED_RUN == 0), append=len(within)
+            )
+            chances = (np.add.reduceat(leverage, starts) / (unit * sizes) + 1e-9).clip(max=1)
+            kept = np.diff(np.floor(np.r_[0, chances.cumsum()] + 0.5)) > 0
+            if len(rows := np.flatnonzero(np.repeat(kept, sizes))):
+                found.append(
+                    (batch.take(rows), sites[:, rows], 1 / np.repeat(chances, sizes)[rows])
+                )
+        batches, sites, counts = map(list, zip(*found, strict=True))
+        return replace(whole, batches=tuple(batches)), sites, counts
 
     @cached_property
     def posterior(self) -> ArrowGaussian:
@@ -76,8 +107,13 @@ class Correction:
         center = center + before.partition.join(step, before.follow(step))
         kept = np.abs(self.series).max(axis=0) > _NEGLIGIBLE_SKEWNESS / 6
         directions = _standardised(self.directions[kept], after.core)[0]
-        series = np.hstack([each.series for each in self.shapes])
-        levels = series if len(before.lean) else np.zeros((len(ORDERS), 1))
+        levels = np.zeros((len(ORDERS), before.partition.levels.shape[1]))
+
+        def fill(_: Batch, pieces: list[tuple[Array, Array]]) -> None:
+            for at, along in pieces:
+                levels[:, at] = from_weights(rule(len(along))[0], along)[2]
+
+        self.whole.each(fill, self.point.levels)
         bends = Bends(directions, self.series[:, kept], after.unit(gaussian.directions), levels)
         return ArrowGaussian(center, after, bends)
 
@@ -90,7 +126,7 @@ class Correction:
     def shapes(self) -> list[RowShapes]:
         """Those of each batch."""
         _ = self.point.gaussian.directions
-        return self.rows.each(self._shapes, self.point.sites)
+        return self.rows.each(self._shapes, *self._thinned[1:])
 
     @property
     def directions(self) -> Array:
@@ -113,7 +149,7 @@ class Correction:
         skewed = (np.abs(third) > MILD_SKEWNESS) | (np.abs(fourth) > MILD_KURTOSIS)
         if skewed.any():
             work = partial(self._integrals, self.loadings[skewed])
-            strong, *taken = add_up(self.rows.each(work, self.shapes, self.point.sites))
+            strong, *taken = add_up(self.rows.each(work, self.shapes, self._thinned[1]))
             (nodes, log_weights), s = rule(_GRID), rule(_GRID)[0].clip(-4, 4)[:, None]
             logs = strong + log_weights[:, None] + (third[skewed] - taken[0]) * (s**3 - 3 * s) / 6
             logs += (fourth[skewed] - taken[1]) * (s**4 - 6 * s**2 + 3) / 24
@@ -180,11 +216,10 @@ class Correction:
     def _standard(self) -> tuple[Array, Array]:
         return _standardised(self.candidates, self.point.gaussian.covariance.core)
 
-    def _shapes(self, batch: Batch, sites: Array) -> RowShapes:
+    def _shapes(self, batch: Batch, sites: Array, counts: Array) -> RowShapes:
         theta, spread = self.point.theta, self.point.gaussian.spread(batch)
         units = roughness(self.rows, theta, batch, spread)
         cumulants, outside = np.empty((2, len(units))), 0.0
-        series = np.zeros((len(ORDERS), batch.levels.stop - batch.levels.start))
         for piece in pieces(batch.starts, units * spread.link, units * spread.rest):
             at, own = piece.rows, spread.take(piece.rows)
             tilted = Tilted(piece, self.rows.density(batch, theta, at), sites[:, at], own, 1)
@@ -194,14 +229,10 @@ class Correction:
             second = t * t - 1
             for index, hermite in enumerate((second, t * (second - 2))):
                 cumulants[index, at] = own.sd * np.einsum("jqn,jqn->n", slope, hermite)
-            nodes, log_weights = rule(piece.outer)
             if not np.isfinite(tilted.jet.value.sum()):
                 lost = np.isinf(tilted.jet.value).any(axis=(0, 2))
-                outside = max(outside, np.exp(log_weights[lost]).sum())
-            if batch.has_levels:
-                levels = batch.rows.level[at[piece.starts]] - batch.levels.start
-                series[:, levels] = from_weights(nodes, tilted.along)[2]
-        return RowShapes(spread, units, cumulants, series, outside)
+                outside = max(outside, np.exp(rule(piece.outer)[1][lost]).sum())
+        return RowShapes(spread, units, cumulants * counts, counts, outside)
 
     def _links(
         self, batch: Batch, shapes: RowShapes, loadings: Array
@@ -222,12 +253,13 @@ class Correction:
             links *= powers
             fourth += np.square(powers, out=powers) @ shapes.cumulants[1, some]
             links *= shapes.cumulants[0, some]
+            third += links.sum(axis=1)
+            links /= np.sqrt(shapes.counts[some])
             if batch.has_levels:
                 starts = batch.starts[
                     slice(*np.searchsorted(batch.starts, [some.start, some.stop]))
                 ]
                 links = np.add.reduceat(links, starts - some.start, axis=1)
-            third += links.sum(axis=1)
             alone += np.vecdot(links, links)
         return third, fourth, alone
 
@@ -275,6 +307,7 @@ class Correction:
             # Part of a cluster has a first-order error that the rest of the cluster cancels.
             errors = hermite @ np.exp(logs + log_weights[:, None])
             logs -= hermite.T @ (errors * ~whole[piece.clusters])
+            logs *= shapes.counts[at[piece.starts]]
             np.add.at(total, direction[starts[piece.clusters]], logs.T)
         return total.T, *taken
 

@@ -8,9 +8,9 @@ Gaussian then has the tilted mean and variance along the level; for a lone row t
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -22,12 +22,13 @@ from bayesglm.inference.ep.prior import PriorAt
 from bayesglm.inference.ep.rows import Batch, Quadratic, SortedRows
 from bayesglm.inference.ep.tilted import Piece, Spread, Tilted, pieces, steepness
 from bayesglm.inference.newton import BAD_START
-from bayesglm.inference.tolerances import SETTLED_SITES
+from bayesglm.inference.tolerances import SETTLED_SITES, UNSETTLED_SITES
 from bayesglm.linalg.arrow import ArrowCovariance, Partition
 
 _MOST_SWEEPS = 60
 _MOST_NEWTON_STEPS = 100
 _LEAST_DAMPING = 0.02
+_LEAST_CONTRACTION = 0.02
 # Where a kink hides the curvature, this stands for a steepness that calls for fine rules.
 _KINK_ROUGHNESS = 2.0
 
@@ -76,7 +77,10 @@ class Product:
         else:
             lean, own = self.directions.take(rows.level, axis=-1)
             link = (lean * moments.with_lean + own * moments.with_own).sum(axis=0)
-        return Spread.of(rows.dot(*self._split_mean), moments.variance, link)
+        shared = np.sqrt((moments.variance - (rows.values * moments.with_own).sum(axis=0)).clip(0))
+        return replace(
+            Spread.of(rows.dot(*self._split_mean), moments.variance, link), shared=shared
+        )
 
     @cached_property
     def _split_mean(self) -> tuple[Array, Array]:
@@ -93,6 +97,8 @@ class Update(NamedTuple):
     # The mean gradient of each row over its site, and a bound on the squared change of precision.
     slopes: Array
     change: float
+    # Each piece's levels, with the tilted probability of each of their outer nodes.
+    levels: list[tuple[Array, Array]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,10 +114,14 @@ class FixedPoint:
     gaussian : Product
     log_evidence : float
         Less the constants of the likelihood.
-    scores : list of ndarray
+    scores, levels : list
         As in `Update`.
+    leverage : list of ndarray
+        About how much each row can skew a direction of the core.
     residual : float
-        The squared size of the last update, in posterior sds.
+        The squared size of the update that would come next, in posterior sds.
+    contraction : float
+        The ratio of each such size to the one before.
     """
 
     theta: Array
@@ -119,16 +129,34 @@ class FixedPoint:
     gaussian: Product
     log_evidence: float
     scores: list[Array]
+    levels: list[list[tuple[Array, Array]]]
+    leverage: list[Array]
     residual: float
+    contraction: float
 
 
-def propagate(
-    rows: SortedRows, theta: Array, start: FixedPoint | None, tolerance: float = SETTLED_SITES
-) -> FixedPoint:
-    """Sweep until the sites settle, from those of `start` or else from Laplace's."""
+class Start(NamedTuple):
+    """Sites to start from, their total, and how quickly earlier sweeps closed in."""
+
+    sites: list[Array]
+    total: Quadratic
+    contraction: float
+
+
+def propagate(rows: SortedRows, theta: Array, starts: Iterable[Start] = ()) -> FixedPoint:
+    """Sweep until the sites settle, from the first start that serves or else from Laplace's."""
     prior = rows.prior.at(theta, rows.origin)
-    sites, gaussian = _first_sites(rows, theta, prior, start)
-    damping, last, plans = 1.0, np.inf, []
+    for start in starts:
+        with suppress(np.linalg.LinAlgError, FitError):
+            gaussian = Product.of(rows.partition, prior, start.total)
+            return _settled(rows, theta, start.sites, gaussian, start.contraction)
+    return _settled(rows, theta, *_first_sites(rows, theta, prior), 1.0)
+
+
+def _settled(
+    rows: SortedRows, theta: Array, sites: list[Array], gaussian: Product, contraction: float
+) -> FixedPoint:
+    prior, damping, last, plans = gaussian.prior, 1.0, np.inf, []
     before: tuple[list[Array], list[Array]] | None = None
     for _ in range(_MOST_SWEEPS):
         _ = gaussian.directions  # found once, before the threads need it
@@ -140,11 +168,11 @@ def propagate(
         residual = _residual(rows, gaussian, updates)
         if np.isfinite(residual):
             log_evidence = gaussian.log_mass + sum(each.log_mass for each in updates)
-            scores = [each.scores for each in updates]
+            scores, levels = [each.scores for each in updates], [each.levels for each in updates]
+            if last < 1e300:
+                contraction = float(np.clip(residual / max(last, 1e-300), _LEAST_CONTRACTION, 1))
             before = sites, [each.sites for each in updates]
         elif before is None:
-            if start is not None:
-                return propagate(rows, theta, None, tolerance)
             raise FitError(BAD_START)
         damping = min(1.3 * damping, 1.0) if residual < 0.6 * last else damping * 0.6
         damping, last = max(damping, 0.25 if residual < np.inf else 0), min(residual, 1e300)
@@ -155,10 +183,16 @@ def propagate(
                 break
             if (damping := damping / 2) < _LEAST_DAMPING:
                 raise FitError("No Gaussian matches the posterior. Use method='mcmc'.")
-        if residual < tolerance:
+        # The evidence is that of the sites before this update, so it too must be close.
+        if residual * contraction < SETTLED_SITES and residual < UNSETTLED_SITES:
             break
     mean = np.r_[rows.origin + gaussian.mean, theta[len(rows.origin) :]]
-    return FixedPoint(mean, sites, gaussian, float(log_evidence), scores, residual)
+    leverage = [
+        ((np.abs(w) + np.abs(w).mean() / 20) * each.shared**3).astype(np.float32)
+        for (w, _), each in zip(sites, spreads, strict=True)
+    ]
+    found = float(log_evidence), scores, levels, leverage, residual * contraction, contraction
+    return FixedPoint(mean, sites, gaussian, *found)
 
 
 def roughness(rows: SortedRows, theta: Array, batch: Batch, spread: Spread) -> Array:
@@ -180,6 +214,7 @@ def _update(
     count = len(rows.problem.layout.places)
     # The tilted mean of the step, its square, the score times the step, and each score.
     moments, log_mass = np.empty((3 + count, len(spread.mean))), 0.0
+    levels = []
     for piece in own:
         at = piece.rows
         tilted = Tilted(piece, rows.density(batch, theta, at), sites[:, at], spread.take(at), 1)
@@ -188,6 +223,8 @@ def _update(
         moments[1:3, at] = [np.einsum("jqn,jqn->n", each, steps) for each in (moved, scores[0])]
         moments[0, at], moments[3:, at] = moved.sum(axis=(0, 1)), [s.sum((0, 1)) for s in scores]
         log_mass += tilted.log_mass.sum()
+        if batch.has_levels:
+            levels.append((batch.rows.level[at[piece.starts]], tilted.along))
     step, square, product, score = moments[:4]
     # A tilted distribution on one node alone is far from the Gaussian, and says only which way.
     variance = square - step**2
@@ -196,7 +233,9 @@ def _update(
     at = spread.mean + step
     change = (w - sites[0]) ** 2 * spread.sd**2 / (np.abs(w) + np.abs(sites[0]) + 1e-300)
     slopes = score + sites[0] * at - sites[1]
-    return Update(np.array([w, score + w * at]), log_mass, moments[4:], slopes, change.sum())
+    return Update(
+        np.array([w, score + w * at]), log_mass, moments[4:].copy(), slopes, change.sum(), levels
+    )
 
 
 def _residual(rows: SortedRows, gaussian: Product, updates: Sequence[Update]) -> float:
@@ -209,13 +248,8 @@ def _residual(rows: SortedRows, gaussian: Product, updates: Sequence[Update]) ->
     return float(total) if np.isfinite(total + sum(e.log_mass for e in updates)) else np.inf
 
 
-def _first_sites(
-    rows: SortedRows, theta: Array, prior: PriorAt, start: FixedPoint | None
-) -> tuple[list[Array], Product]:
-    """The sites of `start` if they give a Gaussian, or else Taylor terms near the mode."""
-    if start is not None:
-        with suppress(np.linalg.LinAlgError):
-            return start.sites, Product.of(rows.partition, prior, start.gaussian.sites)
+def _first_sites(rows: SortedRows, theta: Array, prior: PriorAt) -> tuple[list[Array], Product]:
+    """Taylor terms near the mode."""
 
     def expand(x: Array, batch: Batch) -> tuple[float, Array]:
         eta = batch.rows.dot(*rows.partition.split(x))

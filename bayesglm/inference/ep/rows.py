@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -41,6 +41,18 @@ class Quadratic(NamedTuple):
     precision: ArrowPrecision
     vector: Array
 
+    @classmethod
+    def blend(cls, parts: Sequence[Quadratic], weights: Array) -> Quadratic:
+        """A weighted sum."""
+
+        def total(values: Iterable[Any]) -> Any:
+            return sum(weight * each for weight, each in zip(weights, values, strict=True))
+
+        each = [part.precision for part in parts]
+        border = tuple(map(total, zip(*(own.border for own in each), strict=True)))
+        core, blocks = total(own.core for own in each), total(own.blocks for own in each)
+        return cls(ArrowPrecision(core, border, blocks), total(part.vector for part in parts))
+
 
 @dataclass(frozen=True, eq=False)
 class Batch:
@@ -78,6 +90,12 @@ class Batch:
         if not self.has_levels:
             return np.arange(len(self.positions))
         return np.flatnonzero(np.diff(self.rows.level, prepend=-1))
+
+    def take(self, rows: Array) -> Batch:
+        """Some of the rows, in order."""
+        return Batch(
+            self.positions[rows], self.rows.take(rows), self.others.take(rows), self.levels
+        )
 
     def by_level(self, values: Array) -> Array:
         """Totals over the rows of each level that it covers, along the last axis."""
@@ -198,6 +216,12 @@ def widest_term(columns: Columns) -> int:
     return max([0, *plain, *(width * groups.count(width) for width in groups)])
 
 
+def factor_columns(columns: Columns) -> int:
+    """The number of columns in plain terms that have several, as factors do."""
+    widths = [at.stop - at.start for name, at in columns.terms.items() if name not in columns.pools]
+    return sum(width for width in widths if width > 1)
+
+
 def _candidates(columns: Columns, matrix: Matrix) -> Iterator[Array | None]:
     """The d x L positions of terms that share their levels, widest first, and at last none."""
     every, by_levels = np.arange(matrix.shape[1]), []
@@ -224,7 +248,8 @@ def _batches(positions: Array, rows: SplitRows, others: Block, n_levels: int) ->
     # A batch must repay the p x p product that it returns.
     step = max(_BATCH_ROWS, width * width // 8)
     keys = np.where(rows.values.any(axis=0), rows.level, n_levels)
-    order = np.argsort(keys, kind="stable")
+    # Short integers are sorted by radix.
+    order = np.argsort(keys.astype(np.min_scalar_type(n_levels)), kind="stable")
     keys = keys[order]
     with_level = int(np.searchsorted(keys, n_levels))
     marks = np.linspace(0, with_level, -(-with_level // step), endpoint=False).astype(int)
@@ -233,11 +258,14 @@ def _batches(positions: Array, rows: SplitRows, others: Block, n_levels: int) ->
     spans += [(at, at + step, slice(0, 0)) for at in range(with_level, len(keys), step)]
     dense = width <= _DENSE_ADVANTAGE * rows.core.entries_per_row
     dense &= width * len(keys) <= 4 * MOST_DENSE_VALUES
-    for first, last, levels in spans:
-        own = rows.take(chosen := order[first:last])
+
+    def gathered(span: tuple[int, int, slice]) -> Batch:
+        own = rows.take(chosen := order[span[0] : span[1]])
         if dense:
             own = replace(own, core=Dense(np.ascontiguousarray(own.core.to_array().T)))
-        yield Batch(positions[chosen], own, others.take(chosen), levels)
+        return Batch(positions[chosen], own, others.take(chosen), span[2])
+
+    return in_order(gathered, spans)
 
 
 def _stack(matrices: Sequence[sparse.csr_array]) -> sparse.csr_array:

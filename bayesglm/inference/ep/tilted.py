@@ -82,11 +82,15 @@ def pieces(starts: Array, link: Array, rest: Array, copies: int = 1) -> Iterator
 
 @dataclass(frozen=True, eq=False)
 class Spread:
-    """Each row's predictor as `mean + link * z + rest * t`, with z shared by its cluster."""
+    """Each row's predictor as `mean + link * z + rest * t`, with z shared by its cluster.
+
+    `shared` is the sd that it owes to the core.
+    """
 
     mean: Array
     link: Array
     rest: Array
+    shared: Array | float = 0.0
 
     @classmethod
     def of(cls, mean: Array, variance: Array, link: Array) -> Spread:

@@ -25,7 +25,9 @@ def given(problem: Problem, positions: Array, theta: Array) -> Problem:
         kept = [k for k in range(len(layout.places)) if k not in held]
         ends = np.cumsum([0] + [layout.places[k].stop - layout.places[k].start for k in kept])
         places = tuple(slice(int(a), int(b)) for a, b in pairwise(ends))
-        layout, family = Layout(tuple(layout.designs[k] for k in kept), places), _Held(family, held)
+        linear = tuple(at for at, k in enumerate(kept) if k in layout.linear)
+        layout = Layout(tuple(layout.designs[k] for k in kept), places, linear)
+        family = _Held(family, held)
     prior = prior_given(problem.prior, positions, theta)
     start = problem.start
     for part in problem.prior.parts:

@@ -11,12 +11,14 @@ import numpy as np
 from bayesglm.arrays import Array
 from bayesglm.errors import FitError
 from bayesglm.inference import importance
+from bayesglm.inference.accuracy import Emphasis, normalised, reweighting_error
+from bayesglm.inference.goal import Reported
 from bayesglm.inference.hyper.emulator import Axes, Emulator
 from bayesglm.inference.importance import Weighted
 from bayesglm.inference.newton import Curvature
 from bayesglm.inference.proposal import Proposal
 from bayesglm.inference.terms import Differentiable
-from bayesglm.inference.tolerances import NARROW_LOG_SD, emulator_error
+from bayesglm.inference.tolerances import MISSED_NATS, NARROW_LOG_SD, SETTLED_EMULATOR
 from bayesglm.posterior.draws import Draws
 from bayesglm.progress import out_of_time, report
 
@@ -97,6 +99,7 @@ class Explorer:
 
     def __init__(self, evidence: Callable[[Array], Slope], prior: Differentiable, units: Array):
         self._evidence, self._prior, self._units = evidence, prior, units
+        self._emphasis = Emphasis(np.empty(0, int), np.empty(0), np.empty(0))
         self._seen: list[tuple[Array, Slope]] = []
 
     def at(self, hyper: Array) -> Slope | None:
@@ -154,41 +157,54 @@ class Explorer:
         return Curvature.of((matrix + matrix.T) / 2 + np.diag(0.05 / self._units**2))
 
     def explore(
-        self, first: StandIn, curvature: Curvature, rng: np.random.Generator
+        self, first: StandIn, curvature: Curvature, reported: Reported, rng: np.random.Generator
     ) -> tuple[StandIn, Weighted, float]:
-        """Add nodes where the stand-in is least known, until it foresees them.
+        """Add nodes where the stand-in is least known, until they no longer change what it says.
 
-        Returns it with a pilot sample and its last error in nats.
+        Returns it with a pilot sample, and its last change as a share of the targets.
         """
         peak, size = first.axes.peak, len(first.axes.peak)
-        proposal, axes = Proposal.around([(peak, curvature)]), first.axes
+        proposal = Proposal.around([(peak, curvature)])
         if first.surrogate is not None and first.surrogate.exact:
             return first, importance.adapt(first, proposal, rng), 0.0
         wide = np.sqrt(np.diag(curvature.covariance)) > NARROW_LOG_SD * self._units
-        error = np.inf if wide.any() else 0.0
-        for count in range(_MOST_ROUNDS + 1):
-            report("Exploring the hyperparameters", count / _MOST_ROUNDS)
-            found = self.emulated(replace(first, axes=axes))
-            pilot = importance.adapt(found, proposal, rng)
-            full = count == _MOST_ROUNDS or len(self._seen) * (size + 1) > _MOST_EQUATIONS
-            if error <= emulator_error(size) or (full and count) or out_of_time():
+        pilot = importance.adapt(found := self.emulated(first), proposal, rng)
+        error, logged = np.inf if wide.any() else 0.0, reported.with_moments
+        for count in range(_MOST_ROUNDS):
+            full = count and len(self._seen) * (size + 1) > _MOST_EQUATIONS
+            if error <= SETTLED_EMULATOR or full or out_of_time():
                 break
-            proposal, error, top = pilot.proposal, 0.0, found.at(peak[None])[0]
-            for hyper, foreseen in zip(*_least_known(found, proposal, wide, rng), strict=True):
-                if (truth := self.at(hyper)) is None:
-                    miss, depth = 1.0, top - foreseen
-                else:
-                    miss, depth = abs(truth.value - foreseen), top - max(truth.value, foreseen)
-                error = max(error, min(miss, 3) * np.exp(-max(depth - size / 2, 0) / 2))
-            spread = Draws(axes.softened(pilot.theta), pilot.tempered(20 * size)).covariance
-            axes = replace(axes, whitening=np.linalg.cholesky(np.linalg.inv(spread)))
+            report("Exploring the hyperparameters", count / _MOST_ROUNDS)
+            proposal = importance.with_far_tails(found, pilot.proposal, logged)
+            bells = tuple(replace(bell, root=1.3 * bell.root) for bell in proposal.bells)
+            sample = Weighted.draw(found, Proposal(bells), 512 * min(2 * size, 4), rng)
+            self._emphasis = Emphasis.of(sample.theta, sample.weights, logged)
+            heights = found.at(sample.theta)
+            stressed = heights + self._emphasis.at(sample.theta)
+            chosen = _least_known(found, sample.theta, stressed.max() - stressed, wide)
+            truths = [self.at(hyper) for hyper in sample.theta[chosen]]
+            # A point with no fit counts as a miss of one nat.
+            misses = np.array([at.value if at else np.nan for at in truths]) - heights[chosen]
+            depths = stressed.max() - stressed[chosen] - np.fmax(misses, 0) - size / 2
+            missed = np.where(np.isnan(misses), 1, np.abs(misses).clip(max=3)) * np.exp(
+                -depths.clip(0) / 2
+            )
+
+            spread = Draws(found.axes.softened(sample.theta), sample.tempered(20 * size)).covariance
+            axes = replace(found.axes, whitening=np.linalg.cholesky(np.linalg.inv(spread)))
+            found = self.emulated(replace(found, axes=axes))
+            after = normalised(sample.log_ratios + np.nan_to_num(found.at(sample.theta) - heights))
+            error = reweighting_error(reported.values(sample.theta), sample.weights, after)
+            error = max(error, missed.max() / (MISSED_NATS * max(size / 2, 1) ** 0.5))
+            pilot = importance.adapt(found, pilot.proposal, rng)
         return found, pilot, error
 
     def emulated(self, stand_in: StandIn) -> StandIn:
         """With a new emulator of what the rest leaves out at the nodes so far."""
         known, hyper = replace(stand_in, emulator=None), np.array([at for at, _ in self._seen])
         values, gradients = (np.array([each[at] for _, each in self._seen]) for at in range(2))
-        depths, size = values.max() - values - hyper.shape[1] / 2, hyper.shape[1]
+        stressed, size = values + self._emphasis.at(hyper), hyper.shape[1]
+        depths = values.max() - stressed - size / 2
         near = depths < _DEEPEST
         hyper, values, gradients = hyper[near], values[near], gradients[near]
         steps = 1e-4 * np.vstack([np.zeros(size), np.diag(self._units), -np.diag(self._units)])
@@ -201,19 +217,13 @@ class Explorer:
         return replace(known, emulator=found)
 
 
-def _least_known(
-    found: StandIn, proposal: Proposal, wide: Array, rng: np.random.Generator
-) -> tuple[Array, Array]:
-    """A few points that are far from every node but not from the mass, and their log densities.
+def _least_known(found: StandIn, hyper: Array, depths: Array, wide: Array) -> list[np.intp]:
+    """A few of some points that are far from every node, but lie not many nats deep.
 
     Among them are the ends of the `wide` scales, where their limits and sds are decided.
     """
     assert found.emulator is not None
-    size = proposal.size
-    wider = Proposal(tuple(replace(bell, root=1.4 * bell.root) for bell in proposal.bells))
-    hyper = wider.draw(512 * min(size, 4), rng, even=False)
-    heights, points = found.at(hyper), found.axes.at(hyper)
-    depths = heights.max() - heights
+    size, points = hyper.shape[1], found.axes.at(hyper)
     worth = np.exp(-(depths - size / 2).clip(min=0) / 2.5)
     squares, chosen = found.emulator.squared_distances(points).min(axis=1), []
 
@@ -221,7 +231,7 @@ def _least_known(
         chosen.append(at)
         np.minimum(squares, ((points - points[at]) ** 2).sum(axis=1), out=squares)
 
-    for scores in found.axes.softened(hyper).T[wide & (found.axes.scales | (size <= 3))]:
+    for scores in found.axes.softened(hyper).T[wide & (found.axes.scales | (size <= 4))]:
         scores = (scores - np.average(scores, weights=worth)) / np.cov(
             scores, aweights=worth
         ) ** 0.5
@@ -234,4 +244,4 @@ def _least_known(
                 choose(end)
     for _ in range(max(min(size + 1, 12) - len(chosen) // 2, 1)):
         choose(np.argmax(worth * squares.clip(max=6 + size)))
-    return hyper[chosen], heights[chosen]
+    return chosen

@@ -7,7 +7,7 @@ sample of the hyperparameters does. Their fits then correct that sample, and che
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
@@ -91,11 +91,12 @@ class Integral:
     problem: Problem
     conditional: Conditional
     rng: np.random.Generator
+    start: Array | None = None
 
     @cached_property
     def peak(self) -> tuple[Array, Curvature]:
         """The hyperparameters' mode, and their curvature about it."""
-        start = self.problem.start[self._outer]
+        start = self.problem.start[self._outer] if self.start is None else self.start
         known = self.stand_in(start) if is_linear(self.problem) else None
         if known is not None and known.surrogate is not None and known.surrogate.exact:
             # A cheap evidence allows a wide search, in case it has several modes.
@@ -112,7 +113,9 @@ class Integral:
             return self._finished(method, only.posterior, only.errors, only.figures, evidence)
 
         (peak, curvature), explorer = self.peak, self.explorer
-        stand_in, pilot, error = explorer.explore(self.stand_in(peak), curvature, self.rng)
+        stand_in, pilot, error = explorer.explore(
+            self.stand_in(peak), curvature, self._reported, self.rng
+        )
         outer = self._sample(stand_in, pilot)
         sample, total = outer.posterior, outer.evidence
         assert isinstance(sample, Draws)
@@ -137,10 +140,11 @@ class Integral:
         hyper = Draws(sample.values, normalised(np.log(sample.weights) + tilt))
         weights = normalised(np.log(nodes.weights) + gaps + corrections)
         missed, varied = np.sqrt(np.diag(Draws(np.c_[gaps, corrections], weights).covariance))
+        error = max(error, missed / (tolerances.MEAN_TARGET * max(len(peak), 2) ** 0.5))
         figures = dict(fits[weights.argmax()].figures)
-        figures |= {"emulator_error": max(error, missed) / 2, "evidence_tilt": varied}
+        figures |= {"emulator_error": error * tolerances.MEAN_TARGET, "evidence_tilt": varied}
         doubt = max(
-            figures["emulator_error"] / tolerances.emulator_error(prior.size - size),
+            error / tolerances.UNSETTLED_EMULATOR,
             varied / tolerances.EVIDENCE_TILT,
             0.0 if outer.check.passed else 2.0,
         )
@@ -154,16 +158,16 @@ class Integral:
         return self._finished(method, posterior, errors, figures, evidence)
 
     def _sample(self, stand_in: StandIn, pilot: Weighted) -> Fit:
-        size, count = self.conditional.size, pilot.proposal.size
-        momentless = tuple(at - size for at in heavy_scales(self.problem.prior) if at >= size)
         # Where draws are cheap, they are held to tighter targets than usual.
-        slack = 0.6 if stand_in.cost < tolerances.CHEAP_EVIDENCE and count <= 4 else 1.0
-        reported = Reported(
-            np.eye(count), logged_parameters(self.problem)[size:], slack, momentless
-        )
-        return importance.fit(
-            Goal(stand_in, reported, lambda: 0.0), pilot, Budget(tolerances.HYPER_WORK), self.rng
-        )[0]
+        cheap = stand_in.cost < tolerances.CHEAP_EVIDENCE and pilot.proposal.size <= 4
+        goal = Goal(stand_in, replace(self._reported, slack=0.6 if cheap else 1.0), lambda: 0.0)
+        return importance.fit(goal, pilot, Budget(tolerances.HYPER_WORK), self.rng)[0]
+
+    @cached_property
+    def _reported(self) -> Reported:
+        size, logged = self.conditional.size, logged_parameters(self.problem)[self._outer]
+        momentless = tuple(at - size for at in heavy_scales(self.problem.prior) if at >= size)
+        return Reported(np.eye(len(logged)), logged, momentless=momentless)
 
     def _mixture(self, nodes: Draws, fits: list[Fitted], hyper: Draws) -> Mixture:
         family, sigma = self.problem.family, None

@@ -14,7 +14,6 @@ from scipy.linalg import qr
 from bayesglm.arrays import Array
 from bayesglm.data.design.base import Columns
 from bayesglm.data.design.parts import Numbers
-from bayesglm.data.design.predictors import Layout
 from bayesglm.data.design.products import Product, ProductDesign
 from bayesglm.data.design.rows import Rows
 from bayesglm.inference.fit import Fit
@@ -98,7 +97,7 @@ def narrowed(problem: Problem) -> Narrowed | None:
     short = replace(
         problem,
         rows=_short_rows(rows, columns, matrix.dot(space.loc)),
-        layout=Layout(layout.designs, tuple(map(space.short_place, layout.places))),
+        layout=replace(layout, places=tuple(map(space.short_place, layout.places))),
         prior=short_prior,
         start=space.shorten(problem.start),
         momentless=tuple(int(moved[at]) for at in problem.momentless if not folded[at]),
