@@ -80,6 +80,20 @@ class Partition:
         theta[..., self.core], theta[..., self.levels] = core, levels
         return theta
 
+    def levels_of(self, matrix: Matrix) -> Array:
+        """The level of each row that has one, and L for a row that has none."""
+        dense, dense_at, thin, thin_at = _parts(matrix)
+        marks = np.zeros((2, self.size))
+        marks[0, self.levels], marks[1, self.levels] = 1, np.arange(self.levels.shape[1])
+        used = marks[0, dense_at] > 0
+        count, total = marks[:, dense_at[used]] @ (dense[used] != 0)
+        if thin.nnz:
+            pattern = sparse.csr_array(
+                (1.0 * (thin.data != 0), thin.indices, thin.indptr), thin.shape
+            )
+            count, total = count + pattern @ marks[0, thin_at], total + pattern @ marks[1, thin_at]
+        return np.where(count > 0, total / count.clip(min=1), self.levels.shape[1]).astype(int)
+
     def split_rows(self, matrix: Matrix) -> SplitRows | None:
         """A matrix's rows, unless one of them has several levels."""
         (count, size), (depth, n_levels) = matrix.shape, self.levels.shape

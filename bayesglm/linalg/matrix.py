@@ -75,7 +75,9 @@ class Dense(Matrix):
         return values @ self.columns.T
 
     def take(self, rows: Selection) -> Dense:
-        return Dense(self.columns[:, rows])
+        if isinstance(rows, slice) or np.asarray(rows).dtype == bool:
+            return Dense(self.columns[:, rows])
+        return Dense(self.columns.take(rows, axis=1))
 
     def to_array(self) -> Array:
         return self.columns.T

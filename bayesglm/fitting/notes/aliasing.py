@@ -19,6 +19,8 @@ from bayesglm.phrases import listing
 _WIDEST_GRAM = 3000
 # Narrower designs have a cheap Gram matrix, and a sample of their rows usually settles the matter.
 _WIDE = 300
+# A sample of this many rows a column shows most designs to have no dependence.
+_ROWS_PER_COLUMN = 80
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,11 @@ def find_aliasing(model: CodedModel, design: int, chosen: Array) -> list[Aliasin
         return [Aliasing(finding, tuple(among.names[at] for at in chosen))]
     columns = chosen % among.width
     constant = among.statistics.spread[columns] == 0
-    involved = _dependent_beside_factor(model, design, chosen)
+    involved = None
+    if among.width >= _WIDE and n_rows > 4 * (enough := _ROWS_PER_COLUMN * among.width):
+        involved = _dependent_beside_factor(model, design, chosen, thinned(n_rows, enough))
+    if involved is None or involved.any():
+        involved = _dependent_beside_factor(model, design, chosen)
     if involved is None and among.width <= _WIDEST_GRAM:
         involved = _dependent(model, design, chosen)
     if involved is None:
@@ -59,7 +65,9 @@ def find_aliasing(model: CodedModel, design: int, chosen: Array) -> list[Aliasin
     return found
 
 
-def _dependent_beside_factor(model: CodedModel, design: int, chosen: Array) -> Array | None:
+def _dependent_beside_factor(
+    model: CodedModel, design: int, chosen: Array, sample: Array | None = None
+) -> Array | None:
     """As `_dependent`, in one pass and with no table of the widest factor's levels by levels.
 
     Its columns share no row, so they are regressed out one by one. None if that does not apply.
@@ -86,7 +94,9 @@ def _dependent_beside_factor(model: CodedModel, design: int, chosen: Array) -> A
         between = sparse.csr_array(entries.cross(counts, matrix.dense))
         return matrix.dense.gram(counts), between, entries.weighted_product(counts)
 
-    corner, between, rest = model.rows.sum(work)
+    corner, between, rest = (
+        model.rows.sum(work) if sample is None else work(model.rows.take(sample))
+    )
     gram = sparse.block_array(
         [[sparse.csr_array(corner), between.T], [between, rest]], format="csr"
     )

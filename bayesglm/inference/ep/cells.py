@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from bayesglm.arrays import Array
-from bayesglm.inference.ep.propagation import FixedPoint
 from bayesglm.inference.ep.rows import Batch, SortedRows
 from bayesglm.linalg.arrow import combined
 from bayesglm.linalg.levels import as_array
@@ -66,14 +67,13 @@ class Cells:
         table = np.reshape(codes, (len(codes), rows.n_rows)).astype(np.int32)
         return cls(np.split(table, ends[:-1], axis=1), count, np.eye(width)[plain])
 
-    def directions(self, rows: SortedRows, point: FixedPoint) -> Array:
+    def directions(self, rows: SortedRows, lean: Sequence[Any], weights: list[Array]) -> Array:
         """Each cell's mean predictor as a combination of the core, then the plain coefficients."""
-        lean = point.gaussian.covariance.lean
 
-        def totals(batch: Batch, codes: Array, sites: Array) -> Array:
+        def totals(batch: Batch, codes: Array, by_row: Array) -> Array:
             at = np.nonzero(codes >= 0)
-            cell, row, weights = codes[at], at[1], np.abs(sites[0])[at[1]]
-            members = sparse.csr_array((weights, (cell, row)), (self.count, len(sites[0])))
+            cell, row, weights = codes[at], at[1], by_row[at[1]]
+            members = sparse.csr_array((weights, (cell, row)), (self.count, len(by_row)))
             found = combined(members, batch.rows.core, dense=True)
             for values, each in zip(
                 batch.rows.values if batch.has_levels else (), lean, strict=False
@@ -84,4 +84,4 @@ class Cells:
 
         if not self.count:
             return self.plain
-        return np.vstack([sum(rows.each(totals, self.codes, point.sites)), self.plain])
+        return np.vstack([sum(rows.each(totals, self.codes, weights)), self.plain])

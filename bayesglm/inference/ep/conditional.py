@@ -11,10 +11,10 @@ import numpy as np
 from bayesglm.arrays import Array
 from bayesglm.inference import tolerances
 from bayesglm.inference.ep.cells import Cells
-from bayesglm.inference.ep.corrections import Correction
+from bayesglm.inference.ep.corrections import Correction, is_sampled
 from bayesglm.inference.ep.fixed_sites import FixedSites
 from bayesglm.inference.ep.prior import NormalPrior, inner_parts, origin_of
-from bayesglm.inference.ep.propagation import FixedPoint, Product, Start, propagate
+from bayesglm.inference.ep.propagation import FixedPoint, Product, Start, propagate, taylor_sites
 from bayesglm.inference.ep.rows import Batch, Quadratic, SortedRows
 from bayesglm.inference.hyper.integration import Fitted, Integral, Slope
 from bayesglm.inference.linear_data import reduce_rows
@@ -132,6 +132,7 @@ class Propagated:
     def __init__(self, rows: SortedRows) -> None:
         self.rows, self.size = rows, len(rows.origin)
         self._earlier: list[FixedPoint] = []
+        self._rough: list[Start] = []
 
     @classmethod
     def of(cls, problem: Problem) -> Propagated:
@@ -169,7 +170,7 @@ class Propagated:
     def fit(self, hyper: Array) -> Fitted:
         """The corrected posterior, and how far each coefficient is from passing its check."""
         point = self.at(hyper)
-        found = Correction(self.rows, point, self._cells.directions(self.rows, point))
+        found = Correction(self.rows, point, self._cells)
         covariance, marginal = point.gaussian.covariance, found.marginal
         figures = {
             "residual": point.residual,
@@ -210,11 +211,16 @@ class Propagated:
         self._earlier = [*earlier[: max(int(_MOST_REMEMBERED / numbers), 2)], found]
         return found
 
-    def frozen(self, hyper: Array) -> Frozen:
-        """With the sites held as they are at some values of the prior's hyperparameters."""
-        point, rows = self.at(hyper), self.rows
-        squares = 2 * (point.gaussian.log_mass - point.log_evidence)
-        return Frozen(rows.prior, rows.origin, point.gaussian.sites, squares, 0.0, 1.0, self)
+    def frozen(self, hyper: Array, rough: bool = False) -> Frozen:
+        """With the sites of some values of the prior's hyperparameters; Laplace's if `rough`."""
+        rows, theta = self.rows, np.r_[self.rows.origin, hyper]
+        if rough:
+            sites, gaussian = taylor_sites(rows, theta, rows.prior.at(theta, rows.origin))
+            self._rough, rest = [Start(sites, gaussian.sites, 1.0)], 0.0
+        else:
+            gaussian = (point := self.at(hyper)).gaussian
+            rest = point.log_evidence - gaussian.log_mass
+        return Frozen(rows.prior, rows.origin, gaussian.sites, -2 * rest, 0.0, 1.0, self)
 
     def _starts(self, earlier: list[FixedPoint], hyper: Array) -> Iterator[Start]:
         """The sites on a plane through the nearest earlier ones, then the very nearest."""
@@ -234,13 +240,15 @@ class Propagated:
                 yield Start(sites, total, max(each.contraction for each in near))
         for each in near[:1]:
             yield Start(each.sites, each.gaussian.sites, each.contraction)
+        while self._rough:
+            yield self._rough.pop()
 
     def _gap(self, point: FixedPoint, hyper: Array) -> Array:
         return point.theta[self.size :] - hyper
 
     @cached_property
-    def _cells(self) -> Cells:
-        return Cells.of(self.rows)
+    def _cells(self) -> Cells | None:
+        return None if is_sampled(self.rows) else Cells.of(self.rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -268,13 +276,13 @@ def with_frozen_sites(
     """A point near the prior's hyperparameters' peak, and an integral if frozen sites will do."""
     hyper, last = problem.start[conditional.size :], np.inf
     while True:
-        integral = Integral(problem, conditional.frozen(hyper), rng, hyper)
+        integral = Integral(problem, conditional.frozen(hyper, rough=last == np.inf), rng, hyper)
         peak, curvature = integral.peak
         move, hyper = np.linalg.norm((peak - hyper) @ curvature.lower), peak
         # Nodes for narrow hyperparameters are too few to show a wrong curvature.
         narrow = np.diag(curvature.covariance).max() < 1.5 * tolerances.NARROW_LOG_SD**2
         if not move <= tolerances.FROZEN_CONTRACTION * last or (narrow and last < np.inf):
             return peak, None
-        if move < 1 and not narrow:
+        if move < 1 and last < np.inf:
             return peak, integral
-        last = move
+        last = max(move, 5) if last == np.inf else move

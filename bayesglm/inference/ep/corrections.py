@@ -18,6 +18,7 @@ from scipy.special import logsumexp
 
 from bayesglm.arrays import Array
 from bayesglm.data.design.rows import add_up
+from bayesglm.inference.ep.cells import Cells
 from bayesglm.inference.ep.propagation import FixedPoint, roughness
 from bayesglm.inference.ep.rows import Batch, SortedRows
 from bayesglm.inference.ep.tilted import Spread, Tilted, pieces, rule
@@ -61,11 +62,11 @@ class Marginal(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Correction:
-    """The corrections to a fixed point along some combinations of the core."""
+    """The corrections to a fixed point; the `cells` of a sample of the rows are found from it."""
 
     whole: SortedRows
     point: FixedPoint
-    candidates: Array
+    cells: Cells | None
 
     @property
     def rows(self) -> SortedRows:
@@ -76,8 +77,8 @@ class Correction:
     def _thinned(self) -> tuple[SortedRows, list[Array], list[Array]]:
         """Of very many rows, a sample in proportion to their leverage; its sites and its counts."""
         whole, point = self.whole, self.point
-        most = max(_FEWEST_SAMPLED, _SAMPLED_PER_DIRECTION * len(self.candidates))
-        if whole.n_rows < 2 * most:
+        most = _sample_size(whole)
+        if not is_sampled(whole):
             return whole, point.sites, [np.ones(len(each)) for each in point.leverage]
         found, unit = [], sum(each.sum(dtype=float) for each in point.leverage) / most
         for batch, sites, leverage in zip(whole.batches, point.sites, point.leverage, strict=True):
@@ -214,7 +215,10 @@ class Correction:
 
     @cached_property
     def _standard(self) -> tuple[Array, Array]:
-        return _standardised(self.candidates, self.point.gaussian.covariance.core)
+        (rows, sites, counts), covariance = self._thinned, self.point.gaussian.covariance
+        weights = [np.abs(each[0]) * count for each, count in zip(sites, counts, strict=True)]
+        candidates = (self.cells or Cells.of(rows)).directions(rows, covariance.lean, weights)
+        return _standardised(candidates, covariance.core)
 
     def _shapes(self, batch: Batch, sites: Array, counts: Array) -> RowShapes:
         theta, spread = self.point.theta, self.point.gaussian.spread(batch)
@@ -310,6 +314,15 @@ class Correction:
             logs *= shapes.counts[at[piece.starts]]
             np.add.at(total, direction[starts[piece.clusters]], logs.T)
         return total.T, *taken
+
+
+def is_sampled(rows: SortedRows) -> bool:
+    """Whether the rows are so many that a sample of them gives the core's corrections."""
+    return rows.n_rows >= 2 * _sample_size(rows)
+
+
+def _sample_size(rows: SortedRows) -> int:
+    return max(_FEWEST_SAMPLED, _SAMPLED_PER_DIRECTION * len(rows.partition.core))
 
 
 def _standardised(combinations: Array, covariance: Array) -> tuple[Array, Array]:

@@ -94,9 +94,9 @@ class Update(NamedTuple):
     log_mass: float
     # The mean gradient of each row's log density in each of its other predictors.
     scores: Array
-    # The mean gradient of each row over its site, and a bound on the squared change of precision.
+    # The mean gradient of each row over its site, and its share of the change in precision.
     slopes: Array
-    change: float
+    change: Array
     # Each piece's levels, with the tilted probability of each of their outer nodes.
     levels: list[tuple[Array, Array]]
 
@@ -119,7 +119,7 @@ class FixedPoint:
     leverage : list of ndarray
         About how much each row can skew a direction of the core.
     residual : float
-        The squared size of the update that would come next, in posterior sds.
+        The squared size of the updates still to come, in posterior sds.
     contraction : float
         The ratio of each such size to the one before.
     """
@@ -150,13 +150,14 @@ def propagate(rows: SortedRows, theta: Array, starts: Iterable[Start] = ()) -> F
         with suppress(np.linalg.LinAlgError, FitError):
             gaussian = Product.of(rows.partition, prior, start.total)
             return _settled(rows, theta, start.sites, gaussian, start.contraction)
-    return _settled(rows, theta, *_first_sites(rows, theta, prior), 1.0)
+    return _settled(rows, theta, *taylor_sites(rows, theta, prior), 1.0)
 
 
 def _settled(
     rows: SortedRows, theta: Array, sites: list[Array], gaussian: Product, contraction: float
 ) -> FixedPoint:
     prior, damping, last, plans = gaussian.prior, 1.0, np.inf, []
+    earlier: Array | None = None
     before: tuple[list[Array], list[Array]] | None = None
     for _ in range(_MOST_SWEEPS):
         _ = gaussian.directions  # found once, before the threads need it
@@ -165,7 +166,7 @@ def _settled(
         if last > 1 + rows.partition.size / 50:
             plans = rows.each(partial(plan, rows, theta), spreads)
         updates = rows.each(partial(_update, rows, theta), sites, spreads, plans)
-        residual = _residual(rows, gaussian, updates)
+        residual, gradient, move = _residual(rows, gaussian, updates)
         if np.isfinite(residual):
             log_evidence = gaussian.log_mass + sum(each.log_mass for each in updates)
             scores, levels = [each.scores for each in updates], [each.levels for each in updates]
@@ -174,8 +175,13 @@ def _settled(
             before = sites, [each.sites for each in updates]
         elif before is None:
             raise FitError(BAD_START)
-        damping = min(1.3 * damping, 1.0) if residual < 0.6 * last else damping * 0.6
-        damping, last = max(damping, 0.25 if residual < np.inf else 0), min(residual, 1e300)
+        if not residual < 2 * last:
+            damping = max(damping * 0.5, 0.15 if residual < np.inf else 0)
+        elif earlier is not None:
+            # Aitken's relaxation: rows that all overshoot together reverse the last move.
+            repeated = gradient @ earlier / last
+            damping = float(np.clip(damping / max(1 - repeated, 0.6), 0.25, 1))
+        last, earlier = min(residual, 1e300), move if residual < np.inf else None
         while True:
             sites = [old + damping * (new - old) for old, new in zip(*before, strict=True)]
             with suppress(np.linalg.LinAlgError):
@@ -184,14 +190,15 @@ def _settled(
             if (damping := damping / 2) < _LEAST_DAMPING:
                 raise FitError("No Gaussian matches the posterior. Use method='mcmc'.")
         # The evidence is that of the sites before this update, so it too must be close.
-        if residual * contraction < SETTLED_SITES and residual < UNSETTLED_SITES:
+        remaining = residual * contraction / max(1 - contraction**0.5, 0.4) ** 2
+        if remaining < SETTLED_SITES and residual < UNSETTLED_SITES:
             break
     mean = np.r_[rows.origin + gaussian.mean, theta[len(rows.origin) :]]
     leverage = [
         ((np.abs(w) + np.abs(w).mean() / 20) * each.shared**3).astype(np.float32)
         for (w, _), each in zip(sites, spreads, strict=True)
     ]
-    found = float(log_evidence), scores, levels, leverage, residual * contraction, contraction
+    found = float(log_evidence), scores, levels, leverage, remaining, contraction
     return FixedPoint(mean, sites, gaussian, *found)
 
 
@@ -231,24 +238,29 @@ def _update(
     resolved = variance > 1e-3 * spread.sd**2
     w = np.where(resolved, (score * step - product) / variance, sites[0])
     at = spread.mean + step
-    change = (w - sites[0]) ** 2 * spread.sd**2 / (np.abs(w) + np.abs(sites[0]) + 1e-300)
+    change = (w - sites[0]) * spread.sd / np.sqrt(np.abs(w) + np.abs(sites[0]) + 1e-300)
     slopes = score + sites[0] * at - sites[1]
     return Update(
-        np.array([w, score + w * at]), log_mass, moments[4:].copy(), slopes, change.sum(), levels
+        np.array([w, score + w * at]), log_mass, moments[4:].copy(), slopes, change, levels
     )
 
 
-def _residual(rows: SortedRows, gaussian: Product, updates: Sequence[Update]) -> float:
-    """The squared move of the mean that the updates ask for, plus that of the precision."""
+def _residual(
+    rows: SortedRows, gaussian: Product, updates: Sequence[Update]
+) -> tuple[float, Array, Array]:
+    """The squared size of the updates; the gradient and the move whose product that is."""
     pairs = list(zip(rows.batches, updates, strict=True))
     core = sum(batch.rows.core.pull(each.slopes) for batch, each in pairs)
     levels = np.hstack([batch.by_level(batch.rows.values * each.slopes) for batch, each in pairs])
     gradient = rows.partition.join(core, levels.reshape(rows.partition.levels.shape))
-    total = gradient @ gaussian.covariance.times(gradient) + sum(each.change for each in updates)
-    return float(total) if np.isfinite(total + sum(e.log_mass for e in updates)) else np.inf
+    changes = [each.change for each in updates]
+    move = np.concatenate([gaussian.covariance.times(gradient), *changes])
+    total = (gradient := np.concatenate([gradient, *changes])) @ move
+    finite = np.isfinite(total + sum(each.log_mass for each in updates))
+    return float(total) if finite else np.inf, gradient, move
 
 
-def _first_sites(rows: SortedRows, theta: Array, prior: PriorAt) -> tuple[list[Array], Product]:
+def taylor_sites(rows: SortedRows, theta: Array, prior: PriorAt) -> tuple[list[Array], Product]:
     """Taylor terms near the mode."""
 
     def expand(x: Array, batch: Batch) -> tuple[float, Array]:
@@ -273,7 +285,7 @@ def _first_sites(rows: SortedRows, theta: Array, prior: PriorAt) -> tuple[list[A
             if higher >= height - 1e-12 * abs(height):
                 break
         # The sweeps do better than Newton's steps within an sd or so of each coefficient.
-        if not higher - height > 0.05 * len(x) * length:
+        if not higher - height > 0.15 * len(x) * length:
             break
         x, height = moved, higher
     return used, gaussian

@@ -132,21 +132,19 @@ class SortedRows:
         if (frequency := block.observed.frequency) is not None and not frequency.all():
             block = block.take(positions := np.flatnonzero(frequency))
         matrix, offset = block.matrices[0], block.observed.offset
+        start = matrix.dot(origin) + (0.0 if offset is None else offset)
+        others = Block(block.matrices[1:], replace(block.observed, offset=start))
         for levels in _candidates(problem.rows.designs[0].columns, matrix):
             prior = NormalPrior(inner_parts(problem), Partition.of(size, levels))
-            if prior.fits and (rows := prior.partition.split_rows(matrix)) is not None:
+            if prior.fits and (batches := _batches(positions, matrix, others, prior.partition)):
                 break
-        assert rows is not None
         if (width := len(prior.partition.core)) > MOST_IN_CORE:
             raise InputError(
                 f"Beside the levels of its widest term, this model has {width:,} coefficients; the "
                 f"limit is {MOST_IN_CORE:,}. Merge the levels of a second factor or group term, or "
                 "leave it out."
             )
-        start = matrix.dot(origin) + (0.0 if offset is None else offset)
-        others = Block(block.matrices[1:], replace(block.observed, offset=start))
-        batches = _batches(positions, rows, others, prior.partition.levels.shape[1])
-        return cls(problem, prior, origin, tuple(batches))
+        return cls(problem, prior, origin, batches)
 
     @property
     def partition(self) -> Partition:
@@ -243,29 +241,34 @@ def _candidates(columns: Columns, matrix: Matrix) -> Iterator[Array | None]:
     yield None
 
 
-def _batches(positions: Array, rows: SplitRows, others: Block, n_levels: int) -> Iterator[Batch]:
-    width = rows.core.shape[1]
+def _batches(
+    positions: Array, matrix: Matrix, others: Block, partition: Partition
+) -> tuple[Batch, ...]:
+    """None at all if some row has several levels."""
+    width, (depth, n_levels) = len(partition.core), partition.levels.shape
     # A batch must repay the p x p product that it returns.
     step = max(_BATCH_ROWS, width * width // 8)
-    keys = np.where(rows.values.any(axis=0), rows.level, n_levels)
+    keys = partition.levels_of(matrix)
     # Short integers are sorted by radix.
     order = np.argsort(keys.astype(np.min_scalar_type(n_levels)), kind="stable")
     keys = keys[order]
     with_level = int(np.searchsorted(keys, n_levels))
     marks = np.linspace(0, with_level, -(-with_level // step), endpoint=False).astype(int)
-    firsts = np.unique(np.r_[0, keys[marks[1:]], n_levels]) if len(rows.values) else []
+    firsts = np.unique(np.r_[0, keys[marks[1:]], n_levels]) if depth else []
     spans = [(*np.searchsorted(keys, ends), slice(*ends)) for ends in pairwise(firsts)]
     spans += [(at, at + step, slice(0, 0)) for at in range(with_level, len(keys), step)]
-    dense = width <= _DENSE_ADVANTAGE * rows.core.entries_per_row
+    dense = width <= _DENSE_ADVANTAGE * (matrix.entries_per_row - depth)
     dense &= width * len(keys) <= 4 * MOST_DENSE_VALUES
 
-    def gathered(span: tuple[int, int, slice]) -> Batch:
-        own = rows.take(chosen := order[span[0] : span[1]])
+    def gathered(span: tuple[int, int, slice]) -> Batch | None:
+        if (own := partition.split_rows(matrix.take(chosen := order[span[0] : span[1]]))) is None:
+            return None
         if dense:
             own = replace(own, core=Dense(np.ascontiguousarray(own.core.to_array().T)))
         return Batch(positions[chosen], own, others.take(chosen), span[2])
 
-    return in_order(gathered, spans)
+    found = tuple(filter(None, in_order(gathered, spans)))
+    return found if len(found) == len(spans) else ()
 
 
 def _stack(matrices: Sequence[sparse.csr_array]) -> sparse.csr_array:

@@ -8,13 +8,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import solve
+from scipy.linalg import cho_solve
 from scipy.special import expit
 
 from bayesglm.arrays import Array
 
-# In posterior sds, for one hyperparameter.
-_LENGTH_SCALE = 2.2
+# The kernel's candidate lengths in posterior sds, and the size of system up to which all are tried.
+_LENGTHS, _MOST_COMPARED = (1.8, 3.5, 7.0), 400
+_LEAST_SHARE = 0.01
 _FREE_REACH = 2.5
 
 
@@ -47,71 +48,99 @@ class Axes:
 
 @dataclass(frozen=True, eq=False)
 class Emulator:
-    """A function of whitened coordinates that has given values and gradients at some nodes."""
+    """A function of whitened coordinates that has given values and gradients at some nodes.
+
+    The process has a rational quadratic kernel of unit length in the coordinates times `metric`.
+    """
 
     nodes: Array
+    values: Array
+    gradients: Array
     level: float
     slope: Array
     curvature: Array
+    metric: Array
     weights: Array
 
     @classmethod
     def through(cls, nodes: Array, values: Array, gradients: Array, depths: Array) -> Emulator:
         """Nodes that lie `depths` nats down in the tails are followed less closely."""
         count, size = nodes.shape
-        noise = 1e-3 * np.exp(depths.clip(0, 30) / 2.5)
-        trust = np.exp(-depths.clip(0, 30) / 4)
+        noise, trust = 3e-3 * np.exp(depths.clip(0, 30) / 2.5), np.exp(-depths.clip(0, 30) / 4)
         # The trend's curvature comes from regressing the gradients on the nodes.
         design = np.c_[np.ones(count), nodes] * trust[:, None]
         fitted = np.linalg.lstsq(design, gradients * trust[:, None])[0][1:]
         bends, turns = np.linalg.eigh(-(fitted + fitted.T) / 2)
         curvature = (turns * bends.clip(min=0)) @ turns.T
         slope = np.average(gradients + nodes @ curvature, 0, trust**2)
-        values = values - np.vecdot(slope - nodes @ curvature / 2, nodes)
-        level = np.average(values, 0, trust**2)
-        residuals = np.c_[values - level, gradients - slope + nodes @ curvature]
-        amplitude = 3 * np.sqrt(np.average((residuals**2).mean(axis=1), 0, trust**2)) + 1e-3
+        rest = values - np.vecdot(slope - nodes @ curvature / 2, nodes)
+        level = np.average(rest, 0, trust**2)
+        rest, slopes = rest - level, gradients - slope + nodes @ curvature
 
-        gaps = (nodes[:, None] - nodes) / (length := _length(size))
-        blocks = np.empty((count, count, size + 1, size + 1))
-        blocks[..., 0, 0], blocks[..., 0, 1:], blocks[..., 1:, 0] = 1, gaps / length, -gaps / length
-        blocks[..., 1:, 1:] = (np.eye(size) - gaps[..., None] * gaps[..., None, :]) / length**2
-        blocks *= np.exp(-np.vecdot(gaps, gaps) / 2)[..., None, None]
-        kernel = blocks.swapaxes(1, 2).reshape(residuals.size, -1)
-        errors = np.outer(noise, np.r_[1, np.full(size, 5)]).ravel() / amplitude
-        weights = solve(kernel + np.diag(errors**2 + 1e-10), residuals.ravel(), assume_a="pos")
-        return cls(nodes, float(level), slope, curvature, weights.reshape(count, -1))
+        # It varies quickest along the directions in which the trend misses (Constantine 2015).
+        missed, turns = np.linalg.eigh((slopes.T * trust**2) @ slopes)
+        shape = turns * (missed / (missed.max() + 1e-300) + _LEAST_SHARE) ** 0.25
+        amplitude = 2 * np.sqrt(np.average(rest**2 + np.vecdot(slopes, slopes), 0, trust**2)) + 1e-3
+        lengths = _LENGTHS if count * size <= _MOST_COMPARED else _LENGTHS[1:2]
+        tries = [_process(nodes, rest, slopes, noise, shape / each, amplitude) for each in lengths]
+        best = max(tries, key=lambda each: each[0])
+        return cls(nodes, values, gradients, float(level), slope, curvature, *best[1:])
 
     def at(self, points: Array) -> Array:
         """The value at each row; it falls away far beyond the nodes, where nothing is known."""
-        squares = self.squared_distances(points)
-        length, on_slopes = _length(len(self.slope)) ** 2, self.weights[:, 1:]
-        factors = (
-            self.weights[:, 0] + (points @ on_slopes.T - np.vecdot(self.nodes, on_slopes)) / length
-        )
+        here, there, on_slopes = points @ self.metric, self.nodes @ self.metric, self.weights[:, 1:]
+        kernel = 1 / (1 + _squared_distances(here, there) / 2)
+        along = here @ on_slopes.T - np.vecdot(there, on_slopes)
         found = self.level + np.vecdot(self.slope - points @ self.curvature / 2, points)
-        found += np.vecdot(np.exp(squares / (-2 * length)), factors)
-        free = _FREE_REACH + np.sqrt(2 * len(self.slope))
-        return found - (np.sqrt(squares.min(axis=1)) - free).clip(min=0) ** 2 / 2
+        found += np.vecdot(kernel, self.weights[:, 0] + kernel * along)
+        # No ripple may rise far above the nearest node's tangent plane.
+        nearest = kernel.argmax(axis=1)
+        steps = points - self.nodes[nearest]
+        ceiling = self.values[nearest] + np.vecdot(self.gradients[nearest] + steps / 3, steps) + 0.5
+        beyond = np.sqrt(np.vecdot(steps, steps)) - _FREE_REACH - np.sqrt(2 * len(self.slope))
+        return np.minimum(found, ceiling) - beyond.clip(min=0) ** 2 / 2
 
-    def squared_distances(self, points: Array) -> Array:
-        """From each row to each node."""
-        squares = np.vecdot(points, points)[:, None] + np.vecdot(self.nodes, self.nodes)
-        return (squares - 2 * points @ self.nodes.T).clip(min=0)
+    def scaled(self, points: Array) -> Array:
+        """Coordinates in which it varies alike in all directions, none of them stretched."""
+        return points @ self.metric / np.linalg.norm(self.metric, axis=0).max()
+
+
+def _process(
+    nodes: Array, values: Array, slopes: Array, noise: Array, metric: Array, amplitude: float
+) -> tuple[float, Array, Array]:
+    """The log likelihood of a metric, the metric, and the weights that it gives."""
+    (count, size), at = nodes.shape, nodes @ metric
+    gaps = at[:, None] - at
+    q = 1 / (1 + np.vecdot(gaps, gaps)[..., None] / 2)
+    blocks = np.empty((count, count, size + 1, size + 1))
+    blocks[..., 0, :1], blocks[..., 0, 1:], blocks[..., 1:, 0] = q, q * q * gaps, -q * q * gaps
+    blocks[..., 1:, 1:] = (q * q)[..., None] * (
+        np.eye(size) - 2 * (q * gaps)[..., None] * gaps[..., None, :]
+    )
+    lengths = 1 / np.linalg.norm(metric, axis=0)
+    data = np.c_[values, slopes @ metric * lengths**2].ravel()
+    kernel = blocks.swapaxes(1, 2).reshape(len(data), -1)
+    errors = np.outer(noise, np.r_[1, 3 * lengths]).ravel() / (amplitude * lengths.min())
+    lower = np.linalg.cholesky(kernel + np.diag(errors**2 + 1e-9))
+    weights = cho_solve((lower, True), data, check_finite=False)
+    fit = -len(data) * np.log(data @ weights + 1e-300) / 2 - np.log(np.diag(lower)).sum()
+    return fit + count * np.log(lengths).sum(), metric, weights.reshape(count, -1)
+
+
+def _squared_distances(left: Array, right: Array) -> Array:
+    return np.vecdot(left, left)[:, None] + np.vecdot(right, right) - 2 * left @ right.T
 
 
 def interpolate(nodes: Array, points: Array, values: Array) -> Array:
     """A plane plus a Gaussian process through values at the nodes, at each of the points."""
 
     def kernel(left: Array) -> Array:
-        products = left @ nodes.T
-        squares = np.vecdot(left, left)[:, None] + np.vecdot(nodes, nodes) - 2 * products
-        return 100 + products + np.exp(squares / (-2 * _length(nodes.shape[1]) ** 2))
+        return (
+            100
+            + left @ nodes.T
+            + 1 / (1 + _squared_distances(left, nodes) / (2 * _LENGTHS[1] ** 2))
+        )
 
     if not values.any():
         return np.zeros(len(points))
     return kernel(points) @ np.linalg.solve(kernel(nodes) + 1e-3 * np.eye(len(nodes)), values)
-
-
-def _length(size: int) -> float:
-    return float(_LENGTH_SCALE * size**0.3)

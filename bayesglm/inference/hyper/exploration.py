@@ -27,6 +27,7 @@ _MOST_ROUNDS = 12
 # In units of a hyperparameter: a factor of 4.5 on a scale.
 _LONGEST_STEP = 1.5
 _AXIAL_SDS = 1.5
+_WIDENING = 1.3
 # In nats below the peak: how far the tails are followed, and past which a node says nothing of use.
 _TAIL_DEPTH, _DEEPEST = 5.0, 25.0
 # Within this many sds of a node, its value and gradient settle the function.
@@ -176,9 +177,9 @@ class Explorer:
                 break
             report("Exploring the hyperparameters", count / _MOST_ROUNDS)
             proposal = importance.with_far_tails(found, pilot.proposal, logged)
-            bells = tuple(replace(bell, root=1.3 * bell.root) for bell in proposal.bells)
+            bells = tuple(replace(bell, root=_WIDENING * bell.root) for bell in proposal.bells)
             sample = Weighted.draw(found, Proposal(bells), 512 * min(2 * size, 4), rng)
-            self._emphasis = Emphasis.of(sample.theta, sample.weights, logged)
+            self._emphasis = Emphasis.of(sample.theta, sample.tempered(20 * size), logged)
             heights = found.at(sample.theta)
             stressed = heights + self._emphasis.at(sample.theta)
             chosen = _least_known(found, sample.theta, stressed.max() - stressed, wide)
@@ -223,18 +224,17 @@ def _least_known(found: StandIn, hyper: Array, depths: Array, wide: Array) -> li
     Among them are the ends of the `wide` scales, where their limits and sds are decided.
     """
     assert found.emulator is not None
-    size, points = hyper.shape[1], found.axes.at(hyper)
+    size, points = hyper.shape[1], found.emulator.scaled(found.axes.at(hyper))
     worth = np.exp(-(depths - size / 2).clip(min=0) / 2.5)
-    squares, chosen = found.emulator.squared_distances(points).min(axis=1), []
+    squares = ((points[:, None] - found.emulator.scaled(found.emulator.nodes)) ** 2).sum(2).min(1)
+    chosen = []
 
     def choose(at: np.intp) -> None:
         chosen.append(at)
         np.minimum(squares, ((points - points[at]) ** 2).sum(axis=1), out=squares)
 
     for scores in found.axes.softened(hyper).T[wide & (found.axes.scales | (size <= 4))]:
-        scores = (scores - np.average(scores, weights=worth)) / np.cov(
-            scores, aweights=worth
-        ) ** 0.5
+        scores = (scores - scores.mean()) / scores.std() * _WIDENING
         for side in 1, -1:
             # Where the density falls by this much per sd, a Gaussian is three sds out.
             end = np.argmax(
