@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesglm.arrays import Array
+from bayesglm.data.design.bridges import Bridge
 from bayesglm.data.design.rows import Block
 from bayesglm.linalg.matrix import Matrix, Ones
 
@@ -39,16 +40,25 @@ class Layout:
         """The predictors of a block's rows."""
         shared = Ones(block.n_rows)
         matrices = tuple(shared if at is None else block.matrices[at] for at in self.designs)
-        return Predictors(matrices, self.places, block.observed.offset)
+        return Predictors(matrices, self.places, block.observed.offset, self.bridges(block))
+
+    def bridges(self, block: Block) -> tuple[tuple[int, Bridge], ...]:
+        """A block's bridges, with each predictor that they add to."""
+        pairs = ((k, at, each) for each in block.bridges for k, at in enumerate(self.designs))
+        return tuple((k, each) for k, at, each in pairs if at == each.design)
 
 
 @dataclass(frozen=True, eq=False)
 class Predictors:
-    """K linear functions of the parameter vector for each of n rows."""
+    """K linear functions of the parameter vector for each of n rows.
+
+    Only `at` knows of the `bridges`, which are not linear.
+    """
 
     matrices: tuple[Matrix, ...]
     places: tuple[slice | Array, ...]
     offset: Array | None = None
+    bridges: tuple[tuple[int, Bridge], ...] = ()
 
     @property
     def n_rows(self) -> int:
@@ -58,6 +68,8 @@ class Predictors:
     def at(self, theta: Array) -> list[Array]:
         """The predictors at one parameter vector, or at each of a batch."""
         eta = self.along(theta)
+        for k, bridge in self.bridges:
+            eta[k] = eta[k] + bridge.at(theta, self.places[k])
         if self.offset is not None:
             eta[0] = eta[0] + self.offset
         return eta

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from typing import Any, TypeVar
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from bayesglm.arrays import Array, Selection
 from bayesglm.data.design.base import Design
+from bayesglm.data.design.bridges import Bridge
 from bayesglm.data.design.threads import in_order
 from bayesglm.linalg.matrix import Matrix
 from bayesglm.progress import report
@@ -75,6 +76,7 @@ class Block:
 
     matrices: tuple[Matrix, ...]
     observed: Observations
+    bridges: tuple[Bridge, ...] = ()
 
     @property
     def n_rows(self) -> int:
@@ -83,7 +85,8 @@ class Block:
 
     def take(self, rows: Selection) -> Block:
         """Some of the rows."""
-        return Block(tuple(matrix.take(rows) for matrix in self.matrices), self.observed.take(rows))
+        matrices = tuple(matrix.take(rows) for matrix in self.matrices)
+        return Block(matrices, self.observed.take(rows), tuple(b.take(rows) for b in self.bridges))
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +96,7 @@ class Rows:
     designs: tuple[Design, ...]
     centers: tuple[Array, ...]
     observed: Observations
+    bridges: tuple[Bridge, ...] = field(default=(), kw_only=True)
 
     @property
     def n_rows(self) -> int:
@@ -108,7 +112,7 @@ class Rows:
         """The chosen rows as one block."""
         pairs = zip(self.designs, self.centers, strict=True)
         matrices = tuple(design.take(rows, center) for design, center in pairs)
-        return Block(matrices, self.observed.take(rows))
+        return Block(matrices, self.observed.take(rows), tuple(b.take(rows) for b in self.bridges))
 
     def blocks(self, positions: Array | None = None) -> list[Block]:
         """The rows at some positions, or all rows, in blocks."""
