@@ -70,7 +70,7 @@ def beside_bam():
         printed = subprocess.check_output(["Rscript", "-e", BAM.strip().replace("\n", ";"), path])
     theirs, *eta = map(float, printed.split())
     gap = np.std(np.log(res.predict(data)) - eta)
-    print(f"bam {theirs:.2f} s; ours takes {seconds / theirs:.2f} times that; log means {gap:.4f} apart")
+    print(f"bam {theirs:.2f} s; ours takes {seconds / theirs:.2f} times that; gap {gap:.4f}")
 
 
 if __name__ == "__main__":

@@ -65,7 +65,7 @@ class Correction:
 def summarise(predictive: Predictive, tails: Array) -> Array:
     """The mean, the sd and the quantiles at `tails` of each row's expected response, stacked."""
     at_points, source = partial(_at_points, tails=tails), predictive.source
-    if source.other_axes is None:
+    if source.other_axes is None or predictive.block.bridges:
         return predictive.once_each(at_points)
 
     def work(piece: Predictive) -> Array:

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from bayesglm.analysis.back_transform import BackTransform
+from bayesglm.analysis.forecast import with_bridges
 from bayesglm.analysis.lenient import LenientReader
 from bayesglm.analysis.population import populations
 from bayesglm.arguments import check_choice
@@ -163,6 +164,7 @@ class Estimand:
 
     def regroup(self, rows: Rows) -> Rows:
         """Rows whose groups, unless observed, are one new level or, if typical, none."""
+        rows = with_bridges(self.model, rows, self.terms("observed"))
         if not any(basis is not None for basis in self._bases):
             return rows
         return replace(rows, designs=tuple(map(RecombinedDesign.of, rows.designs, self._bases)))
@@ -174,7 +176,8 @@ class Estimand:
             if at is not None and at >= len(block.matrices):
                 break
             matrices.append(Ones(block.n_rows) if at is None else block.matrices[at])
-        return Predictors(tuple(matrices), layout.places[: len(matrices)], block.observed.offset)
+        places, offset = layout.places[: len(matrices)], block.observed.offset
+        return Predictors(tuple(matrices), places, offset, layout.bridges(block))
 
     def means(self, block: Block, theta: Array, shift: list[Array] | None = None) -> Array:
         """The m x n expected responses of regrouped rows at m parameter vectors.

@@ -46,7 +46,9 @@ def bridge_of(model: ModelSpec, design: int, pool: Any, times: NewTimes) -> Brid
     columns = np.vstack([pool.shrunk[sides], np.full(len(after), pool.spare)])
     position = model.coefficients[design].start + pool.spare
     parts = (part for part in model.prior.joint.parts if part.correlation is not None)
-    return Bridge(design, columns, gaps, next(p for p in parts if position in p.columns).correlation)
+    return Bridge(
+        design, columns, gaps, next(p for p in parts if position in p.columns).correlation
+    )
 
 
 def joint_changes(bridge: Bridge, new: Array, theta: Array, shocks: Array, spare: Array) -> Array:

@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from bayesglm.analysis.forecast import bridge_of, joint_changes
 from bayesglm.analysis.population import populations
 from bayesglm.arrays import Array
 from bayesglm.data.design.products import Product
 from bayesglm.data.design.rows import Rows
+from bayesglm.data.formula.series import NewTimes
 from bayesglm.fitting.spec import ModelSpec
 
 
@@ -42,7 +44,7 @@ def draw_new_levels(
 
     The spare coefficients at the positions `shared` are left to serve all rows.
     """
-    spares = {}
+    spares, series = {}, {}
     for predictor, (at, place) in enumerate(
         zip(model.layout.designs, model.layout.places, strict=True)
     ):
@@ -54,13 +56,24 @@ def draw_new_levels(
                 level_of_row = spare.parts[0].codes - len(pool.levels)
                 if level_of_row.max(initial=0) > 0:
                     spares[place.start + pool.spare] = predictor, spare, level_of_row.clip(min=0)
+                    if isinstance(times := spare.parts[0], NewTimes):
+                        series[place.start + pool.spare] = (
+                            bridge_of(model, at or 0, pool, times),
+                            times.new,
+                        )
     found = []
     for population in populations(model.prior.joint, np.array(list(spares), int), theta):
         count = max(spares[position][2].max() for position in population.positions) + 1
-        drawn = population.sample(count, rng) - theta[:, population.positions, None]
+        drawn = population.sample(count, rng)
         for at, position in enumerate(population.positions):
             predictor, spare, level_of_row = spares[position]
-            found.append(NewLevels(predictor, spare, drawn[:, at], level_of_row))
+            changes = drawn[:, at] - theta[:, [position]]
+            if position in series:
+                own = level_of_row.max() + 1
+                changes = joint_changes(
+                    *series[position], theta, drawn[:, at, :own], theta[:, [position]]
+                )
+            found.append(NewLevels(predictor, spare, changes, level_of_row))
     return found
 
 

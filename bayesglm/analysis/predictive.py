@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from bayesglm.analysis.estimand import Estimand
+from bayesglm.analysis.forecast import bridged
 from bayesglm.arrays import Array, Selection
 from bayesglm.data.design.predictors import Layout, Predictors
 from bayesglm.data.design.rows import Block, Rows
@@ -65,7 +66,7 @@ class PredictiveModel:
         def whole_block(block: Block) -> Array:
             # Rows outside the link's domain, or beyond floating point, come out as NaN or inf.
             with np.errstate(all="ignore"):
-                if self.sketch is None:
+                if self.sketch is None or block.bridges:
                     return work(Predictive(self, block))
                 sketched = Predictive(self._sketched, block)
                 near = sketched.marginals.sd <= self.reach
@@ -174,12 +175,20 @@ class Predictive:
     def marginals(self) -> Marginals:
         """The distribution of the first predictor, less the offset."""
         place = self.source.layout.places[0]
-        return self.known or self.source.posterior.marginals(self.predictors.matrices[0], place)
+        return self.known or self.posterior().marginals(self.predictors.matrices[0], place)
+
+    def posterior(self, k: int = 0, sign: Array | float = 1.0) -> Posterior:
+        """What gives the marginals of predictor k, or of its rows times a `sign`."""
+        own = [bridge for at, bridge in self.predictors.bridges if at == k]
+        return bridged(self.source.posterior, own, sign)
 
     @cached_property
     def center(self) -> list[Array]:
         """The mean of each predictor."""
-        eta = self.predictors.at(self.source.posterior.mean)
+        eta, own = self.predictors.at(self.source.posterior.mean), self.predictors
+        for k, _ in own.bridges:
+            found = self.posterior(k).marginals(own.matrices[k], self.source.layout.places[k])
+            eta[k] = found.mean + (0.0 if k else self.offset)
         return [np.broadcast_to(each, (self.n_rows,)) for each in eta]
 
     def quantile(self, probabilities: Array) -> Array:
@@ -196,7 +205,13 @@ class Predictive:
 
         They are the sigma points of Julier and Uhlmann (1997).
         """
-        covariances = self.source.posterior.row_covariances(self.predictors)
+        if self.block.bridges:
+            points, weights = self.source.cubature
+            eta = np.array(self.at(points))
+            eta -= (weights @ eta)[:, None]
+            covariances = np.einsum("m,amn,bmn->nab", weights, eta, eta)
+        else:
+            covariances = self.source.posterior.row_covariances(self.predictors)
         count = covariances.shape[-1]
         root = _cholesky(np.moveaxis(covariances, 0, -1)) * np.sqrt(count)
         return [at + np.concatenate([row, -row]) for at, row in zip(self.center, root, strict=True)]
@@ -238,7 +253,8 @@ class Predictive:
         block, rng = self.block.take(among), np.random.default_rng(0)
         # Rows that agree in two random combinations of all that they hold are the same.
         key = sum(each.dot(rng.standard_normal((2, each.shape[1]))) for each in block.matrices)
-        for vector in (block.observed.y, block.observed.size, block.observed.offset):
+        times = [row for each in block.bridges for row in (*each.columns, *1 / each.gaps)]
+        for vector in (block.observed.y, block.observed.size, block.observed.offset, *times):
             key = key if vector is None else key + rng.standard_normal((2, 1)) * vector
         _, first, places = np.unique([1, 1j] @ np.asarray(key), True, True)
         return among[first], places

@@ -89,7 +89,7 @@ def _has_exact(predictive: Predictive) -> bool:
 
 def _exact(predictive: Predictive) -> Marginals | None:
     matrix, place = predictive.predictors.matrices[0], predictive.source.layout.places[0]
-    return predictive.source.posterior.with_noise(matrix, place, predictive.size)
+    return predictive.posterior().with_noise(matrix, place, predictive.size)
 
 
 def _exact_limits(predictive: Predictive, tails: Array) -> Array:
@@ -103,7 +103,7 @@ def _exact_log_density(predictive: Predictive) -> Array:
     value = predictive.y - predictive.offset
     side = np.where(predictive.y > predictive.center[0], -1.0, 1.0)
     mirrored = Dense(predictive.predictors.matrices[0].to_array().T * side)
-    exact = predictive.source.posterior.with_noise(
+    exact = predictive.posterior(sign=side).with_noise(
         mirrored, predictive.source.layout.places[0], predictive.size
     )
     assert exact is not None

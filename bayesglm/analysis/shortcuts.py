@@ -26,7 +26,7 @@ _FEW = 0.002
 
 def quickened(source: PredictiveModel, rows: Rows, alpha: float = 0.05) -> PredictiveModel:
     """The source with whatever makes it quick for these rows, if they are many."""
-    if rows.n_rows < _MANY_ROWS or source.family.has_classes:
+    if rows.n_rows < _MANY_ROWS or source.family.has_classes or rows.bridges:
         return source
     rng, count = np.random.default_rng(0), min(_SURVEYED_ROWS, rows.n_rows)
     survey = rows.take(np.sort(rng.choice(rows.n_rows, count, replace=False)))

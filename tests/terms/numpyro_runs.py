@@ -53,7 +53,9 @@ def surface(data, sample, dist, jnp):
     lines = np.isin(np.arange(1, 25), [1, 5, 6])
     bends = ((penalties[0][:, None] + penalties[1]).ravel()[1:] + lines) ** -0.5
     sds = jnp.where(lines, 2.5 / columns.std(axis=0, ddof=1), bends)
-    return (columns - columns.mean(axis=0)) @ (sds * sample("z", dist.Normal(0, 1).expand([24]))), {}
+    return (columns - columns.mean(axis=0)) @ (
+        sds * sample("z", dist.Normal(0, 1).expand([24]))
+    ), {}
 
 
 MODELS = {"y ~ x + ar1(t)": autoregression, "w ~ te(x, z, k=5)": surface}
@@ -78,12 +80,22 @@ def run(formula):
         for name, value in (more | means).items():
             numpyro.deterministic(name, value)
 
-    chain = MCMC(NUTS(model, target_accept_prob=0.95), num_warmup=2000, num_samples=60_000, progress_bar=False)
+    chain = MCMC(
+        NUTS(model, target_accept_prob=0.95),
+        num_warmup=2000,
+        num_samples=25_000,
+        progress_bar=False,
+    )
     chain.run(jax.random.PRNGKey(0))
     print(formula, "divergent:", chain.get_extra_fields()["diverging"].sum())
     return {
         name: np.round(
-            [draws.mean(), draws.std(), *np.quantile(draws, [0.025, 0.975]), effective_sample_size(draws[None])],
+            [
+                draws.mean(),
+                draws.std(),
+                *np.quantile(draws, [0.025, 0.975]),
+                effective_sample_size(draws[None]),
+            ],
             5,
         ).tolist()
         for name, draws in jax.device_get(chain.get_samples()).items()
@@ -92,4 +104,7 @@ def run(formula):
 
 
 if __name__ == "__main__":
-    STORED.write_text(json.dumps({formula: run(formula) for formula in MODELS}) + "\n")
+    found = {}
+    for formula in MODELS:
+        found[formula] = run(formula)
+        STORED.write_text(json.dumps(found) + "\n")

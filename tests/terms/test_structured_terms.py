@@ -1,5 +1,8 @@
 """Correlated effects, autoregressions and surfaces against dense linear algebra."""
 
+import json
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +12,9 @@ from scipy import stats
 import bayesglm as bg
 from bayesglm.errors import DataError, DataWarning, InputError, PriorError
 from bayesglm.families import Gaussian
+from bayesglm.posterior.draws import Draws
 from bayesglm.priors import LKJ, Exponential, Normal
+from tests.terms import numpyro_runs
 
 SIGMA = 0.6
 THREE = np.array([[1, 0.8, -0.6], [0.8, 1, -0.4], [-0.6, -0.4, 1]])
@@ -128,7 +133,42 @@ def fixed_series(data, rho, by):
 @pytest.mark.parametrize(("rho", "by", "times"), [(0.8, 0, 60), (-0.8, 1, 60), (0.9, 0, 900)])
 def test_an_autoregression_with_gaps_is_least_squares(rho, by, times):
     data = simulated(600 if times > 60 else 100, times=times)
-    assert_is_least_squares(fixed_series(data, rho, by), data, autoregression(rho, by))
+    new = pd.DataFrame({"t": np.r_[-3:40, times - 2 : times + 5], "f": np.resize(list("abz"), 50)})
+    assert_is_least_squares(fixed_series(data, rho, by), data, autoregression(rho, by), new)
+
+
+def test_drawn_paths_have_the_joint_distribution_of_the_forecast(data):
+    data, kernel = data[(data.t < 20) | (data.t > 26)], autoregression(-0.8, True)
+    new = pd.DataFrame({"t": [62, 21, 60, 22, 25, -1, -2, 62, 5, 6], "f": list("aaaaaaabzz")})
+    total, across = 4 + kernel(data, data) + SIGMA**2 * np.eye(len(data)), 4 + kernel(new, data)
+    draws = fixed_series(data, -0.8, True).sample_predictions(new, 20_000)
+    assert_allclose(draws.mean(axis=1), across @ np.linalg.solve(total, data.y), atol=0.02)
+    expected = 4 + kernel(new, new) - across @ np.linalg.solve(total, across.T)
+    assert_allclose(np.cov(draws), expected, atol=0.02)
+
+
+@pytest.mark.parametrize("method", [False, True])
+def test_forecasts_average_over_rho(as_draws):
+    data, new = simulated(60, times=25), pd.DataFrame({"t": [25, 27, 40], "y": [3.0, 0, -1]})
+    data = data.assign(y=data.y / 3 + np.sin(data.t / 4))
+    res = bg.glm("y ~ ar1(t)", data, prior={"ar1(t)": Normal(0, 0.7)}, **FIXED).fit()
+    if as_draws:
+        res = res.of(res.model, replace(res.fit, posterior=Draws(*res.fit.posterior.points(8192))))
+    grid, logs, means, variances = np.linspace(-0.9975, 0.9975, 400), [], [], []
+    for kernel in (autoregression(rho, False) for rho in grid):
+        total, across = 4 + kernel(data, data) + SIGMA**2 * np.eye(60), 4 + kernel(new, data)
+        logs.append(-(np.linalg.slogdet(total)[1] + data.y @ np.linalg.solve(total, data.y)) / 2)
+        means.append(across @ np.linalg.solve(total, data.y))
+        variances.append(4.49 - np.diag(across @ np.linalg.solve(total, across.T)))
+    weights = np.exp(logs - np.max(logs)) * (1 - grid**2)
+    weights, means, variances = weights / weights.sum(), np.array(means), np.array(variances)
+    sd = np.sqrt(weights @ (variances + (means - weights @ means) ** 2))
+    found = res.get_prediction(new).summary_frame()
+    assert_allclose((found["mean"] - weights @ means) / sd, 0, atol=0.03)
+    assert_allclose(found.iloc[:, 1], sd, rtol=0.03)
+    assert (np.diff(found.iloc[:, 1]) > 0).all()
+    density = weights @ stats.norm(means, np.sqrt(variances + SIGMA**2)).pdf(new.y)
+    assert_allclose(res.log_predictive_density(new), np.log(density), atol=0.1)
 
 
 @pytest.mark.parametrize(
@@ -212,6 +252,19 @@ def test_a_surface_does_not_depend_on_units(data):
     assert list(first.hyperparameters.index[1:]) == [
         f"prior_scale_{x}[te(x, z, k=4)]" for x in "xz"
     ]
+
+
+@pytest.mark.parametrize("formula", numpyro_runs.MODELS)
+def test_count_models_match_long_runs(formula):
+    data, stored = numpyro_runs.counts(), json.loads(numpyro_runs.STORED.read_text())[formula]
+    res = bg.glm(formula, data, "poisson").fit()
+    means = res.get_prediction(data[numpyro_runs.ROWS]).summary_frame().iloc[:, :4]
+    found = {f"mean {at}": row for at, row in means.iterrows()}
+    found |= dict(res.summary_frame()[["mean", "sd", "lower", "upper"]].iterrows())
+    assert res.diagnostics.reliable
+    for name, (*expected, _) in stored.items():
+        errors = np.abs(found[name].to_numpy() - expected) / expected[1]
+        assert (errors < [0.05, 0.05, 0.15, 0.15]).all(), (name, errors)
 
 
 def test_a_number_with_many_values_multiplies_the_curve(data):
