@@ -13,7 +13,15 @@ import numpy as np
 from bayesglm.arrays import Array
 from bayesglm.data.design.threads import single_threaded_blas
 from bayesglm.errors import FitError, InputError
-from bayesglm.inference import conjugate, corrected, gaussian_routes, importance, mcmc, tolerances
+from bayesglm.inference import (
+    bounded,
+    conjugate,
+    corrected,
+    gaussian_routes,
+    importance,
+    mcmc,
+    tolerances,
+)
 from bayesglm.inference.ep.conditional import Exact, Propagated, propagates, with_frozen_sites
 from bayesglm.inference.ep.rows import factor_columns, widest_term
 from bayesglm.inference.fit import Fit, Learned
@@ -76,6 +84,10 @@ def fit(
     """Fit a model by the named route, or for "auto" by the cheapest that is accurate."""
     check_options(method, seed, draws, hessian, max_seconds)
     with working(progress), within(max_seconds):
+        if method != "mle" and bounded.has_bounds(problem.prior):
+            samples = method in ("auto", "importance", "mcmc") and hessian == "full"
+            bounded.require_route(problem.prior, samples)
+            return first_reliable(_bounded(problem, method, draws, np.random.default_rng(seed)))
         if hessian != "full":
             return structured.fit(problem, hessian)
         if method == "mle":
@@ -308,6 +320,20 @@ def first_reliable(fits: Iterable[Fit]) -> Fit:
     return replace(best, check=replace(best.check, verdict=verdict))
 
 
+def _bounded(
+    problem: Problem, method: str, draws: int | None, rng: np.random.Generator
+) -> Iterator[Fit]:
+    def picture(free: Problem) -> tuple[Goal, Proposal]:
+        if free.prior.size == free.layout.size:
+            return (found := survey(free, rng)), gaussian_routes.proposal(found, None)
+        dense = NearGaussian(free, None, rng)
+        return joint.standardised(HyperIntegral(free, dense, rng), dense)
+
+    goal, proposal = bounded.unbounded(problem, picture)
+    for found in sampling_steps(goal, proposal, method, draws, rng):
+        yield joint.natural(goal, found)
+
+
 def dense_steps(
     found: Survey,
     method: str,
@@ -370,7 +396,7 @@ def _require_room(problem: Problem) -> None:
 def conditional_mode(problem: Problem, start: Array, fixed: Array) -> Array:
     """The mode of the other parameters, with `theta[fixed]` held at the values in `start`."""
     with working(progress=False):
-        for search in corner_mode, kinked_mode:
+        for search in bounded.bounded_mode, corner_mode, kinked_mode:
             if (corner := search(problem, start, fixed)) is not None:
                 return corner
         inner, guess = given(problem, fixed, start), np.delete(start, fixed)

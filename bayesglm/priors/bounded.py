@@ -1,16 +1,17 @@
-"""The prior of a parameter that lies between two positive numbers."""
+"""Priors cut to a range: of a positive parameter, and of coefficients."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
 
 from bayesglm.arrays import Array
+from bayesglm.errors import PriorError
 from bayesglm.priors.base import PositivePrior
-from bayesglm.priors.densities import StandardDensity
+from bayesglm.priors.densities import StandardDensity, SymmetricDensity
 
 
 @dataclass(frozen=True)
@@ -85,3 +86,67 @@ class LogitDensity(StandardDensity):
         jet = density.evaluate((np.log(x) - loc) / scale, 2)
         rate = (cut.high - cut.low) * special.expit(z) * special.expit(-z) / x
         return rate, jet.gradient[0] / scale - 1, jet.hessian[0][0] / scale**2
+
+
+@dataclass(frozen=True, eq=False)
+class CutDensity(StandardDensity):
+    """`whole`, where the quantity `loc + scale * z` lies from `lower` to `upper`, and rescaled.
+
+    `loc` and `scale` have one value for each element, or one for all if the cut is the same.
+    """
+
+    whole: SymmetricDensity
+    lower: float
+    upper: float
+    loc: Array
+    scale: Array
+
+    @classmethod
+    def of(
+        cls, whole: SymmetricDensity, lower: float, upper: float, loc: Array, scale: Array
+    ) -> CutDensity:
+        """Refuse bounds that leave nothing."""
+        cut = cls(whole, lower, upper, loc, scale)
+        ends = cut._ends(loc, scale)
+        if not (cut._mass(ends) > 1e-300).all():
+            raise PriorError(
+                f"The prior has no probability between {lower:g} and {upper:g}. Move its loc "
+                "towards them, or widen its scale."
+            )
+        return cut.take(0) if (ends == ends[:, :1]).all() else cut
+
+    def take(self, at: int) -> CutDensity:
+        if len(self.loc) == 1:
+            return self
+        return replace(self, loc=self.loc[[at]], scale=self.scale[[at]])
+
+    def log_mass(self, loc: Array, scale: Array) -> Array:
+        """The log of what the uncut prior gives to the range; zero where that is infinite."""
+        mass = self._mass(self._ends(loc, scale))
+        return np.where(mass < np.inf, np.log(mass), 0.0)
+
+    def _value(self, z: Array) -> Array:
+        low, high = self._ends(self.loc, self.scale)
+        inside = self.whole._value(z) - self.log_mass(self.loc, self.scale)
+        return np.where((z >= low) & (z <= high), inside, -np.inf)
+
+    def _slope(self, z: Array) -> Array:
+        return self.whole._slope(z)
+
+    def _curvature(self, z: Array) -> Array:
+        return self.whole._curvature(z)
+
+    def sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
+        low, high = ends = self._ends(self.loc, self.scale)
+        if np.isinf(mass := self._mass(ends)).any():
+            return self.whole.sample(shape, rng)
+        below = self.whole.cdf(np.minimum(low, -high)) + mass * (1 - rng.random(shape))
+        return (np.where(low > -high, -1, 1) * self.whole.quantile(below)).clip(low, high)
+
+    def _ends(self, loc: Array, scale: Array) -> Array:
+        return (np.array([[self.lower], [self.upper]]) - loc) / scale
+
+    def _mass(self, ends: Array) -> Array:
+        """Taken in the left tail, by symmetry, where it keeps its digits."""
+        low, high = self.whole.cdf(np.minimum(ends, -ends[::-1]))
+        return high - low

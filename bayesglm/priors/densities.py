@@ -11,6 +11,7 @@ import numpy as np
 from scipy import special
 
 from bayesglm.arrays import Array, Jet
+from bayesglm.errors import UndefinedError
 
 # Beyond this an exponential would overflow; the density there is zero to any precision.
 _LARGEST_EXPONENT = 600.0
@@ -48,6 +49,10 @@ class StandardDensity(ABC):
         """The rate at which the density falls on the right, which is the tail index of exp(z)."""
         return math.inf
 
+    def take(self, at: int) -> StandardDensity:
+        """The density of one element, where the elements' differ."""
+        return self
+
     def evaluate(self, z: Array, order: int) -> Jet:
         """The log density with all constants, and its derivatives up to `order`."""
         gradient = [self._slope(z)] if order > 0 else []
@@ -55,8 +60,41 @@ class StandardDensity(ABC):
         return Jet(self._value(z), gradient, hessian)
 
 
+class SymmetricDensity(StandardDensity):
+    """A density that is symmetric about zero, and that bounds can cut."""
+
+    @abstractmethod
+    def cdf(self, z: Array) -> Array:
+        """The integral up to `z`, accurate far into the left tail."""
+
+    @abstractmethod
+    def quantile(self, probability: Array) -> Array:
+        """The inverse of `cdf`."""
+
+
 @dataclass(frozen=True)
-class NormalDensity(StandardDensity):
+class FlatDensity(SymmetricDensity):
+    """The constant one, whose integral is measured from zero."""
+
+    proper = False
+
+    def _value(self, z: Array) -> Array:
+        return np.zeros_like(z)
+
+    _slope = _curvature = _value
+
+    def cdf(self, z: Array) -> Array:
+        return z
+
+    def quantile(self, probability: Array) -> Array:
+        return probability
+
+    def sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
+        raise UndefinedError("A flat prior cannot be sampled, unless it has both bounds.")
+
+
+@dataclass(frozen=True)
+class NormalDensity(SymmetricDensity):
     """The standard Normal."""
 
     schema = "density.normal"
@@ -75,9 +113,15 @@ class NormalDensity(StandardDensity):
     def sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
         return rng.standard_normal(shape)
 
+    def cdf(self, z: Array) -> Array:
+        return special.ndtr(z)
+
+    def quantile(self, probability: Array) -> Array:
+        return special.ndtri(probability)
+
 
 @dataclass(frozen=True)
-class StudentDensity(StandardDensity):
+class StudentDensity(SymmetricDensity):
     """Student's t with `df` degrees of freedom."""
 
     schema = "density.student_t"
@@ -103,9 +147,15 @@ class StudentDensity(StandardDensity):
     def sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
         return rng.standard_t(self.df, shape)
 
+    def cdf(self, z: Array) -> Array:
+        return special.stdtr(self.df, z)
+
+    def quantile(self, probability: Array) -> Array:
+        return special.stdtrit(self.df, probability)
+
 
 @dataclass(frozen=True)
-class LaplaceDensity(StandardDensity):
+class LaplaceDensity(SymmetricDensity):
     """exp(-|z|) / 2."""
 
     schema = "density.laplace"
@@ -123,6 +173,12 @@ class LaplaceDensity(StandardDensity):
 
     def sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
         return rng.laplace(size=shape)
+
+    def cdf(self, z: Array) -> Array:
+        return np.where(z < 0, np.exp(-np.abs(z)) / 2, 1 - np.exp(-np.abs(z)) / 2)
+
+    def quantile(self, probability: Array) -> Array:
+        return np.sign(0.5 - probability) * np.log(2 * np.minimum(probability, 1 - probability))
 
 
 @dataclass(frozen=True)

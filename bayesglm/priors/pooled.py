@@ -35,6 +35,9 @@ def with_pools(
     for term, pool in among.columns.pools.items():
         members = among.in_every_vector(pool.members)
         own = [each for each in chosen if np.isin(each.target.chosen, members).any()]
+        joint = pool.kind == "group" or pool.gaps is not None or hasattr(pool.basis, "penalties")
+        if joint and any(getattr(each.prior, "bounds", "") for each in own):
+            raise PriorError(f"{term}: a group term, series or surface cannot have bounds.")
         if pool.kind == "gp":
             chosen = [each for each in chosen if each not in own]
             chosen.append(_process(term, pool, Target(among, members), own, unit))

@@ -164,7 +164,7 @@ def _printed_marginal(prior: ModelPrior, each: Assignment, at: int) -> Marginal 
     loc, scale = marginal.loc[at], marginal.scale[at]
     column = target.columns[at]
     if not (among.recentred[column] or (each.prior.at_means and target.is_intercept[at])):
-        return Marginal(loc, scale, marginal.density)
+        return Marginal(loc, scale, marginal.density.take(at))
     # The printed coefficient is the quantity that has this prior, less a sum of the others.
     others = -among.printing[[column]].toarray()[0]
     if target.is_intercept[at]:
@@ -174,7 +174,7 @@ def _printed_marginal(prior: ModelPrior, each: Assignment, at: int) -> Marginal 
     weights[first : first + among.width] = others
     weights[target.chosen[at]] = 0
     if not weights.any():
-        return Marginal(loc, scale, marginal.density)
+        return Marginal(loc, scale, marginal.density.take(at))
     variance = scale**2
     for other in prior.assignments:
         if other.target.among is among and (share := weights[other.target.chosen]).any():
