@@ -78,6 +78,7 @@ nav:
       - saving.md
   - Larger problems:
       - dask.md
+      - scikit-learn.md
       - many-parameters.md
       - any-objective.md
   - How it works:

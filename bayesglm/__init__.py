@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from bayesglm.analysis.comparison.average import average
     from bayesglm.analysis.comparison.compare import compare
     from bayesglm.model import GLM, glm, laplace_approximation, load
+    from bayesglm.report.side_by_side import table
     from bayesglm.results import Results
 
 # Most of the library stands behind these names, so it loads when one is first used.
@@ -33,6 +34,7 @@ _HOMES = {
     "average": "analysis.comparison.average",
     "compare": "analysis.comparison.compare",
     "load": "model",
+    "table": "report.side_by_side",
 }
 
 __all__ = [
@@ -57,6 +59,7 @@ __all__ = [
     "links",
     "load",
     "priors",
+    "table",
 ]
 
 

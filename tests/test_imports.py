@@ -30,6 +30,7 @@ LAYERS = [
     "storage",
     "results",
     "model",
+    "sklearn",
     "__init__",
 ]
 HEIGHTS = {name: height for height, names in enumerate(LAYERS) for name in names.split()}

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import html
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import pandas as pd
@@ -42,6 +42,25 @@ class Report:
     headings: tuple[str, ...]
     sections: tuple[Section, ...]
     notes: tuple[str, ...]
+    by_model: bool = False
+
+
+def panels(summary: Report, width: Callable[[str], float], room: float) -> Iterator[Report]:
+    """A table of models in parts whose columns fit in `room`; any other table whole."""
+    if not summary.by_model:
+        yield summary
+        return
+    cells = (row[1:] for section in summary.sections for row in section.rows)
+    widths = [max(map(width, column)) for column in zip(summary.headings, *cells, strict=True)]
+    first = 0
+    for stop in range(1, len(widths) + 1):
+        if stop == len(widths) or sum(widths[first : stop + 1]) > room:
+            sections = tuple(
+                Section(title, tuple((name, *row[first:stop]) for name, *row in rows))
+                for title, rows in summary.sections
+            )
+            yield replace(summary, headings=summary.headings[first:stop], sections=sections)
+            first = stop
 
 
 def as_text(summary: Report) -> str:
@@ -53,14 +72,18 @@ def as_text(summary: Report) -> str:
         for at, entry in enumerate(entries):
             first = ("" if at else topic).ljust(indent)
             lines += wrap(one_line(entry), WIDTH, first=first, rest=hanging)
-    lines += ["-" * WIDTH, *_text_table(summary), "=" * WIDTH]
-    return "\n".join(lines + bullets(summary.notes))
+    for panel in panels(
+        summary, lambda cell: columns(one_line(cell)) + 2, WIDTH - _NARROWEST_NAMES
+    ):
+        lines += ["-" * WIDTH, *_text_table(panel)]
+    return "\n".join([*lines, "=" * WIDTH, *bullets(summary.notes)])
 
 
 def _text_table(summary: Report) -> list[str]:
     rows = [row for section in summary.sections for row in section.rows]
     cells = list(zip(*(row[1:] for row in rows), strict=True))
-    table = [_on_point(head, each) for head, each in zip(summary.headings, cells, strict=True)]
+    align = _centred if summary.by_model else _on_point
+    table = [align(head, each) for head, each in zip(summary.headings, cells, strict=True)]
     if sum(_widths(table)) > WIDTH - _NARROWEST_NAMES:
         table = [[head, *each] for head, each in zip(summary.headings, cells, strict=True)]
     widths = _widths(table)
@@ -70,7 +93,9 @@ def _text_table(summary: Report) -> list[str]:
     widths = [width + min(spare // len(widths), 4) for width in widths]
     room = WIDTH - sum(widths)
     numbers = (
-        "".join(cell.rjust(width) for cell, width in zip(line, widths, strict=True))
+        "".join(
+            " " * (width - columns(cell)) + cell for cell, width in zip(line, widths, strict=True)
+        )
         for line in zip(*table, strict=True)
     )
     lines = [(" " * room + next(numbers)).rstrip(), "-" * WIDTH]
@@ -87,7 +112,13 @@ def _text_table(summary: Report) -> list[str]:
 
 
 def _widths(table: list[list[str]]) -> list[int]:
-    return [max(map(len, column)) + 2 for column in table]
+    return [max(map(columns, column)) + 2 for column in table]
+
+
+def _centred(heading: str, cells: Sequence[str]) -> list[str]:
+    column = [one_line(heading), *cells]
+    width = max(map(columns, column))
+    return [left(cell, (width + columns(cell)) // 2) for cell in column]
 
 
 def _on_point(heading: str, cells: Sequence[str]) -> list[str]:
@@ -112,14 +143,15 @@ def as_html(summary: Report) -> str:
     for topic, entries in summary.facts:
         value = f'<td style="text-align: left">{"<br>".join(map(_html, entries))}</td>'
         lines.append(f"<tr>{tag('th', topic, 'left; vertical-align: top')}{value}</tr>")
-    heads = "".join(tag("th", head, "right") for head in summary.headings)
+    side = "center" if summary.by_model else "right"
+    heads = "".join(tag("th", head, side) for head in summary.headings)
     lines += ["</table>", "<table>", f"<thead><tr><th></th>{heads}</tr></thead>", "<tbody>"]
     span = f' colspan="{len(summary.headings) + 1}"'
     for section in summary.sections:
         if section.title:
             lines.append(f"<tr>{tag('th', section.title, 'left', span)}</tr>")
         for name, *cells in section.rows:
-            numbers = "".join(tag("td", cell, "right") for cell in cells)
+            numbers = "".join(tag("td", cell, side) for cell in cells)
             lines.append(f"<tr>{tag('td', name, 'left')}{numbers}</tr>")
     lines += ["</tbody>", "</table>"]
     if summary.notes:
@@ -142,7 +174,10 @@ def as_markdown(summary: Report) -> str:
     for topic, entries in summary.facts:
         lines.append(f"- **{topic}:** {'; '.join(map(_markdown, entries))}")
     count = len(summary.headings)
-    table = [["", *map(_markdown, summary.headings)], [":--", *["--:"] * count]]
+    table = [
+        ["", *map(_markdown, summary.headings)],
+        [":--", *[":-:" if summary.by_model else "--:"] * count],
+    ]
     for section in summary.sections:
         if section.title:
             table.append([f"**{_markdown(section.title)}**", *[""] * count])
@@ -162,6 +197,9 @@ def _markdown(text: str) -> str:
 def as_csv(summary: Report) -> str:
     """The table at full precision."""
     table = summary.table.rename(index=_inert).rename_axis("parameter")
+    if summary.by_model:
+        table.columns = [_inert(" ".join(pair)) for pair in table.columns]
+        return table.to_csv(lineterminator="\n")
     titles = [_inert(section.title) for section in summary.sections for _ in section.rows]
     return (table.assign(group=titles) if any(titles) else table).to_csv(lineterminator="\n")
 

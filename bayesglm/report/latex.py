@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
-from bayesglm.report.formats import Report
+from bayesglm.report.formats import Report, panels
 from bayesglm.text import one_line
 
 _GREEK = (
@@ -51,18 +51,14 @@ def as_latex(summary: Report) -> str:
         for at, entry in enumerate(entries):
             lines.append(rf"{'' if at else _text(topic)} & {_beside(entry, indent)[0]} \\")
     lines.append(r"\end{tabular}")
-    headings = " & ".join(["", *map(_text, summary.headings)]) + r" \\"
-    opening = rf"\noindent\begin{{tabular}}{{@{{}}l{'r' * len(summary.headings)}@{{}}}}"
-    for at, part in enumerate(_parts(summary)):
-        lines += [
-            "",
-            r"\medskip" if at else r"\nobreak\medskip",
-            opening,
-            r"\hline",
-            headings,
-            r"\hline",
-        ]
-        lines += [*part, r"\hline", r"\end{tabular}"]
+    gap, side = r"\nobreak\medskip", "c" if summary.by_model else "r"
+    for panel in panels(summary, lambda cell: _width(cell) + _GAP, _LINE - 1.5 * _NARROWEST_NAMES):
+        headings = " & ".join(["", *map(_text, panel.headings)]) + r" \\"
+        opening = rf"\noindent\begin{{tabular}}{{@{{}}l{side * len(panel.headings)}@{{}}}}"
+        for part in _parts(panel):
+            lines += ["", gap, opening, r"\hline", headings, r"\hline"]
+            lines += [*part, r"\hline", r"\end{tabular}"]
+            gap = r"\medskip"
     if summary.notes:
         items = (rf"\item {_text(note)}" for note in summary.notes)
         lines += ["", r"\begin{itemize}\raggedright", *items, r"\end{itemize}"]
@@ -80,7 +76,7 @@ def _parts(summary: Report) -> Iterator[list[str]]:
         title = rf"\emph{{{_beside(section.title, 0)[0]}}}"
         for at, (name, *values) in enumerate(section.rows):
             text, height = _beside(name, min(numbers, _LINE - _NARROWEST_NAMES))
-            if part and used + height > _LINES_PER_TABLE:
+            if part and name and used + height > _LINES_PER_TABLE:
                 yield part
                 part, used = [], 0
             if section.title and not (at and part):
@@ -145,4 +141,5 @@ def _number(cell: str) -> str:
     if not re.search(r"\d|inf", cell):
         return _text(cell)
     power = re.sub(r"e([+-]\d+)", lambda found: rf"{{\times}}10^{{{int(found[1])}}}", cell)
+    power = re.sub(r",(?=\d)", "{,}", power)
     return "$" + re.sub("([<>])", r"{\1}", power).replace("inf", r"\infty") + "$"

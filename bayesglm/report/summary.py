@@ -20,6 +20,8 @@ class Summary(formats.Report):
     sections : tuple of Section
         The table's rows as printed, in groups.
     notes : tuple of str
+    by_model : bool
+        Whether each column is a model, as in `bg.table`.
     """
 
     def as_text(self) -> str:

@@ -141,19 +141,28 @@ def cautions(results: FittedModel) -> list[str]:
 def _flat_priors(results: FittedModel) -> tuple[int, int]:
     """How many coefficients and extra parameters have flat priors, whose constants must cancel."""
     prior = results.model.prior
-    coefficients = sum(len(x.target) for x in prior.assignments if isinstance(x.prior, Flat))
+    flat = (x for x in prior.assignments if isinstance(x.prior, Flat) and not x.prior.bounds)
+    coefficients = sum(len(x.target) for x in flat)
     return coefficients, sum(x.prior is None and not x.learned for x in prior.extras)
+
+
+def require_fits(fits: Mapping[Any, FittedModel]) -> None:
+    """Refuse anything but fits by name."""
+    if not isinstance(fits, Mapping) or not fits:
+        raise InputError("Pass a dict of fits by name, as in {'a': res_a, 'b': res_b}.")
+    for name, results in fits.items():
+        if not isinstance(results, FittedModel):
+            raise InputError(
+                f"{name!r} is a {type(results).__name__}. Pass what a model's fit() returns."
+            )
 
 
 def require_alike(fits: Mapping[Any, FittedModel]) -> None:
     """Refuse anything but two or more Bayesian fits to the same rows and response."""
     if not isinstance(fits, Mapping) or len(fits) < 2:
         raise InputError("Pass a dict of two or more fits by name, as in {'a': res_a, 'b': res_b}.")
+    require_fits(fits)
     for name, results in fits.items():
-        if not isinstance(results, FittedModel):
-            raise InputError(
-                f"{name!r} is a {type(results).__name__}. Pass what a model's fit() returns."
-            )
         if results.fit.maximum_likelihood:
             raise UndefinedError(
                 f'{name!r} was fitted by method="mle", which gives no posterior and no evidence. '
