@@ -2,11 +2,12 @@
 
 from bayesglm.priors.autoregressive import Autoregressive
 from bayesglm.priors.base import PositivePrior, Prior
-from bayesglm.priors.bounded import LogitDensity, Truncated
+from bayesglm.priors.bounded import CutDensity, LogitDensity, Truncated
 from bayesglm.priors.correlated import Correlated
 from bayesglm.priors.correlations import LKJ
 from bayesglm.priors.defaults import LogOf
 from bayesglm.priors.densities import (
+    FlatDensity,
     LaplaceDensity,
     LogCauchyDensity,
     LogGammaDensity,
@@ -60,7 +61,7 @@ __all__ = [
 
 # What a saved file may hold besides the public priors. Each declares its `schema`.
 SAVED = (
-    LogitDensity, Truncated,
+    CutDensity, FlatDensity, LogitDensity, Truncated,
     Anisotropic, Autoregressive, Correlated,
     LogOf,
     LaplaceDensity, LogCauchyDensity, LogGammaDensity, NormalDensity, StudentDensity, SwitchDensity,

@@ -95,6 +95,8 @@ class CutDensity(StandardDensity):
     `loc` and `scale` have one value for each element, or one for all if the cut is the same.
     """
 
+    schema = "density.cut"
+
     whole: SymmetricDensity
     lower: float
     upper: float

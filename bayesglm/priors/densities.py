@@ -76,6 +76,8 @@ class SymmetricDensity(StandardDensity):
 class FlatDensity(SymmetricDensity):
     """The constant one, whose integral is measured from zero."""
 
+    schema = "density.flat"
+
     proper = False
 
     def _value(self, z: Array) -> Array:
