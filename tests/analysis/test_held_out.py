@@ -92,6 +92,13 @@ def test_rows_and_groups_need_no_refits(case, method):
     assert found.se == pytest.approx(expected.std(ddof=1) * len(expected) ** 0.5, rel=0.01)
 
 
+def test_groups_that_cut_across_the_levels():
+    (fit, truth), period = herds(), bg.datasets.load("cbpp").period.to_numpy()
+    expected = [truth.of(period == each) for each in np.unique(period)[1:]]
+    found = fit.loo(by="period", max_refits=0).pointwise.elpd[1:]
+    np.testing.assert_allclose(found, expected, atol=0.15)
+
+
 def test_folds_match_quadrature():
     fit, truth = herds()
     found = fit.kfold(3).pointwise

@@ -150,12 +150,16 @@ class Cavities:
             clusters += np.bincount(pairs % count, minlength=count)
         found, width = np.bincount(codes, by_row), len(rows.partition.core)
         # The clusters of a group that has a coefficient in the core err together along it.
-        if 0 < len(wide := np.flatnonzero(clusters > 1)) <= width:
+        wide = np.flatnonzero(clusters > 1)
+        if 0 < len(wide) <= width and not rows.problem.family.linear_gaussian:
             cell = np.full(count, -1)
             cell[wide] = np.arange(len(wide))
-            marks = [cell[codes[batch.positions]][None] for batch in rows.batches]
-            directions = Cells(marks, len(wide), np.empty((0, width))).directions(rows, point)
-            correction = Correction(rows, point, directions[varying := directions.any(axis=1)])
+            used = Correction(rows, point, None).rows  # a sample, if they are many
+            marks = [cell[codes[batch.positions]][None] for batch in used.batches]
+            cells = Cells(marks, len(wide), np.empty((0, width)))
+            ones = [np.ones(len(batch.positions)) for batch in used.batches]
+            varying = cells.directions(used, point.gaussian.covariance.lean, ones).any(axis=1)
+            correction = Correction(rows, point, cells)
             found[wide[varying]] += correction.shares * correction.marginal.log_mass
         return found
 
