@@ -58,6 +58,7 @@ nav:
       - walkthrough-counts.md
       - walkthrough-curve.md
       - walkthrough-survey.md
+      - walkthrough-sleep.md
       - coming-from.md
       - gallery.md
       - datasets.md

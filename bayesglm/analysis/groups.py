@@ -116,8 +116,8 @@ def level_effects(results: FittedModel, term: PooledTerm, total: bool) -> Chosen
         common = names.index(term.pool.effect) if term.pool.effect in names else -1
         if common not in np.asarray(group.columns):
             raise UndefinedError(
-                f"{term.name} has no common coefficient {term.pool.effect!r} to add. Put the same "
-                "effect outside the bracket as well, or use total=False."
+                f"{term.name} has no common coefficient {term.pool.effect!r} to add. Use "
+                "total=False or, for a slope, put it outside the bracket as well."
             )
         rows = printing[positions - group.place.start] + printing[[common] * len(positions)]
         parts.append(replace(group, names=("",) * len(positions), matrix=Sparse(rows.tocsr())))
@@ -147,11 +147,18 @@ def group_effects(
     """
     check_alpha(alpha)
     terms, alone = chosen_terms(results.model, term)
-    frames = []
-    for each in terms:
-        classes = results.model.family.mean_labels[: len(each.reported)]
-        keys = [[each.name if term is None else each.pool.effect], classes, level_names(each)]
-        names = ["term" if term is None else "effect", "class", "level"]
-        index = pd.MultiIndex.from_product(keys, names=names)
-        frames.append(tabulated(level_effects(results, each, total), index, alpha))
-    return pd.concat(frames).droplevel([0] * alone + [1] * (not results.model.family.by_class))
+    keys = [
+        (each.name if term is None else each.pool.effect, label, level)
+        for each in terms
+        for label in results.model.family.mean_labels[: len(each.reported)]
+        for level in level_names(each)
+    ]
+    index = pd.MultiIndex.from_tuples(
+        keys, names=["term" if term is None else "effect", "class", "level"]
+    )
+    index = index.droplevel([0] * alone + [1] * (not results.model.family.by_class))
+    frames = (
+        tabulated(level_effects(results, each, total), pd.RangeIndex(each.reported.size), alpha)
+        for each in terms
+    )
+    return pd.concat(frames).set_axis(index)

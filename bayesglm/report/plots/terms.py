@@ -28,6 +28,7 @@ _MOST_PANELS, _COLUMNS = 24, 3
 _ALONG, _ACROSS, _MARKS = 200, 50, 500
 # A surface is left blank this far from every row, in units of the inputs' ranges, as in mgcv.
 _TOO_FAR = 0.1
+_OF_CURVES = "Curves average zero over their rows, which the ticks mark."
 
 
 def plot_terms(
@@ -74,6 +75,12 @@ def plot_terms(
     size = (6.0, 4.0) if len(panels) == 1 else (4.0, 3.2)
     figure, axes = style.panels(len(panels), columns, size, ax, fig)
     said = [draw(own) for (_, draw), own in zip(panels, axes, strict=True)]
+    firsts: dict[str, Axes] = {}
+    for (name, _), own, note in zip(panels, axes, said, strict=True):
+        # The curves of one term's levels are there to be compared.
+        if note == _OF_CURVES and firsts.setdefault(name, own) is not own:
+            own.sharey(firsts[name])
+            own.autoscale(axis="y")
     trust = "" if results.fit.check.passed else "NOT RELIABLE."
     what = f"Medians on the scale of the linear predictor, with {percent(1 - alpha)} intervals."
     style.caption(axes, [trust, what, *dict.fromkeys(said)])
@@ -109,7 +116,7 @@ def _curve(effect: PartialEffect, tails: Array, labels: Any, ax: Axes) -> str:
     ax.vlines(marks, 0, 0.03, transform=ax.get_xaxis_transform(), **rug)
     ax.set_xlabel(style.label(effect.inputs[0], labels), **style.PLAIN)
     ax.set_ylabel(_title(effect, labels), **style.PLAIN)
-    return "Curves average zero over their rows, which the ticks mark."
+    return _OF_CURVES
 
 
 def _series(results: FittedModel, term: PooledTerm, tails: Array, labels: Any, ax: Axes) -> str:
@@ -152,7 +159,8 @@ def _surface(effect: PartialEffect, tails: Array, labels: Any, ax: Axes) -> str:
         )
     some = x[:2, :: -(-x.shape[1] // _MARKS)]
     ax.plot(*some, ".", color="black", markersize=1.5, alpha=0.4, scalex=False, scaley=False)
-    ax.figure.colorbar(filled, ax=ax).set_label(_title(effect, labels), **style.PLAIN)
+    ax.figure.colorbar(filled, ax=ax)
+    ax.set_title(_title(effect, labels), fontsize="medium", **style.PLAIN)
     ax.set_xlabel(style.label(effect.inputs[0], labels), **style.PLAIN)
     ax.set_ylabel(style.label(effect.inputs[1], labels), **style.PLAIN)
     at = ", ".join(f"{name} = {x:.4g}" for name, x in zip(effect.inputs[2:], held, strict=True))
