@@ -147,7 +147,7 @@ def test_drawn_paths_have_the_joint_distribution_of_the_forecast(data):
     assert_allclose(np.cov(draws), expected, atol=0.02)
 
 
-@pytest.mark.parametrize("method", [False, True])
+@pytest.mark.parametrize("as_draws", [False, True])
 def test_forecasts_average_over_rho(as_draws):
     data, new = simulated(60, times=25), pd.DataFrame({"t": [25, 27, 40], "y": [3.0, 0, -1]})
     data = data.assign(y=data.y / 3 + np.sin(data.t / 4))
