@@ -28,7 +28,7 @@ class Quadrature:
         w, sd = theta[:, : size - 1], np.exp(theta[:, -1].clip(max=3))
         self.base = stats.norm.logpdf(w, 0, 3).sum(axis=1) - stats.t.logpdf(unit, 4).sum(axis=1)
         self.base += stats.halfnorm.logpdf(sd, scale=2) + theta[:, -1]
-        z = np.linspace(-6, 6, 49)
+        self.w, z = w, np.linspace(-6, 6, 49)
         self.weights, self.group = special.softmax(-(z**2) / 2), pd.factorize(group, sort=True)[0]
         self.logs = log_density((w @ x.T)[:, None] + (sd[:, None] * z)[..., None])
         self.levels = [self.level(at, np.ones(len(x))) for at in range(self.group.max() + 1)]
@@ -37,10 +37,10 @@ class Quadrature:
         own = self.group == at
         return special.logsumexp(self.logs[..., own] @ counts[own], axis=1, b=self.weights)
 
-    def evidence(self, counts):
+    def evidence(self, counts, swap=0):
         changed = set(self.group[counts != 1])
         each = [self.level(at, counts) if at in changed else x for at, x in enumerate(self.levels)]
-        return special.logsumexp(self.base + sum(each))
+        return special.logsumexp(self.base + swap + sum(each))
 
     def of(self, scored, unseen=None):
         seen = 1.0 - (scored if unseen is None else unseen)
@@ -94,7 +94,12 @@ def test_rows_and_groups_need_no_refits(case, method):
 
 def test_groups_that_cut_across_the_levels():
     (fit, truth), period = herds(), bg.datasets.load("cbpp").period.to_numpy()
-    expected = [truth.of(period == each) for each in np.unique(period)[1:]]
+    expected, whole = [], truth.evidence(np.ones(56))
+    for at, each in enumerate(np.unique(period)[1:], 1):
+        # Without its rows, a coefficient integrates to one under a prior that the points cover.
+        w, mean, sd = truth.w[:, at], fit.params.iloc[at], fit.bse.iloc[at]
+        swap = stats.norm.logpdf(w, mean, sd) - stats.norm.logpdf(w, 0, 3)
+        expected.append(whole - truth.evidence(1.0 * (period != each), swap))
     found = fit.loo(by="period", max_refits=0).pointwise.elpd[1:]
     np.testing.assert_allclose(found, expected, atol=0.15)
 
