@@ -171,9 +171,8 @@ class Plan:
             many |= (
                 factor_columns(problem.rows.designs[0].columns) >= tolerances.FEWEST_SKEWED_LEVELS
             )
-        many &= not found.multimodal
-        between = self._propagated if many and self._may_propagate else tuple
-        yield from dense_steps(found, method, self.draws, self.rng, between)
+        between = self._propagated if self._may_propagate and not found.multimodal else tuple
+        yield from dense_steps(found, method, self.draws, self.rng, between, first=many)
 
     def _nested(self) -> Iterator[Fit]:
         problem, method = self.problem, self.method
@@ -340,8 +339,9 @@ def dense_steps(
     draws: int | None,
     rng: np.random.Generator,
     between: Callable[[], Iterable[Fit]] = tuple,
+    first: bool = False,
 ) -> Iterator[Fit]:
-    """The steps for any log density; those of `between` come before it is sampled."""
+    """The steps for any log density. Those of `between` come before chains, or before any draw."""
     found.modes[0].require_resolution()
     if method in ("laplace", "variational"):
         yield _GAUSSIAN[method](found)
@@ -351,15 +351,19 @@ def dense_steps(
     if method == "corrected_laplace" or enough:
         yield gaussian_routes.with_correction(found, correction, int(rng.integers(2**63)))
         return
-    if method == "auto":
+    if method == "auto" and first:
         yield from between()
-    yield from sampling_steps(
-        found, gaussian_routes.proposal(found, correction), method, draws, rng
-    )
+    start = gaussian_routes.proposal(found, correction)
+    yield from sampling_steps(found, start, method, draws, rng, tuple if first else between)
 
 
 def sampling_steps(
-    goal: Goal, proposal: Proposal, method: str, draws: int | None, rng: np.random.Generator
+    goal: Goal,
+    proposal: Proposal,
+    method: str,
+    draws: int | None,
+    rng: np.random.Generator,
+    between: Callable[[], Iterable[Fit]] = tuple,
 ) -> Iterator[Fit]:
     """Importance sampling, then Hamiltonian Monte Carlo, from a rough picture of the posterior."""
     pilot = importance.adapt(goal.target, proposal, rng)
@@ -375,6 +379,8 @@ def sampling_steps(
         if found.check.passed or method == "importance" or as_good or out_of_time():
             yield found
             return
+    if method == "auto" and not draws:
+        yield from between()
     yield mcmc.fit(goal, pilot, Budget(tolerances.MCMC_WORK, draws), rng)
 
 

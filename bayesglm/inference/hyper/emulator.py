@@ -94,8 +94,7 @@ class Emulator:
         found = self.level + np.vecdot(self.slope - points @ self.curvature / 2, points)
         found += np.vecdot(kernel, self.weights[:, 0] + kernel * along)
         # No ripple may rise far above the nearest node's tangent plane.
-        nearest = kernel.argmax(axis=1)
-        steps = points - self.nodes[nearest]
+        steps = points - self.nodes[nearest := kernel.argmax(axis=1)]
         ceiling = self.values[nearest] + np.vecdot(self.gradients[nearest] + steps / 3, steps) + 0.5
         beyond = np.sqrt(np.vecdot(steps, steps)) - _FREE_REACH - np.sqrt(2 * len(self.slope))
         return np.minimum(found, ceiling) - beyond.clip(min=0) ** 2 / 2

@@ -27,9 +27,11 @@ _MOST_ROUNDS = 12
 # In units of a hyperparameter: a factor of 4.5 on a scale.
 _LONGEST_STEP = 1.5
 _AXIAL_SDS = 1.5
-_WIDENING = 1.3
 # In nats below the peak: how far the tails are followed, and past which a node says nothing of use.
-_TAIL_DEPTH, _DEEPEST = 5.0, 25.0
+_TAIL_DEPTH, _DEEPEST = 6.0, 25.0
+_TAIL_SDS, _MOST_FOLLOWED = 3.0, 3
+# Among more than this, only the scales of priors have their ends sought.
+_MOST_WITH_ENDS = 6
 # Within this many sds of a node, its value and gradient settle the function.
 _NEAR = 0.7
 # The emulator solves a dense system with a row for each value and derivative.
@@ -170,35 +172,57 @@ class Explorer:
             return first, importance.adapt(first, proposal, rng), 0.0
         wide = np.sqrt(np.diag(curvature.covariance)) > NARROW_LOG_SD * self._units
         pilot = importance.adapt(found := self.emulated(first), proposal, rng)
-        error, logged = np.inf if wide.any() else 0.0, reported.with_moments
+        error = np.inf if wide.any() else 0.0
         for count in range(_MOST_ROUNDS):
             full = count and len(self._seen) * (size + 1) > _MOST_EQUATIONS
             if error <= SETTLED_EMULATOR or full or out_of_time():
                 break
             report("Exploring the hyperparameters", count / _MOST_ROUNDS)
-            proposal = importance.with_far_tails(found, pilot.proposal, logged)
-            bells = tuple(replace(bell, root=_WIDENING * bell.root) for bell in proposal.bells)
-            sample = Weighted.draw(found, Proposal(bells), 512 * min(2 * size, 4), rng)
-            self._emphasis = Emphasis.of(sample.theta, sample.tempered(20 * size), logged)
-            heights = found.at(sample.theta)
-            stressed = heights + self._emphasis.at(sample.theta)
-            chosen = _least_known(found, sample.theta, stressed.max() - stressed, wide)
-            truths = [self.at(hyper) for hyper in sample.theta[chosen]]
-            # A point with no fit counts as a miss of one nat.
-            misses = np.array([at.value if at else np.nan for at in truths]) - heights[chosen]
-            depths = stressed.max() - stressed[chosen] - np.fmax(misses, 0) - size / 2
-            missed = np.where(np.isnan(misses), 1, np.abs(misses).clip(max=3)) * np.exp(
-                -depths.clip(0) / 2
-            )
-
-            spread = Draws(found.axes.softened(sample.theta), sample.tempered(20 * size)).covariance
-            axes = replace(found.axes, whitening=np.linalg.cholesky(np.linalg.inv(spread)))
-            found = self.emulated(replace(found, axes=axes))
-            after = normalised(sample.log_ratios + np.nan_to_num(found.at(sample.theta) - heights))
-            error = reweighting_error(reported.values(sample.theta), sample.weights, after)
-            error = max(error, missed.max() / (MISSED_NATS * max(size / 2, 1) ** 0.5))
+            proposal = importance.with_far_tails(found, pilot.proposal, reported.with_moments)
+            wider = [replace(bell, root=2 * bell.root) for bell in proposal.bells]
+            sample = Weighted.draw(found, proposal.joined(wider, 0.5), 1024 * min(size, 2), rng)
+            found, error = self._refined(found, sample, reported, wide)
             pilot = importance.adapt(found, pilot.proposal, rng)
         return found, pilot, error
+
+    def _refined(
+        self, before: StandIn, sample: Weighted, reported: Reported, wide: Array
+    ) -> tuple[StandIn, float]:
+        """With nodes at a few of a sample's points, and how much they changed."""
+        hyper, size, heights = sample.theta, len(wide), before.at(sample.theta)
+        weights = sample.tempered(20 * size)
+        self._emphasis = Emphasis.of(hyper, weights, reported.with_moments)
+        depths = heights.max() - heights - self._emphasis.at(hyper) - size / 2
+        soft = Draws(before.axes.softened(hyper), weights)
+        scores = (soft.values - soft.mean) / np.sqrt(np.diag(soft.covariance))
+        ends = scores.T[wide & (before.axes.scales | (size <= _MOST_WITH_ENDS))]
+        chosen = _least_known(before, hyper, depths, ends)
+        truths = [self.at(each) for each in hyper[chosen]]
+        for at, truth in zip(chosen, truths, strict=True):
+            self._follow(before.axes, hyper[at], truth)
+        misses = np.array([at.value if at else np.nan for at in truths]) - heights[chosen]
+        weight = np.exp(-(depths[chosen] - np.fmax(misses, 0)).clip(min=0) / 2)
+        # A point with no fit counts as a miss of one nat.
+        missed = (np.nan_to_num(np.abs(misses), nan=1).clip(max=3) * weight).max()
+
+        axes = replace(before.axes, whitening=np.linalg.cholesky(np.linalg.inv(soft.covariance)))
+        found = self.emulated(replace(before, axes=axes))
+        after = normalised(sample.log_ratios + np.nan_to_num(found.at(hyper) - heights))
+        moved = reweighting_error(reported.values(hyper), sample.weights, after)
+        return found, max(moved, missed / (MISSED_NATS * max(size / 2, 1) ** 0.5))
+
+    def _follow(self, axes: Axes, hyper: Array, here: Slope | None) -> None:
+        """Go on outwards from a point in the tail, while the density there is levelling off."""
+        top = max(each.value for _, each in self._seen)
+        for _ in range(_MOST_FOLLOWED):
+            if here is None or not 2 < top - here.value < _TAIL_DEPTH + len(hyper) / 2:
+                return
+            # Along a ray, this is twice the depth of a Gaussian, and once that of an exponential.
+            fall, hyper = here.gradient @ (axes.peak - hyper), hyper + 0.6 * (hyper - axes.peak)
+            gaps = axes.at(np.array([at for at, _ in self._seen])) - axes.at(hyper[None])
+            if fall > 1.15 * (top - here.value) or np.linalg.norm(gaps, axis=1).min() < 2 * _NEAR:
+                return
+            here = self.at(hyper)
 
     def emulated(self, stand_in: StandIn) -> StandIn:
         """With a new emulator of what the rest leaves out at the nodes so far."""
@@ -218,14 +242,14 @@ class Explorer:
         return replace(known, emulator=found)
 
 
-def _least_known(found: StandIn, hyper: Array, depths: Array, wide: Array) -> list[np.intp]:
+def _least_known(found: StandIn, hyper: Array, depths: Array, ends: Array) -> list[np.intp]:
     """A few of some points that are far from every node, but lie not many nats deep.
 
-    Among them are the ends of the `wide` scales, where their limits and sds are decided.
+    Among them are both ends of each row of scores in `ends`, where limits and sds are decided.
     """
     assert found.emulator is not None
     size, points = hyper.shape[1], found.emulator.scaled(found.axes.at(hyper))
-    worth = np.exp(-(depths - size / 2).clip(min=0) / 2.5)
+    worth = np.exp(-depths.clip(min=0) / 2.5)
     squares = ((points[:, None] - found.emulator.scaled(found.emulator.nodes)) ** 2).sum(2).min(1)
     chosen = []
 
@@ -233,15 +257,11 @@ def _least_known(found: StandIn, hyper: Array, depths: Array, wide: Array) -> li
         chosen.append(at)
         np.minimum(squares, ((points - points[at]) ** 2).sum(axis=1), out=squares)
 
-    for scores in found.axes.softened(hyper).T[wide & (found.axes.scales | (size <= 4))]:
-        scores = (scores - scores.mean()) / scores.std() * _WIDENING
-        for side in 1, -1:
-            # Where the density falls by this much per sd, a Gaussian is three sds out.
-            end = np.argmax(
-                np.where(depths < _TAIL_DEPTH + size / 2, 3.5 * side * scores - depths, -np.inf)
-            )
-            if squares[end] > _NEAR**2:
-                choose(end)
+    for scores in (*ends, *-ends):
+        # Where the density falls by this much per sd, a Gaussian is that many sds out.
+        end = np.argmax(np.where(depths < _TAIL_DEPTH, _TAIL_SDS * scores - depths, -np.inf))
+        if squares[end] > _NEAR**2:
+            choose(end)
     for _ in range(max(min(size + 1, 12) - len(chosen) // 2, 1)):
         choose(np.argmax(worth * squares.clip(max=6 + size)))
     return chosen

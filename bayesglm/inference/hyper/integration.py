@@ -120,7 +120,7 @@ class Integral:
         sample, total = outer.posterior, outer.evidence
         assert isinstance(sample, Draws)
         assert total is not None
-        nodes, fits = few_nodes(sample, self._units), []
+        nodes, fits = few_nodes(sample, self._units, self._reported.logged), []
         for hyper in nodes.values:
             report("Integrating the hyperparameters", len(fits) / len(nodes.weights))
             if fits and out_of_time():

@@ -20,13 +20,20 @@ _DEGREES, _WIDTHS = np.array([2, 4, 6, 9]), (NARROW_LOG_SD, 0.2, 0.45)
 _MOST_CROSSED = 8
 # The total degree among the wide ones, by their number.
 _CROSSED_DEGREES = {2: 5, 3: 4, 4: 3}
+# What is not a scale moves the other parameters about linearly, unless it is more skewed.
+_MILD_SKEWNESS = 0.3
 _FARTHEST_SCORE = 2.8
 
 
-def few_nodes(sample: Draws, units: Array) -> Draws:
-    """Nodes and weights that integrate polynomials in the Normal scores; heaviest first."""
-    count = len(units)
-    degrees = _DEGREES[np.searchsorted(_WIDTHS, np.sqrt(np.diag(sample.covariance)) / units)]
+def few_nodes(sample: Draws, units: Array, scales: Array) -> Draws:
+    """Nodes and weights that integrate polynomials in the Normal scores; heaviest first.
+
+    `scales` says which of the hyperparameters are logs of scales.
+    """
+    count, sd = len(units), np.sqrt(np.diag(sample.covariance))
+    degrees = _DEGREES[np.searchsorted(_WIDTHS, sd / units)]
+    skewed = np.abs(sample.weights @ ((sample.values - sample.mean) / sd) ** 3) > _MILD_SKEWNESS
+    degrees = np.where(scales | skewed, degrees, degrees.clip(max=4))
     if count == 1:
         scores, weights = normal_rule(degrees[0] // 2 + 1 + (degrees[0] > 6))
         order = np.argsort(-weights)
