@@ -254,7 +254,8 @@ class Predictive:
         # Rows that agree in two random combinations of all that they hold are the same.
         key = sum(each.dot(rng.standard_normal((2, each.shape[1]))) for each in block.matrices)
         times = [row for each in block.bridges for row in (*each.columns, *1 / each.gaps)]
-        for vector in (block.observed.y, block.observed.size, block.observed.offset, *times):
+        responses = () if block.observed.y is None else np.atleast_2d(block.observed.y.T)
+        for vector in (*responses, block.observed.size, block.observed.offset, *times):
             key = key if vector is None else key + rng.standard_normal((2, 1)) * vector
         _, first, places = np.unique([1, 1j] @ np.asarray(key), True, True)
         return among[first], places

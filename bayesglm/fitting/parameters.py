@@ -180,7 +180,7 @@ def name_coefficients(
 def group_parameters(
     family: Family, layout: Layout, coefficients: Sequence[Coefficients], hypers: Sequence[Hyper]
 ) -> tuple[ParameterGroup, ...]:
-    """One group for each predictor, then one for each of the prior's reported unknowns."""
+    """The coefficients of each predictor, the shared parameters, then the prior's unknowns."""
     mean, classes = coefficients[0], len(family.mean_labels)
     shown = np.arange(mean.columns.n_reported)
     if family.cut_names:
@@ -208,6 +208,7 @@ def group_parameters(
         else:
             group = ParameterGroup(names, "extra", place, one, extra.natural, extra.name)
         groups.append(group)
+    groups.sort(key=lambda group: group.kind == "extra")
     for hyper in hypers:
         if not (own := hyper.unknown).hidden:
             same = Dense(np.eye(len(hyper.names)))

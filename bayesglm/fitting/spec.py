@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
@@ -35,6 +36,8 @@ from bayesglm.priors import report
 from bayesglm.priors.compiled import ModelPrior
 from bayesglm.priors.target import Coefficients
 from bayesglm.progress import showing
+
+_WRAPPED = r"Surv\((?:\w+, )?(\w+), [^,]+|(?:censored|truncated|C|factor)\((\w+)[,)].*"
 
 
 class ModelSpec(CodedModel):
@@ -191,6 +194,13 @@ class ModelSpec(CodedModel):
         factors = self.reader.response  # type: ignore[attr-defined]
         columns = table.select(name for factor in factors for name in factor.expression.columns)
         return tuple(name for name, column in columns.items() if np.array_equal(column, trials))
+
+    @property
+    def response_name(self) -> str:
+        """The response's name, less any function that only says how it was seen or is ordered."""
+        name, wrapped = self.response.name, self.family.limited or self.family.cut_names
+        found = re.fullmatch(_WRAPPED, name) if wrapped else None
+        return (found[1] or found[2]) if found else name
 
     @property
     def missing(self) -> str:

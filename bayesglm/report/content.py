@@ -176,16 +176,18 @@ def modelled(model: ModelSpec, by_link: bool = False) -> str:
     response, family = model.response, model.family
     if family.cut_names and by_link:
         levels = " < ".join(map(str, response.levels or ()))
-        return f"{response.name}, with {levels}; a positive coefficient favours higher classes"
+        return (
+            f"{model.response_name}, with {levels}; a positive coefficient favours higher classes"
+        )
     if family.has_classes:
-        return f"the probability of each class of {response.name}"
+        return f"the probability of each class of {model.response_name}"
     if response.event is not None:
-        return f"the probability that {response.name} is {response.event}"
+        return f"the probability that {model.response_name} is {response.event}"
     if family.counts_successes:
-        return f"the probability of success per trial in {response.name}"
+        return f"the probability of success per trial in {model.response_name}"
     offset = "" if model.rows.observed.offset is None else ", given its offset or exposure"
     seen = ", as if seen in full" * family.limited
-    return f"{family.location if by_link else 'the mean'} of {response.name}{offset}{seen}"
+    return f"{family.location if by_link else 'the mean'} of {model.response_name}{offset}{seen}"
 
 
 def method_line(fit: Fit) -> str:

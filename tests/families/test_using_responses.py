@@ -166,6 +166,9 @@ def test_the_parts_of_a_hurdle():
 
 def test_a_median_time_halves_the_survival_curve():
     fit = fitted("weibull").model.fit("mle")
+    twice = model_of("log_normal", pd.concat([DATA[:30]] * 2)).fit()
+    assert_allclose(*twice.predict().to_numpy().reshape(2, -1))
+    assert len(twice.most_informative(NEW, 2)) == 2
     curves = fit.survival(NEW, fit.predict(NEW, which="median"))["survival"].to_numpy()
     assert_allclose(np.diag(curves.reshape(4, 4)), 0.5)
     figure = fit.plot_survival(by="f")

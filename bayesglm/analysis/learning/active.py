@@ -119,7 +119,7 @@ def _picks(model: ModelSpec, posterior: Posterior, rows: Rows) -> Iterator[int]:
 def _rule(
     model: ModelSpec, mean: Array, size: Array | None
 ) -> MutualInformation | FisherInformation:
-    family = model.family
+    family = model.family.latent
     if family.has_classes or family.counts_successes:
         trials = 1 if size is None else int(size.max())
         if trials <= _MOST_TRIALS:

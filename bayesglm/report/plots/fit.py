@@ -16,7 +16,6 @@ from bayesglm.arrays import Array
 from bayesglm.errors import InputError
 from bayesglm.families.limited import is_exact
 from bayesglm.fitting.fit import FittedModel
-from bayesglm.fitting.spec import ModelSpec
 from bayesglm.report.plots import style
 from bayesglm.report.plots.curves import Curve, binned, curves, is_rate, responses
 from bayesglm.report.plots.variables import Column, Variables, shown
@@ -277,17 +276,10 @@ def _finish(ax: Axes, along: Column, yes_no: bool, labels: Mapping[Any, str] | N
     style.tidy(ax)
 
 
-def recorded_name(model: ModelSpec) -> str:
-    """The response's name, less any function that says how it is censored or truncated."""
-    name = model.response.name
-    call = re.fullmatch(r"Surv\((?:\w+, )?(\w+), [^,]+|(?:censored|truncated)\((\w+), .+", name)
-    return (call[1] or call[2]) if call and model.family.limited else name
-
-
 def _response_label(estimand: Estimand, labels: Mapping[Any, str] | None) -> str:
     model, inverse = estimand.model, estimand.inverse
     response, sources = model.response, model.reader.sources
-    name = style.label(inverse.name if inverse else recorded_name(model), labels, 40)
+    name = style.label(inverse.name if inverse else model.response_name, labels, 40)
     if model.family.has_classes:
         return f"Probability of {name}"
     if is_binary(model):

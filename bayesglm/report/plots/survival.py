@@ -16,7 +16,6 @@ from bayesglm.arrays import Array
 from bayesglm.errors import InputError
 from bayesglm.fitting.fit import FittedModel
 from bayesglm.report.plots import style
-from bayesglm.report.plots.fit import recorded_name
 from bayesglm.report.plots.variables import Variables, shown
 from bayesglm.text import percent
 
@@ -106,7 +105,7 @@ def plot_survival(
             colour = colour if len(series) > 1 else "#333333"
             (steps,) = panel.step(*points, where="post", color=colour, linewidth=0.9)
     panel.set(ylim=(0, 1.02), xlim=(x[0], x[-1]) if len(x) > 1 else None, ylabel="Survival")
-    panel.set_xlabel(style.label(recorded_name(model), labels), **style.PLAIN)
+    panel.set_xlabel(style.label(model.response_name, labels), **style.PLAIN)
     style.tidy(panel)
     style.legend([panel], entries + ([] if steps is None else [(steps, "Kaplan-Meier")]))
     kind = "confidence" if results.fit.maximum_likelihood else "credible"
