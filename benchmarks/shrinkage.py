@@ -16,7 +16,7 @@ import bayesglm as bg
 from bayesglm.priors import Exponential, Horseshoe, Normal
 
 SIZES = ("2000x200", "500x1000", "500x20000")
-SIGNALS, MOST_FOR_NUMPYRO, WARM_UP, PEER_SECONDS = 10, 1_000, 200, 45
+SIGNALS, MOST_FOR_NUMPYRO, WARM_UP, PEER_SECONDS = 10, 1_000, 150, 50
 
 
 def simulated(n_rows, count):
@@ -55,7 +55,9 @@ def by_numpyro(x, y, warm_up, batch, seconds):
     kernel = numpyro.infer.NUTS(model, target_accept_prob=0.9)
     chain = numpyro.infer.MCMC(kernel, num_warmup=warm_up, num_samples=batch, progress_bar=False)
     chain.warmup(jax.random.PRNGKey(0))
-    jax.block_until_ready(chain.post_warmup_state)
+    # The first batch compiles the sampling loop, so it counts as warm-up.
+    chain.run(chain.post_warmup_state.rng_key)
+    chain.post_warmup_state = jax.block_until_ready(chain.last_state)
     warming = time.perf_counter() - started
     while not found or time.perf_counter() - started < seconds:
         chain.run(chain.post_warmup_state.rng_key)
@@ -69,7 +71,7 @@ def compare(x, y, results):
     from numpyro.diagnostics import effective_sample_size
 
     started = time.perf_counter()
-    draws, divergences, warming = by_numpyro(x, y, WARM_UP, 200, PEER_SECONDS)
+    draws, divergences, warming = by_numpyro(x, y, WARM_UP, 50, PEER_SECONDS)
     seconds, frame = time.perf_counter() - started, results.summary_frame()
     effective = np.abs(effective_sample_size(draws[None])).min()
     wanted = results.diagnostics.figures["effective_size"]

@@ -35,7 +35,7 @@ _WINDOWS = (12, 16, 20, 12)
 _FIRST_DRAWS, _MOST_DRAWS = 2**13, 2**17
 # Past this many parameters memory limits the draws before time does, so every other sweep is
 # stored; those are close to independent.
-_MOST_UNTHINNED = 500
+_MOST_UNTHINNED = 1_200
 # The values that a warm-up window remembers: 64 MB.
 _MOST_VISITED = 2**23
 _LENIENT = (
@@ -132,14 +132,16 @@ def _starts(sweep: Sweep, chains: int, rng: np.random.Generator) -> Array:
     apart = from_prior(model, safe, rng)
     if sweep.active is not None:
         # From dense starts a scan is slow to thin out, so these leave from one coefficient
-        # unshrunk to a fifth as many as the data could fix.
-        most = min(model.problem.rows.n_rows, len(model.sparse)) / 5
+        # unshrunk to a twentieth as many as the data could fix; more follow as sigma falls.
+        most = min(model.problem.rows.n_rows, len(model.sparse)) / 20
         ratios = model.precisions(apart) * model.normals(apart)[1] ** 2
         for part in model.dependent:
             if part.local is not None and part.local[0] not in model.problem.prior.switches:
                 assert part.scaling is not None
-                shares = np.geomspace(1, max(most, 1), _SUPERCHAINS) / len(model.sparse)
-                edges = np.diag(np.quantile(ratios[:, part.columns], 1 - shares, axis=1))
+                shares = np.geomspace(1, max(most, 10), _SUPERCHAINS) / len(model.sparse)
+                edges = np.diag(
+                    np.quantile(ratios[:, part.columns], 1 - shares.clip(max=1), axis=1)
+                )
                 common = np.setdiff1d(part.scaling.positions, part.local)
                 apart[:, common] -= np.log(edges.clip(min=1))[:, None] / 2
         apart[:, model.sparse] = 0
@@ -152,7 +154,7 @@ def _starts(sweep: Sweep, chains: int, rng: np.random.Generator) -> Array:
 
 def _warm_up(sweep: Sweep, theta: Array, rng: np.random.Generator) -> tuple[Sweep, Array]:
     """Tune the moves and the quadratic. Many scales, or a rough quadratic, take longer."""
-    patience = 1 + (sweep.model.rows is not None)
+    patience = 1 + (sweep.model.rows is not None or sweep.model.size > _MOST_UNTHINNED)
     for stage, window in enumerate(_WINDOWS):
         visited = []
         for index in range(window * patience):
