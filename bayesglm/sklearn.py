@@ -234,12 +234,12 @@ def _variance(predictive: Predictive) -> Array:
 
     means = family.mean(eta := predictive.sigma_points())
     noise = np.broadcast_to(family.variance(eta), means.shape).mean(axis=0)
-    bend = np.abs(means.mean(axis=0) - family.mean(predictive.center))
+    curvature = np.abs(means.mean(axis=0) - family.mean(predictive.center))
     straight = np.abs(noise - family.variance(predictive.center)) <= _STRAIGHT * noise
     found = noise + means.var(axis=0)
     predictive.fill(
         found,
-        ~(straight & (bend <= _STRAIGHT * np.sqrt(found))),
+        ~(straight & (curvature <= _STRAIGHT * np.sqrt(found))),
         lambda some: some.in_pieces(len(some.source.cubature[1]), by_cubature),
     )
     return found

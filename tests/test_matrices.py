@@ -30,7 +30,7 @@ def test_products_with_vectors(kind, batch):
     )
     found = np.broadcast_to(matrix.dot(coefficients), values.shape)
     np.testing.assert_allclose(found, coefficients @ array.T, atol=1e-12)
-    np.testing.assert_allclose(matrix.pull(values), values @ array)
+    np.testing.assert_allclose(matrix.pullback(values), values @ array)
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -126,11 +126,11 @@ class LogisticNoise(bg.families.Family):
         scale = np.exp(log_scale)
         z = (y - mu) / scale
         yield -2 * np.logaddexp(z / 2, -z / 2) - log_scale
-        pull = np.tanh(z / 2)
-        yield [pull / scale, z * pull - 1]
-        bend = (1 - pull**2) / 2
-        cross = -(pull + z * bend) / scale
-        yield [[-bend / scale**2, cross], [cross, z * cross * scale]]
+        score = np.tanh(z / 2)
+        yield [score / scale, z * score - 1]
+        curvature = (1 - score**2) / 2
+        cross = -(score + z * curvature) / scale
+        yield [[-curvature / scale**2, cross], [cross, z * cross * scale]]
 
 
 class Softplus(bg.links.Link):

@@ -16,9 +16,9 @@ from bayesglm.data.design.predictors import Layout, Predictors
 from bayesglm.data.design.rows import Block, Rows
 from bayesglm.families.base import Family
 from bayesglm.posterior.base import Marginals, Posterior
-from bayesglm.posterior.bells import BellMixtures, Bells
 from bayesglm.posterior.draws import Draws
 from bayesglm.posterior.mixture import Mixture
+from bayesglm.posterior.normals import NormalMixtures, Normals
 
 # The most values, nodes times rows, in one temporary array.
 _BUDGET = 2**18
@@ -230,16 +230,16 @@ class Predictive:
         return len(self._first.nodes(resolution)[1])
 
     @cached_property
-    def curves(self) -> Bells | BellMixtures | None:
+    def curves(self) -> Normals | NormalMixtures | None:
         """The marginals of all rows at once, if they are curves that take little room."""
         first = self._first
-        small = isinstance(first, BellMixtures) and len(first.weights) * self.n_rows <= _KEPT
-        return self.marginals if small or isinstance(first, Bells) else None  # type: ignore[return-value]
+        small = isinstance(first, NormalMixtures) and len(first.weights) * self.n_rows <= _KEPT
+        return self.marginals if small or isinstance(first, Normals) else None  # type: ignore[return-value]
 
     @cached_property
     def _first(self) -> Marginals:
         found = vars(self).get("marginals", self.known)
-        if isinstance(found, Bells | BellMixtures):
+        if isinstance(found, Normals | NormalMixtures):
             return found.take(slice(0, 1))
         return Predictive(self.source, self.block.take(slice(0, 1))).marginals
 

@@ -48,8 +48,8 @@ class Beta(Family):
         yield next(first) + next(second) - next(whole)
         slope, sharper = map(np.add, next(first), next(second))
         yield [slope, sharper - next(whole)]
-        bend, cross, corner = map(np.add, next(first), next(second))
-        yield [[bend, cross], [cross, corner - next(whole)]]
+        curvature, cross, corner = map(np.add, next(first), next(second))
+        yield [[curvature, cross], [cross, corner - next(whole)]]
 
     @quiet
     def constant(self, y: Array, size: Array | None) -> Array:
@@ -117,5 +117,5 @@ def _side(log_share: Curve, log_y: Array, log_precision: Array) -> Iterator[Any]
     slope, first = next(log_share), next(normalizer)
     yield slope * (first + misfit), first + net
     second = next(normalizer)
-    bend = next(log_share) * (first + misfit) + slope * (slope * (second + misfit - shape))
-    yield bend, slope * (second + misfit), second + net
+    curvature = next(log_share) * (first + misfit) + slope * (slope * (second + misfit - shape))
+    yield curvature, slope * (second + misfit), second + net

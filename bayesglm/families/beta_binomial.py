@@ -55,8 +55,8 @@ class BetaBinomial(Binomial):
         (a, b), (da, db) = (next(one), next(two)), map(next, shares)
         yield [a * da + b * db, a + b - next(whole)]
         (aa, bb), (daa, dbb) = (next(one), next(two)), map(next, shares)
-        bend, cross = aa * da * da + bb * db * db + a * daa + b * dbb, aa * da + bb * db
-        yield [[bend, cross], [cross, aa + bb - next(whole)]]
+        curvature, cross = aa * da * da + bb * db * db + a * daa + b * dbb, aa * da + bb * db
+        yield [[curvature, cross], [cross, aa + bb - next(whole)]]
 
     def variance(self, eta: list[Array], size: Array | None = None) -> Array:
         (precision,), others = self.extra_values(eta), 0 if size is None else size - 1

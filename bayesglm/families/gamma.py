@@ -50,8 +50,12 @@ class Gamma(Family):
         yield misfit + next(normalizer)
         slope = shape * residual
         yield [slope, misfit + next(normalizer)] if self.free_extras else [slope]
-        bend = -shape * np.exp(log_ratio)
-        yield [[bend, slope], [slope, misfit + next(normalizer)]] if self.free_extras else [[bend]]
+        curvature = -shape * np.exp(log_ratio)
+        yield (
+            [[curvature, slope], [slope, misfit + next(normalizer)]]
+            if self.free_extras
+            else [[curvature]]
+        )
 
     @quiet
     def constant(self, y: Array, size: Array | None) -> Array:

@@ -43,11 +43,11 @@ class InverseGaussian(Family):
         weight = np.exp(-log_dispersion) * ((1 if size is None else size) / y)
         log_ratio = np.log(y) - log_mu
         residual = np.expm1(log_ratio)
-        pull = weight * residual
-        misfit = 0.5 * pull * residual
+        score = weight * residual
+        misfit = 0.5 * score * residual
         yield -misfit - 0.5 * log_dispersion
         ratio = np.exp(log_ratio)
-        slope = pull * ratio
+        slope = score * ratio
         yield [slope, misfit - 0.5]
         yield [[-slope - weight * ratio * ratio, (cross := -slope)], [cross, -misfit]]
 

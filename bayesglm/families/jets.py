@@ -37,10 +37,10 @@ def through(curve: Curve, inner: Jet) -> Jet:
     gradient = [slope * each for each in slopes]
     if not inner.hessian:
         return Jet(value, gradient)
-    bend = next(curve)
+    curvature = next(curve)
 
     def entry(a: int, b: int) -> Array:
-        return bend * slopes[a] * slopes[b] + slope * inner.hessian[a][b]
+        return curvature * slopes[a] * slopes[b] + slope * inner.hessian[a][b]
 
     return Jet(value, gradient, symmetric(entry, len(slopes)))
 
@@ -77,13 +77,13 @@ def by_differences(
     gradient = [(up - down) / (2 * step) for (up, down), step in zip(sides, steps, strict=True)]
     if order == 1:
         return Jet(value, gradient)
-    bends = [up + down - 2 * value for up, down in sides]
+    curvatures = [up + down - 2 * value for up, down in sides]
 
     def entry(a: int, b: int) -> Array:
         if a == b:
-            return bends[a] / steps[a] ** 2
+            return curvatures[a] / steps[a] ** 2
         together = sum(both_ways(a, b)) - 2 * value
-        return (together - bends[a] - bends[b]) / (2 * steps[a] * steps[b])
+        return (together - curvatures[a] - curvatures[b]) / (2 * steps[a] * steps[b])
 
     return Jet(value, gradient, symmetric(entry, len(eta)))
 
@@ -101,6 +101,6 @@ def located(curve: Curve, z: Array, rate: Array, power: int) -> Curve:
     yield next(curve)
     slope = next(curve)
     yield [-rate * slope, power * z * slope]
-    bend = next(curve)
-    mixed = bend * z + slope
-    yield [[bend * rate * rate, (cross := -power * rate * mixed)], [cross, mixed * z]]
+    curvature = next(curve)
+    mixed = curvature * z + slope
+    yield [[curvature * rate * rate, (cross := -power * rate * mixed)], [cross, mixed * z]]

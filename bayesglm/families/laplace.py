@@ -88,8 +88,8 @@ def _rounded(y: Array, at: list[Array], size: Array | None, width: float) -> Ite
     length = np.sqrt(z * z + width * width)
     total = width + length
     yield width * np.log(total) - length - at[1]
-    pull = z / total
-    yield [pull * root, pull * z - 1]
-    bend = width / (length * total)
-    mixed = -(pull + bend * z)
-    yield [[-bend * root * root, mixed * root], [mixed * root, mixed * z]]
+    score = z / total
+    yield [score * root, score * z - 1]
+    curvature = width / (length * total)
+    mixed = -(score + curvature * z)
+    yield [[-curvature * root * root, mixed * root], [mixed * root, mixed * z]]

@@ -59,12 +59,12 @@ class NegativeBinomial(Family):
         misfit = shape * log_ratio - slope
         yield [slope, -misfit - next(normalizer)] if self.free_extras else [slope]
         share = mu / total
-        bend = -(y + shape) * share * (shape / total)
+        curvature = -(y + shape) * share * (shape / total)
         if self.free_extras:
             corner = misfit + slope * slope / (y + shape) + next(normalizer)
-            yield [[bend, (cross := -slope * share)], [cross, corner]]
+            yield [[curvature, (cross := -slope * share)], [cross, corner]]
         else:
-            yield [[bend]]
+            yield [[curvature]]
 
     @quiet
     def constant(self, y: Array, size: Array | None) -> Array:

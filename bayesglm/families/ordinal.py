@@ -116,8 +116,8 @@ class Ordinal(Classes):
             value = value if np.all(gap > 0) else np.where(gap > 0, value, -np.inf)
         yield value
 
-        pull, a, b = next(share), next(near), next(far)
-        by_near, by_far, flipped = (1 - pull) * a, pull * b, sign < 0
+        score, a, b = next(share), next(near), next(far)
+        by_near, by_far, flipped = (1 - score) * a, score * b, sign < 0
         by_low, by_high = np.where(flipped, -by_far, by_near), np.where(flipped, -by_near, by_far)
         below, above = weights.take(code, axis=1), weights.take(code + 1, axis=1)
         below, above = list(below), list(above)
@@ -129,9 +129,9 @@ class Ordinal(Classes):
         gradient = [by_low * u + by_high * v for u, v in zip(below, above, strict=True)]
         yield gradient
 
-        bend = next(share)
-        at_near = (1 - pull) * next(near) + bend * a * a
-        at_far, cross = pull * next(far) + bend * b * b, -bend * a * b
+        curvature = next(share)
+        at_near = (1 - score) * next(near) + curvature * a * a
+        at_far, cross = score * next(far) + curvature * b * b, -curvature * a * b
         at_low, at_high = np.where(flipped, at_far, at_near), np.where(flipped, at_near, at_far)
         lows = [at_low * u + cross * v for u, v in zip(below, above, strict=True)]
         highs = [cross * u + at_high * v for u, v in zip(below, above, strict=True)]

@@ -46,16 +46,16 @@ class StudentT(RobustFamily):
         yield misfit * (-(df + 1) / 2) + (next(normalizer) - log_sigma)
         trust = 1 / (1 + square)
         doubt = square * trust
-        slope, pull = ((df + 1) * root) * z * trust, (df + 1) * doubt
-        gradient = [slope, pull - 1]
+        slope, score = ((df + 1) * root) * z * trust, (df + 1) * doubt
+        gradient = [slope, score - 1]
         if free_df := self.extras[1].fixed is None:
-            gradient.append((pull - df * misfit) / 2 + next(normalizer))
+            gradient.append((score - df * misfit) / 2 + next(normalizer))
         yield gradient
-        bend, cross = ((df + 1) * root * root) * trust * (doubt - trust), -2 * slope * trust
-        hessian = [[bend, cross], [cross, -2 * pull * trust]]
+        curvature, cross = ((df + 1) * root * root) * trust * (doubt - trust), -2 * slope * trust
+        hessian = [[curvature, cross], [cross, -2 * score * trust]]
         if free_df:
-            edge = [slope * (doubt - 1 / (df + 1)), df * doubt - pull * trust]
-            corner = df * doubt - (df * misfit + pull * trust) / 2 + next(normalizer)
+            edge = [slope * (doubt - 1 / (df + 1)), df * doubt - score * trust]
+            corner = df * doubt - (df * misfit + score * trust) / 2 + next(normalizer)
             hessian = [[*hessian[0], edge[0]], [*hessian[1], edge[1]], [*edge, corner]]
         yield hessian
 

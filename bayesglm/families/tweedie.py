@@ -89,7 +89,9 @@ class Tweedie(Family):
             turn, own_turn = ab * (1 - (a - b) * log_mu), ab * (1 - (a - b) * log_y)
             turns = zip(terms, rates, (turn, turn, own_turn + ab), strict=True)
             corner = (twice * moves - 2 * mixed) * moves + by_shape + by_count * own_turn
-            corner = corner - sum(term * (rate * rate + bend) for term, rate, bend in turns)
+            corner = corner - sum(
+                term * (rate * rate + curvature) for term, rate, curvature in turns
+            )
             edge = [b * amount * (rates[1] + a) - a * events * (rates[0] - b)]
             edge.append(loss_slope - twice * moves + mixed)
             hessian = [[*hessian[0], edge[0]], [*hessian[1], edge[1]], [*edge, corner]]

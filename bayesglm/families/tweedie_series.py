@@ -139,9 +139,9 @@ def _table(shape: float) -> tuple[Array, float]:
     """For each cell, the quintic that matches R and two derivatives at both ends; and the step."""
     step = _TABLE_STEP / (1 + shape)
     nodes = step * np.arange(int(2 * _TABLE_REACH / step)) - _TABLE_REACH
-    value, slope, bend = series(nodes, np.array(shape), 2)[[0, 1, 3]]
-    slope, bend = slope * step, bend * step**2
-    low = [value[:-1], slope[:-1], bend[:-1] / 2]
-    left = [np.diff(value) - low[1] - low[2], np.diff(slope) - bend[:-1], np.diff(bend)]
+    value, slope, curvature = series(nodes, np.array(shape), 2)[[0, 1, 3]]
+    slope, curvature = slope * step, curvature * step**2
+    low = [value[:-1], slope[:-1], curvature[:-1] / 2]
+    left = [np.diff(value) - low[1] - low[2], np.diff(slope) - curvature[:-1], np.diff(curvature)]
     high = np.array([[10, -4, 0.5], [-15, 7, -1], [6, -3, 0.5]]) @ left
     return np.vstack([low, high]), step

@@ -103,7 +103,7 @@ def _summaries(
 def _tally(matrix: Matrix, weights: Array) -> Array:
     """Each column's count, mean, sum of squared deviations, least and greatest value."""
     count, found = weights.sum(), np.empty((5, matrix.shape[1]))
-    found[0], found[1] = count, matrix.pull(weights) / count
+    found[0], found[1] = count, matrix.pullback(weights) / count
     at: Any = slice(None)
     if isinstance(matrix, Mixed):
         thin, own = matrix.sparse.entries, matrix.sparse_at

@@ -14,7 +14,7 @@ from bayesglm.fitting.parameters import ParameterGroup
 from bayesglm.fitting.spec import ModelSpec
 from bayesglm.inference.fit import Fit
 from bayesglm.posterior.base import Marginals
-from bayesglm.posterior.bells import Bells
+from bayesglm.posterior.normals import Normals
 
 _MOST_COVARIANCES = 110_000_000
 
@@ -130,7 +130,7 @@ class Estimates:
         if not (group.logged and self.maximum_likelihood):
             return group.marginals(posterior)
         error = posterior.marginals(group.tangent(posterior.mean), group.place).sd
-        return Bells(group.at(posterior.mean), error)
+        return Normals(group.at(posterior.mean), error)
 
     @cached_property
     def _moments(self) -> Array:

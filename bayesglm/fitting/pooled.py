@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayesglm.arrays import Array
-from bayesglm.data.design.base import Pool
+from bayesglm.data.design.base import PooledColumns
 from bayesglm.fitting.coded import CodedModel
 from bayesglm.inference.hyper.conditioning import prior_given
 from bayesglm.inference.log_joint import Likelihood
@@ -39,7 +39,7 @@ class PooledTerm:
     """
 
     name: str
-    pool: Pool
+    pool: PooledColumns
     positions: Array
     reported: Array
 

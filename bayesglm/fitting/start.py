@@ -57,7 +57,7 @@ def _closest_to_one(rows: Rows, design: int, among: Coefficients) -> Array:
     matrix = rows.take(_sample(rows)).matrices[design]
     ones, unit = np.ones(matrix.shape[0]), among.unit
     gram = matrix.gram(ones) / np.outer(unit, unit)
-    return np.linalg.lstsq(gram, matrix.pull(ones) / unit, rcond=1e-12)[0] / unit
+    return np.linalg.lstsq(gram, matrix.pullback(ones) / unit, rcond=1e-12)[0] / unit
 
 
 def _domain(family: Family) -> tuple[float, float]:

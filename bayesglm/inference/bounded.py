@@ -17,12 +17,12 @@ from scipy import special
 
 from bayesglm.arrays import Array
 from bayesglm.errors import FitError, InputError, UndefinedError
-from bayesglm.inference.goal import Goal
 from bayesglm.inference.hyper.conditioning import given
 from bayesglm.inference.log_joint import Likelihood, LogJoint, prior_terms
 from bayesglm.inference.newton import Expansion
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.proposal import Proposal
+from bayesglm.inference.task import SamplingTask
 from bayesglm.inference.terms import Differentiable
 from bayesglm.inference.tolerances import MOST_SAMPLED
 from bayesglm.linalg.quadrature import normal_rule
@@ -136,8 +136,8 @@ class Box:
 
 
 def unbounded(
-    problem: Problem, picture: Callable[[Problem], tuple[Goal, Proposal]]
-) -> tuple[Goal, Proposal]:
+    problem: Problem, picture: Callable[[Problem], tuple[SamplingTask, Proposal]]
+) -> tuple[SamplingTask, Proposal]:
     """The log joint in unbounded coordinates, and a rough picture of it.
 
     `picture` gives those two for a model without bounds.
@@ -145,15 +145,15 @@ def unbounded(
     box = Box.of(problem)
     center, sd = np.zeros(len(box.low)), np.full(len(box.low), np.inf)
     for rounds in range(_MOST_ROUNDS):
-        goal, proposal = picture(box.with_sites(center, sd))
-        main = proposal.bells[0]
+        task, proposal = picture(box.with_sites(center, sd))
+        main = proposal.components[0]
         mean, root, cavities, sites = _propagated(box, main.center, main.root, center, sd)
         spread = np.linalg.norm(box.rows @ root, axis=1)
         moved = np.abs(box.rows @ (mean - main.center)) / spread
         if moved.max() < _SETTLED or rounds == _MOST_ROUNDS - 1:
             break
         center, sd = sites
-    target = _Scored(goal.target, box, *cavities, center, sd)
+    target = _Scored(task.target, box, *cavities, center, sd)
 
     def scaled(steps: Array) -> Array:
         found = box.sheared(steps)
@@ -162,22 +162,22 @@ def unbounded(
 
     origin = box.sheared(mean)
     origin[box.pivots] = 0
-    bells = (replace(main, center=mean, root=root), *proposal.bells[1:])
+    components = (replace(main, center=mean, root=root), *proposal.components[1:])
     proposal = Proposal(
         tuple(
             replace(b, center=origin + scaled(b.center - mean), root=scaled(b.root.T).T)
-            for b in bells
+            for b in components
         )
     )
-    inner = goal.reported.parameters or np.asarray
-    return Goal(
+    inner = task.reported.parameters or np.asarray
+    return SamplingTask(
         target,
-        replace(goal.reported, parameters=lambda u: inner(target.parameters(u)[0])),
-        goal.constant,
-        goal.unfolded and replace(target, inner=goal.unfolded),
-        goal.fold_variance,
-        goal.funnelled,
-        proposal if goal.multimodal else None,
+        replace(task.reported, parameters=lambda u: inner(target.parameters(u)[0])),
+        task.constant,
+        task.exact and replace(target, inner=task.exact),
+        task.subsample_variance,
+        task.funnelled,
+        proposal if task.multimodal else None,
     ), proposal
 
 
@@ -244,7 +244,7 @@ class _Scored:
         return box.unsheared(values), *found
 
     def evaluate(self, theta: Array, order: int) -> tuple[Any, ...]:
-        x, bounded, log_slope, bend = self.parameters(theta)
+        x, bounded, log_slope, curvature = self.parameters(theta)
         value, *gradient = self.inner.evaluate(x, order)
         z, sd = (bounded - self.site_center) / self.site_sd, self.site_sd
         value = value + (log_slope + z * z / 2).sum(axis=-1)
@@ -252,7 +252,7 @@ class _Scored:
         if order:
             pivots = self.box.pivots
             slopes = gradient[0] = gradient[0] - gradient[0][..., pivots] @ self.box.shear
-            slopes[..., pivots] = (slopes[..., pivots] + z / sd) * np.exp(log_slope) + bend
+            slopes[..., pivots] = (slopes[..., pivots] + z / sd) * np.exp(log_slope) + curvature
         return np.where(value < np.inf, value, -np.inf), *gradient
 
 
@@ -273,18 +273,18 @@ def bounded_mode(problem: Problem, start: Array, fixed: Array) -> Array | None:
     back, ends = box.unsheared(np.eye(len(x))).T, np.full((2, len(x)), [[-np.inf], [np.inf]])
     for _ in range(_MOST_STEPS):
         # Newton's step within the box is a bounded least-squares problem.
-        here, height = Expansion.of(target, x), target.evaluate(x, 0)[0]
+        here, log_density = Expansion.of(target, x), target.evaluate(x, 0)[0]
         matrix, wanted = here.curvature.lower.T @ back, here.curvature.root.T @ here.gradient
         units = np.linalg.norm(matrix, axis=0)
         ends[:, box.pivots] = (np.array([box.low, box.high]) - box.rows @ x) * units[box.pivots]
         step = back @ (
             lsq_linear(matrix / units, wanted, ends, "bvls", max_iter=20 * len(x)).x / units
         )
-        if step @ here.gradient < 1e-12 * (1 + abs(height)):
+        if step @ here.gradient < 1e-12 * (1 + abs(log_density)):
             values, theta = box.sheared(x + step), start.copy()
             values[box.pivots] = values[box.pivots].clip(box.low, box.high)
             theta[np.delete(np.arange(len(start)), fixed)] = box.unsheared(values)
             return theta
         tries = x + 0.5 ** np.arange(20)[:, None] * step
-        x = tries[np.argmax(target.evaluate(tries, 0)[0] >= height)]
+        x = tries[np.argmax(target.evaluate(tries, 0)[0] >= log_density)]
     raise FitError("The search for the mode did not settle. Use the posterior means or medians.")

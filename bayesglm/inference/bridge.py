@@ -7,18 +7,22 @@ from scipy.special import expit
 
 from bayesglm.arrays import Array
 from bayesglm.inference.fit import Evidence
-from bayesglm.inference.proposal import Proposal, StudentBell
+from bayesglm.inference.proposal import Proposal, StudentComponent
 from bayesglm.inference.terms import Differentiable
 
 _MOST_OFFERED = 2**15
 
 
 def bridge_evidence(
-    target: Differentiable, theta: Array, heights: Array, root: Array, rng: np.random.Generator
+    target: Differentiable,
+    theta: Array,
+    log_densities: Array,
+    root: Array,
+    rng: np.random.Generator,
 ) -> Evidence:
     """The log integral of `target`, from chains x draws x parameters and their log densities.
 
-    Each half of the chains is bridged to a bell fitted to the other half, since a bell fitted to
+    Each half of the chains is bridged to a t fitted to the other half, since a t fitted to
     the draws that it is compared with would bias the result.
     """
     halves = slice(0, len(theta) // 2), slice(len(theta) // 2, None)
@@ -26,12 +30,12 @@ def bridge_evidence(
     estimates = []
     for fitted, bridged in (halves, halves[::-1]):
         points = theta[fitted].reshape(-1, size)
-        bell = StudentBell(1.0, points.mean(axis=0), root, 4.0 * size + 4)
-        proposal = Proposal((bell,)).refitted(points, np.full(len(points), 1 / len(points)))
+        component = StudentComponent(1.0, points.mean(axis=0), root, 4.0 * size + 4)
+        proposal = Proposal((component,)).refitted(points, np.full(len(points), 1 / len(points)))
         drawn = proposal.log_density(theta[bridged].reshape(-1, size)).reshape(
-            heights[bridged].shape
+            log_densities[bridged].shape
         )
-        at_draws, at_offers = heights[bridged] - drawn, np.empty(0)
+        at_draws, at_offers = log_densities[bridged] - drawn, np.empty(0)
         while True:
             offered = proposal.draw(max(len(at_offers), 4096), rng)
             ratios = target.evaluate(offered, 0)[0] - proposal.log_density(offered)

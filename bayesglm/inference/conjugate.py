@@ -130,26 +130,29 @@ class LinearSystem:
 def _integrate(log_density: Callable[[Array], Array], guess: float) -> tuple[Grid | None, float]:
     """Normalise a density of log sigma by the trapezoid rule; no grid if it is improper."""
     values = guess + np.linspace(-45, 45, 181)
-    heights = log_density(values)
-    if heights[0] > heights.max() - 10 or heights[-1] > heights.max() - 10:
+    log_densities = log_density(values)
+    if log_densities[0] > log_densities.max() - 10 or log_densities[-1] > log_densities.max() - 10:
         return None, np.nan
-    decay = (heights[-2] - heights[-1]) / (values[-1] - values[-2])
+    decay = (log_densities[-2] - log_densities[-1]) / (values[-1] - values[-2])
     moments = int(decay > 1.001) + int(decay > 2.001) if np.isfinite(decay) else 2
 
     for _ in range(20):
         # The grid must also hold the mass of the highest moment that exists.
-        tilted = heights + moments * values
-        wanted = np.maximum(heights - heights.max(), tilted - tilted.max()) > -_NEGLIGIBLE_NATS
+        tilted = log_densities + moments * values
+        wanted = (
+            np.maximum(log_densities - log_densities.max(), tilted - tilted.max())
+            > -_NEGLIGIBLE_NATS
+        )
         first, last = np.flatnonzero(wanted)[[0, -1]]
         low, high = values[max(first - 1, 0)], values[min(last + 1, len(values) - 1)]
-        peak = int(np.clip(heights.argmax(), 1, len(values) - 2))
-        bend = 2 * heights[peak] - heights[peak - 1] - heights[peak + 1]
+        peak = int(np.clip(log_densities.argmax(), 1, len(values) - 2))
+        curvature = 2 * log_densities[peak] - log_densities[peak - 1] - log_densities[peak + 1]
         spacing = values[1] - values[0]
-        if (bend < 0.14 and spacing < 0.085) or len(values) > 4000:
+        if (curvature < 0.14 and spacing < 0.085) or len(values) > 4000:
             break
-        finer = min(0.08, spacing * 0.35 / np.sqrt(np.clip(bend, 1e-9, 200)))
+        finer = min(0.08, spacing * 0.35 / np.sqrt(np.clip(curvature, 1e-9, 200)))
         values = np.linspace(low, high, int((high - low) / finer) + 2)
-        heights = log_density(values)
-    weights = np.exp(heights - heights.max())[first : last + 1]
-    total = heights.max() + np.log(weights.sum() * spacing)
+        log_densities = log_density(values)
+    weights = np.exp(log_densities - log_densities.max())[first : last + 1]
+    total = log_densities.max() + np.log(weights.sum() * spacing)
     return Grid(values[first : last + 1], weights / weights.sum(), moments), float(total)

@@ -12,9 +12,9 @@ from scipy import sparse
 from bayesglm.arrays import Array
 from bayesglm.inference.fit import Check, Evidence
 from bayesglm.inference.gaussian_fit import GaussianFit, improve
-from bayesglm.inference.goal import Reported
+from bayesglm.inference.modal import ModalTask
 from bayesglm.inference.newton import Curvature
-from bayesglm.inference.survey import Survey
+from bayesglm.inference.task import Reported
 from bayesglm.inference.terms import Term
 from bayesglm.inference.tolerances import CORRECTION_LIMITS, HEAVY_SHARE
 from bayesglm.posterior.gaussian import Gaussian, Skew
@@ -159,8 +159,12 @@ class Correction:
     def _kurtosis(self, moves: Array) -> float:
         """The largest fourth difference of the log density, out to three of each move."""
         probes = np.multiply.outer([-3.0, -1.5, 1.5, 3.0], moves).reshape(-1, len(self.mean))
-        heights = self.target.evaluate(np.vstack([self.mean, self.mean + probes]), 0)[0]
-        fourth = np.array([1, -4, -4, 1]) @ (heights[1:] - heights[0]).reshape(4, -1) / 1.5**4
+        log_densities = self.target.evaluate(np.vstack([self.mean, self.mean + probes]), 0)[0]
+        fourth = (
+            np.array([1, -4, -4, 1])
+            @ (log_densities[1:] - log_densities[0]).reshape(4, -1)
+            / 1.5**4
+        )
         return float(np.abs(fourth).max()) if np.isfinite(fourth).all() else np.inf
 
     @property
@@ -190,33 +194,33 @@ class Correction:
         return sum((cubic.cubes(steps) for cubic in self.fit.averages.cubics), np.zeros(len(steps)))
 
 
-def obstacle(survey: Survey) -> str:
+def obstacle(task: ModalTask) -> str:
     """Why no single Gaussian can be trusted here; empty if there is no such reason."""
-    if not survey.smooth:
+    if not task.smooth:
         return "the log density has a kink"
-    if len(survey.modes) > 1:
-        return f"the posterior has {len(survey.modes)} modes"
-    if not survey.modes[0].regular:
+    if len(task.modes) > 1:
+        return f"the posterior has {len(task.modes)} modes"
+    if not task.modes[0].regular:
         return (
             "the posterior has no regular peak, as when it leans on the edge of the link's domain"
         )
     return ""
 
 
-def correct(survey: Survey, hasty: bool = False) -> Correction | None:
-    """The correction about a survey's heaviest mode."""
-    mode = survey.modes[0]
-    if not mode.regular or not survey.smooth:
+def correct(task: ModalTask, hasty: bool = False) -> Correction | None:
+    """The correction about the heaviest mode."""
+    mode = task.modes[0]
+    if not mode.regular or not task.smooth:
         return None
-    return Correction.of(survey.target, mode.theta, mode.last.curvature, survey.reported, hasty)
+    return Correction.of(task.target, mode.theta, mode.last.curvature, task.reported, hasty)
 
 
-def check(survey: Survey, correction: Correction | None) -> Check:
+def check(task: ModalTask, correction: Correction | None) -> Check:
     """Whether the corrected posterior is accurate."""
-    reason = obstacle(survey)
+    reason = obstacle(task)
     if correction is None:
         reason = reason or "the posterior lies close to the edge of the link's domain"
-    elif not reason and correction.within(HEAVY_SHARE if survey.heavy_tailed else 1.0):
+    elif not reason and correction.within(HEAVY_SHARE if task.heavy_tailed else 1.0):
         size = correction.figures["skewness"]
         verdict = (
             f"The posterior is close to Gaussian; its skewness, at most {size:.2f}, is allowed for."

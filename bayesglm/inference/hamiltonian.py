@@ -19,7 +19,7 @@ class Chains(NamedTuple):
     """Each chain's position, with the log density and gradient there."""
 
     theta: Array
-    height: Array
+    log_density: Array
     gradient: Array
 
     @classmethod
@@ -31,7 +31,7 @@ class Chains(NamedTuple):
         """Take `other`'s state in the accepted chains."""
         return Chains(
             np.where(accepted[:, None], other.theta, self.theta),
-            np.where(accepted, other.height, self.height),
+            np.where(accepted, other.log_density, self.log_density),
             np.where(accepted[:, None], other.gradient, self.gradient),
         )
 
@@ -68,7 +68,7 @@ class Kernel:
 
     def move(self, start: Chains, rng: np.random.Generator) -> Move:
         """Follow one trajectory per chain, and accept or reject its end."""
-        count = len(start.height)
+        count = len(start.log_density)
         leaps = int(
             np.clip(
                 self.duration / self.step * rng.uniform(0.7, 1.3) + rng.random(), 1, _MOST_LEAPS
@@ -78,16 +78,16 @@ class Kernel:
         steps = self.step * rng.uniform(0.8, 1.2, (count, 1))
         steps *= np.where(rng.random((count, 1)) < 0.06, 0.25, 1.0)
         momentum = rng.standard_normal(start.theta.shape)
-        level = start.height - (momentum**2).sum(axis=1) / 2
-        end, lowest = start, start.height
+        level = start.log_density - (momentum**2).sum(axis=1) / 2
+        end, lowest = start, start.log_density
         force = start.gradient @ self.root / 2
         for leap in range(leaps):
             momentum += steps * force
             end = Chains.at(self.target, end.theta + (steps * momentum) @ self.root.T)
-            lowest = np.minimum(lowest, end.height)
+            lowest = np.minimum(lowest, end.log_density)
             force = end.gradient @ self.root / (2 if leap == leaps - 1 else 1)
         momentum += steps * force
-        change = end.height - (momentum**2).sum(axis=1) / 2 - level
+        change = end.log_density - (momentum**2).sum(axis=1) / 2 - level
         inside = np.isfinite(lowest + change)
         acceptance = np.where(inside, np.exp(np.minimum(change, 0)), 0.0)
         chains = start.moved_to(end, rng.random(count) < acceptance)
@@ -118,7 +118,7 @@ class Kernel:
     def _jump(self, chains: Chains, rng: np.random.Generator) -> Chains:
         if self.jumps is None:
             return chains
-        offered = Chains.at(self.target, self.jumps.draw(len(chains.height), rng, even=False))
-        odds = offered.height - self.jumps.log_density(offered.theta)
-        odds -= chains.height - self.jumps.log_density(chains.theta)
+        offered = Chains.at(self.target, self.jumps.draw(len(chains.log_density), rng, even=False))
+        odds = offered.log_density - self.jumps.log_density(offered.theta)
+        odds -= chains.log_density - self.jumps.log_density(chains.theta)
         return chains.moved_to(offered, np.log(rng.random(len(odds))) < odds)

@@ -17,9 +17,9 @@ from bayesglm.inference.accuracy import (
     pareto_k,
 )
 from bayesglm.inference.fit import Evidence, Fit
-from bayesglm.inference.goal import Goal
 from bayesglm.inference.proposal import Proposal
 from bayesglm.inference.sampled import Budget, verdict
+from bayesglm.inference.task import SamplingTask
 from bayesglm.inference.terms import Differentiable
 from bayesglm.inference.tolerances import (
     FEWEST_EFFECTIVE,
@@ -53,11 +53,11 @@ class Weighted:
         """Draw and weigh `count` points."""
         theta = proposal.draw(count, rng)
         batch = max(int(5e7 / target.cost), 64)
-        heights = []
+        log_densities = []
         for first in range(0, count, batch):
             report("Importance sampling", first / count)
-            heights.append(target.evaluate(theta[first : first + batch], 0)[0])
-        log_ratios = np.concatenate(heights) - proposal.log_density(theta)
+            log_densities.append(target.evaluate(theta[first : first + batch], 0)[0])
+        log_ratios = np.concatenate(log_densities) - proposal.log_density(theta)
         if not np.isfinite(log_ratios.max()):
             raise FitError(
                 "The likelihood is zero at almost every point near the mode. Choose a link that "
@@ -133,7 +133,7 @@ def with_far_tails(target: Differentiable, proposal: Proposal, logged: Array) ->
 
     That is so when the likelihood levels off and leaves a lognormal prior's tail.
     """
-    main, found = max(proposal.bells, key=lambda bell: bell.share), []
+    main, found = max(proposal.components, key=lambda component: component.share), []
     covariance = main.root @ main.root.T
     for at in logged[np.diag(covariance)[logged] > WIDE_LOG_SD**2]:
         # The others may follow it, or have stopped doing so.
@@ -153,14 +153,14 @@ def with_far_tails(target: Differentiable, proposal: Proposal, logged: Array) ->
     return proposal.joined(found, 0.25) if found else proposal
 
 
-def _as_mixture(goal: Goal, sample: Weighted, rng: np.random.Generator) -> Proposal:
-    """A mixture that follows a curved or lopsided posterior better than one bell can."""
-    fewest, logged = 20 * sample.proposal.size, goal.reported.with_moments
-    df = 1.0 if len(goal.reported.momentless) else 3.0
+def _as_mixture(task: SamplingTask, sample: Weighted, rng: np.random.Generator) -> Proposal:
+    """A mixture that follows a curved or lopsided posterior better than one component can."""
+    fewest, logged = 20 * sample.proposal.size, task.reported.with_moments
+    df = 1.0 if len(task.reported.momentless) else 3.0
     proposal = sample.proposal.split(sample.theta, sample.tempered(fewest), 5, rng)
     for stage in range(3):
         if stage:
-            sample = Weighted.draw(goal.target, proposal.defended(df), _FIRST_DRAWS, rng)
+            sample = Weighted.draw(task.target, proposal.defended(df), _FIRST_DRAWS, rng)
         stress = Emphasis.of(sample.theta, sample.weights, logged).at(sample.theta)
         weights = replace(sample, log_ratios=sample.log_ratios + stress).tempered(fewest)
         for _ in range(4):
@@ -169,21 +169,25 @@ def _as_mixture(goal: Goal, sample: Weighted, rng: np.random.Generator) -> Propo
 
 
 def fit(
-    goal: Goal, pilot: Weighted, budget: Budget, rng: np.random.Generator, hasty: bool = False
+    task: SamplingTask,
+    pilot: Weighted,
+    budget: Budget,
+    rng: np.random.Generator,
+    hasty: bool = False,
 ) -> tuple[Fit, Weighted]:
     """Add draws until they are accurate enough; when `hasty`, stop if that will take long."""
-    target, size = goal.target, pilot.proposal.size
+    target, size = task.target, pilot.proposal.size
     most = budget.most_draws(target.cost + 20 * size, size, _MOST_DRAWS)
     first = -(-budget.draws // _MANY_GROUPS) * _MANY_GROUPS if budget.draws else _FIRST_DRAWS
-    proposal = with_far_tails(target, pilot.proposal, goal.reported.with_moments)
+    proposal = with_far_tails(target, pilot.proposal, task.reported.with_moments)
     sample = Weighted.draw(target, proposal, first, rng)
     may_mix = size <= MOST_FOR_MIXTURE
     while True:
         count = len(sample.weights)
-        values = goal.reported.values(sample.theta)
+        values = task.reported.values(sample.theta)
         shares, error = monte_carlo_error(values, sample.weights, sample.groups)
         # Standard errors come out too small when the weights have a heavy tail.
-        shares *= (1 + 1.5 * np.clip(sample.tail_shape - 0.3, 0, 0.4)) / goal.reported.slack
+        shares *= (1 + 1.5 * np.clip(sample.tail_shape - 0.3, 0, 0.4)) / task.reported.slack
         shares = shares.clip(min=(FEWEST_EFFECTIVE / count / sample.efficiency) ** 0.5)
         share = shares.max()
         steady = sample.tail_shape <= MOST_PARETO_K
@@ -191,7 +195,7 @@ def fit(
             break
         if may_mix and (not steady or share > 1.4):
             sample, may_mix = (
-                Weighted.draw(target, _as_mixture(goal, sample, rng), first, rng),
+                Weighted.draw(target, _as_mixture(task, sample, rng), first, rng),
                 False,
             )
             continue
@@ -211,9 +215,9 @@ def fit(
     # Points without weight may lie where the model cannot be evaluated.
     kept = sample.weights > 1e-12
     draws = Draws(sample.theta[kept], sample.weights[kept] / sample.weights[kept].sum())
-    check = verdict(goal, draws, figures, fault, shares, rng)
+    check = verdict(task, draws, figures, fault, shares, rng)
     seed = rng.integers(2**63)
-    find = goal.evidence(
+    find = task.evidence(
         lambda: refined_evidence(target, sample, most, np.random.default_rng(seed))
     )
     return Fit(

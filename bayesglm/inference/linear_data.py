@@ -85,7 +85,7 @@ def reduce_rows(rows: Rows, origin: Array) -> LinearData:
         counts = np.ones(block.n_rows) if frequency is None else frequency
         matrix, pulled = block.matrices[0], weights * residual
         log_size = 0.0 if size is None else counts @ np.log(size)
-        products = matrix.gram(weights), matrix.pull(pulled), pulled @ residual
+        products = matrix.gram(weights), matrix.pullback(pulled), pulled @ residual
         return *products, counts.sum(), log_size, (weights * y) @ y
 
     def triangle(block: Block) -> Array:

@@ -150,10 +150,12 @@ def part_term(part: PriorPart) -> RowTerm:
         gradient = slope * shrink, -slope * z - 1
         if order == 1:
             return Jet(value, gradient)
-        bend = jet.hessian[0][0]
-        mixed = bend * z + slope
+        curvature = jet.hessian[0][0]
+        mixed = curvature * z + slope
         return Jet(
-            value, gradient, ((bend * shrink**2, -mixed * shrink), (-mixed * shrink, mixed * z))
+            value,
+            gradient,
+            ((curvature * shrink**2, -mixed * shrink), (-mixed * shrink, mixed * z)),
         )
 
     if part.scaled_by is None:

@@ -13,10 +13,10 @@ from bayesglm.data.design.threads import in_order
 from bayesglm.inference.accuracy import monte_carlo_error, nested_rhat
 from bayesglm.inference.bridge import bridge_evidence
 from bayesglm.inference.fit import Fit
-from bayesglm.inference.goal import Goal
 from bayesglm.inference.hamiltonian import Chains, Kernel, Move
 from bayesglm.inference.importance import Weighted
 from bayesglm.inference.sampled import Budget, disagreement, verdict
+from bayesglm.inference.task import SamplingTask
 from bayesglm.inference.tolerances import MOST_DIVERGENT, MOST_RHAT
 from bayesglm.linalg.quadrature import systematic_picks
 from bayesglm.posterior.draws import Draws
@@ -42,7 +42,7 @@ class Run:
     """Chains x draws x parameters, with the state and the costs that they ended on."""
 
     theta: Array
-    heights: Array
+    log_densities: Array
     chains: Chains
     divergences: int
     leaps: int
@@ -57,13 +57,13 @@ class Run:
         stint = int(
             np.clip(_STINT_WORK * kernel.step / kernel.duration / kernel.target.cost, 1, 64)
         )
-        theta, heights, divergences, leaps = (
+        theta, log_densities, divergences, leaps = (
             [self.theta],
-            [self.heights],
+            [self.log_densities],
             self.divergences,
             self.leaps,
         )
-        done = self.heights.shape[1]
+        done = self.log_densities.shape[1]
         for first in range(0, length, stint):
             report("Sampling", (done + first) / (done + length))
             tasks = [
@@ -75,15 +75,15 @@ class Run:
             theta.append(
                 np.vstack([np.stack([m.chains.theta for m in own], axis=1) for own in moves])
             )
-            heights.append(
-                np.vstack([np.stack([m.chains.height for m in own], axis=1) for own in moves])
+            log_densities.append(
+                np.vstack([np.stack([m.chains.log_density for m in own], axis=1) for own in moves])
             )
             divergences += sum(int(move.divergent.sum()) for own in moves for move in own)
             leaps += sum(move.leaps for move in moves[0])
             if out_of_time() and done + first + stint >= 4:
                 break
         chains = Chains(*map(np.concatenate, zip(*teams, strict=True)))
-        return Run(np.hstack(theta), np.hstack(heights), chains, divergences, leaps)
+        return Run(np.hstack(theta), np.hstack(log_densities), chains, divergences, leaps)
 
     @classmethod
     def starting_at(cls, chains: Chains) -> Run:
@@ -93,44 +93,44 @@ class Run:
     @property
     def draws(self) -> Draws:
         """The draws, chain after chain."""
-        count = self.heights.size
+        count = self.log_densities.size
         return Draws(self.theta.reshape(count, -1), np.full(count, 1 / count))
 
-    def figures(self, goal: Goal) -> tuple[dict[str, float], Array]:
+    def figures(self, task: SamplingTask) -> tuple[dict[str, float], Array]:
         """The measurements that decide whether to trust the run, and each quantity's error."""
-        values = goal.reported.values(self.draws.values)
+        values = task.reported.values(self.draws.values)
         share, error = monte_carlo_error(values, self.draws.weights, _CHAINS)
-        rhat = nested_rhat(values.reshape(*self.heights.shape, -1), _SUPERCHAINS).max()
+        rhat = nested_rhat(values.reshape(*self.log_densities.shape, -1), _SUPERCHAINS).max()
         return {
             "rhat": float(np.nan_to_num(rhat, nan=np.inf)),
             "effective_size": 1 / error**2,
-            "divergent_share": self.divergences / self.heights.size,
+            "divergent_share": self.divergences / self.log_densities.size,
             "monte_carlo_error": error,
-        }, share / goal.reported.slack
+        }, share / task.reported.slack
 
 
-def fit(goal: Goal, pilot: Weighted, budget: Budget, rng: np.random.Generator) -> Fit:
+def fit(task: SamplingTask, pilot: Weighted, budget: Budget, rng: np.random.Generator) -> Fit:
     """Sample by Hamiltonian Monte Carlo, starting from a pilot importance sample."""
-    target, size = goal.target, pilot.proposal.size
+    target, size = task.target, pilot.proposal.size
     starts = pilot.theta[systematic_picks(pilot.tempered(4 * _SUPERCHAINS), _SUPERCHAINS, rng)]
     chains = Chains.at(target, starts.repeat(_CHAINS // _SUPERCHAINS, axis=0))
-    root = max(pilot.proposal.bells, key=lambda bell: bell.share).root
-    jumps = pilot.proposal if goal.multimodal else goal.jumps
+    root = max(pilot.proposal.components, key=lambda component: component.share).root
+    jumps = pilot.proposal if task.multimodal else task.jumps
     kernel = Kernel(target, root, size**-0.25, 1.0, jumps)
     leap_cost = _GRADIENT_COST * target.cost + _OVERHEAD + size**2 / 30
 
     last_rhat = np.inf
     for patience, acceptance, duration in _ATTEMPTS:
-        wanted = max(acceptance, _LEAST_FUNNEL_ACCEPTANCE) if goal.funnelled else acceptance
+        wanted = max(acceptance, _LEAST_FUNNEL_ACCEPTANCE) if task.funnelled else acceptance
         kernel, chains, leaps = _warm_up(
             replace(kernel, duration=duration), chains, patience, wanted, rng
         )
         length = max(-(-budget.draws // _CHAINS), 4) if budget.draws else _FIRST_LENGTH
         run = Run.starting_at(chains).extended(kernel, length, rng)
-        (figures, shares), chains = run.figures(goal), run.chains
+        (figures, shares), chains = run.figures(task), run.chains
         spent = (leaps + run.leaps) * _CHAINS * leap_cost
         budget = replace(budget, work=budget.work - spent)
-        slow = figures["effective_size"] < run.heights.size / 12
+        slow = figures["effective_size"] < run.log_densities.size / 12
         rough = figures["divergent_share"] > MOST_DIVERGENT / 2
         # Chains that a longer warm-up left far apart, and hardly closer, will not come together.
         stuck = figures["rhat"] > max(_FAR_APART, last_rhat**0.5) or out_of_time()
@@ -138,11 +138,11 @@ def fit(goal: Goal, pilot: Weighted, budget: Budget, rng: np.random.Generator) -
             break
         last_rhat = figures["rhat"]
 
-    jump_cost = size**2 * (2 + size / 100) if goal.jumps else 0
+    jump_cost = size**2 * (2 + size / 100) if task.jumps else 0
     draw_cost = leap_cost * run.leaps / length + jump_cost
     most = budget.most_draws(draw_cost, size, _MOST_DRAWS) // _CHAINS
     while shares.max() > 1 or figures["rhat"] > MOST_RHAT:
-        length = run.heights.shape[1]
+        length = run.log_densities.shape[1]
         needed = length * min(max(shares.max() ** 2 * 1.05, 1.2), 1e6)
         if (
             stuck
@@ -154,16 +154,18 @@ def fit(goal: Goal, pilot: Weighted, budget: Budget, rng: np.random.Generator) -
         # One stray chain can inflate `needed` for a while, so a long run at most doubles.
         longest = min(max(4 * _FIRST_LENGTH, 2 * length), most)
         run = run.extended(kernel, int(min(needed, longest)) - length, rng)
-        figures, shares = run.figures(goal)
+        figures, shares = run.figures(task)
 
-    check = verdict(goal, run.draws, figures, disagreement(figures), shares, rng)
+    check = verdict(task, run.draws, figures, disagreement(figures), shares, rng)
     seed = rng.integers(2**63)
-    find = goal.evidence(
+    find = task.evidence(
         lambda: bridge_evidence(
-            target, run.theta, run.heights, kernel.root, np.random.default_rng(seed)
+            target, run.theta, run.log_densities, kernel.root, np.random.default_rng(seed)
         )
     )
-    return Fit("mcmc", run.draws, check, find, run.heights.size * (target.cost + size**2 / 10))
+    return Fit(
+        "mcmc", run.draws, check, find, run.log_densities.size * (target.cost + size**2 / 10)
+    )
 
 
 def _advance(kernel: Kernel, chains: Chains, length: int, rng: np.random.Generator) -> list[Move]:

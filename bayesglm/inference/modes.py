@@ -10,11 +10,11 @@ import numpy as np
 
 from bayesglm.arrays import Array
 from bayesglm.errors import FitError
-from bayesglm.inference.fold import Fold, fold
 from bayesglm.inference.kinks import kinked_mode
 from bayesglm.inference.log_joint import Likelihood, LogJoint, prior_terms
 from bayesglm.inference.newton import Curvature, Expansion, Mode, climb
 from bayesglm.inference.starts import subset_fits
+from bayesglm.inference.subsample import Subsample, subsample
 from bayesglm.inference.terms import Differentiable, NormalTerm, Term
 
 _MANY_ROWS = 100_000
@@ -56,9 +56,9 @@ def _at_kink(likelihood: Likelihood, prior: tuple[Term, ...], exact: bool) -> Mo
     return Mode(peak, peak.curvature.definite)
 
 
-def folded_mode(
+def subsampled_mode(
     likelihood: Likelihood, prior: tuple[Term, ...], rng: np.random.Generator
-) -> tuple[Mode, Fold] | None:
+) -> tuple[Mode, Subsample] | None:
     """The mode and a fold around it from one full Hessian; None where that shortcut fails.
 
     Close to the mode, the last steps are the work of a few rows, such as those of a rare level,
@@ -72,7 +72,7 @@ def folded_mode(
             return None
         if here.decrement > max(100, len(here.origin)):
             here = climb(target, here, tolerance=max(100, len(here.origin)), most_steps=20).last
-        rows = fold(likelihood, prior, here, rng)
+        rows = subsample(likelihood, prior, here, rng)
         mode = climb(LogJoint(rows.terms + prior), here, 1e-8, 50)
         if not mode.regular:
             return None
@@ -113,23 +113,23 @@ def _coast(
 
     `rate` is the expected ratio of each squared step to the one before.
     """
-    best, best_height, previous, slope = theta, -np.inf, np.inf, np.zeros(len(theta))
+    best, best_density, previous, slope = theta, -np.inf, np.inf, np.zeros(len(theta))
     for _ in range(8):
-        height, gradient = target.evaluate(theta, 1)
-        if not height > best_height:
+        log_density, gradient = target.evaluate(theta, 1)
+        if not log_density > best_density:
             return best
         moved, change = theta - best, slope - gradient
-        if (bend := moved @ change) > 0:
+        if (secant := moved @ change) > 0:
             # One BFGS update repairs the Hessian along the last step, where it has proved wrong.
-            along = moved @ gradient / bend
+            along = moved @ gradient / secant
             step = curvature.solve(gradient - along * change)
-            step += (along - change @ step / bend) * moved
+            step += (along - change @ step / secant) * moved
         else:
             step = curvature.solve(gradient)
         decrement = gradient @ step
         if not decrement < previous / 3:
             return theta
-        best, best_height, slope, theta = theta, height, gradient, theta + step
+        best, best_density, slope, theta = theta, log_density, gradient, theta + step
         if decrement * (decrement / previous or rate) < tolerance:
             break
         previous = decrement
@@ -197,7 +197,7 @@ def _around_outliers(
     weighted = likelihood.terms(rows, np.full(count, n_rows / count))
     sample = LogJoint(weighted + prior_terms(problem.prior))
     own = climb(sample, main.theta, 1e-6, 60)
-    # A difference in height is known from the sample to within a few nats times n / sqrt(count).
+    # The sample gives a difference in log density to within a few nats times n / sqrt(count).
     slack = _NEGLIGIBLE_NATS + 10 * n_rows / np.sqrt(count)
     rivals = all_modes(own, sample, subset_fits(likelihood, rows, sample, own, rng), slack)
     yield from [mode.theta for mode in rivals if mode is not own][:_MOST_RIVALS]

@@ -72,7 +72,7 @@ class Expansion:
     """A log density to second order about `origin`."""
 
     origin: Array
-    height: float
+    log_density: float
     gradient: Array
     precision: Array
 
@@ -84,7 +84,7 @@ class Expansion:
     @property
     def finite(self) -> bool:
         """Whether the density is positive here, with finite derivatives."""
-        return bool(np.isfinite(self.height + self.gradient.sum() + self.precision.sum()))
+        return bool(np.isfinite(self.log_density + self.gradient.sum() + self.precision.sum()))
 
     @cached_property
     def curvature(self) -> Curvature:
@@ -118,7 +118,7 @@ class Mode:
     def log_mass(self) -> float:
         """Laplace's approximation to the log integral of the density."""
         gain = self.last.decrement / 2 if self.regular else 0.0
-        return float(self.last.height + gain + self.last.curvature.log_volume)
+        return float(self.last.log_density + gain + self.last.curvature.log_volume)
 
     def require_resolution(self) -> None:
         """Refuse a posterior narrower than the spacing of floating-point numbers."""
@@ -144,7 +144,7 @@ def climb(
             return Mode(here, here.curvature.definite)
         if (higher := _line_search(target, here)) is None:
             # Rounding in a huge log density can hide the last thousandth of an sd.
-            hidden = max(1e-6, 1e-13 * abs(here.height))
+            hidden = max(1e-6, 1e-13 * abs(here.log_density))
             return Mode(here, here.curvature.definite and here.decrement < hidden)
         here = higher
     return Mode(here, False)
@@ -154,15 +154,15 @@ def _line_search(target: Differentiable, here: Expansion) -> Expansion | None:
     """The first of the Newton step, its half, ... that climbs and keeps the density positive."""
     there = Expansion.of(target, here.origin + here.step)
     if there.finite:
-        if there.height - here.height >= 1e-4 * here.decrement:
+        if there.log_density - here.log_density >= 1e-4 * here.decrement:
             return there
-        # Close to the mode, gradients still show progress that rounding hides in the heights.
-        level = there.height >= here.height - 1e-3 - 1e-12 * abs(here.height)
+        # Close to the mode, gradients still show progress that rounding hides in the values.
+        level = there.log_density >= here.log_density - 1e-3 - 1e-12 * abs(here.log_density)
         if level and there.decrement < here.decrement / 4 < 1e-2:
             return there
     for length in 0.5 ** np.arange(1, _MOST_HALVINGS):
         theta = here.origin + length * here.step
-        gain = target.evaluate(theta, 0)[0] - here.height
+        gain = target.evaluate(theta, 0)[0] - here.log_density
         if gain >= 1e-4 * length * here.decrement and (there := Expansion.of(target, theta)).finite:
             return there
     return None
@@ -189,4 +189,8 @@ class Restricted:
     def evaluate(self, theta: Array, order: int) -> tuple[Array, ...]:
         value, *derivatives = self.target.evaluate(self.whole(theta), order)
         gradient = [slope[..., self.free] for slope in derivatives[:1]]
-        return value, *gradient, *(bend[np.ix_(self.free, self.free)] for bend in derivatives[1:])
+        return (
+            value,
+            *gradient,
+            *(curvature[np.ix_(self.free, self.free)] for curvature in derivatives[1:]),
+        )

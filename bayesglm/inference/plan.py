@@ -25,7 +25,6 @@ from bayesglm.inference import (
 from bayesglm.inference.ep.conditional import Exact, Propagated, propagates, with_frozen_sites
 from bayesglm.inference.ep.rows import factor_columns, widest_term
 from bayesglm.inference.fit import Fit, Learned
-from bayesglm.inference.goal import Goal
 from bayesglm.inference.hyper import joint
 from bayesglm.inference.hyper.conditioning import given
 from bayesglm.inference.hyper.dense import NearGaussian
@@ -33,10 +32,11 @@ from bayesglm.inference.hyper.integration import Integral as HyperIntegral
 from bayesglm.inference.hyper.learn import learn
 from bayesglm.inference.kinks import kinked_mode
 from bayesglm.inference.large import structured
-from bayesglm.inference.large.bend import Rowwise, ascend
+from bayesglm.inference.large.hessian import Rowwise, ascend
 from bayesglm.inference.large.row_space import narrowed
 from bayesglm.inference.large.scale import learn_scale
 from bayesglm.inference.log_joint import Likelihood, LogJoint, prior_terms
+from bayesglm.inference.modal import ModalTask, find_modes
 from bayesglm.inference.newton import climb
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.proposal import Proposal
@@ -45,7 +45,7 @@ from bayesglm.inference.shrinkage import enumeration, gibbs
 from bayesglm.inference.shrinkage.learn import learn_shrinkage
 from bayesglm.inference.shrinkage.mode import corner_mode
 from bayesglm.inference.shrinkage.quadratic import Quadratic
-from bayesglm.inference.survey import Survey, survey
+from bayesglm.inference.task import SamplingTask
 from bayesglm.posterior.large import MOST_FOR_FULL_MATRIX
 from bayesglm.posterior.pinned import Pinned
 from bayesglm.priors.joint import JointPrior
@@ -164,7 +164,7 @@ class Plan:
         if self.narrow and method == "laplace":
             yield structured.unchecked_laplace(problem)
             return
-        found = survey(problem, self.rng, textbook=method == "laplace")
+        found = find_modes(problem, self.rng, textbook=method == "laplace")
         # In a few dimensions, weighted draws are as quick as sweeps, and exact.
         many = problem.prior.size > tolerances.MOST_FOR_IMPORTANCE_FIRST
         if len(problem.layout.places) == 1:
@@ -186,9 +186,9 @@ class Plan:
                 yield integral.fit("corrected_laplace")
             if self._may_propagate:
                 yield from self._propagated()
-        goal, proposal = joint.standardised(integral, dense)
-        for found in sampling_steps(goal, proposal, method, self.draws, self.rng):
-            yield joint.natural(goal, found)
+        task, proposal = joint.standardised(integral, dense)
+        for found in sampling_steps(task, proposal, method, self.draws, self.rng):
+            yield joint.natural(task, found)
 
     def _propagated(self) -> Iterator[Fit]:
         try:
@@ -322,19 +322,19 @@ def first_reliable(fits: Iterable[Fit]) -> Fit:
 def _bounded(
     problem: Problem, method: str, draws: int | None, rng: np.random.Generator
 ) -> Iterator[Fit]:
-    def picture(free: Problem) -> tuple[Goal, Proposal]:
+    def picture(free: Problem) -> tuple[SamplingTask, Proposal]:
         if free.prior.size == free.layout.size:
-            return (found := survey(free, rng)), gaussian_routes.proposal(found, None)
+            return (found := find_modes(free, rng)), gaussian_routes.proposal(found, None)
         dense = NearGaussian(free, None, rng)
         return joint.standardised(HyperIntegral(free, dense, rng), dense)
 
-    goal, proposal = bounded.unbounded(problem, picture)
-    for found in sampling_steps(goal, proposal, method, draws, rng):
-        yield joint.natural(goal, found)
+    task, proposal = bounded.unbounded(problem, picture)
+    for found in sampling_steps(task, proposal, method, draws, rng):
+        yield joint.natural(task, found)
 
 
 def dense_steps(
-    found: Survey,
+    found: ModalTask,
     method: str,
     draws: int | None,
     rng: np.random.Generator,
@@ -358,7 +358,7 @@ def dense_steps(
 
 
 def sampling_steps(
-    goal: Goal,
+    task: SamplingTask,
     proposal: Proposal,
     method: str,
     draws: int | None,
@@ -366,14 +366,14 @@ def sampling_steps(
     between: Callable[[], Iterable[Fit]] = tuple,
 ) -> Iterator[Fit]:
     """Importance sampling, then Hamiltonian Monte Carlo, from a rough picture of the posterior."""
-    pilot = importance.adapt(goal.target, proposal, rng)
+    pilot = importance.adapt(task.target, proposal, rng)
     hopeless = pilot.efficiency < tolerances.LEAST_EFFICIENCY
     hopeless &= pilot.proposal.size > tolerances.MOST_FOR_MIXTURE
     if method == "importance" or (method == "auto" and not hopeless):
         budget = Budget(
             tolerances.IMPORTANCE_WORK if method == "auto" else tolerances.MCMC_WORK, draws
         )
-        found, pilot = importance.fit(goal, pilot, budget, rng, hasty=method == "auto")
+        found, pilot = importance.fit(task, pilot, budget, rng, hasty=method == "auto")
         # Where no route can pass, chains would be no better than nearly even weights.
         as_good = budget.too_few and pilot.efficiency > 0.5
         if found.check.passed or method == "importance" or as_good or out_of_time():
@@ -381,7 +381,7 @@ def sampling_steps(
             return
     if method == "auto" and not draws:
         yield from between()
-    yield mcmc.fit(goal, pilot, Budget(tolerances.MCMC_WORK, draws), rng)
+    yield mcmc.fit(task, pilot, Budget(tolerances.MCMC_WORK, draws), rng)
 
 
 def _require_room(problem: Problem) -> None:
@@ -490,23 +490,23 @@ def check_for_density(method: str, curvature: bool) -> None:
 
 
 def density_steps(
-    goal: Goal,
+    task: SamplingTask,
     proposal: Proposal,
     unchecked: Callable[[], Fit],
-    found: Survey | None,
+    found: ModalTask | None,
     costly: bool,
     method: str,
     draws: int | None,
     rng: np.random.Generator,
 ) -> Iterator[Fit]:
-    """The steps for a log density without rows, with no survey where a curvature stands in.
+    """The steps for a log density without rows, with no modes `found` where a curvature stands in.
 
     It is `costly` if the correction would take too many of its evaluations.
     """
     if method == "laplace" and (found is None or found.multimodal or costly):
         yield unchecked()
     elif found is None or (costly and method not in _GAUSSIAN):
-        yield from sampling_steps(goal, proposal, method, draws, rng)
+        yield from sampling_steps(task, proposal, method, draws, rng)
     else:
         yield from dense_steps(found, method, draws, rng)
 

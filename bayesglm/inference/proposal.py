@@ -20,7 +20,7 @@ _MEAN_HYPOTENUSE = 1.3545
 
 
 @dataclass(frozen=True, eq=False)
-class StudentBell:
+class StudentComponent:
     """A Student-t with scale matrix `root @ root.T`, and its share of a mixture.
 
     Along each of the first few axes, a tilt t stretches one tail by e^t and the other by e^-t.
@@ -32,7 +32,7 @@ class StudentBell:
     df: float
     tilts: Array = field(default_factory=lambda: np.empty(0))
 
-    def leaning(self, combinations: Array, skewness: Array) -> StudentBell:
+    def leaning(self, combinations: Array, skewness: Array) -> StudentComponent:
         """Turn the first axes to the most skewed of some combinations, and tilt them to match."""
         axes, tilts = np.empty((0, len(self.center))), []
         for at in np.argsort(-np.abs(skewness))[: np.sum(np.abs(skewness) > 0.25)][:24]:
@@ -71,7 +71,7 @@ class StudentBell:
             z[:, :count] = (tilted - shift) / unit
         return self.center + z @ self.root.T
 
-    def refitted(self, theta: Array, weights: Array) -> StudentBell:
+    def refitted(self, theta: Array, weights: Array) -> StudentComponent:
         """Move towards the moments of weighted points, as far as their number justifies."""
         share = weights.sum()
         weights = weights / share
@@ -90,7 +90,7 @@ class StudentBell:
         tilts = self.tilts + count / (count + 100) * (_tilt(skewness) - self.tilts)
         center = self.center + self.root @ mean * count / (count + 2 + size)
         root = self.root @ (stretch[:, None] * np.linalg.cholesky(spread))
-        return StudentBell(share, center, root, self.df, tilts)
+        return StudentComponent(share, center, root, self.df, tilts)
 
     @cached_property
     def _standard(self) -> tuple[Array, Array]:
@@ -123,81 +123,93 @@ class Jumps(Protocol):
 class Proposal:
     """A mixture whose shares sum to one."""
 
-    bells: tuple[StudentBell, ...]
+    components: tuple[StudentComponent, ...]
 
     @classmethod
     def around(cls, gaussians: Sequence[tuple[Array, Curvature]]) -> Proposal:
         """Equal shares around some Gaussians, with tails as heavy as the dimension can afford."""
         share = 1 / len(gaussians)
         return cls(
-            tuple(StudentBell(share, at, bend.root, len(at) + 3.0) for at, bend in gaussians)
+            tuple(
+                StudentComponent(share, at, curvature.root, len(at) + 3.0)
+                for at, curvature in gaussians
+            )
         )
 
     @property
     def size(self) -> int:
         """The number of parameters."""
-        return len(self.bells[0].center)
+        return len(self.components[0].center)
 
     def draw(self, count: int, rng: np.random.Generator, even: bool = True) -> Array:
         """Points that are evenly spread, or else independent."""
         shape = count, self.size + 2
         normals = even_normals(*shape, rng) if even else rng.standard_normal(shape)
-        if len(self.bells) == 1:
-            return self.bells[0].from_normals(normals[:, 0], normals[:, 1:-1])
-        edges = np.cumsum([bell.share for bell in self.bells])[:-1]
+        if len(self.components) == 1:
+            return self.components[0].from_normals(normals[:, 0], normals[:, 1:-1])
+        edges = np.cumsum([component.share for component in self.components])[:-1]
         chosen = np.searchsorted(edges, ndtr(normals[:, 0]))
         theta = np.empty((count, self.size))
-        for index, bell in enumerate(self.bells):
+        for index, component in enumerate(self.components):
             own = normals[chosen == index]
-            theta[chosen == index] = bell.from_normals(own[:, 1], own[:, 2:])
+            theta[chosen == index] = component.from_normals(own[:, 1], own[:, 2:])
         return theta
 
     def log_density(self, theta: Array) -> Array:
         """The log density at each row of `theta`."""
-        if len(self.bells) == 1:
-            return self.bells[0].log_density(theta)
-        parts = np.array([bell.log_density(theta) for bell in self.bells])
+        if len(self.components) == 1:
+            return self.components[0].log_density(theta)
+        parts = np.array([component.log_density(theta) for component in self.components])
         highest = parts.max(axis=0)
         return highest + np.log(np.exp(parts - highest).sum(axis=0))
 
     def refitted(self, theta: Array, weights: Array) -> Proposal:
-        """One EM step towards weighted points; every bell keeps a small share."""
-        if len(self.bells) == 1:
-            return Proposal((replace(self.bells[0].refitted(theta, weights), share=1.0),))
-        parts = np.array([bell.log_density(theta) for bell in self.bells])
+        """One EM step towards weighted points; every component keeps a small share."""
+        if len(self.components) == 1:
+            return Proposal((replace(self.components[0].refitted(theta, weights), share=1.0),))
+        parts = np.array([component.log_density(theta) for component in self.components])
         claims = np.exp(parts - parts.max(axis=0))
         claims *= weights / claims.sum(axis=0)
-        pairs = zip(self.bells, claims, strict=True)
-        bells = [bell.refitted(theta, own) for bell, own in pairs if own.sum() > 1e-12]
-        return Proposal._shared(bells, np.array([bell.share + 0.03 for bell in bells]))
+        pairs = zip(self.components, claims, strict=True)
+        components = [
+            component.refitted(theta, own) for component, own in pairs if own.sum() > 1e-12
+        ]
+        return Proposal._shared(
+            components, np.array([component.share + 0.03 for component in components])
+        )
 
     def split(self, theta: Array, weights: Array, extra: int, rng: np.random.Generator) -> Proposal:
-        """Add bells at some of the weighted points, to be refitted."""
-        main = max(self.bells, key=lambda bell: bell.share)
+        """Add components at some of the weighted points, to be refitted."""
+        main = max(self.components, key=lambda component: component.share)
         centers = theta[systematic_picks(weights, extra, rng)]
-        bells = [*self.bells, *(replace(main, center=at, root=0.7 * main.root) for at in centers)]
-        return Proposal._shared(bells, np.ones(len(bells)))
+        components = [
+            *self.components,
+            *(replace(main, center=at, root=0.7 * main.root) for at in centers),
+        ]
+        return Proposal._shared(components, np.ones(len(components)))
 
-    def joined(self, others: Sequence[StudentBell], share: float) -> Proposal:
-        """Give a share of the points to some more bells."""
-        shares = [bell.share * (1 - share) for bell in self.bells]
+    def joined(self, others: Sequence[StudentComponent], share: float) -> Proposal:
+        """Give a share of the points to some more components."""
+        shares = [component.share * (1 - share) for component in self.components]
         return Proposal._shared(
-            [*self.bells, *others], np.r_[shares, np.full(len(others), share / len(others))]
+            [*self.components, *others], np.r_[shares, np.full(len(others), share / len(others))]
         )
 
     def defended(self, df: float) -> Proposal:
-        """Give a tenth of the points to a wide, heavy-tailed bell over the whole mixture."""
-        shares = np.array([bell.share for bell in self.bells])
-        center = shares @ np.array([bell.center for bell in self.bells])
-        columns = [np.column_stack([b.root, b.center - center]) * b.share**0.5 for b in self.bells]
+        """Give a tenth of the points to a wide, heavy-tailed component over the whole mixture."""
+        shares = np.array([component.share for component in self.components])
+        center = shares @ np.array([component.center for component in self.components])
+        columns = [
+            np.column_stack([b.root, b.center - center]) * b.share**0.5 for b in self.components
+        ]
         root = np.linalg.qr(np.hstack(columns).T).R.T
-        guard = StudentBell(1.0, center, 1.3 * root, df)
-        return Proposal._shared([*self.bells, guard], np.r_[shares, 1 / 9])
+        guard = StudentComponent(1.0, center, 1.3 * root, df)
+        return Proposal._shared([*self.components, guard], np.r_[shares, 1 / 9])
 
     @classmethod
-    def _shared(cls, bells: Sequence[StudentBell], sizes: Array) -> Proposal:
-        pairs = zip(bells, sizes / sizes.sum(), strict=True)
-        return cls(tuple(replace(bell, share=share) for bell, share in pairs))
+    def _shared(cls, components: Sequence[StudentComponent], sizes: Array) -> Proposal:
+        pairs = zip(components, sizes / sizes.sum(), strict=True)
+        return cls(tuple(replace(component, share=share) for component, share in pairs))
 
 
 def _tilt(skewness: Array) -> Array:

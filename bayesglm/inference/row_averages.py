@@ -74,7 +74,7 @@ class Cubic:
         for batch in self._batches(len(left)):
             first = self.predictors.along(left[batch])
             second = first if right is left else self.predictors.along(right[batch])
-            found[batch] = self.predictors.pull(self._per_row(first, second), left[batch].shape)
+            found[batch] = self.predictors.pullback(self._per_row(first, second), left[batch].shape)
         return found
 
     def cubes(self, steps: Array) -> Array:

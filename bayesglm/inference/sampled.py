@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesglm.arrays import Array
 from bayesglm.inference.fit import Check
-from bayesglm.inference.goal import Goal
+from bayesglm.inference.task import SamplingTask
 from bayesglm.inference.tolerances import MOST_DIVERGENT, MOST_RHAT, MOST_SUBSAMPLE_ERROR
 from bayesglm.posterior.draws import Draws
 
@@ -42,7 +42,7 @@ class Budget:
 
 
 def verdict(
-    goal: Goal,
+    task: SamplingTask,
     draws: Draws,
     figures: dict[str, float],
     fault: str,
@@ -50,9 +50,9 @@ def verdict(
     rng: np.random.Generator,
 ) -> Check:
     """The check on some draws, given any `fault` in all of them and each quantity's error."""
-    if not fault and goal.unfolded is not None:
+    if not fault and task.exact is not None:
         theta = draws.sample(8, rng)
-        gaps = goal.unfolded.evaluate(theta, 0)[0] - goal.target.evaluate(theta, 0)[0]
+        gaps = task.exact.evaluate(theta, 0)[0] - task.target.evaluate(theta, 0)[0]
         figures = {**figures, "fold_error": float(np.std(gaps))}
         if not figures["fold_error"] <= MOST_SUBSAMPLE_ERROR * max(1, theta.shape[1] / 50) ** 0.5:
             fault = "too many rows are far from quadratic to be evaluated at every draw"
@@ -63,7 +63,7 @@ def verdict(
             figures,
         )
     if (worst := shares.max()) > 1:
-        at_fault = (np.abs(goal.reported.combinations[shares > 1]) == 1).any(axis=0)
+        at_fault = (np.abs(task.reported.combinations[shares > 1]) == 1).any(axis=0)
         wanted = float(f"{min(1.3 * len(draws.weights) * worst**2, 1e7) + 500:.2g}")
         advice = f"Ask for more with fit(draws={wanted:.0f}), or use tighter priors."
         fault = f"{len(draws.weights):,} draws leave too large a Monte Carlo error"

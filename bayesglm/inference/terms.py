@@ -83,7 +83,7 @@ class RowTerm:
         jet = self.jet(self.predictors.at(theta), order)
         found = [jet.value.sum(axis=-1)]
         if order >= 1:
-            found.append(self.predictors.pull(jet.gradient, theta.shape))
+            found.append(self.predictors.pullback(jet.gradient, theta.shape))
         if order >= 2:
             found.append(self.predictors.precision(jet.hessian, len(theta)))
         return tuple(found)
@@ -99,7 +99,7 @@ class RowTerm:
         )
         return Averages(
             value,
-            predictors.pull(list(slopes), mean.shape),
+            predictors.pullback(list(slopes), mean.shape),
             predictors.precision(hessians, len(mean)),
             () if third is None else (Cubic(predictors, third),),
         )

@@ -34,7 +34,7 @@ class Matrix(ABC):
         """X w: from shape (p,) or (m, p) to one that broadcasts to (n,) or (m, n)."""
 
     @abstractmethod
-    def pull(self, values: Array) -> Array:
+    def pullback(self, values: Array) -> Array:
         """X' v: from shape (n,) or (m, n) to (p,) or (m, p)."""
 
     @abstractmethod
@@ -51,7 +51,7 @@ class Matrix(ABC):
 
     def cross(self, weights: Array, other: Matrix) -> Array:
         """X' diag(weights) Z."""
-        return self.pull(other.to_array().T * weights).T
+        return self.pullback(other.to_array().T * weights).T
 
     def paired(self, middle: Array, other: Matrix) -> Array:
         """The diagonal of X middle Z'."""
@@ -71,7 +71,7 @@ class Dense(Matrix):
     def dot(self, coefficients: Array) -> Array:
         return coefficients @ self.columns
 
-    def pull(self, values: Array) -> Array:
+    def pullback(self, values: Array) -> Array:
         return values @ self.columns.T
 
     def take(self, rows: Selection) -> Dense:
@@ -106,7 +106,7 @@ class Ones(Matrix):
     def dot(self, coefficients: Array) -> Array:
         return coefficients
 
-    def pull(self, values: Array) -> Array:
+    def pullback(self, values: Array) -> Array:
         return values.sum(axis=-1, keepdims=True)
 
     def take(self, rows: Selection) -> Ones:
@@ -133,7 +133,7 @@ class Sparse(Matrix):
     def dot(self, coefficients: Array) -> Array:
         return (self.entries @ coefficients.T).T
 
-    def pull(self, values: Array) -> Array:
+    def pullback(self, values: Array) -> Array:
         return (self._transposed @ values.T).T
 
     def take(self, rows: Selection) -> Sparse:
@@ -210,8 +210,8 @@ class Mixed(Matrix):
         total += self.sparse.dot(thin)
         return total
 
-    def pull(self, values: Array) -> Array:
-        return self._side_by_side(self.dense.pull(values), self.sparse.pull(values))
+    def pullback(self, values: Array) -> Array:
+        return self._side_by_side(self.dense.pullback(values), self.sparse.pullback(values))
 
     def take(self, rows: Selection) -> Mixed:
         return Mixed(self.dense.take(rows), self.sparse.take(rows), self.dense_at, self.sparse_at)

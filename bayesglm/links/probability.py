@@ -72,9 +72,9 @@ def _bernoulli_logit(log_odds: Array, sign: Array) -> Curve:
     slope = np.divide(odds, minus_total, out=odds)
     slope *= sign
     yield slope
-    bend = np.divide(slope, minus_total, out=minus_total)
-    bend *= -sign
-    yield bend
+    curvature = np.divide(slope, minus_total, out=minus_total)
+    curvature *= -sign
+    yield curvature
 
 
 class Probit(ProbabilityLink):

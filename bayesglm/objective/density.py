@@ -63,7 +63,7 @@ class Density:
             return (value, *(np.zeros((size,) * rank) for rank in range(1, order + 1)))
         step = float(np.clip(1e-3 * abs(value) ** 0.25, 2e-3, 0.1))
         slope = self._slope(theta, step / 10)
-        return (value, slope) if order == 1 else (value, slope, self._bend(theta, step))
+        return (value, slope) if order == 1 else (value, slope, self._curvature(theta, step))
 
     def average(self, mean: Array, covariance: Array, resolution: int) -> Averages:
         # The whole density is one row, whose predictors are the parameters themselves.
@@ -106,7 +106,7 @@ class Density:
         logs, first, _ = self.bounds.jacobian(u)
         return slope * np.exp(logs) + first * self.jacobian
 
-    def _bend(self, u: Array, step: float) -> Array:
+    def _curvature(self, u: Array, step: float) -> Array:
         if self.hessian is not None:
             given = self._call("hessian", self.bounds.natural(u), (len(u), len(u)))
             factor, added = self.chain(u)
@@ -135,8 +135,10 @@ class Density:
         return (along_axes.T / self.axes).T
 
     def _jet(self, eta: list[Array], order: int) -> Jet:
-        value, slope, bend = self.evaluate(np.hstack(eta), 2)
-        return Jet(value[:, None], list(slope.T[..., None]), [list(r) for r in -bend.T[..., None]])
+        value, slope, curvature = self.evaluate(np.hstack(eta), 2)
+        return Jet(
+            value[:, None], list(slope.T[..., None]), [list(r) for r in -curvature.T[..., None]]
+        )
 
     def _call(self, name: str, x: Array, shape: tuple[int, ...]) -> Array:
         with self.lock:

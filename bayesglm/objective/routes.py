@@ -14,12 +14,12 @@ from bayesglm.arrays import Array
 from bayesglm.errors import FitError
 from bayesglm.inference import plan
 from bayesglm.inference.fit import Check, Fit
-from bayesglm.inference.goal import Goal, Reported
 from bayesglm.inference.large.structured import ignoring, rough_evidence
+from bayesglm.inference.modal import ModalTask
 from bayesglm.inference.modes import all_modes
 from bayesglm.inference.newton import Curvature
 from bayesglm.inference.proposal import Proposal
-from bayesglm.inference.survey import Survey
+from bayesglm.inference.task import Reported, SamplingTask
 from bayesglm.objective.curvature import Form
 from bayesglm.objective.density import Density
 from bayesglm.objective.search import approach, full_mode
@@ -64,14 +64,14 @@ class Request:
         modes = all_modes(main, density, [mode.theta for _, mode in found if mode is not main])
         curvatures = [(mode.theta, mode.last.curvature) for mode in modes]
         log_masses = np.array([mode.log_mass for mode in modes])
-        goal = self._goal(density)
+        task = self._task(density)
         most = _MOST_CORRECTED_WITH_GRADIENT if density.gradient else _MOST_CORRECTED
         parts = [Gaussian(theta, curvature.covariance) for theta, curvature in curvatures]
         what = f"a mixture of {len(modes)} Gaussians" if len(modes) > 1 else "a Gaussian"
         verdict = f"Unchecked: Laplace's approximation gives {what}. {_CHECK_IT}"
         unchecked = partial(self._unchecked, parts, log_masses, verdict)
-        survey = Survey(density, goal.reported, goal.constant, modes=modes)
-        fit = self._planned(goal, curvatures, unchecked, survey, len(self.names) > most)
+        modal = ModalTask(density, task.reported, task.constant, modes=modes)
+        fit = self._planned(task, curvatures, unchecked, modal, len(self.names) > most)
         return Found(fit, np.array([mode.theta for mode in modes]), log_masses, notes)
 
     def in_form(self, form: Form) -> Found:
@@ -98,8 +98,10 @@ class Request:
             verdict = f"The search for the mode did not converge. {verdict}"
         unchecked = partial(self._unchecked, parts, log_masses, verdict)
         if form.name == "full":
-            bells = [(part.mean, Curvature.of(np.linalg.inv(part.covariance))) for part in parts]
-            fit = self._planned(self._goal(density), bells, unchecked, None, True)
+            components = [
+                (part.mean, Curvature.of(np.linalg.inv(part.covariance))) for part in parts
+            ]
+            fit = self._planned(self._task(density), components, unchecked, None, True)
         else:
             fit = unchecked()
         return Found(fit, np.array([part.mean for part in parts]), log_masses, notes)
@@ -133,25 +135,25 @@ class Request:
 
     def _planned(
         self,
-        goal: Goal,
+        task: SamplingTask,
         gaussians: Sequence[tuple[Array, Curvature]],
         unchecked: Callable[[], Fit],
-        survey: Survey | None,
+        modal: ModalTask | None,
         costly: bool,
     ) -> Fit:
         start, options = Proposal.around(gaussians), (self.method, self.draws, self.rng)
         return plan.first_reliable(
-            plan.density_steps(goal, start, unchecked, survey, costly, *options)
+            plan.density_steps(task, start, unchecked, modal, costly, *options)
         )
 
     def _constant(self) -> float:
         precision = self.density.precision
         return float(np.log(precision[precision > 0] / (2 * np.pi)).sum() / 2)
 
-    def _goal(self, density: Density) -> Goal:
+    def _task(self, density: Density) -> SamplingTask:
         size, constant = len(self.names), self._constant()
         reported = Reported(np.eye(size), np.zeros(size, bool), parameters=density.bounds.natural)
-        return Goal(density, reported, lambda: constant)
+        return SamplingTask(density, reported, lambda: constant)
 
     def _unchecked(self, parts: Sequence[Posterior], log_masses: Array, verdict: str) -> Fit:
         posterior = Peaks(softmax(log_masses), tuple(parts)) if len(parts) > 1 else parts[0]

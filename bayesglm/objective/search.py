@@ -62,7 +62,9 @@ def full_mode(density: Density, u: Array, names: Sequence[str]) -> tuple[Density
     if values[0] < _FLAT:
         raise _no_peak(directions[:, 0], names)
     for axis in np.vstack([density.axes, -density.axes]):
-        if not any(density.value(u + far * axis) < mode.last.height - 0.5 for far in (3, 30, 300)):
+        if not any(
+            density.value(u + far * axis) < mode.last.log_density - 0.5 for far in (3, 30, 300)
+        ):
             raise _no_peak(axis / widths, names)
     return density, mode
 
@@ -81,8 +83,8 @@ def check_derivatives(density: Density, u: Array) -> None:
     ahead, behind = (density.value(u + side * step * move) - found[0] for side in (1, -1))
     pairs = [("gradient", found[1] @ move, (ahead - behind) / (2 * step), rounding / step)]
     if order == 2:
-        bend = (ahead + behind) / step**2
-        pairs.append(("hessian", -move @ found[2] @ move, bend, rounding / step**2))
+        curvature = (ahead + behind) / step**2
+        pairs.append(("hessian", -move @ found[2] @ move, curvature, rounding / step**2))
     for name, claimed, measured, noise in pairs:
         if abs(claimed - measured) > 0.02 * (abs(measured) + 0.5) + noise:
             hint = " Pass a Fisher or Gauss-Newton matrix as curvature=." * (name == "hessian")
@@ -97,20 +99,20 @@ def _widths(density: Density, u: Array) -> Array:
     widths = np.ones(len(u))
     if density.gradient is not None and len(u) > 200:
         return widths
-    height = density.value(u)
+    log_density = density.value(u)
     for at in range(len(u)):
         axis, width = np.arange(len(u)) == at, 1.0
         low, high = 0.0, np.inf
         for _ in range(24):
             ahead, behind = (density.value(u + side * width * axis) for side in (1, -1))
-            bend = abs(ahead + behind - 2 * height) / max(1.0, 1e-10 * abs(height))
-            if 0.2 < bend < 5:
+            curvature = abs(ahead + behind - 2 * log_density) / max(1.0, 1e-10 * abs(log_density))
+            if 0.2 < curvature < 5:
                 break
-            low, high = (width, high) if bend < 1 else (low, width)
-            width *= np.clip(np.float64(bend) ** -0.5, 0.03, 30)
+            low, high = (width, high) if curvature < 1 else (low, width)
+            width *= np.clip(np.float64(curvature) ** -0.5, 0.03, 30)
             if not low < width < high:
                 width = np.sqrt(low * high)
-        widths[at] = width if high < np.inf or bend > 0.2 else 1.0
+        widths[at] = width if high < np.inf or curvature > 0.2 else 1.0
     return widths
 
 

@@ -2,7 +2,7 @@
 
 from bayesglm.linalg.arrow import ArrowCovariance, Partition
 from bayesglm.linalg.levels import ChainedLevels, IndependentLevels
-from bayesglm.posterior.arrow import ArrowGaussian, Bends
+from bayesglm.posterior.arrow import ArrowGaussian, CornishFisher
 from bayesglm.posterior.draws import Draws
 from bayesglm.posterior.factored import Factor, Factored
 from bayesglm.posterior.gaussian import Gaussian, Skew
@@ -16,7 +16,7 @@ from bayesglm.posterior.selection import Selection
 
 # What a saved file may hold of a posterior. Each is a dataclass that declares its `schema`.
 SAVED = (
-    ArrowGaussian, ArrowCovariance, Bends, ChainedLevels, IndependentLevels, Partition,
+    ArrowGaussian, ArrowCovariance, CornishFisher, ChainedLevels, IndependentLevels, Partition,
     Draws,
     Factor, Factored,
     Gaussian, Skew,

@@ -12,16 +12,16 @@ from bayesglm.arrays import Array
 from bayesglm.linalg.arrow import MOST_DENSE_VALUES, ArrowCovariance, RowMoments
 from bayesglm.linalg.matrix import Matrix
 from bayesglm.linalg.quadrature import mirrored_normals
-from bayesglm.posterior.bells import Bells
 from bayesglm.posterior.gaussian import square_root
-from bayesglm.posterior.hermite import ORDERS, HermiteCurves, bend
+from bayesglm.posterior.hermite import ORDERS, HermiteCurves, hermite_terms
 from bayesglm.posterior.large import LargePosterior
+from bayesglm.posterior.normals import Normals
 
 _CACHED_VALUES = 2**16
 
 
 @dataclass(frozen=True, eq=False)
-class Bends:
+class CornishFisher:
     """Hermite series along some directions of the core, and along one for each level.
 
     Attributes
@@ -36,7 +36,7 @@ class Bends:
         4 x L.
     """
 
-    schema = "posterior.bends"
+    schema = "posterior.cornish_fisher"
 
     core_directions: Array
     core_series: Array
@@ -52,7 +52,7 @@ class ArrowGaussian(LargePosterior):
 
     center: Array
     spread: ArrowCovariance
-    bends: Bends | None = None
+    expansion: CornishFisher | None = None
 
     @property
     def mean(self) -> Array:
@@ -70,13 +70,13 @@ class ArrowGaussian(LargePosterior):
             return self._across_levels(left).spread ** 2
         return self.spread.of_rows(rows).variance
 
-    def marginals(self, matrix: Matrix, place: slice) -> Bells:
+    def marginals(self, matrix: Matrix, place: slice) -> Normals:
         if (rows := self.spread.partition.split_rows(matrix)) is None:
             return self._across_levels(matrix)
         moments = self.spread.of_rows(rows)
         mean, sd = rows.dot(*self._split_center), np.sqrt(moments.variance)
-        if self.bends is None:
-            return Bells(mean, sd)
+        if self.expansion is None:
+            return Normals(mean, sd)
         unit = 1 / np.maximum(sd, 1e-150)
         series = self._of_level(moments, rows.level, unit)
         step = max(_CACHED_VALUES // max(len(self._loadings), 1), 256)
@@ -97,42 +97,48 @@ class ArrowGaussian(LargePosterior):
 
     def from_normals(self, normals: Array) -> Array:
         """The parameter vectors that rows of standard Normal values stand for."""
-        spread, bends, width = self.spread, self.bends, len(self.spread.core)
+        spread, expansion, width = self.spread, self.expansion, len(self.spread.core)
         core = normals[:, :width] @ self._root.T
         own = spread.own.colour(
             normals[:, width:].reshape(len(normals), *spread.partition.levels.shape)
         )
-        if bends is not None:
-            on_lean, on_own = bends.level_directions
+        if expansion is not None:
+            on_lean, on_own = expansion.level_directions
             z = (on_own * own - on_lean * spread.follow(core)).sum(axis=1)
             moves = spread.own.within(on_own)
             # The core's share of a level's direction is bent below, and by its cube.
             shared = 1 - (on_own * moves).sum(axis=0)
-            own += moves * (bend(bends.level_series, z) * (1 + shared + shared**2))[:, None]
-            core += bend(bends.core_series, core @ bends.core_directions.T) @ self._loadings
+            own += (
+                moves
+                * (hermite_terms(expansion.level_series, z) * (1 + shared + shared**2))[:, None]
+            )
+            core += (
+                hermite_terms(expansion.core_series, core @ expansion.core_directions.T)
+                @ self._loadings
+            )
         return self.center + spread.partition.join(core, own + spread.follow(core))
 
     def _of_core(self, correlations: Array) -> Array:
         """The series that R x n correlations with the core's directions bring."""
-        assert self.bends is not None
+        assert self.expansion is not None
         power, found = correlations**2, []
-        for coefficients in self.bends.core_series:
+        for coefficients in self.expansion.core_series:
             power *= correlations
             found.append(coefficients @ power)
         return np.array(found)
 
     def _of_level(self, moments: RowMoments, level: Array, unit: Array) -> Array:
         """The series that each row has from its level, beyond what comes through the core."""
-        assert self.bends is not None
-        on_lean, on_own = self.bends.level_directions.take(level, axis=-1)
+        assert self.expansion is not None
+        on_lean, on_own = self.expansion.level_directions.take(level, axis=-1)
         through_core = (on_lean * moments.with_lean).sum(axis=0) * unit
         both = np.array(
             [through_core + (on_own * moments.with_own).sum(axis=0) * unit, through_core]
         )
         powers = np.cumprod([both**2 * both, *(both for _ in ORDERS[1:])], axis=0)
-        return self.bends.level_series.take(level, axis=-1) * (powers[:, 0] - powers[:, 1])
+        return self.expansion.level_series.take(level, axis=-1) * (powers[:, 0] - powers[:, 1])
 
-    def _across_levels(self, matrix: Matrix) -> Bells:
+    def _across_levels(self, matrix: Matrix) -> Normals:
         """The marginals of rows that may each involve several levels."""
         spread, found = self.spread, []
         step = max(MOST_DENSE_VALUES // len(self.center), 1)
@@ -141,9 +147,9 @@ class ArrowGaussian(LargePosterior):
             moved = spread.times(rows)
             sd = np.sqrt(np.vecdot(moved, rows).clip(min=1e-300))
             series = np.zeros((len(ORDERS), len(rows)))
-            if self.bends is not None:
+            if self.expansion is not None:
                 core, levels = spread.partition.split(moved)
-                series = self._of_core(self.bends.core_directions @ core.T / sd)
+                series = self._of_core(self.expansion.core_directions @ core.T / sd)
                 every = np.arange(levels.shape[-1])
                 for at, (lean, total) in enumerate(zip(-spread.follow(core), levels, strict=True)):
                     moments = RowMoments(sd, lean, total + lean)
@@ -151,8 +157,8 @@ class ArrowGaussian(LargePosterior):
             found.append(np.vstack([rows @ self.center, sd, series]))
         mean, sd, *series = np.hstack(found)
         return (
-            Bells(mean, sd)
-            if self.bends is None
+            Normals(mean, sd)
+            if self.expansion is None
             else HermiteCurves(mean, sd, series=np.array(series))
         )
 
@@ -167,5 +173,5 @@ class ArrowGaussian(LargePosterior):
     @cached_property
     def _loadings(self) -> Array:
         """The core's covariance with each of its directions."""
-        assert self.bends is not None
-        return self.bends.core_directions @ self.spread.core
+        assert self.expansion is not None
+        return self.expansion.core_directions @ self.spread.core

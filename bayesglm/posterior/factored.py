@@ -11,8 +11,8 @@ from bayesglm.arrays import Array
 from bayesglm.linalg.columns import some_columns, squared
 from bayesglm.linalg.matrix import Matrix
 from bayesglm.linalg.quadrature import mirrored_normals
-from bayesglm.posterior.bells import Bells
 from bayesglm.posterior.large import LargePosterior
+from bayesglm.posterior.normals import Normals
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,8 +86,8 @@ class Factored(LargePosterior):
         blocks = sum(each.log_determinant for each in self.factors)
         return float(alone.sum() + blocks + count * np.log(2 * np.pi) / 2)
 
-    def coordinates(self) -> Bells:
-        return Bells(self.center, np.sqrt(self.variances))
+    def coordinates(self) -> Normals:
+        return Normals(self.center, np.sqrt(self.variances))
 
     def covariance_of(self, combinations: Array) -> Array:
         loadings = combinations * self.spread
@@ -107,9 +107,9 @@ class Factored(LargePosterior):
                     total += (row * other_row) @ each.sd**2 @ (one * other)
         return total
 
-    def marginals(self, matrix: Matrix, place: slice) -> Bells:
+    def marginals(self, matrix: Matrix, place: slice) -> Normals:
         mean = np.broadcast_to(matrix.dot(self.center[place]), matrix.shape[:1]).copy()
-        return Bells(mean, np.sqrt(self.paired(matrix, place, matrix, place).clip(min=0)))
+        return Normals(mean, np.sqrt(self.paired(matrix, place, matrix, place).clip(min=0)))
 
     def sample(self, draws: int, rng: np.random.Generator) -> Array:
         return self._from_normals(rng.standard_normal((draws, len(self.center))))

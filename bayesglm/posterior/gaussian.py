@@ -11,7 +11,7 @@ from bayesglm.arrays import Array
 from bayesglm.linalg.matrix import Matrix
 from bayesglm.linalg.quadrature import mirrored_normals
 from bayesglm.posterior.base import Posterior
-from bayesglm.posterior.bells import Bells
+from bayesglm.posterior.normals import Normals
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,16 +58,16 @@ class Gaussian(Posterior):
     def covariance(self) -> Array:
         return self.spread
 
-    def marginals(self, matrix: Matrix, place: slice) -> Bells:
+    def marginals(self, matrix: Matrix, place: slice) -> Normals:
         mean = np.broadcast_to(matrix.dot(self.center[place]), matrix.shape[:1]).copy()
         sd = np.sqrt(np.maximum(matrix.paired(self.spread[place, place], matrix), 0))
         if self.skew is None:
-            return Bells(mean, sd)
+            return Normals(mean, sd)
         cumulant = np.zeros(len(sd))
         for first in range(0, len(self._loadings), 64):
             shared = matrix.dot(self._loadings[first : first + 64, place])
             cumulant += self.skew.weights[first : first + 64] @ (shared * shared * shared)
-        return Bells(mean, sd, cumulant / np.maximum(sd**3, 1e-300))
+        return Normals(mean, sd, cumulant / np.maximum(sd**3, 1e-300))
 
     def paired(self, left: Matrix, here: slice, right: Matrix, there: slice) -> Array:
         """Row by row, the covariance of `left @ theta[here]` and `right @ theta[there]`."""

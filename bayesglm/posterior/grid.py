@@ -69,8 +69,10 @@ class Grid(Marginals):
         """The distribution function on a finer grid, from the interpolated log density."""
         fine = np.linspace(self.values[0], self.values[-1], 8 * len(self.values))
         log_weights = np.log(np.maximum(self.weights, 1e-300))
-        bend = np.interp(fine, self.values[1:-1], np.diff(log_weights, 2))
+        curvature = np.interp(fine, self.values[1:-1], np.diff(log_weights, 2))
         within = (fine - self.values[0]) / self._spacing % 1
-        parabolic = np.interp(fine, self.values, log_weights) - bend * within * (1 - within) / 2
+        parabolic = (
+            np.interp(fine, self.values, log_weights) - curvature * within * (1 - within) / 2
+        )
         mass = np.exp(parabolic - parabolic.max())
         return (np.cumsum(mass) - mass / 2) / mass.sum(), fine

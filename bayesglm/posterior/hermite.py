@@ -15,7 +15,7 @@ from numpy.polynomial.hermite_e import herme2poly, hermevander
 from scipy.special import ndtri
 
 from bayesglm.arrays import Array
-from bayesglm.posterior.bells import Bells
+from bayesglm.posterior.normals import Normals
 
 ORDERS = np.arange(2, 6)
 _FACTORIALS = np.array([2.0, 6.0, 24.0, 120.0])
@@ -28,7 +28,7 @@ _FINE_POINTS = 61
 
 
 @dataclass(frozen=True, eq=False)
-class HermiteCurves(Bells):
+class HermiteCurves(Normals):
     """Distributions with given means and sds, and with `series` along a further first axis."""
 
     series: Array = field(kw_only=True)
@@ -59,7 +59,7 @@ class HermiteCurves(Bells):
         return _powers(self.series)
 
 
-def bend(series: Array, z: Array) -> Array:
+def hermite_terms(series: Array, z: Array) -> Array:
     """What the series adds to Normal scores, whose last axis runs along its own."""
     return _polynomial(_powers(series), z)[0] - z
 

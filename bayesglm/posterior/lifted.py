@@ -12,10 +12,10 @@ from bayesglm.arrays import Array
 from bayesglm.linalg.columns import some_columns, squared
 from bayesglm.linalg.matrix import Dense, Matrix, Ones
 from bayesglm.posterior.base import Marginals, Posterior
-from bayesglm.posterior.bells import BellMixtures, Bells
 from bayesglm.posterior.draws import DrawnMarginals, Draws
 from bayesglm.posterior.large import LargePosterior
 from bayesglm.posterior.mixture import Mixture
+from bayesglm.posterior.normals import NormalMixtures, Normals
 from bayesglm.posterior.pinned import Pinned
 
 _ROWS_PER_PIECE = 1024
@@ -211,9 +211,9 @@ class Lifted(LargePosterior):
         """The distributions of some rows of the short form, with the share of z added."""
         added = self._scales[0][:, None] ** 2 * self.space.unseen(matrix, short)
         moved = matrix.dot(self.space.loc)
-        if isinstance(found, Bells):
+        if isinstance(found, Normals):
             return _widened(found, moved, added[0])
-        if isinstance(found, BellMixtures):
+        if isinstance(found, NormalMixtures):
             return replace(found, parts=_widened(found.parts, moved, added))
         values, weights = found.nodes(40)
         # Steps of the golden ratio spread z evenly along any run of draws.
@@ -243,12 +243,12 @@ class Lifted(LargePosterior):
         return float(weights @ scales**2)
 
 
-def _widened(bells: Bells, moved: Array, added: Array) -> Bells:
-    spread = np.sqrt(bells.spread**2 + added)
-    if bells.skewness is None:
-        return Bells(bells.center + moved, spread)
-    shrunk = bells.skewness * (bells.spread / np.maximum(spread, 1e-300)) ** 3
-    return Bells(bells.center + moved, spread, shrunk)
+def _widened(normals: Normals, moved: Array, added: Array) -> Normals:
+    spread = np.sqrt(normals.spread**2 + added)
+    if normals.skewness is None:
+        return Normals(normals.center + moved, spread)
+    shrunk = normals.skewness * (normals.spread / np.maximum(spread, 1e-300)) ** 3
+    return Normals(normals.center + moved, spread, shrunk)
 
 
 @dataclass(frozen=True, eq=False)

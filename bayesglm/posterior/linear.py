@@ -12,8 +12,8 @@ from bayesglm.arrays import Array
 from bayesglm.linalg.matrix import Matrix
 from bayesglm.linalg.quadrature import gauss_rule, mirrored_normals
 from bayesglm.posterior.base import Marginals, Posterior
-from bayesglm.posterior.bells import BellMixtures, Bells
 from bayesglm.posterior.grid import Grid
+from bayesglm.posterior.normals import NormalMixtures, Normals
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,8 +92,8 @@ class LinearPosterior(Posterior):
                 variances[:, first : first + 128] @ matrix.dot(axes[first : first + 128]) ** 2
             )
         if len(nodes) == 1:
-            return Bells(centers[0], np.sqrt(spreads[0]))
-        return BellMixtures(weights, Bells(centers, np.sqrt(spreads)), moments)
+            return Normals(centers[0], np.sqrt(spreads[0]))
+        return NormalMixtures(weights, Normals(centers, np.sqrt(spreads)), moments)
 
     def _from_normals(self, normals: Array) -> Array:
         if isinstance(self.log_sigma, Grid):

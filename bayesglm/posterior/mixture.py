@@ -12,10 +12,10 @@ from bayesglm.arrays import Array
 from bayesglm.linalg.matrix import Dense, Matrix
 from bayesglm.linalg.quadrature import mirrored_normals, systematic_picks
 from bayesglm.posterior.base import Marginals
-from bayesglm.posterior.bells import BellMixtures, Bells
 from bayesglm.posterior.draws import Draws
 from bayesglm.posterior.hermite import HermiteCurves
 from bayesglm.posterior.large import LargePosterior
+from bayesglm.posterior.normals import NormalMixtures, Normals
 
 _OUTER_DRAWS = 4096
 
@@ -91,33 +91,33 @@ class Mixture(LargePosterior):
             )
         if place.stop > self._size:
             return self._spanning(matrix, place)
-        return BellMixtures(self.nodes.weights, self._bells(matrix, place))
+        return NormalMixtures(self.nodes.weights, self._normals(matrix, place))
 
     def _spanning(self, matrix: Matrix, place: slice) -> Marginals:
         """A few combinations of both kinds of parameter: a curve for each of many outer draws."""
         inner, outer = np.hsplit(matrix.to_array(), [self._size - place.start])
-        bells = self._bells(Dense(inner.T.copy()), slice(place.start, self._size))
+        normals = self._normals(Dense(inner.T.copy()), slice(place.start, self._size))
         rng, weights = np.random.default_rng(0), self.nodes.weights
         picks = systematic_picks(self.hyper.weights, _OUTER_DRAWS, rng)
         chosen = (self._node_shares[picks] < rng.random((len(picks), 1))).sum(axis=1)
         values, at_nodes = self.hyper.values[picks], self.nodes.values - weights @ self.nodes.values
         root = np.sqrt(weights)
-        slopes = np.linalg.pinv(at_nodes * root[:, None]) * root @ bells.center
-        center = bells.center[chosen] + (values - self.nodes.values[chosen]) @ slopes
+        slopes = np.linalg.pinv(at_nodes * root[:, None]) * root @ normals.center
+        center = normals.center[chosen] + (values - self.nodes.values[chosen]) @ slopes
         center += values[:, : outer.shape[1]] @ outer.T
         center += matrix.dot(self.mean[place]) - center.mean(axis=0)
-        skewness = None if bells.skewness is None else bells.skewness[chosen]
-        parts = replace(bells, center=center, spread=bells.spread[chosen], skewness=skewness)
+        skewness = None if normals.skewness is None else normals.skewness[chosen]
+        parts = replace(normals, center=center, spread=normals.spread[chosen], skewness=skewness)
         if isinstance(parts, HermiteCurves):
             parts = replace(parts, series=parts.series[:, chosen])
-        return BellMixtures(np.full(len(picks), 1 / len(picks)), parts)
+        return NormalMixtures(np.full(len(picks), 1 / len(picks)), parts)
 
     def with_noise(self, matrix: Matrix, place: slice, size: Array | None) -> Marginals | None:
         if self.sigma is None:
             return None
-        bells, noise = self._bells(matrix, place), self.sigma[:, None] ** 2
-        spread = np.sqrt(bells.spread**2 + (noise if size is None else noise / size))
-        return BellMixtures(self.nodes.weights, Bells(bells.center, spread))
+        normals, noise = self._normals(matrix, place), self.sigma[:, None] ** 2
+        spread = np.sqrt(normals.spread**2 + (noise if size is None else noise / size))
+        return NormalMixtures(self.nodes.weights, Normals(normals.center, spread))
 
     def sample(self, draws: int, rng: np.random.Generator) -> Array:
         return self._from_normals(rng.standard_normal((draws, self._size)), rng)
@@ -128,13 +128,13 @@ class Mixture(LargePosterior):
         )
         return theta, np.full(len(theta), 1 / len(theta))
 
-    def _bells(self, matrix: Matrix, place: slice) -> Bells:
+    def _normals(self, matrix: Matrix, place: slice) -> Normals:
         each = [conditional.marginals(matrix, place) for conditional in self.conditionals]
         if isinstance(each[0], HermiteCurves):
             center, spread = np.array([[b.center, b.spread] for b in each]).swapaxes(0, 1)
             return HermiteCurves(center, spread, series=np.stack([b.series for b in each], axis=1))
         skewness = None if each[0].skewness is None else np.array([b.skewness for b in each])
-        return Bells(
+        return Normals(
             np.array([b.center for b in each]), np.array([b.spread for b in each]), skewness
         )
 

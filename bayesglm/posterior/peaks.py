@@ -11,8 +11,8 @@ from bayesglm.arrays import Array
 from bayesglm.linalg.matrix import Matrix
 from bayesglm.linalg.quadrature import systematic_picks
 from bayesglm.posterior.base import Marginals, Posterior
-from bayesglm.posterior.bells import BellMixtures, Bells
 from bayesglm.posterior.draws import Draws
+from bayesglm.posterior.normals import NormalMixtures, Normals
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,9 +55,9 @@ class Peaks(Posterior):
         shares = [share * each for share, each in zip(self.weights, weights, strict=True)]
         return np.vstack(points), np.concatenate(shares)
 
-    def _mixed(self, each: list[Marginals]) -> BellMixtures:
-        bells = Bells(np.array([one.mean for one in each]), np.array([one.sd for one in each]))
-        return BellMixtures(self.weights, bells)
+    def _mixed(self, each: list[Marginals]) -> NormalMixtures:
+        normals = Normals(np.array([one.mean for one in each]), np.array([one.sd for one in each]))
+        return NormalMixtures(self.weights, normals)
 
     @cached_property
     def _centers(self) -> Draws:

@@ -10,7 +10,7 @@ import numpy as np
 from bayesglm.arrays import Array
 from bayesglm.linalg.matrix import Matrix
 from bayesglm.posterior.base import Marginals, Posterior
-from bayesglm.posterior.bells import Bells
+from bayesglm.posterior.normals import Normals
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,7 @@ class Pinned(Posterior):
     def marginals(self, matrix: Matrix, place: slice) -> Marginals:
         if place.start in self.positions:
             center = matrix.dot(self.mean[place])
-            return Bells(center, np.zeros_like(center))
+            return Normals(center, np.zeros_like(center))
         before = int((self.positions < place.start).sum())
         return self.free.marginals(matrix, slice(place.start - before, place.stop - before))
 

@@ -19,11 +19,11 @@ from bayesglm.arrays import Array
 from bayesglm.data.design.predictors import Predictors
 from bayesglm.linalg.matrix import Matrix
 from bayesglm.posterior.base import Marginals, Posterior
-from bayesglm.posterior.bells import BellMixtures, Bells
 from bayesglm.posterior.draws import DrawnMarginals, Draws
 from bayesglm.posterior.hermite import ORDERS, HermiteCurves, from_cumulants
 from bayesglm.posterior.linear import LinearPosterior
 from bayesglm.posterior.mixture import Mixture
+from bayesglm.posterior.normals import NormalMixtures, Normals
 from bayesglm.posterior.pinned import Pinned
 
 # Past this, a row's variance costs as much as its draws do.
@@ -41,7 +41,7 @@ class Sketch(Posterior):
 
     whole: Posterior
     place: slice
-    curves: Callable[[Matrix], Bells]
+    curves: Callable[[Matrix], Normals]
 
     @property
     def mean(self) -> Array:
@@ -122,10 +122,10 @@ class OfDraws:
                 self.whole, self.place, partial(self._bent, directions, weights, constants)
             )
 
-    def _normal(self, matrix: Matrix) -> Bells:
-        return Bells(matrix.dot(self.draws.mean), self.rough_sd(matrix))
+    def _normal(self, matrix: Matrix) -> Normals:
+        return Normals(matrix.dot(self.draws.mean), self.rough_sd(matrix))
 
-    def _bent(self, directions: Array, weights: Array, constants: Array, matrix: Matrix) -> Bells:
+    def _bent(self, directions: Array, weights: Array, constants: Array, matrix: Matrix) -> Normals:
         normal, step = self._normal(matrix), max(_CACHED_VALUES // len(directions), 256)
         series = np.empty((len(ORDERS), matrix.shape[0]))
         for first in range(0, matrix.shape[0], step):
@@ -151,7 +151,7 @@ class OfDraws:
 
 @dataclass(frozen=True, eq=False)
 class OfMixture:
-    """Sketches of a posterior whose marginals are mixtures of bell curves."""
+    """Sketches of a posterior whose marginals are mixtures of Normal curves."""
 
     whole: Posterior
     place: slice
@@ -188,9 +188,9 @@ class OfMixture:
         yield self._sketch(inner)
 
     def _sketch(self, inner: Posterior) -> Sketch:
-        def curves(matrix: Matrix) -> Bells:
+        def curves(matrix: Matrix) -> Normals:
             found: Any = inner.marginals(matrix, self.place)
-            if not isinstance(found, BellMixtures):
+            if not isinstance(found, NormalMixtures):
                 return found
             return replace(_collapsed(found), center=matrix.dot(self._mean))
 
@@ -201,7 +201,7 @@ class OfMixture:
         return self.whole.mean[self.place]
 
 
-def _collapsed(mixture: BellMixtures) -> HermiteCurves:
+def _collapsed(mixture: NormalMixtures) -> HermiteCurves:
     """One curve with a mixture's moments, for components that are much alike."""
     weights, parts, sd = mixture.weights, mixture.parts, mixture.sd
     unit = 1 / np.maximum(sd, 1e-150)

@@ -72,8 +72,8 @@ class LogitDensity(StandardDensity):
         return slope * rate - np.tanh(z / 2)
 
     def _curvature(self, z: Array) -> Array:
-        (rate, slope, bend), lean = self._in_log(z), np.tanh(z / 2)
-        return bend * rate**2 - slope * rate * (lean + rate) - (1 - lean**2) / 2
+        (rate, slope, curvature), lean = self._in_log(z), np.tanh(z / 2)
+        return curvature * rate**2 - slope * rate * (lean + rate) - (1 - lean**2) / 2
 
     def sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
         x = self.cut.quantile(rng.random(shape))

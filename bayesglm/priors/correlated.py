@@ -104,7 +104,7 @@ class EffectScales:
         logs[..., self.free] = values
         return logs.repeat(self.count, axis=-1)
 
-    def pull(self, values: Array, slopes: Array) -> Array:
+    def pullback(self, values: Array, slopes: Array) -> Array:
         return slopes.reshape(*slopes.shape[:-1], -1, self.count).sum(axis=-1)[..., self.free]
 
 

@@ -72,16 +72,16 @@ class _GapDensity(StandardDensity):
     logged: Array
 
     def _value(self, z: Array) -> Array:
-        gaps, pull = self._gaps(z)
-        return z * self.logged - gaps * pull / 2 - math.log(2 * math.pi * self.scale**2) / 2
+        gaps, score = self._gaps(z)
+        return z * self.logged - gaps * score / 2 - math.log(2 * math.pi * self.scale**2) / 2
 
     def _slope(self, z: Array) -> Array:
-        gaps, pull = self._gaps(z)
-        return np.where(self.logged, 1 - gaps * pull, -pull)
+        gaps, score = self._gaps(z)
+        return np.where(self.logged, 1 - gaps * score, -score)
 
     def _curvature(self, z: Array) -> Array:
-        (gaps, pull), own = self._gaps(z), np.diag(self.precision) / self.scale**2
-        return -np.where(self.logged, gaps * (pull + gaps * own), own)
+        (gaps, score), own = self._gaps(z), np.diag(self.precision) / self.scale**2
+        return -np.where(self.logged, gaps * (score + gaps * own), own)
 
     def sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
         gaps = np.diff(np.sort(rng.normal(0, self.scale, (*shape[:-1], shape[-1] + 1))))

@@ -58,7 +58,7 @@ class Scaling(Protocol):
     def log_factors(self, values: Array) -> Array:
         """From (..., h) hyperparameters to logs of factors that broadcast to (..., k)."""
 
-    def pull(self, values: Array, slopes: Array) -> Array:
+    def pullback(self, values: Array, slopes: Array) -> Array:
         """From (..., k) derivatives in those logs to (..., h) in the hyperparameters."""
 
 
@@ -92,7 +92,7 @@ class SharedScale:
     def log_factors(self, values: Array) -> Array:
         return values
 
-    def pull(self, values: Array, slopes: Array) -> Array:
+    def pullback(self, values: Array, slopes: Array) -> Array:
         return slopes.sum(axis=-1, keepdims=True)
 
 
@@ -113,7 +113,7 @@ class LocalScales:
             own = np.where(own > 0.5, 0.0, -np.inf)
         return own + values[..., :1] if self.shared else own
 
-    def pull(self, values: Array, slopes: Array) -> Array:
+    def pullback(self, values: Array, slopes: Array) -> Array:
         total = slopes.sum(axis=-1, keepdims=True)[..., : self.shared]
         return np.concatenate([total, slopes * (not self.switches)], axis=-1)
 
@@ -179,13 +179,13 @@ class PriorPart:
             return np.exp(log_scale)
         return np.exp(log_scale) * (log_scale > np.log(self.scale) - LOG_FACTOR_LIMIT + 1e-6)
 
-    def pull(self, theta: Array, by_loc: Array, by_log_scale: Array, gradient: Array) -> None:
+    def pullback(self, theta: Array, by_loc: Array, by_log_scale: Array, gradient: Array) -> None:
         """Add to `gradient` what derivatives in the results of `at` mean for hyperparameters."""
         if self.shifted_by is not None:
             gradient[..., self.shifted_by] += by_loc.sum(axis=-1)
         if self.scaling is not None:
             positions = self.scaling.positions
-            gradient[..., positions] += self.scaling.pull(theta[..., positions], by_log_scale)
+            gradient[..., positions] += self.scaling.pullback(theta[..., positions], by_log_scale)
 
     def joint_precision(self, theta: Array) -> sparse.csr_array:
         """The precision of the standardised quantities of a part with a `correlation`."""

@@ -137,7 +137,7 @@ class Spectrum:
         logs = self._whole(values)
         return logs[..., :1] + np.logaddexp(self._density(logs[..., 1:])[0], _FLOOR) / 2
 
-    def pull(self, values: Array, slopes: Array) -> Array:
+    def pullback(self, values: Array, slopes: Array) -> Array:
         lengths = self._whole(values)[..., 1:]
         density, decay = self._density(lengths)
         through = slopes * expit(density - _FLOOR) / 2

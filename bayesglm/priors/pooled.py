@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayesglm.arrays import Array
-from bayesglm.data.design.base import Pool
+from bayesglm.data.design.base import PooledColumns
 from bayesglm.errors import PriorError
 from bayesglm.priors.assign import Assignment, GivenCorrelations
 from bayesglm.priors.autoregressive import Autoregressive
@@ -112,12 +112,12 @@ def _correlations(said: Assignment | None, size: int) -> Any:
     )
 
 
-def _default(pool: Pool, unit: float) -> CoefficientPrior:
+def _default(pool: PooledColumns, unit: float) -> CoefficientPrior:
     return Normal(0.0, Exponential(unit / pool.unit * (_SMOOTH_UNITS if pool.kind == "s" else 1)))
 
 
 def _surface(
-    term: str, pool: Pool, target: Target, own: list[Assignment], unit: Callable[[], float]
+    term: str, pool: PooledColumns, target: Target, own: list[Assignment], unit: Callable[[], float]
 ) -> Assignment:
     prior = own[0].prior if own else Normal(0.0, Exponential(_SMOOTH_UNITS * unit() / pool.unit))
     whole = not own or np.isin(target.chosen, own[0].target.chosen).all()
@@ -132,7 +132,7 @@ def _surface(
 
 
 def _process(
-    term: str, pool: Pool, target: Target, own: list[Assignment], unit: Callable[[], float]
+    term: str, pool: PooledColumns, target: Target, own: list[Assignment], unit: Callable[[], float]
 ) -> Assignment:
     given = own[0] if own else Assignment(Kernel(), target, True)
     if not isinstance(given.prior, Kernel) or len(own) > 1 or len(given.target) != len(target):

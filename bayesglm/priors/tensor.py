@@ -64,7 +64,7 @@ class MarginScales:
     def log_factors(self, values: Array) -> Array:
         return -np.log(self._weights(values) @ self.penalties) / 2
 
-    def pull(self, values: Array, slopes: Array) -> Array:
+    def pullback(self, values: Array, slopes: Array) -> Array:
         weights = self._weights(values)
         return weights * ((slopes / (weights @ self.penalties)) @ self.penalties.T)
 

@@ -77,7 +77,7 @@ def _same(one: Design, other: Design) -> bool:
     for start in range(0, one.n_rows, one.block_rows):
         rows = slice(start, min(start + one.block_rows, one.n_rows))
         weights = rng.normal(size=(4, rows.stop - start))
-        first, second = (each.take(rows).pull(weights) for each in (one, other))
+        first, second = (each.take(rows).pullback(weights) for each in (one, other))
         if (np.abs(first - second) > _SAME * np.abs(first).max(axis=0)).any():
             return False
     return True

@@ -61,7 +61,9 @@ def _outlying(rng, mean):
 RESPONSES = {
     "logit": _binary("logit", special.log_expit, lambda eta: special.log_expit(-eta)),
     "probit": _binary("probit", special.log_ndtr, lambda eta: special.log_ndtr(-eta)),
-    "cloglog": _binary("cloglog", lambda eta: np.log(-np.expm1(-np.exp(eta))), lambda eta: -np.exp(eta)),
+    "cloglog": _binary(
+        "cloglog", lambda eta: np.log(-np.expm1(-np.exp(eta))), lambda eta: -np.exp(eta)
+    ),
     "poisson": Response(
         "poisson",
         "log",
@@ -69,21 +71,39 @@ RESPONSES = {
         lambda y, eta, _: y * eta - np.exp(eta) - special.gammaln(y + 1),
     ),
     "negative_binomial": Response(
-        "negative_binomial", "log", lambda rng, mean: rng.poisson(mean * rng.gamma(2, 0.5, len(mean))), _negative_binomial, "alpha", 0.1,
+        "negative_binomial",
+        "log",
+        lambda rng, mean: rng.poisson(mean * rng.gamma(2, 0.5, len(mean))),
+        _negative_binomial,
+        "alpha",
+        0.1,
     ),
-    "gamma": Response("gamma", "log", lambda rng, mean: rng.gamma(1.5, mean / 1.5), _gamma, "shape", 10),
+    "gamma": Response(
+        "gamma", "log", lambda rng, mean: rng.gamma(1.5, mean / 1.5), _gamma, "shape", 10
+    ),
     "beta": Response(
-        "beta", "logit", lambda rng, mean: rng.beta(8 * mean, 8 - 8 * mean).clip(1e-4, 1 - 1e-4), _beta, "precision", 20,
+        "beta",
+        "logit",
+        lambda rng, mean: rng.beta(8 * mean, 8 - 8 * mean).clip(1e-4, 1 - 1e-4),
+        _beta,
+        "precision",
+        20,
     ),
     "gaussian": Response(
-        "gaussian", "identity", lambda rng, mean: rng.normal(mean),
-        lambda y, eta, sigma: -(((y - eta) / sigma) ** 2) / 2 - np.log(sigma * np.sqrt(2 * np.pi)), "sigma",
+        "gaussian",
+        "identity",
+        lambda rng, mean: rng.normal(mean),
+        lambda y, eta, sigma: -(((y - eta) / sigma) ** 2) / 2 - np.log(sigma * np.sqrt(2 * np.pi)),
+        "sigma",
     ),
     "student_t": Response(
-        "student_t", "identity", _outlying,
-        lambda y, eta, sigma: np.log(0.375 / sigma) - 2.5 * np.log1p(((y - eta) / sigma) ** 2 / 4), "sigma",
+        "student_t",
+        "identity",
+        _outlying,
+        lambda y, eta, sigma: np.log(0.375 / sigma) - 2.5 * np.log1p(((y - eta) / sigma) ** 2 / 4),
+        "sigma",
     ),
-}  # fmt: skip
+}
 # The inverse, its derivative, and the m and s of the default priors where they are fixed.
 LINKS = {
     "logit": (special.expit, lambda eta: special.expit(eta) * special.expit(-eta), 0.0, 1.0),

@@ -6,8 +6,8 @@ import pytest
 from scipy import special, stats
 
 import bayesglm as bg
-from bayesglm.posterior.bells import BellMixtures, Bells
 from bayesglm.posterior.hermite import HermiteCurves
+from bayesglm.posterior.normals import NormalMixtures, Normals
 
 NEW = pd.DataFrame({"x": [-1.5, 0.0, 2.0]})
 X = NEW["x"].to_numpy()
@@ -246,8 +246,8 @@ def test_a_mixture_s_quantiles_invert_its_distribution_function(gap):
         rng.uniform(-1, 1, (4, *shape)) * np.array([0.07, 0.005, 0.001, 0])[:, None, None]
     )  # rising
     tails = np.array([0.001, 0.025, 0.5, 0.975])
-    for parts in Bells(center, spread), HermiteCurves(center, spread, series=series):
-        mixture = BellMixtures(np.array([0.05, 0.22, 0.4, 0.28, 0.05]), parts)
+    for parts in Normals(center, spread), HermiteCurves(center, spread, series=series):
+        mixture = NormalMixtures(np.array([0.05, 0.22, 0.4, 0.28, 0.05]), parts)
         found = [mixture.cdf(values) for values in mixture.quantile(tails)]
         assert np.allclose(found, tails[:, None], rtol=1e-4)
 

@@ -145,7 +145,7 @@ def test_the_spectrum_has_the_gradient_of_its_values(kernel):
     (scaling,) = (part.scaling for part in model.prior.joint.parts if part.depends)
     at, slopes, steps = np.array([0.3, 0.8, -0.2]), rng.normal(size=40), 1e-6 * np.eye(3)
     change = scaling.log_factors(at + steps) - scaling.log_factors(at - steps)
-    assert_allclose(scaling.pull(at, slopes), change @ slopes / 2e-6, rtol=1e-5)
+    assert_allclose(scaling.pullback(at, slopes), change @ slopes / 2e-6, rtol=1e-5)
 
 
 def test_the_spline_basis_is_natural_orthogonal_and_evenly_rough():

@@ -286,7 +286,7 @@ class _Rows:
                 self.averager.slopes(self.function, rows, k)[:, 0] * weights
                 for k in range(len(rows.eta))
             ]
-            return value, estimand.predictors(block).pull(slopes, (len(value), len(theta)))
+            return value, estimand.predictors(block).pullback(slopes, (len(value), len(theta)))
 
         value, gradient = add_up(of_part(block, by * shares) for _, block, by in self.parts)
         if len(spares := estimand.spares("population")):

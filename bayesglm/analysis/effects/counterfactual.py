@@ -152,8 +152,8 @@ class _Shifted(Matrix):
     def dot(self, coefficients: Array) -> Array:
         return self.base.dot(coefficients) + coefficients[..., [self.column]] * self.shift
 
-    def pull(self, values: Array) -> Array:
-        total = self.base.pull(values)
+    def pullback(self, values: Array) -> Array:
+        total = self.base.pullback(values)
         total[..., self.column] += values @ self.shift
         return total
 

@@ -116,7 +116,7 @@ class _Reading:
         # P(x >= 0) is P(-x <= 0); the two differ from P(x > 0) where a prior has a spike.
         form = form if strict else -form
         own = form[:-1][[each is group for each in self.estimates.groups]]
-        combination = Dense(group.matrix.pull(own)[:, None])
+        combination = Dense(group.matrix.pullback(own)[:, None])
         marginal = self.estimates.fit.posterior.marginals(combination, group.place)
         below = float(marginal.cdf(-form[-1:])[0])
         return 1 - below if strict else below

@@ -12,7 +12,7 @@ from bayesglm.linalg.matrix import Matrix
 
 
 @dataclass(frozen=True, eq=False)
-class Pool:
+class PooledColumns:
     """A curve or group term, whose coefficients share a scale.
 
     Attributes
@@ -82,7 +82,7 @@ class Columns:
     names: tuple[str, ...]
     terms: Mapping[str, slice]
     intercept: int | None
-    pools: Mapping[str, Pool] = field(default_factory=dict)
+    pools: Mapping[str, PooledColumns] = field(default_factory=dict)
 
     @property
     def n_reported(self) -> int:

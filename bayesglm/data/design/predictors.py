@@ -78,11 +78,11 @@ class Predictors:
         """How the predictors change with a step in the parameters."""
         return [matrix.dot(step[..., place]) for matrix, place in self._pairs()]
 
-    def pull(self, slopes: Sequence[Array], shape: tuple[int, ...]) -> Array:
+    def pullback(self, slopes: Sequence[Array], shape: tuple[int, ...]) -> Array:
         """Turn each row's gradient into the total gradient, of the given shape."""
         total = np.zeros(shape)
         for (matrix, place), slope in zip(self._pairs(), slopes, strict=True):
-            total[..., place] += matrix.pull(_filled(slope, (*shape[:-1], self.n_rows)))
+            total[..., place] += matrix.pullback(_filled(slope, (*shape[:-1], self.n_rows)))
         return total
 
     def precision(self, hessians: Sequence[Sequence[Array]] | Array, size: int) -> Array:

@@ -1,6 +1,6 @@
 """From the user's data to designs: reading columns, formulas, coding and what they learn."""
 
-from bayesglm.data.design.base import Columns, Pool
+from bayesglm.data.design.base import Columns, PooledColumns
 from bayesglm.data.design.parts import Numbers
 from bayesglm.data.design.response import RawResponse
 from bayesglm.data.formula.array_reader import ArrayReader, read_arrays
@@ -25,7 +25,7 @@ __all__ = ["RawResponse", "Reader", "Table", "caller_scope", "read_arrays", "rea
 
 # What a saved file may hold of a formula and its rows. Each declares its `schema`.
 SAVED = (
-    Columns, Pool,
+    Columns, PooledColumns,
     Numbers,
     ArrayReader,
     Cyclic, *BASES.values(),

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayesglm.arrays import Array
-from bayesglm.data.design.base import Pool
+from bayesglm.data.design.base import PooledColumns
 from bayesglm.data.design.parts import Contrasts, Expanded, Indicators, Numbers, Part
 from bayesglm.data.design.products import Product
 from bayesglm.data.formula.bases import CurveBasis
@@ -97,9 +97,9 @@ class Groups:
         cells = self.levels if len(self.by) > 1 else [(level,) for level in self.levels]
         return [f"{self.name}[{':'.join(map(str, cell))}]" for cell in cells]
 
-    def pool(self, start: int, spare: int) -> Pool:
+    def pool(self, start: int, spare: int) -> PooledColumns:
         """Its description, given where its columns are."""
-        return Pool(
+        return PooledColumns(
             "group",
             np.arange(start, start + len(self.levels)),
             spare,
@@ -173,12 +173,12 @@ class Curve:
         prefixes = [f"{level}, " for level in self.levels] or [""]
         return [f"{self.name}[{prefix}{each}]" for prefix in prefixes for each in own]
 
-    def pool(self, start: int) -> Pool:
+    def pool(self, start: int) -> PooledColumns:
         """Its description, given where its columns start."""
         columns = start + np.arange(len(self.names)).reshape(-1, self.basis.width)
         inputs = tuple(each.name for each in self.inputs)
         shrunk = columns[:, self._lines :].ravel()
-        return Pool(self.kind, shrunk, None, self.unit, self.levels, self.basis, inputs)
+        return PooledColumns(self.kind, shrunk, None, self.unit, self.levels, self.basis, inputs)
 
     def product(self, values: Mapping[Expression, Any]) -> Product:
         """Its columns, which are computed a block of rows at a time."""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayesglm.arrays import Array
-from bayesglm.data.design.base import Pool
+from bayesglm.data.design.base import PooledColumns
 from bayesglm.data.design.parts import Indicators
 from bayesglm.data.design.products import Product
 from bayesglm.data.formula.clock import Clock, steps_of
@@ -49,7 +49,7 @@ class Series(Groups):
         found: Any = super().with_levels(learned)
         return replace(found, steps=_steps(self.by[-1], learned))
 
-    def pool(self, start: int, spare: int) -> Pool:
+    def pool(self, start: int, spare: int) -> PooledColumns:
         apart = np.diff(self._places(self.cells))
         return replace(super().pool(start, spare), gaps=np.where(apart.real, np.inf, apart.imag))
 

@@ -176,7 +176,7 @@ class Propagated:
             "residual": point.residual,
             "outside": max(each.outside for each in found.shapes),
             "skewness": 6 * np.abs(marginal.series[0]).max(initial=0),
-            "level_skewness": 6 * np.abs(found.posterior.bends.level_series[0]).max(),
+            "level_skewness": 6 * np.abs(found.posterior.expansion.level_series[0]).max(),
             "shift": np.abs(marginal.mean).max(initial=0),
             "widening": np.abs(np.log(marginal.variance)).max(initial=0),
         }

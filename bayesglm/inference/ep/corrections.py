@@ -23,7 +23,7 @@ from bayesglm.inference.ep.propagation import FixedPoint, roughness
 from bayesglm.inference.ep.rows import Batch, SortedRows
 from bayesglm.inference.ep.tilted import Spread, Tilted, pieces, rule
 from bayesglm.inference.tolerances import MILD_KURTOSIS, MILD_SKEWNESS
-from bayesglm.posterior.arrow import ArrowGaussian, Bends
+from bayesglm.posterior.arrow import ArrowGaussian, CornishFisher
 from bayesglm.posterior.hermite import ORDERS, from_cumulants, from_weights
 
 _GRID = 21
@@ -115,8 +115,10 @@ class Correction:
                 levels[:, at] = from_weights(rule(len(along))[0], along)[2]
 
         self.whole.each(fill, self.point.levels)
-        bends = Bends(directions, self.series[:, kept], after.unit(gaussian.directions), levels)
-        return ArrowGaussian(center, after, bends)
+        expansion = CornishFisher(
+            directions, self.series[:, kept], after.unit(gaussian.directions), levels
+        )
+        return ArrowGaussian(center, after, expansion)
 
     @property
     def log_mass(self) -> float:
@@ -201,7 +203,7 @@ class Correction:
             for some, links in self._links(batch, shapes, draws):
                 weights[:, some] = links[:_PROBES] * links[_PROBES:]
             weights *= shapes.cumulants[0] / np.maximum(shapes.spread.sd, 1e-150)
-            core = batch.rows.core.pull(weights)
+            core = batch.rows.core.pullback(weights)
             for values, lean in zip(batch.rows.values, covariance.lean, strict=True):
                 core -= (lean[batch.levels].T @ batch.by_level(weights * values).T).T
             return (core,)

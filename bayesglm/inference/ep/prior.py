@@ -149,10 +149,10 @@ class NormalPrior:
                 information[joint.positions] += learnt.sum() / (len(joint.positions) + 1)
                 values = joint.precision(theta[joint.positions])[0][kind]
             by_log_scale = np.bincount(first, values * moments) - 1
-            part.pull(
+            part.pullback(
                 theta, shrink * np.bincount(first, values * z[second]), by_log_scale, gradient
             )
-            part.pull(theta, shrink**2 * np.sqrt(learnt), 2 * learnt, information)
+            part.pullback(theta, shrink**2 * np.sqrt(learnt), 2 * learnt, information)
             if part.scaled_by is not None:
                 gradient[part.scaled_by] += by_log_scale.sum()
         return gradient, np.abs(information)

@@ -250,7 +250,7 @@ def _residual(
 ) -> tuple[float, Array, Array]:
     """The squared size of the updates; the gradient and the move whose product that is."""
     pairs = list(zip(rows.batches, updates, strict=True))
-    core = sum(batch.rows.core.pull(each.slopes) for batch, each in pairs)
+    core = sum(batch.rows.core.pullback(each.slopes) for batch, each in pairs)
     levels = np.hstack([batch.by_level(batch.rows.values * each.slopes) for batch, each in pairs])
     gradient = rows.partition.join(core, levels.reshape(rows.partition.levels.shape))
     changes = [each.change for each in updates]
@@ -275,17 +275,17 @@ def taylor_sites(rows: SortedRows, theta: Array, prior: PriorAt) -> tuple[list[A
         return sum(values) + prior.log_density(rows.partition, x), list(sites)
 
     x = rows.problem.start[: len(rows.origin)] - rows.origin
-    height, sites = expansion(x)
-    if not np.isfinite(height):
+    log_density, sites = expansion(x)
+    if not np.isfinite(log_density):
         raise FitError(BAD_START)
     for _ in range(_MOST_NEWTON_STEPS):
         gaussian, used = Product.of(rows.partition, prior, rows.quadratic(sites)), sites
         for length in 0.5 ** np.arange(40):
             higher, sites = expansion(moved := x + length * (gaussian.mean - x))
-            if higher >= height - 1e-12 * abs(height):
+            if higher >= log_density - 1e-12 * abs(log_density):
                 break
         # The sweeps do better than Newton's steps within an sd or so of each coefficient.
-        if not higher - height > 0.15 * len(x) * length:
+        if not higher - log_density > 0.15 * len(x) * length:
             break
-        x, height = moved, higher
+        x, log_density = moved, higher
     return used, gaussian

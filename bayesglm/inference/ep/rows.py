@@ -196,14 +196,14 @@ class SortedRows:
             weighted = values * w
             border = [batch.border(each, dense) for each in weighted] if batch.has_levels else None
             blocks, levels = batch.by_level(weighted[:, None] * values), batch.by_level(values * b)
-            return core.gram(w), core.pull(b), border, blocks, levels
+            return core.gram(w), core.pullback(b), border, blocks, levels
 
-        grams, pulls, borders, blocks, levels = zip(*self.each(sums, sites), strict=True)
+        grams, scores, borders, blocks, levels = zip(*self.each(sums, sites), strict=True)
         stack = np.vstack if dense else _stack
         border = tuple(map(stack, zip(*filter(None, borders), strict=True)))
         depth, count = partition.levels.shape
         joined = np.concatenate(blocks, axis=-1).reshape(depth, depth, count)
-        vector = partition.join(sum(pulls), np.concatenate(levels, axis=-1).reshape(depth, count))
+        vector = partition.join(sum(scores), np.concatenate(levels, axis=-1).reshape(depth, count))
         return Quadratic(ArrowPrecision(sum(grams[1:], grams[0]), border, joined), vector)
 
 

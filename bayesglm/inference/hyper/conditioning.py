@@ -89,8 +89,8 @@ class _PartlyHeld:
     def log_factors(self, values: Array) -> Array:
         return self.whole.log_factors(self._filled(values))
 
-    def pull(self, values: Array, slopes: Array) -> Array:
-        return self.whole.pull(self._filled(values), slopes)[..., self.free]
+    def pullback(self, values: Array, slopes: Array) -> Array:
+        return self.whole.pullback(self._filled(values), slopes)[..., self.free]
 
     @property
     def pattern(self) -> tuple[Array, Array, Array]:

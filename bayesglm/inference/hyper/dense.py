@@ -15,16 +15,16 @@ from bayesglm.inference.ep.fixed_sites import FixedSites
 from bayesglm.inference.ep.prior import NormalPrior, origin_of
 from bayesglm.inference.ep.rows import Quadratic
 from bayesglm.inference.fit import Check, Fit
-from bayesglm.inference.fold import Fold
 from bayesglm.inference.gaussian_fit import GaussianFit, first_fit, improve
-from bayesglm.inference.goal import Reported
 from bayesglm.inference.hyper.conditioning import given, prior_given
 from bayesglm.inference.hyper.integration import Fitted, Slope
 from bayesglm.inference.log_joint import Likelihood, LogJoint, prior_terms
+from bayesglm.inference.modal import ModalTask, in_memory
 from bayesglm.inference.modes import main_mode
 from bayesglm.inference.newton import Curvature, Mode, climb
 from bayesglm.inference.problem import Problem
-from bayesglm.inference.survey import Survey, in_memory
+from bayesglm.inference.subsample import Subsample
+from bayesglm.inference.task import Reported
 from bayesglm.inference.terms import Averages, TaylorTerm
 from bayesglm.inference.tolerances import CHEAP_EVIDENCE
 from bayesglm.linalg.arrow import ArrowCovariance, ArrowPrecision, Partition
@@ -42,7 +42,7 @@ class NearGaussian:
     """
 
     def __init__(
-        self, problem: Problem, route: Callable[[Survey], Fit] | None, rng: np.random.Generator
+        self, problem: Problem, route: Callable[[ModalTask], Fit] | None, rng: np.random.Generator
     ) -> None:
         self.problem, self.size = problem, problem.layout.size
         self._route, self._rng = route, rng
@@ -95,7 +95,7 @@ class NearGaussian:
         return self._state(hyper)[1]
 
     @cached_property
-    def rows(self) -> Fold:
+    def rows(self) -> Subsample:
         """The likelihood in memory."""
         return in_memory(
             Likelihood(self._inner), prior_terms(self._inner.prior), self._mode, self._rng
@@ -133,8 +133,8 @@ class NearGaussian:
         target, smooth = self._target(hyper), self.problem.smooth
         # At a kink, Newton's steps come close but never settle.
         mode = climb(target, self.at(hyper).mean, *(() if smooth else (0.01, 10)))
-        survey = Survey(target, self._reported, lambda: 0.0, modes=(mode,), smooth=smooth)
-        return (self._route or gaussian_routes.corrected_laplace)(survey)
+        modal = ModalTask(target, self._reported, lambda: 0.0, modes=(mode,), smooth=smooth)
+        return (self._route or gaussian_routes.corrected_laplace)(modal)
 
     def _corrected(self, hyper: Array) -> Correction | None:
         found = self.at(hyper)
@@ -184,7 +184,7 @@ def _closest(target: LogJoint, mean: Array, curvature: Curvature, inside: Array)
         near = climb(target, inside, 0.05 * len(mean), 30).last
         found = first_fit(target, near.origin, near.curvature, _RESOLUTION)
         if not found.finite:  # against the edge there is no room to average
-            plain = Averages(near.height - len(mean) / 2, near.gradient, near.precision, ())
+            plain = Averages(near.log_density - len(mean) / 2, near.gradient, near.precision, ())
             return GaussianFit(near.origin, near.curvature, plain)
     for count, found in enumerate(improve(target, found, _RESOLUTION)):  # noqa: B020
         if found.gain < 1e-3 or count == 20:

@@ -70,8 +70,8 @@ class Emulator:
         # The trend's curvature comes from regressing the gradients on the nodes.
         design = np.c_[np.ones(count), nodes] * trust[:, None]
         fitted = np.linalg.lstsq(design, gradients * trust[:, None])[0][1:]
-        bends, turns = np.linalg.eigh(-(fitted + fitted.T) / 2)
-        curvature = (turns * bends.clip(min=0)) @ turns.T
+        curvatures, turns = np.linalg.eigh(-(fitted + fitted.T) / 2)
+        curvature = (turns * curvatures.clip(min=0)) @ turns.T
         slope = np.average(gradients + nodes @ curvature, 0, trust**2)
         rest = values - np.vecdot(slope - nodes @ curvature / 2, nodes)
         level = np.average(rest, 0, trust**2)

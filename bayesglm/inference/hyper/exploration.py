@@ -12,11 +12,11 @@ from bayesglm.arrays import Array
 from bayesglm.errors import FitError
 from bayesglm.inference import importance
 from bayesglm.inference.accuracy import Emphasis, normalised, reweighting_error
-from bayesglm.inference.goal import Reported
 from bayesglm.inference.hyper.emulator import Axes, Emulator
 from bayesglm.inference.importance import Weighted
 from bayesglm.inference.newton import Curvature
 from bayesglm.inference.proposal import Proposal
+from bayesglm.inference.task import Reported
 from bayesglm.inference.terms import Differentiable
 from bayesglm.inference.tolerances import MISSED_NATS, NARROW_LOG_SD, SETTLED_EMULATOR
 from bayesglm.posterior.draws import Draws
@@ -179,7 +179,9 @@ class Explorer:
                 break
             report("Exploring the hyperparameters", count / _MOST_ROUNDS)
             proposal = importance.with_far_tails(found, pilot.proposal, reported.with_moments)
-            wider = [replace(bell, root=2 * bell.root) for bell in proposal.bells]
+            wider = [
+                replace(component, root=2 * component.root) for component in proposal.components
+            ]
             sample = Weighted.draw(found, proposal.joined(wider, 0.5), 1024 * min(size, 2), rng)
             found, error = self._refined(found, sample, reported, wide)
             pilot = importance.adapt(found, pilot.proposal, rng)
@@ -189,10 +191,10 @@ class Explorer:
         self, before: StandIn, sample: Weighted, reported: Reported, wide: Array
     ) -> tuple[StandIn, float]:
         """With nodes at a few of a sample's points, and how much they changed."""
-        hyper, size, heights = sample.theta, len(wide), before.at(sample.theta)
+        hyper, size, log_densities = sample.theta, len(wide), before.at(sample.theta)
         weights = sample.tempered(20 * size)
         self._emphasis = Emphasis.of(hyper, weights, reported.with_moments)
-        depths = heights.max() - heights - self._emphasis.at(hyper) - size / 2
+        depths = log_densities.max() - log_densities - self._emphasis.at(hyper) - size / 2
         soft = Draws(before.axes.softened(hyper), weights)
         scores = (soft.values - soft.mean) / np.sqrt(np.diag(soft.covariance))
         ends = scores.T[wide & (before.axes.scales | (size <= _MOST_WITH_ENDS))]
@@ -200,14 +202,14 @@ class Explorer:
         truths = [self.at(each) for each in hyper[chosen]]
         for at, truth in zip(chosen, truths, strict=True):
             self._follow(before.axes, hyper[at], truth)
-        misses = np.array([at.value if at else np.nan for at in truths]) - heights[chosen]
+        misses = np.array([at.value if at else np.nan for at in truths]) - log_densities[chosen]
         weight = np.exp(-(depths[chosen] - np.fmax(misses, 0)).clip(min=0) / 2)
         # A point with no fit counts as a miss of one nat.
         missed = (np.nan_to_num(np.abs(misses), nan=1).clip(max=3) * weight).max()
 
         axes = replace(before.axes, whitening=np.linalg.cholesky(np.linalg.inv(soft.covariance)))
         found = self.emulated(replace(before, axes=axes))
-        after = normalised(sample.log_ratios + np.nan_to_num(found.at(hyper) - heights))
+        after = normalised(sample.log_ratios + np.nan_to_num(found.at(hyper) - log_densities))
         moved = reweighting_error(reported.values(hyper), sample.weights, after)
         return found, max(moved, missed / (MISSED_NATS * max(size / 2, 1) ** 0.5))
 

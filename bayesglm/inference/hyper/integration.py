@@ -19,7 +19,6 @@ from bayesglm.inference import importance, tolerances
 from bayesglm.inference.accuracy import normalised
 from bayesglm.inference.conjugate import is_linear
 from bayesglm.inference.fit import Check, Evidence, Fit
-from bayesglm.inference.goal import Goal, Reported, logged_parameters
 from bayesglm.inference.hyper.conditioning import prior_given, units
 from bayesglm.inference.hyper.emulator import Axes, interpolate
 from bayesglm.inference.hyper.exploration import Explorer, Slope, StandIn, Surrogate
@@ -30,6 +29,7 @@ from bayesglm.inference.log_joint import Likelihood, LogJoint, prior_terms
 from bayesglm.inference.newton import Curvature
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.sampled import Budget
+from bayesglm.inference.task import Reported, SamplingTask, logged_parameters
 from bayesglm.posterior.base import Posterior
 from bayesglm.posterior.draws import Draws
 from bayesglm.posterior.mixture import Mixture
@@ -160,8 +160,10 @@ class Integral:
     def _sample(self, stand_in: StandIn, pilot: Weighted) -> Fit:
         # Where draws are cheap, they are held to tighter targets than usual.
         cheap = stand_in.cost < tolerances.CHEAP_EVIDENCE and pilot.proposal.size <= 4
-        goal = Goal(stand_in, replace(self._reported, slack=0.6 if cheap else 1.0), lambda: 0.0)
-        return importance.fit(goal, pilot, Budget(tolerances.HYPER_WORK), self.rng)[0]
+        task = SamplingTask(
+            stand_in, replace(self._reported, slack=0.6 if cheap else 1.0), lambda: 0.0
+        )
+        return importance.fit(task, pilot, Budget(tolerances.HYPER_WORK), self.rng)[0]
 
     @cached_property
     def _reported(self) -> Reported:

@@ -11,7 +11,6 @@ from bayesglm.arrays import Array
 from bayesglm.inference import importance
 from bayesglm.inference.ep.fixed_sites import FixedSites
 from bayesglm.inference.fit import Fit
-from bayesglm.inference.goal import Goal, Reported
 from bayesglm.inference.hyper.conditioning import units
 from bayesglm.inference.hyper.dense import NearGaussian
 from bayesglm.inference.hyper.integration import Integral
@@ -19,11 +18,12 @@ from bayesglm.inference.hyper.standardised import Cavity, Standardised
 from bayesglm.inference.log_joint import Likelihood, LogJoint, prior_terms
 from bayesglm.inference.newton import Curvature
 from bayesglm.inference.proposal import Proposal
+from bayesglm.inference.task import Reported, SamplingTask
 from bayesglm.posterior.draws import Draws
 from bayesglm.priors.kernel import Spectrum
 
 
-def standardised(integral: Integral, dense: NearGaussian) -> tuple[Goal, Proposal]:
+def standardised(integral: Integral, dense: NearGaussian) -> tuple[SamplingTask, Proposal]:
     """The log joint in standardised coordinates, and a rough picture of it."""
     problem, (peak, outer) = integral.problem, integral.peak
     inner = dense.at(peak)
@@ -50,7 +50,7 @@ def standardised(integral: Integral, dense: NearGaussian) -> tuple[Goal, Proposa
         density = replace(integral.stand_in(peak), surrogate=sites)
         pilot = importance.adapt(density, Proposal.around([(peak, outer)]), integral.rng)
         jumps = _WholeStates(pilot.proposal, sites, target)
-    goal = Goal(
+    task = SamplingTask(
         target,
         replace(_as_curves(Reported.of(problem), waves), parameters=target.parameters),
         likelihood.left_out if problem.prior.has_evidence else None,
@@ -59,14 +59,14 @@ def standardised(integral: Integral, dense: NearGaussian) -> tuple[Goal, Proposa
         funnelled=True,
         jumps=jumps,
     )
-    return goal, Proposal.around([(center, Curvature.of(curvature))])
+    return task, Proposal.around([(center, Curvature.of(curvature))])
 
 
-def natural(goal: Goal, found: Fit) -> Fit:
+def natural(task: SamplingTask, found: Fit) -> Fit:
     """A fit in standardised coordinates, as one of the parameters."""
     assert isinstance(found.posterior, Draws)
-    assert goal.reported.parameters is not None
-    theta = goal.reported.parameters(found.posterior.values)
+    assert task.reported.parameters is not None
+    theta = task.reported.parameters(found.posterior.values)
     return replace(found, posterior=Draws(theta, found.posterior.weights))
 
 

@@ -56,14 +56,14 @@ def learn(
     else:
         evidence = (_laplace if problem.smooth else _variational)(problem, learned, theta)
 
-    def heights(points: Array) -> Array:
+    def log_densities(points: Array) -> Array:
         trials = np.tile(theta, (len(points), 1))
         trials[:, learned] = points
         return np.array([evidence(trial) for trial in trials])
 
     # Quadrature over a kink leaves ripples, which a search to finer than 0.01 sd would chase.
     tolerance = 1e-9 if problem.smooth else 1e-4
-    theta[learned] = peak(heights, theta[learned], units(problem)[learned], tolerance).theta
+    theta[learned] = peak(log_densities, theta[learned], units(problem)[learned], tolerance).theta
     return Learned(theta)
 
 

@@ -27,15 +27,15 @@ class Differenced:
         axes = np.diag(self.steps)
         first, second = np.triu_indices(len(theta), 1)
         moves = np.vstack([axes, axes[first] + axes[second]])
-        heights = self.function(theta + np.vstack([np.zeros(len(theta)), moves, -moves]))
-        ahead, behind = (heights[1:] - heights[0]).reshape(2, -1)
+        log_densities = self.function(theta + np.vstack([np.zeros(len(theta)), moves, -moves]))
+        ahead, behind = (log_densities[1:] - log_densities[0]).reshape(2, -1)
         along, across = np.split(ahead + behind, [len(theta)])
         hessian = np.diag(along)
         hessian[first, second] = hessian[second, first] = (
             across - along[first] - along[second]
         ) / 2
         gradient = (ahead - behind)[: len(theta)] / (2 * self.steps)
-        return heights[0], gradient, -hessian / np.outer(self.steps, self.steps)
+        return log_densities[0], gradient, -hessian / np.outer(self.steps, self.steps)
 
 
 def scan(function: Callable[[Array], Array], start: Array, units: Array) -> Array:

@@ -19,7 +19,7 @@ class Cavity(NamedTuple):
 
     part: PriorPart
     precision: Array
-    pull: Array
+    score: Array
 
     @classmethod
     def of(cls, part: PriorPart, theta: Array, variances: Array) -> Cavity:
@@ -35,7 +35,7 @@ class Cavity(NamedTuple):
         loc, log_scale = self.part.at(theta)
         variance = np.exp(2 * log_scale)
         share = 1 / (1 + self.precision * variance)
-        return share * (loc + variance * self.pull), np.sqrt(variance * share), share, loc
+        return share * (loc + variance * self.score), np.sqrt(variance * share), share, loc
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +87,7 @@ class Standardised:
             if order:
                 part, slope = cavity.part, gradient[0][:, cavity.part.columns]
                 moved = share * (2 * (mean - loc) + sd * x[:, part.columns])
-                part.pull(x, slope * share, slope * moved + share, gradient[0])
+                part.pullback(x, slope * share, slope * moved + share, gradient[0])
                 gradient[0][:, part.columns] = slope * sd
         return np.where(value < np.inf, value, -np.inf), *gradient
 
@@ -114,5 +114,5 @@ def _add_part(part: PriorPart, theta: Array, gradient: Array | None) -> Array:
     if gradient is not None:
         slope = jet.gradient[0] * shrink
         gradient[:, part.columns] += slope if part.mixing is None else slope @ part.mixing
-        part.pull(theta, -slope, -jet.gradient[0] * z - 1, gradient)
+        part.pullback(theta, -slope, -jet.gradient[0] * z - 1, gradient)
     return (jet.value - log_scale).sum(axis=-1)

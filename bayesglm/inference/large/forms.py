@@ -9,7 +9,7 @@ import numpy as np
 from bayesglm.arrays import Array
 from bayesglm.data.design.predictors import Predictors
 from bayesglm.errors import FitError, InputError
-from bayesglm.inference.large.bend import Bend, block_of
+from bayesglm.inference.large.hessian import HessianOperator, block_of
 from bayesglm.inference.newton import Curvature
 from bayesglm.inference.problem import Problem
 from bayesglm.posterior.factored import Factor, Factored
@@ -52,12 +52,12 @@ def groups_of(problem: Problem, form: str) -> list[slice]:
     ]
 
 
-def gaussian(bend: Bend, form: str, groups: Sequence[slice]) -> Factored:
+def gaussian(hessian: HessianOperator, form: str, groups: Sequence[slice]) -> Factored:
     """Laplace's approximation with a Hessian of the given form."""
     if form == "kronecker":
-        return Factored(bend.theta, np.zeros(len(bend.theta)), (_kronecker(bend, groups),))
-    blocks = zip((np.r_[group] for group in groups), bend.blocks(groups), strict=True)
-    return from_blocks(bend.theta, bend.diagonal, list(blocks))
+        return Factored(hessian.theta, np.zeros(len(hessian.theta)), (_kronecker(hessian, groups),))
+    blocks = zip((np.r_[group] for group in groups), hessian.blocks(groups), strict=True)
+    return from_blocks(hessian.theta, hessian.diagonal, list(blocks))
 
 
 def from_blocks(center: Array, diagonal: Array, blocks: Sequence[tuple[Array, Array]]) -> Factored:
@@ -79,7 +79,7 @@ def sds(precisions: Array) -> Array:
     return 1 / np.sqrt(precisions)
 
 
-def _kronecker(bend: Bend, classes: Sequence[slice]) -> Factor:
+def _kronecker(hessian: HessianOperator, classes: Sequence[slice]) -> Factor:
     """Axes that make classes x inputs plus the prior diagonal, and the true curvature along each.
 
     That is the full Hessian if all rows have the same class probabilities, and classes one prior.
@@ -93,7 +93,7 @@ def _kronecker(bend: Bend, classes: Sequence[slice]) -> Factor:
             return weights.sum(axis=-1), inputs, np.zeros((count, 1, 1))
         return between, inputs, np.array([block_of(predictors, weights, each) for each in classes])
 
-    between, inputs, priors = bend.sum(moments)
+    between, inputs, priors = hessian.sum(moments)
     priors = np.broadcast_to(priors, (count, width, width))
     left, both = np.linalg.eigh(between)[1], Curvature.of(inputs + priors.mean(axis=0))
     if not both.definite:
@@ -106,5 +106,5 @@ def _kronecker(bend: Bend, classes: Sequence[slice]) -> Factor:
         turned = np.einsum("kbn,bk->kn", np.tensordot(left.T, weights, 1), left)
         return (turned @ (predictors.matrices[0].dot(right.T) ** 2).T,)
 
-    precisions = bend.sum(along_axes)[0] + (left**2).T @ ((priors @ right) * right).sum(axis=1)
+    precisions = hessian.sum(along_axes)[0] + (left**2).T @ ((priors @ right) * right).sum(axis=1)
     return Factor(np.arange(count * width).reshape(count, width), left, right, sds(precisions))

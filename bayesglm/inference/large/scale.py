@@ -76,8 +76,8 @@ def _exact(problem: Problem) -> Callable[[Problem], float]:
     def log_joint(log_sigma: Array, factor: float) -> Array:
         variances = np.exp(2 * log_sigma)[:, None] + factor**2 * values
         gram = np.tensordot(1 / variances, rows[:, :, None] * rows[:, None], 1) + fixed.T @ fixed
-        inner, pull = gram[:, :-1, :-1], gram[:, :-1, -1:]
-        misfit = gram[:, -1, -1] - (pull * np.linalg.solve(inner, pull)).sum(axis=(1, 2))
+        inner, score = gram[:, :-1, :-1], gram[:, :-1, -1:]
+        misfit = gram[:, -1, -1] - (score * np.linalg.solve(inner, score)).sum(axis=(1, 2))
         total = np.log(variances).sum(axis=1) + np.linalg.slogdet(inner).logabsdet + misfit
         theta = np.broadcast_to(log_sigma[:, None], (len(log_sigma), size + 1))
         prior = sum(term.evaluate(theta, 0)[0] for term in on_sigma)
@@ -99,11 +99,11 @@ def _log_integral(log_density: Callable[[Array], Array], near: float) -> float:
     low, high = near - 35, near + 5
     for _ in range(3):
         grid, step = np.linspace(low, high, 200, retstep=True)
-        heights = log_density(grid)
-        if not np.isfinite(heights).all():
+        log_densities = log_density(grid)
+        if not np.isfinite(log_densities).all():
             raise FitError("The evidence overflows.")
-        low, high = grid[heights > heights.max() - 25][[0, -1]] + [-step, step]
-    return float(logsumexp(heights) + np.log(step))
+        low, high = grid[log_densities > log_densities.max() - 25][[0, -1]] + [-step, step]
+    return float(logsumexp(log_densities) + np.log(step))
 
 
 def _laplace(problem: Problem) -> Callable[[Problem], float]:

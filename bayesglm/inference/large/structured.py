@@ -14,7 +14,7 @@ from bayesglm.inference.fit import Check, Evidence, Fit
 from bayesglm.inference.hyper.conditioning import given, units
 from bayesglm.inference.hyper.search import peak
 from bayesglm.inference.large import forms
-from bayesglm.inference.large.bend import Bend, Rowwise, ascend
+from bayesglm.inference.large.hessian import HessianOperator, Rowwise, ascend
 from bayesglm.inference.log_joint import Likelihood, part_term, prior_terms
 from bayesglm.inference.modes import main_mode
 from bayesglm.inference.problem import Problem
@@ -41,7 +41,7 @@ def fit(problem: Problem, form: str) -> Fit:
     factors: tuple[Factor, ...] = ()
     best, volume, settled = problem.start[outer], 0.0, True
     if len(outer):
-        found = peak(layer.heights, best, units(problem)[outer], 1e-3)
+        found = peak(layer.log_densities, best, units(problem)[outer], 1e-3)
         best, free = found.theta, ~np.isin(outer, problem.prior.learned)
         settled = found.regular or not free.any()
         if free.any():
@@ -108,7 +108,7 @@ class _Layer:
     def __init__(self, problem: Problem, outer: Array, form: str) -> None:
         self._problem, self._outer, self._form = problem, outer, form
         self._groups = forms.groups_of(problem, form)
-        self._theta, self._height = problem.start, -np.inf
+        self._theta, self._log_density = problem.start, -np.inf
         self._units = units(problem)[outer]
         self._hyperprior = [
             part_term(part)
@@ -121,15 +121,15 @@ class _Layer:
         theta = np.r_[np.delete(self._theta, self._outer), values]
         inner = given(self._problem, self._outer, theta)
         target, size = Rowwise.of(inner), len(inner.start)
-        mode, height, converged = ascend(target, theta[:size], 1e-10 if size <= 2000 else 1e-4)
-        posterior = forms.gaussian(Bend(target, mode), self._form, self._groups)
-        height += posterior.log_volume
-        height += sum(term.evaluate(theta, 0)[0] for term in self._hyperprior)
-        if height > self._height:
-            self._theta, self._height = np.r_[mode, values], height
-        return posterior, float(height), converged
+        mode, log_density, converged = ascend(target, theta[:size], 1e-10 if size <= 2000 else 1e-4)
+        posterior = forms.gaussian(HessianOperator(target, mode), self._form, self._groups)
+        log_density += posterior.log_volume
+        log_density += sum(term.evaluate(theta, 0)[0] for term in self._hyperprior)
+        if log_density > self._log_density:
+            self._theta, self._log_density = np.r_[mode, values], log_density
+        return posterior, float(log_density), converged
 
-    def heights(self, points: Array) -> Array:
+    def log_densities(self, points: Array) -> Array:
         """The log joint at each row; minus infinity where a fit would have far to go."""
         found = np.full(len(points), -np.inf)
         for index, values in enumerate(points):
@@ -137,6 +137,6 @@ class _Layer:
                 try:
                     found[index] = self.given(values)[1]
                 except FitError:
-                    if self._height == -np.inf:
+                    if self._log_density == -np.inf:
                         raise
         return found

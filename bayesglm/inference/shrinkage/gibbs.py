@@ -9,7 +9,6 @@ import numpy as np
 from bayesglm.arrays import Array
 from bayesglm.inference.accuracy import nested_rhat
 from bayesglm.inference.fit import Fit
-from bayesglm.inference.goal import Goal, Reported
 from bayesglm.inference.log_joint import Likelihood, LogJoint
 from bayesglm.inference.sampled import Budget, disagreement, verdict
 from bayesglm.inference.shrinkage import judge
@@ -17,6 +16,7 @@ from bayesglm.inference.shrinkage.conditional import completed
 from bayesglm.inference.shrinkage.evidence import bridged_evidence
 from bayesglm.inference.shrinkage.moves import Sweep, from_prior
 from bayesglm.inference.shrinkage.quadratic import Quadratic
+from bayesglm.inference.task import Reported, SamplingTask
 from bayesglm.inference.tolerances import (
     MOST_FACTORED,
     MOST_RHAT,
@@ -96,9 +96,9 @@ def fit(model: Quadratic, draws: int | None, rng: np.random.Generator) -> Fit:
             break
         length = int(min(wanted, 3 * length, most))
 
-    goal = _goal(model)
+    task = _task(model)
     own = Draws(found.values[:, : model.size], found.weights)
-    check = verdict(goal, own, figures, disagreement(figures), np.array([share]), rng)
+    check = verdict(task, own, figures, disagreement(figures), np.array([share]), rng)
     if check.passed:
         heavy = bool(heavy_scales(model.problem.prior, 4))
         check = replace(check, verdict=check.verdict + _LENIENT * lenient + _HEAVY * heavy)
@@ -106,17 +106,17 @@ def fit(model: Quadratic, draws: int | None, rng: np.random.Generator) -> Fit:
         cost = f" With so many columns, each 1,000 draws take {8e-6 * size:.2g} GB."
         check = replace(check, verdict=check.verdict + cost)
     seed = rng.integers(2**63)
-    find = goal.evidence(lambda: bridged_evidence(model, run, np.random.default_rng(seed)))
+    find = task.evidence(lambda: bridged_evidence(model, run, np.random.default_rng(seed)))
     return Fit("mcmc", found, check, find, work * len(found.weights))
 
 
-def _goal(model: Quadratic) -> Goal:
+def _task(model: Quadratic) -> SamplingTask:
     # The scales tie the parameters together, so they pass or fail as one.
     problem, quantities = model.problem, Reported(np.ones((1, 1)), np.zeros(1, bool), 2.0)
     if model.rows is None:
-        return Goal(LogJoint(()), quantities, float if problem.prior.has_evidence else None)
+        return SamplingTask(LogJoint(()), quantities, float if problem.prior.has_evidence else None)
     likelihood, variance = Likelihood(problem), model.rows.error_variance
-    return Goal(
+    return SamplingTask(
         model.steady,
         quantities,
         likelihood.left_out if problem.prior.has_evidence else None,

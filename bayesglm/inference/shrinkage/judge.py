@@ -7,8 +7,8 @@ from scipy import sparse
 
 from bayesglm.arrays import Array
 from bayesglm.inference.accuracy import monte_carlo_error
-from bayesglm.inference.goal import Reported, logged_parameters
 from bayesglm.inference.shrinkage.quadratic import Quadratic
+from bayesglm.inference.task import Reported, logged_parameters
 from bayesglm.inference.tolerances import INCLUSION_TARGET, STANDARD_ERRORS
 from bayesglm.priors.tails import heavy_scales
 

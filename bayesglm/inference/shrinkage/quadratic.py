@@ -12,14 +12,14 @@ from bayesglm.arrays import Array
 from bayesglm.data.design.rows import Rows
 from bayesglm.errors import FitError, InputError
 from bayesglm.inference.conjugate import is_linear
-from bayesglm.inference.fold import Fold
 from bayesglm.inference.hyper.conditioning import given
 from bayesglm.inference.linear_data import LinearData, reduce_rows
 from bayesglm.inference.log_joint import Likelihood, LogJoint, prior_terms
+from bayesglm.inference.modal import in_memory
 from bayesglm.inference.modes import main_mode
 from bayesglm.inference.newton import Curvature
 from bayesglm.inference.problem import Problem
-from bayesglm.inference.survey import in_memory
+from bayesglm.inference.subsample import Subsample
 from bayesglm.inference.terms import NormalTerm, Term
 from bayesglm.inference.tolerances import MOST_SHRUNK
 from bayesglm.priors.joint import JointPrior, PriorPart
@@ -59,7 +59,7 @@ class Quadratic:
     constant: float
     start: Array
     count: float = 0.0
-    rows: Fold | None = None
+    rows: Subsample | None = None
 
     @classmethod
     def of(cls, problem: Problem, rng: np.random.Generator) -> Quadratic:

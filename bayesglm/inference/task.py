@@ -86,7 +86,7 @@ class Reported:
 
 
 @dataclass(frozen=True, eq=False)
-class Goal:
+class SamplingTask:
     """What a sampling route needs.
 
     Attributes
@@ -96,9 +96,9 @@ class Goal:
     reported : Reported
     constant : callable or None
         Gives what `target` leaves out of the evidence; None where the evidence has no meaning.
-    unfolded : Differentiable or None
+    exact : Differentiable or None
         The true log density, where `target` only stands in for it.
-    fold_variance : float
+    subsample_variance : float
         The variance of the stand-in's error.
     funnelled : bool
         Whether hyperparameters among the coordinates make the curvature vary widely.
@@ -109,8 +109,8 @@ class Goal:
     target: Differentiable
     reported: Reported
     constant: Callable[[], float] | None
-    unfolded: Differentiable | None = None
-    fold_variance: float = 0.0
+    exact: Differentiable | None = None
+    subsample_variance: float = 0.0
     funnelled: bool = False
     jumps: Jumps | None = None
 
@@ -128,7 +128,7 @@ class Goal:
             with np.errstate(all="ignore"), single_threaded_blas():
                 found = find()
                 value = float(found.value + constant())
-            se = float(np.hypot(found.se, self.fold_variance))
+            se = float(np.hypot(found.se, self.subsample_variance))
             doubt = found.doubt
             if not doubt and not se <= 0.025 * self.reported.slack:
                 doubt = f"The log marginal likelihood is uncertain by about {se:.2g}."

@@ -32,16 +32,16 @@ _MOST_ALONG_AXES, _DRAW_SDS = 3, 2.0
 
 
 @dataclass(frozen=True, eq=False)
-class Fold:
+class Subsample:
     """Terms that stand in for a likelihood, and the variance of their error in nats squared."""
 
     terms: tuple[Term, ...]
     error_variance: float
 
 
-def fold(
+def subsample(
     likelihood: Likelihood, prior: tuple[Term, ...], about: Expansion, rng: np.random.Generator
-) -> Fold:
+) -> Subsample:
     """Fold the rows into `about`, an expansion of the whole log joint at or near its mode."""
     rows, size = likelihood.problem.rows, len(about.origin)
     remainders = _remainders(likelihood, about, rng)
@@ -57,12 +57,12 @@ def fold(
 
     kept, chances, expected = zip(*rows.each_part(draw), strict=True)
     if sum(expected) > rows.n_rows / 2 and rows.n_rows <= 2 * most:
-        return Fold(likelihood.whole(), 0.0)
+        return Subsample(likelihood.whole(), 0.0)
     _ahead(rng, rows.n_rows)
     exact = likelihood.terms(np.concatenate(kept), 1 / np.concatenate(chances))
     value, gradient, precision = LogJoint(exact + prior).evaluate(about.origin, 2)
-    rest = about.height - value, about.gradient - gradient, about.precision - precision
-    return Fold((*exact, TaylorTerm(about.origin, *rest)), variance)
+    rest = about.log_density - value, about.gradient - gradient, about.precision - precision
+    return Subsample((*exact, TaylorTerm(about.origin, *rest)), variance)
 
 
 def _ahead(rng: np.random.Generator, count: int) -> np.random.Generator:
@@ -98,9 +98,9 @@ def _remainders(
             moves = term.predictors.along(draw)
         linear = sum(slope * move for slope, move in zip(jet.gradient, moves, strict=True))
         level = jet.value + sum(
-            bend * (move * other / 2)
+            curvature * (move * other / 2)
             for row, move in zip(jet.hessian, moves, strict=True)
-            for bend, other in zip(row, moves, strict=True)
+            for curvature, other in zip(row, moves, strict=True)
         )
         ahead = term.jet([at + move for at, move in zip(eta, moves, strict=True)], 0).value
         behind = term.jet([at - move for at, move in zip(eta, moves, strict=True)], 0).value

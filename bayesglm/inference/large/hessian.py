@@ -50,7 +50,7 @@ class Rowwise:
 
 
 @dataclass(frozen=True, eq=False)
-class Bend:
+class HessianOperator:
     """Minus the Hessian of a log joint at `theta`."""
 
     target: Rowwise
@@ -68,7 +68,7 @@ class Bend:
 
         def work(predictors: Predictors, weights: Array) -> tuple[Array]:
             slopes = np.einsum("abn,bn->an", weights, np.array(predictors.along(step)))
-            return (predictors.pull(list(slopes), step.shape),)
+            return (predictors.pullback(list(slopes), step.shape),)
 
         return self.sum(work)[0]
 
@@ -78,7 +78,7 @@ class Bend:
 
         def work(predictors: Predictors, weights: Array) -> tuple[Array]:
             squares = Predictors(tuple(map(squared, predictors.matrices)), predictors.places)
-            return (squares.pull(list(np.einsum("aan->an", weights)), self.theta.shape),)
+            return (squares.pullback(list(np.einsum("aan->an", weights)), self.theta.shape),)
 
         return self.sum(work)[0]
 
@@ -114,37 +114,37 @@ def block_of(predictors: Predictors, weights: Array, group: slice) -> Array:
 
 
 def ascend(target: Rowwise, theta: Array, tolerance: float) -> tuple[Array, float, bool]:
-    """Newton's method with conjugate gradients: where it ends, the height, and if that is a mode.
+    """Newton's method with conjugate gradients: where it ends, its value, and if that is a mode.
 
     It stops when the squared step, in posterior sds, is below `tolerance`.
     """
-    height, gradient = target.evaluate(theta, 1)
-    if not np.isfinite(height + gradient.sum()):
+    log_density, gradient = target.evaluate(theta, 1)
+    if not np.isfinite(log_density + gradient.sum()):
         raise FitError(BAD_START)
     for count in range(_MOST_STEPS):
         report("Finding the mode", count / _MOST_STEPS)
-        step = _newton_step(Bend(target, theta), gradient)
+        step = _newton_step(HessianOperator(target, theta), gradient)
         if (decrement := gradient @ step) < tolerance:
-            return theta + step, height + decrement / 2, True
+            return theta + step, log_density + decrement / 2, True
         for length in 0.5 ** np.arange(_MOST_HALVINGS):
             higher, slope = target.evaluate(theta + length * step, 1)
             # Close to the mode, rounding hides the gain.
-            if higher - height >= 1e-4 * length * decrement - 1e-13 * abs(height):
+            if higher - log_density >= 1e-4 * length * decrement - 1e-13 * abs(log_density):
                 break
         else:
             break
-        theta, height, gradient = theta + length * step, higher, slope
-    return theta, height, False
+        theta, log_density, gradient = theta + length * step, higher, slope
+    return theta, log_density, False
 
 
-def _newton_step(bend: Bend, gradient: Array) -> Array:
+def _newton_step(hessian: HessianOperator, gradient: Array) -> Array:
     """Conjugate gradients, scaled by the diagonal and ever more exact as the mode comes near."""
-    scaling = 1 / np.where(bend.diagonal == 0, 1.0, np.abs(bend.diagonal))
+    scaling = 1 / np.where(hessian.diagonal == 0, 1.0, np.abs(hessian.diagonal))
     step, residual, direction = np.zeros(len(gradient)), gradient, scaling * gradient
     size = residual @ direction
     wanted = size * np.clip(np.sqrt(size / len(gradient)), 1e-6, 0.01)
     for count in range(_MOST_PRODUCTS):
-        pushed = bend.times(direction)
+        pushed = hessian.times(direction)
         if not (curvature := direction @ pushed) > 0:
             return step if count else direction
         step, residual = step + size / curvature * direction, residual - size / curvature * pushed

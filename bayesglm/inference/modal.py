@@ -6,20 +6,20 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from bayesglm.inference.fold import Fold, fold
-from bayesglm.inference.goal import Goal, Reported
 from bayesglm.inference.log_joint import Likelihood, LogJoint, prior_terms
-from bayesglm.inference.modes import all_modes, folded_mode, main_mode, other_starts
+from bayesglm.inference.modes import all_modes, main_mode, other_starts, subsampled_mode
 from bayesglm.inference.newton import Mode
 from bayesglm.inference.problem import Problem
+from bayesglm.inference.subsample import Subsample, subsample
+from bayesglm.inference.task import Reported, SamplingTask
 from bayesglm.inference.terms import Term
 
-_WORTH_FOLDING = 5_000
+_WORTH_SUBSAMPLING = 5_000
 
 
 @dataclass(frozen=True, eq=False)
-class Survey(Goal):
-    """A goal that the Gaussian routes can work on too.
+class ModalTask(SamplingTask):
+    """A task that the Gaussian routes can work on too.
 
     Attributes
     ----------
@@ -42,31 +42,31 @@ class Survey(Goal):
         return len(self.modes) > 1
 
 
-def survey(problem: Problem, rng: np.random.Generator, textbook: bool = False) -> Survey:
+def find_modes(problem: Problem, rng: np.random.Generator, textbook: bool = False) -> ModalTask:
     """Find the modes of a model and bring its log joint into memory.
 
     `textbook` asks for a mode and Hessian from all the rows, never from a stand-in.
     """
     likelihood, prior = Likelihood(problem), prior_terms(problem.prior)
-    unfolded = LogJoint((likelihood, *prior))
+    exact = LogJoint((likelihood, *prior))
     heavy = problem.family.heavy_tailed or any(p.density.heavy_tailed for p in problem.prior.parts)
-    shortcut = _foldable(problem) and problem.family.smooth and not textbook
-    quick = folded_mode(likelihood, prior, rng) if shortcut else None
+    shortcut = _worth_subsampling(problem) and problem.family.smooth and not textbook
+    quick = subsampled_mode(likelihood, prior, rng) if shortcut else None
     main = quick[0] if quick else main_mode(likelihood, prior, exact=textbook)
     rows = quick[1] if quick else in_memory(likelihood, prior, main, rng)
     modes: tuple[Mode, ...] = (main,)
     if heavy:
-        searched = unfolded if rows.error_variance else LogJoint(rows.terms + prior)
+        searched = exact if rows.error_variance else LogJoint(rows.terms + prior)
         modes = all_modes(main, searched, other_starts(likelihood, searched, main, rng))
     if rows.error_variance and len(modes) > 1:
-        rows = Fold((likelihood,), 0.0)
+        rows = Subsample((likelihood,), 0.0)
     elif modes[0] is not main:
         rows = in_memory(likelihood, prior, modes[0], rng)
-    return Survey(
+    return ModalTask(
         LogJoint(rows.terms + prior),
         Reported.of(problem),
         likelihood.left_out if problem.prior.has_evidence else None,
-        unfolded if rows.error_variance else None,
+        exact if rows.error_variance else None,
         rows.error_variance,
         modes=modes,
         smooth=problem.smooth,
@@ -76,12 +76,12 @@ def survey(problem: Problem, rng: np.random.Generator, textbook: bool = False) -
 
 def in_memory(
     likelihood: Likelihood, prior: tuple[Term, ...], mode: Mode, rng: np.random.Generator
-) -> Fold:
+) -> Subsample:
     """The likelihood as it is or, given many rows, a stand-in for it around the mode."""
-    if _foldable(likelihood.problem):
-        return fold(likelihood, prior, mode.last, rng)
-    return Fold(likelihood.whole(), 0.0)
+    if _worth_subsampling(likelihood.problem):
+        return subsample(likelihood, prior, mode.last, rng)
+    return Subsample(likelihood.whole(), 0.0)
 
 
-def _foldable(problem: Problem) -> bool:
-    return problem.rows.n_rows > _WORTH_FOLDING
+def _worth_subsampling(problem: Problem) -> bool:
+    return problem.rows.n_rows > _WORTH_SUBSAMPLING

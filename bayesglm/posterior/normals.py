@@ -1,4 +1,4 @@
-"""Marginals that are bell curves, slightly skewed or not, and mixtures of them."""
+"""Marginals that are Normal curves, slightly skewed or not, and mixtures of them."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _LAST_STEP = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
-class Bells(Marginals):
+class Normals(Marginals):
     """Normal curves or, given a skewness, shifted lognormal ones with the same mean and sd."""
 
     center: Array
@@ -54,8 +54,8 @@ class Bells(Marginals):
         z = np.reshape(scores, (-1,) + (1,) * self.center.ndim)
         if self.skewness is None:
             return self.center + self.spread * z
-        bend, unit = self._bend
-        return self.center + np.expm1(bend * (z - bend / 2)) * (self.spread / unit)
+        shape, unit = self._shape
+        return self.center + np.expm1(shape * (z - shape / 2)) * (self.spread / unit)
 
     def scores(self, values: Array) -> tuple[Array, Array]:
         """The Normal score of each value, and its derivative."""
@@ -63,27 +63,27 @@ class Bells(Marginals):
         z = (values - self.center) / spread
         if self.skewness is None:
             return z, 1 / spread
-        bend, unit = self._bend
+        shape, unit = self._shape
         growth = np.maximum(unit * z, 1e-15 - 1)
-        return np.log1p(growth) / bend + bend / 2, unit / (bend * spread * (1 + growth))
+        return np.log1p(growth) / shape + shape / 2, unit / (shape * spread * (1 + growth))
 
     @cached_property
-    def _bend(self) -> tuple[Array, Array]:
+    def _shape(self) -> tuple[Array, Array]:
         """The signed sd of the lognormal's logarithm, and the lognormal's signed relative sd."""
         assert self.skewness is not None
-        bend = np.copysign(np.maximum(np.abs(self.skewness) / 3, 1e-9), self.skewness)
-        return bend, np.copysign(np.sqrt(np.expm1(bend**2)), bend)
+        shape = np.copysign(np.maximum(np.abs(self.skewness) / 3, 1e-9), self.skewness)
+        return shape, np.copysign(np.sqrt(np.expm1(shape**2)), shape)
 
 
 @dataclass(frozen=True, eq=False)
-class BellMixtures(Marginals):
+class NormalMixtures(Marginals):
     """n mixtures with the same J weights; `parts` holds J x n curves.
 
     Only the first `moments` moments exist in the distribution that the mixture stands for.
     """
 
     weights: Array
-    parts: Bells
+    parts: Normals
     moments: int = 2
 
     @cached_property
@@ -95,7 +95,7 @@ class BellMixtures(Marginals):
         variance = self.weights @ (self.parts.spread**2 + (self.parts.center - self.mean) ** 2)
         return np.sqrt(variance) * (1.0 if self.moments >= 2 else np.nan)
 
-    def take(self, chosen: Selection) -> BellMixtures:
+    def take(self, chosen: Selection) -> NormalMixtures:
         """Some of the quantities."""
         return replace(self, parts=self.parts.take(chosen))
 
@@ -120,8 +120,8 @@ class BellMixtures(Marginals):
         # The start is right to second order in the differences between the components.
         middle, spread = weights @ of_parts, weights @ parts.spread
         apart = of_parts - middle[:, None]
-        bend = weights @ (apart * (wanted[:, None, None] * apart / 2 - parts.spread + spread))
-        values = np.fmin(np.fmax((middle + bend / spread).ravel(), low), high)
+        shape = weights @ (apart * (wanted[:, None, None] * apart / 2 - parts.spread + spread))
+        values = np.fmin(np.fmax((middle + shape / spread).ravel(), low), high)
         precision = np.tile(_LAST_STEP * parts.spread.min(axis=0), len(wanted))
         wanted, going = np.repeat(wanted, count), np.arange(len(values))
         parts = parts if len(values) == count else parts.take(going % count)

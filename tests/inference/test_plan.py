@@ -16,9 +16,11 @@ PRIORS = {"prior": Normal(0, 2.5), "prior_intercept": Normal(0, 2.5)}
 
 def on_grid(log_joint, first, second):
     """The summary table and log evidence of a density of two parameters."""
-    heights = log_joint(first[:, None], second[None, :])
-    mass = np.exp(heights - heights.max())
-    evidence = heights.max() + np.log(mass.sum() * (first[1] - first[0]) * (second[1] - second[0]))
+    log_densities = log_joint(first[:, None], second[None, :])
+    mass = np.exp(log_densities - log_densities.max())
+    evidence = log_densities.max() + np.log(
+        mass.sum() * (first[1] - first[0]) * (second[1] - second[0])
+    )
     rows = []
     for values, weights in (first, mass.sum(axis=1)), (second, mass.sum(axis=0)):
         weights = weights / weights.sum()
@@ -88,11 +90,11 @@ def test_laplace_is_the_textbook_mode_hessian_and_evidence():
     )
     p = special.expit(x @ mode)
     cov = np.linalg.inv((x.T * n * p * (1 - p)) @ x + np.eye(2) / 6.25)
-    height = stats.binom.logpmf(s, n, p).sum() + stats.norm.logpdf(mode, 0, 2.5).sum()
+    log_density = stats.binom.logpmf(s, n, p).sum() + stats.norm.logpdf(mode, 0, 2.5).sum()
     np.testing.assert_allclose(res.params, mode, rtol=1e-8)
     np.testing.assert_allclose(res.cov_params(), cov, rtol=1e-6)
     assert res.log_marginal_likelihood == pytest.approx(
-        height + np.log(2 * np.pi * np.linalg.det(cov) ** 0.5)
+        log_density + np.log(2 * np.pi * np.linalg.det(cov) ** 0.5)
     )
     assert res.diagnostics.reliable
 
