@@ -79,7 +79,7 @@ class Cavities:
                 theta, weights = posterior.points(4096)
                 sample = Draws(theta[:, size:], weights)
             fineness = 100 if problem.rows.n_rows <= _FEW_ROWS else 1
-            nodes = few_nodes(sample, units(problem)[size:] / fineness)
+            nodes = few_nodes(sample, units(problem)[size:] / fineness, np.True_)
         return cls(Propagated.of(problem), nodes)
 
     def of_rows(self) -> tuple[Scores, Array]:

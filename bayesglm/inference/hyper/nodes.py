@@ -25,7 +25,7 @@ _MILD_SKEWNESS = 0.3
 _FARTHEST_SCORE = 2.8
 
 
-def few_nodes(sample: Draws, units: Array, scales: Array) -> Draws:
+def few_nodes(sample: Draws, units: Array, scales: Array | np.bool_) -> Draws:
     """Nodes and weights that integrate polynomials in the Normal scores; heaviest first.
 
     `scales` says which of the hyperparameters are logs of scales.
