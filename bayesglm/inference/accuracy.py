@@ -102,8 +102,8 @@ def effective_size(weights: Array) -> float:
 def pareto_k(log_weights: Array) -> float:
     """The shape of a generalised Pareto tail fitted to the largest weights.
 
-    The estimator is Zhang and Stephens's, with the tail length and the shrinkage towards one half
-    that Pareto smoothed importance sampling uses.
+    The estimator is that of Zhang and Stephens (2009), with the tail length and the shrinkage
+    towards one half of Vehtari and others (2024).
     """
     length = int(np.ceil(min(len(log_weights) / 5, 3 * np.sqrt(len(log_weights)))))
     largest = np.sort(np.partition(log_weights, -length - 1)[-length - 1 :])
@@ -120,7 +120,7 @@ def pareto_k(log_weights: Array) -> float:
 
 
 def nested_rhat(draws: Array, superchains: int) -> Array:
-    """R-hat for many short chains, given as chains x draws x quantities.
+    """R-hat for many short chains (Margossian and others 2024), as chains x draws x quantities.
 
     The chains fall into `superchains` equal, consecutive groups, each from one starting point.
     """

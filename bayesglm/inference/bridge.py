@@ -1,4 +1,4 @@
-"""The evidence from Markov chains, by Meng and Wong's bridge to a fitted Student-t."""
+"""The evidence from Markov chains, by a bridge to a fitted Student-t (Meng and Wong 1996)."""
 
 from __future__ import annotations
 

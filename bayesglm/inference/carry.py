@@ -1,4 +1,7 @@
-"""Carry a posterior forward as a Gaussian prior, in place of the rows that it came from."""
+"""Carry a posterior forward as a Gaussian prior, in place of the rows that it came from.
+
+This is assumed density filtering (Opper 1998), a batch at a time.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""The exact route: a linear Gaussian likelihood with Normal priors on the coefficients."""
+"""The exact route: a linear Gaussian likelihood with Normal priors on the coefficients.
+
+The posterior and the evidence given sigma are those of Bishop (2006, sections 3.3 and 3.5).
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Laplace's approximation with higher-order terms, whose size is also its check."""
+"""Laplace's approximation with higher-order terms, whose size is also its check.
+
+The terms are those of Shun and McCullagh (1995), taken about the variational Gaussian and not the
+mode.
+"""
 
 from __future__ import annotations
 

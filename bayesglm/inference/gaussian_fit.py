@@ -1,7 +1,8 @@
 """The Gaussian closest to a posterior: its averaged gradient is zero, its averaged Hessian its own.
 
 From Laplace's Gaussian, the first step is the classical third-order shift of the mean and the
-fourth-order change in the covariance; later steps add the higher orders.
+fourth-order change in the covariance; later steps add the higher orders. The two conditions
+are those of Opper and Archambeau (2009).
 """
 
 from __future__ import annotations

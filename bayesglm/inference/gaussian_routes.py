@@ -32,7 +32,10 @@ _WIDEST_LOG_SD = 300.0
 
 
 def laplace(task: ModalTask) -> Fit:
-    """The textbook mode and Hessian, checked against the corrected posterior."""
+    """The textbook mode and Hessian, checked against the corrected posterior.
+
+    See Tierney and Kadane (1986).
+    """
     mode = task.modes[0]
     posterior = Gaussian(mode.theta, mode.last.curvature.covariance)
     return _uncorrected("laplace", task, posterior, mode.log_mass, corrected.correct(task), {})

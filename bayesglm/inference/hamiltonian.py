@@ -1,4 +1,7 @@
-"""Many Hamiltonian Monte Carlo chains that advance together, one matrix product a step."""
+"""Many Hamiltonian Monte Carlo chains that advance together, one matrix product a step.
+
+The transition is that of Neal (2011), with a random step and trajectory length.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Importance sampling from an adapted Student-t mixture, with evenly spread points."""
+"""Importance sampling from an adapted Student-t mixture, with evenly spread points.
+
+The mixture adapts by weighted EM (Cappé and others 2008) and has a defensive component (Hesterberg
+1995). Pareto k checks the weights (Vehtari and others 2024).
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Damped Newton ascent to a mode."""
+"""Damped Newton ascent to a mode.
+
+The line search and the repair of an indefinite Hessian follow Nocedal and Wright (2006, ch. 3).
+"""
 
 from __future__ import annotations
 

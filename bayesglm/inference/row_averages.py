@@ -26,7 +26,7 @@ def average_rows(
 ) -> tuple[float, Array, Array, Array | None]:
     """The total value, and each row's first three derivatives, with rows on the last axis.
 
-    Stein's identity gives one derivative more than the density supplies: the third from the
+    Stein's (1981) identity gives one derivative more than the density supplies: the third from the
     second or, at a kink, the second from the first.
     """
     n_rows, count = covariances.shape[:2]

@@ -1,4 +1,7 @@
-"""Starts from which to look for the other modes of a family that can give up on some rows."""
+"""Starts from which to look for the other modes of a family that can give up on some rows.
+
+They are fits to subsets of the rows, as in robust regression (Rousseeuw and Van Driessen 2006).
+"""
 
 from __future__ import annotations
 

@@ -2,7 +2,8 @@
 
 Each row's log density is its second-order expansion plus a remainder. The expansions add up to
 one quadratic. Rows with a large remainder are kept exactly; the others are sampled in proportion
-to theirs and weighted up, so the total is unbiased and its error is known.
+to theirs and weighted up, so the total is unbiased and its error is known. The expansions
+are control variates, as in Quiroz and others (2019).
 """
 
 from __future__ import annotations

@@ -1,4 +1,7 @@
-"""The full-covariance Gaussian that maximises the evidence lower bound."""
+"""The full-covariance Gaussian that maximises the evidence lower bound.
+
+See Opper and Archambeau (2009).
+"""
 
 from __future__ import annotations
 

@@ -22,7 +22,7 @@ def normal_rule(count: int) -> tuple[Array, Array]:
 
 
 def even_normals(count: int, dimensions: int, rng: np.random.Generator) -> Array:
-    """Standard Normal points from a scrambled Sobol sequence; `count` is best a power of two."""
+    """Standard Normals from a scrambled Sobol sequence (Owen 1998); best a power of two of them."""
     from scipy.stats import qmc
 
     leading = min(dimensions, _MOST_SOBOL_DIMENSIONS)
@@ -44,7 +44,10 @@ def mirrored_normals(count: int, dimensions: int) -> Array:
 
 
 def gauss_rule(values: Array, weights: Array, count: int) -> tuple[Array, Array]:
-    """The few nodes and weights that share the first 2 count - 1 moments of a discrete law."""
+    """The few nodes and weights that share the first 2 count - 1 moments of a discrete law.
+
+    They come from the Jacobi matrix (Golub and Welsch 1969).
+    """
     mean = weights @ values
     powers = np.vander((values - mean) / np.sqrt(weights @ (values - mean) ** 2), count, True)
     polynomials = np.linalg.qr(powers * np.sqrt(weights)[:, None])[0]

@@ -1,4 +1,7 @@
-"""Coordinates in which a prior's scale and its coefficients make no funnel."""
+"""Coordinates in which a prior's scale and its coefficients make no funnel.
+
+This is partial non-centring (Papaspiliopoulos, Roberts and Skold 2007).
+"""
 
 from __future__ import annotations
 

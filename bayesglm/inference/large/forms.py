@@ -1,4 +1,7 @@
-"""Gaussians that keep only part of a Hessian: its diagonal, some blocks, or Kronecker factors."""
+"""Gaussians that keep only part of a Hessian: its diagonal, some blocks, or Kronecker factors.
+
+The last are corrected in their eigenbasis, as in George and others (2018).
+"""
 
 from __future__ import annotations
 

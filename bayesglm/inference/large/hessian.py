@@ -1,4 +1,7 @@
-"""A log joint's Hessian, known by its products and its blocks, and a mode found from those."""
+"""A log joint's Hessian, known by its products and its blocks, and a mode found from those.
+
+That is the truncated Newton method (Nocedal and Wright 2006, ch. 7).
+"""
 
 from __future__ import annotations
 

@@ -2,6 +2,7 @@
 
 Under independent Normal priors, the data say nothing about any direction orthogonal to the rows.
 The rewriting is exact, so the narrow model has the same evidence, and any route can fit it.
+See Hastie and Tibshirani (2004).
 """
 
 from __future__ import annotations

@@ -1,4 +1,7 @@
-"""Sum over every pattern of included coefficients in a small linear Gaussian model."""
+"""Sum over every pattern of included coefficients in a small linear Gaussian model.
+
+The prior and its patterns are those of Mitchell and Beauchamp (1988).
+"""
 
 from __future__ import annotations
 
