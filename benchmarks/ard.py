@@ -1,16 +1,13 @@
-"""Time ARD beside scikit-learn's ARDRegression, and compare the evidence that each reaches.
+"""ARD beside scikit-learn's ARDRegression.
 
-python -m benchmarks.ard
+python -m benchmarks.ard    # the evidence that each reaches
 """
-
-from functools import partial
 
 import numpy as np
 from scipy import stats
-from sklearn.linear_model import ARDRegression
 
 import bayesglm as bg
-from benchmarks.measure import Contest, run
+from benchmarks.measure import Contest, to_summary
 
 SIGNALS = 10
 
@@ -21,33 +18,31 @@ def simulated(n_rows=500, count=200):
     return x, x[:, :SIGNALS] @ np.linspace(0.5, 2, SIGNALS) + rng.standard_normal(n_rows)
 
 
-def fitted(x, y):
-    family = bg.families.Gaussian(sigma="learn")
-    return bg.GLM(y, x, family, prior=bg.priors.ARD()).fit(progress=False)
-
-
-def ours(x, y):
-    results = fitted(x, y)
-    return results.params[:SIGNALS], results.bse[:SIGNALS]
+def model(x, y):
+    return bg.GLM(y, x, bg.families.Gaussian(sigma="learn"), prior=bg.priors.ARD())
 
 
 def by_scikit_learn(x, y):
-    return ARDRegression(fit_intercept=False).fit(x, y).coef_[:SIGNALS]
+    from sklearn.linear_model import ARDRegression
+
+    return ARDRegression(fit_intercept=False).fit(x, y)
 
 
-def ard():
+def ard(scale=1.0):
     """The two keep different noise columns, so only the true signals are compared."""
     x, y = simulated()
-    ways = {"bayesglm": partial(ours, x, y), "ARDRegression": partial(by_scikit_learn, x, y)}
-    return Contest(ways, agreement=0.5)
+    ways = {
+        "bayesglm": lambda: to_summary(model(x, y), slice(SIGNALS)),
+        "scikit-learn": lambda: by_scikit_learn(x, y).coef_[:SIGNALS],
+    }
+    return Contest(ways, 0.5, f"`ARD`, 200 columns with {SIGNALS} signals; 500 rows")
 
 
 def main():
-    run("ard", ard(), memory=False)
     x, y = simulated()
-    peer = ARDRegression(fit_intercept=False).fit(x, y)
+    peer = by_scikit_learn(x, y)
     covariance = x * ((peer.coef_ != 0) / peer.lambda_) @ x.T + np.eye(len(y)) / peer.alpha_
-    print(f"log evidence: bayesglm {fitted(x, y).log_marginal_likelihood:.3f}", end=", ")
+    print(f"log evidence: bayesglm {model(x, y).fit().log_marginal_likelihood:.3f}", end=", ")
     print(f"ARDRegression {stats.multivariate_normal.logpdf(y, cov=covariance):.3f}")
 
 

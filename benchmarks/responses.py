@@ -1,41 +1,44 @@
-"""Ratings, extra zeros and censored times, from a DataFrame to summary_frame(), beside a peer.
+"""Ratings, extra zeros and censored times, beside the R package for each."""
 
-R's peers are timed with their start and the reading of a binary file, a few tenths of a second.
-"""
-
-import shutil
-import subprocess
-import tempfile
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
 import bayesglm as bg
-from benchmarks.measure import Contest
+from benchmarks.measure import Contest, to_summary
+from benchmarks.peers import by_r
 
 COUNT = 20
 TERMS = " + ".join(f"x{index}" for index in range(COUNT))
-# For each family: its left-hand side, and R's call, which gives the intercept (or 0) and slopes.
+# For each family: its left-hand side, and R's package and call, with {} for the terms.
 MODELS = {
-    "ordinal": ("y", "c(0, coef(MASS::polr(update(f, ordered(y) ~ .), d)))"),
-    "zero_inflated_poisson": ("y", "coef(pscl::zeroinfl(two, d))"),
-    "zero_inflated_negative_binomial": ("y", "coef(pscl::zeroinfl(two, d, dist = 'negbin'))"),
-    "hurdle_poisson": ("y", "coef(pscl::hurdle(two, d))"),
-    "hurdle_negative_binomial": ("y", "coef(pscl::hurdle(two, d, dist = 'negbin'))"),
+    "ordinal": ("y", "MASS", "polr(ordered(y) ~ {}, d)"),
+    "zero_inflated_poisson": ("y", "pscl", "zeroinfl(y ~ {} | x0, d)"),
+    "zero_inflated_negative_binomial": ("y", "pscl", "zeroinfl(y ~ {} | x0, d, dist = 'negbin')"),
+    "hurdle_poisson": ("y", "pscl", "hurdle(y ~ {} | x0, d)"),
+    "hurdle_negative_binomial": ("y", "pscl", "hurdle(y ~ {} | x0, d, dist = 'negbin')"),
     "beta_binomial": (
         "cbind(y, 20 - y)",
-        "glmmTMB::fixef(glmmTMB::glmmTMB(f, d, glmmTMB::betabinomial, se = FALSE))$cond",
+        "glmmTMB",
+        "glmmTMB(cbind(y, 20 - y) ~ {}, d, betabinomial, se = FALSE)",
     ),
-    "weibull": ("Surv(y, event)", "coef(survreg(f, d))"),
-    "log_logistic": ("Surv(y, event)", "coef(survreg(f, d, dist = 'loglogistic'))"),
-    "log_normal": ("Surv(y, event)", "coef(survreg(f, d, dist = 'lognormal'))"),
+    "weibull": ("Surv(y, event)", "survival", "survreg(Surv(y, event) ~ {}, d)"),
+    "log_logistic": (
+        "Surv(y, event)",
+        "survival",
+        "survreg(Surv(y, event) ~ {}, d, dist = 'loglogistic')",
+    ),
+    "log_normal": (
+        "Surv(y, event)",
+        "survival",
+        "survreg(Surv(y, event) ~ {}, d, dist = 'lognormal')",
+    ),
 }
 
 
-def simulated(family, n_rows=100_000):
+def simulated(family, n_rows):
     """Columns that correlate at 0.5, and a response of the family's kind."""
     rng = np.random.default_rng(0)
     x = rng.standard_normal((n_rows, COUNT)) + rng.standard_normal((n_rows, 1))
@@ -53,33 +56,15 @@ def simulated(family, n_rows=100_000):
     return pd.DataFrame(x).add_prefix("x").assign(y=y, event=event)
 
 
-def ours(family, data):
+def contest(family, scale=1.0):
+    data, (left, package, call) = simulated(family, round(100_000 * scale)), MODELS[family]
     zero = "~ x0" if family.startswith(("zero", "hurdle")) else None
-    model = bg.glm(f"{MODELS[family][0]} ~ {TERMS}", data, family, zero_formula=zero)
-    slopes = model.fit(progress=False).summary_frame().filter(regex="^x", axis=0)
-    return slopes["mean"], slopes["sd"]
 
+    def ours():
+        model = bg.glm(f"{left} ~ {TERMS}", data, family, zero_formula=zero)
+        return to_summary(model, TERMS.split(" + "))
 
-def by_r(family, data):
-    left, call = MODELS[family]
-    with tempfile.TemporaryDirectory() as folder:
-        data.to_numpy(float).tofile(path := Path(folder) / "data")
-        script = f"""
-            {"library(survival)" * left.startswith("Surv")}
-            values <- readBin("{path.as_posix()}", "double", {data.size})
-            d <- as.data.frame(matrix(values, {len(data)}, byrow = TRUE))
-            names(d) <- strsplit("{" ".join(data)}", " ")[[1]]
-            f <- {left} ~ {TERMS}; two <- y ~ {TERMS} | x0
-            cat(({call})[1 + 1:{COUNT}])"""
-        done = subprocess.run(
-            ["Rscript", "-"], input=script, capture_output=True, text=True, check=True
-        )
-    return np.array(done.stdout.split(), float)
-
-
-def contest(family):
-    data = simulated(family)
-    ways = {"bayesglm": partial(ours, family, data)}
-    if shutil.which("Rscript"):
-        ways["R"] = partial(by_r, family, data)
-    return Contest(ways, agreement=0.3)
+    table = "fixef(m)$cond" if package == "glmmTMB" else "coef(m)"
+    slopes = f"{table}[{int(family != 'ordinal')} + 1:{COUNT}]"
+    ways = {"bayesglm": ours, package: partial(by_r, package, call.format(TERMS), slopes, data)}
+    return Contest(ways, 0.3, f"`{family}`, {COUNT} columns; {len(data):,} rows")
