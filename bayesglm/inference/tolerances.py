@@ -88,7 +88,7 @@ UNSETTLED_SITES = 0.05
 MILD_SKEWNESS, MILD_KURTOSIS = 0.3, 0.25
 # A share of a variance that is left out; half of it is the error of the sd.
 NEGLECTED_COUPLING = 0.04
-# The share of a variance owed to third cumulants that no bend stands for. Set in the study.
+# The share of a variance owed to third cumulants that no series stands for. Set in the study.
 LEFT_OVER = 0.06
 # The largest correction of a direction's mean and log variance that is itself accurate. The study.
 SHIFT, WIDENING = 0.15, 0.25

@@ -1,4 +1,4 @@
-"""A Gaussian in block-arrow form, bent along the directions in which the posterior is skewed."""
+"""A Gaussian in block-arrow form, with series along the directions in which the posterior is skewed."""
 
 from __future__ import annotations
 
@@ -34,6 +34,10 @@ class CornishFisher:
         2 x d x L weights on each level's `lean @ core` and on its own variation, for unit variance.
     level_series : ndarray
         4 x L.
+    ridges : tuple of ndarray
+        K x p uncorrelated combinations s of the core. Then weights g on the core, K x p, and on
+        the levels' own variation, K x d x L: the mean given s moves by s^2 - 1 times the
+        covariance with g. Only joint draws show this.
     """
 
     schema = "posterior.cornish_fisher"
@@ -42,6 +46,7 @@ class CornishFisher:
     core_series: Array
     level_directions: Array
     level_series: Array
+    ridges: tuple[Array, Array, Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,19 +108,19 @@ class ArrowGaussian(LargePosterior):
             normals[:, width:].reshape(len(normals), *spread.partition.levels.shape)
         )
         if expansion is not None:
-            on_lean, on_own = expansion.level_directions
+            (on_lean, on_own), (axes, with_core, with_own) = (
+                expansion.level_directions,
+                expansion.ridges,
+            )
             z = (on_own * own - on_lean * spread.follow(core)).sum(axis=1)
-            moves = spread.own.within(on_own)
-            # The core's share of a level's direction is bent below, and by its cube.
-            shared = 1 - (on_own * moves).sum(axis=0)
-            own += (
-                moves
-                * (hermite_terms(expansion.level_series, z) * (1 + shared + shared**2))[:, None]
-            )
-            core += (
-                hermite_terms(expansion.core_series, core @ expansion.core_directions.T)
-                @ self._loadings
-            )
+            # The linear term gives back the variance that the square adds.
+            squares = (core @ axes.T) ** 2 - 1 - core @ with_core.T
+            squares -= np.tensordot(own, with_own, ((1, 2), (1, 2)))
+            own += spread.own.within(on_own * gain(spread, on_own)) * hermite_terms(expansion.level_series, z)[:, None]
+            along = hermite_terms(expansion.core_series, core @ expansion.core_directions.T)
+            core += along @ self._loadings + squares @ with_core @ spread.core
+            if len(axes):
+                own += np.tensordot(squares, spread.own.solve(with_own), 1)
         return self.center + spread.partition.join(core, own + spread.follow(core))
 
     def _of_core(self, correlations: Array) -> Array:
@@ -175,3 +180,9 @@ class ArrowGaussian(LargePosterior):
         """The core's covariance with each of its directions."""
         assert self.expansion is not None
         return self.expansion.core_directions @ self.spread.core
+
+
+def gain(spread: ArrowCovariance, on_own: Array) -> Array:
+    """What each level's series is multiplied by, since the core skews its share only by the cube."""
+    shared = 1 - (on_own * spread.own.within(on_own)).sum(axis=0)
+    return 1 + shared + shared**2

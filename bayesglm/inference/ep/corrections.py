@@ -23,7 +23,7 @@ from bayesglm.inference.ep.propagation import FixedPoint, roughness
 from bayesglm.inference.ep.rows import Batch, SortedRows
 from bayesglm.inference.ep.tilted import Spread, Tilted, pieces, rule
 from bayesglm.inference.tolerances import MILD_KURTOSIS, MILD_SKEWNESS
-from bayesglm.posterior.arrow import ArrowGaussian, CornishFisher
+from bayesglm.posterior.arrow import ArrowGaussian, CornishFisher, gain
 from bayesglm.posterior.hermite import ORDERS, from_cumulants, from_weights
 
 _GRID = 21
@@ -31,8 +31,10 @@ _GRID = 21
 _WEAK_LINK = 0.01
 _NEGLIGIBLE_SKEWNESS = 0.01
 # Keeps almost equal directions from cancelling with huge coefficients.
-_RIDGE = 0.01
+_PENALTY = 0.01
 _PROBES = 24
+# A ridge that moves the mean by fewer sds changes no effect's sd by 1%.
+_NEGLIGIBLE_RIDGE, _MOST_RIDGES = 0.04, 32
 # So many rows give a skewness to about a tenth of its size.
 _FEWEST_SAMPLED, _SAMPLED_PER_DIRECTION, _SAMPLED_RUN = 8_000, 300, 16
 _CACHED_VALUES = 2**17
@@ -115,9 +117,8 @@ class Correction:
                 levels[:, at] = from_weights(rule(len(along))[0], along)[2]
 
         self.whole.each(fill, self.point.levels)
-        expansion = CornishFisher(
-            directions, self.series[:, kept], after.unit(gaussian.directions), levels
-        )
+        units, ridges = after.unit(gaussian.directions), self._ridges(levels[0])
+        expansion = CornishFisher(directions, self.series[:, kept], units, levels, ridges)
         return ArrowGaussian(center, after, expansion)
 
     @property
@@ -169,18 +170,18 @@ class Correction:
 
     @cached_property
     def series(self) -> Array:
-        """The bends that, all together, give each direction its own shape."""
+        """The terms that, all together, give each direction its own shape."""
         wanted = self.marginal.series
         found, matter = (
             np.zeros(wanted.shape),
             np.abs(wanted).max(axis=0) > _NEGLIGIBLE_SKEWNESS / 6,
         )
         overlap = self.overlap[np.ix_(matter, matter)]
-        power, ridge = overlap**2, _RIDGE * np.eye(len(overlap))
+        power, penalty = overlap**2, _PENALTY * np.eye(len(overlap))
         for own, target in zip(found, wanted, strict=True):
             power = power * overlap
             if target.any():
-                own[matter] = np.linalg.solve(power + ridge, target[matter]) * (1 + _RIDGE)
+                own[matter] = np.linalg.solve(power + penalty, target[matter]) * (1 + _PENALTY)
         return found
 
     @cached_property
@@ -192,7 +193,7 @@ class Correction:
 
     @cached_property
     def left_over(self) -> tuple[Array, float]:
-        """What the third cumulants that no bend stands for would add to each variance, as a share,
+        """What the third cumulants that no series stands for would add to each variance, as a share,
         and to the log evidence; from their contractions with random pairs of draws."""
         covariance = self.point.gaussian.covariance
         signs = np.random.default_rng(0).choice([-1.0, 1.0], (2 * _PROBES, len(covariance.core)))
@@ -214,6 +215,34 @@ class Correction:
         moves = total @ covariance.core
         squares = sum(covariance.partition.join(m, covariance.follow(m)) ** 2 for m in moves)
         return squares / (2 * _PROBES * covariance.variances), np.vdot(moves, total) / 12 / _PROBES
+
+    def _ridges(self, level_series: Array) -> tuple[Array, Array, Array]:
+        """The third cumulants with the square of a plain coefficient that no series stands for.
+
+        With few events, a slope far from its mean raises every rate, and so lowers the intercept.
+        """
+        covariance, (on_lean, on_own) = self.point.gaussian.covariance, self.point.gaussian.directions
+        few = self.cells is not None and len(self.cells.plain) <= _MOST_RIDGES
+        axes = self.cells.plain if self.cells and few else self.directions[:0]
+        axes = np.linalg.solve(np.linalg.cholesky(axes @ covariance.core @ axes.T), axes)
+        loadings = axes @ covariance.core
+        core, own = np.zeros(axes.shape), np.zeros((len(axes), *on_own.shape))
+        for batch, shapes in zip(self.rows.batches, self.shapes, strict=True) if len(axes) else ():
+            sd = np.maximum(shapes.spread.sd, 1e-150)
+            weights = (covariance.with_core(batch.rows, loadings) / sd) ** 2
+            weights *= shapes.cumulants[0] / sd / 2
+            core += batch.rows.core.pullback(weights)
+            if batch.has_levels:
+                own[..., batch.levels] = batch.by_level(weights[:, None] * batch.rows.values)
+        core = covariance.reduce(core, own)
+        core -= (3 * self.series[0] * (loadings @ self.directions.T) ** 2) @ self.directions
+        core -= np.vecdot(core, loadings)[:, None] * axes
+        links = (on_lean * covariance.follow(loadings)).sum(axis=1, keepdims=True)
+        own -= links**2 * level_series * gain(covariance, on_own) * on_own
+        sizes = np.vecdot(core @ covariance.core, core)
+        sizes += (own * covariance.own.solve(own)).sum(axis=(1, 2))
+        kept, scale = sizes > _NEGLIGIBLE_RIDGE**2, min(1, 0.5 / np.sqrt(sizes.sum() + 1e-300))
+        return axes[kept], scale * core[kept], scale * own[kept]
 
     @cached_property
     def _standard(self) -> tuple[Array, Array]:
