@@ -160,16 +160,16 @@ def with_far_tails(target: Differentiable, proposal: Proposal, logged: Array) ->
 def _as_mixture(task: SamplingTask, sample: Weighted, rng: np.random.Generator) -> Proposal:
     """A mixture that follows a curved or lopsided posterior better than one component can."""
     fewest, logged = 20 * sample.proposal.size, task.reported.with_moments
-    df = 1.0 if len(task.reported.momentless) else 3.0
+    df, long = 1.0 if len(task.reported.momentless) else 3.0, task.reported.without_moments
     proposal = sample.proposal.split(sample.theta, sample.tempered(fewest), 5, rng)
     for stage in range(3):
         if stage:
-            sample = Weighted.draw(task.target, proposal.defended(df), _FIRST_DRAWS, rng)
+            sample = Weighted.draw(task.target, proposal.defended(df, long), _FIRST_DRAWS, rng)
         stress = Emphasis.of(sample.theta, sample.weights, logged).at(sample.theta)
         weights = replace(sample, log_ratios=sample.log_ratios + stress).tempered(fewest)
         for _ in range(4):
             proposal = proposal.refitted(sample.theta, weights)
-    return proposal.defended(df)
+    return proposal.defended(df, long)
 
 
 def fit(

@@ -306,12 +306,16 @@ _FOR_LEVELS = (
 def first_reliable(fits: Iterable[Fit]) -> Fit:
     """The first that passes its check or, when they or the time run out, the least in doubt."""
     failed = []
-    for found in fits:
-        if found.check.passed:
-            return found
-        failed.append(found)
-        if out_of_time():
-            break
+    try:
+        for found in fits:
+            if found.check.passed:
+                return found
+            failed.append(found)
+            if out_of_time():
+                break
+    except (FitError, np.linalg.LinAlgError):
+        if not failed:
+            raise
     best = min(reversed(failed), key=lambda each: len(each.check.doubtful) or np.inf)
     if not out_of_time():
         return best

@@ -8,11 +8,16 @@ from typing import Protocol
 from bayesglm.arrays import Array, Jet
 from bayesglm.data.design.predictors import Layout
 from bayesglm.data.design.rows import Rows
+from bayesglm.links import Link
 from bayesglm.priors.joint import JointPrior
 
 
 class RowDensity(Protocol):
     """What the routes ask of a family. `eta` holds the K predictors, with rows on the last axis."""
+
+    @property
+    def link(self) -> Link:
+        """From the mean to the first predictor."""
 
     @property
     def smooth(self) -> bool:

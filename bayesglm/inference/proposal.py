@@ -24,6 +24,7 @@ class StudentComponent:
     """A Student-t with scale matrix `root @ root.T`, and its share of a mixture.
 
     Along each of the first few axes, a tilt t stretches one tail by e^t and the other by e^-t.
+    The coordinates in `long` pass through sinh, which gives each alone a tail as heavy as Cauchy's.
     """
 
     share: float
@@ -31,6 +32,7 @@ class StudentComponent:
     root: Array
     df: float
     tilts: Array = field(default_factory=lambda: np.empty(0))
+    long: tuple[int, ...] = ()
 
     def leaning(self, combinations: Array, skewness: Array) -> StudentComponent:
         """Turn the first axes to the most skewed of some combinations, and tilt them to match."""
@@ -51,7 +53,11 @@ class StudentComponent:
     def log_density(self, theta: Array) -> Array:
         """The log density times the share, for each row of `theta`."""
         inverse, constant = self._inverse
-        z = (theta - self.center) @ inverse.T
+        steps = theta - self.center
+        for at in self.long:
+            scores = steps[:, at] / (unit := np.linalg.norm(self.root[at]))
+            steps[:, at], constant = unit * np.arcsinh(scores), constant - np.log1p(scores**2) / 2
+        z = steps @ inverse.T
         if count := len(self.tilts):
             shift, unit = self._standard
             tilted = shift + unit * z[:, :count]
@@ -69,7 +75,11 @@ class StudentComponent:
             (shift, unit), plain = self._standard, z[:, :count]
             tilted = plain * np.cosh(self.tilts) + np.sqrt(1 + plain**2) * np.sinh(self.tilts)
             z[:, :count] = (tilted - shift) / unit
-        return self.center + z @ self.root.T
+        steps = z @ self.root.T
+        for at in self.long:
+            unit = np.linalg.norm(self.root[at])
+            steps[:, at] = unit * np.sinh((steps[:, at] / unit).clip(-200, 200))
+        return self.center + steps
 
     def refitted(self, theta: Array, weights: Array) -> StudentComponent:
         """Move towards the moments of weighted points, as far as their number justifies."""
@@ -195,7 +205,7 @@ class Proposal:
             [*self.components, *others], np.r_[shares, np.full(len(others), share / len(others))]
         )
 
-    def defended(self, df: float) -> Proposal:
+    def defended(self, df: float, long: tuple[int, ...] = ()) -> Proposal:
         """Give a tenth of the points to a wide, heavy-tailed component over the whole mixture."""
         shares = np.array([component.share for component in self.components])
         center = shares @ np.array([component.center for component in self.components])
@@ -203,7 +213,7 @@ class Proposal:
             np.column_stack([b.root, b.center - center]) * b.share**0.5 for b in self.components
         ]
         root = np.linalg.qr(np.hstack(columns).T).R.T
-        guard = StudentComponent(1.0, center, 1.3 * root, df)
+        guard = StudentComponent(1.0, center, 1.3 * root, df, long=long)
         return Proposal._shared([*self.components, guard], np.r_[shares, 1 / 9])
 
     @classmethod

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -34,6 +34,9 @@ class Reported:
         Those known to have no sd, of which only the quantiles are checked.
     parameters : callable or None
         Turns rows of the sampled coordinates into parameters, where the two differ.
+    means : int
+        How many of the last are predictors, which are read through `inverse_link`.
+    inverse_link : callable
     """
 
     combinations: Array
@@ -41,6 +44,8 @@ class Reported:
     slack: float = 1.0
     momentless: tuple[int, ...] = ()
     parameters: Callable[[Array], Array] | None = None
+    means: int = 0
+    inverse_link: Callable[[Array], Array] = np.asarray
 
     @classmethod
     def of(cls, problem: Problem) -> Reported:
@@ -56,21 +61,30 @@ class Reported:
                 if intercept[0, list(problem.momentless)].any():
                     momentless.append(size + len(combinations) - 1)
                 combinations.append(intercept)
+        means = 0
         if not (momentless or prior.local.size):
             combinations.append(_level_predictors(problem))
+            means = len(combinations[-1]) * (problem.layout.designs.count(0) == 1)
         on_coefficients = [part for part in prior.parts if not logged[part.columns].all()]
         hard = any(
             part.density.heavy_tailed or not part.density.smooth or part.local is not None
             for part in on_coefficients
         )
         logged = np.r_[logged, np.zeros(sum(map(len, combinations[1:])), dtype=bool)]
-        return cls(np.vstack(combinations), logged, 2.0 if hard else 1.0, tuple(momentless))
+        found = cls(np.vstack(combinations), logged, 2.0 if hard else 1.0, tuple(momentless))
+        return replace(found, means=means, inverse_link=problem.family.link.inverse)
 
     @property
     def with_moments(self) -> Array:
         """The positions of the logged parameters whose mean and sd are checked."""
         rows = np.setdiff1d(np.flatnonzero(self.logged), self.momentless)
         return self.combinations[rows].argmax(axis=1)
+
+    @property
+    def without_moments(self) -> tuple[int, ...]:
+        """The positions of the parameters that have no sd, and are not logged."""
+        own = self.combinations.shape[1] * (self.parameters is None)
+        return tuple(at for at in self.momentless if at < own and not self.logged[at])
 
     def values(self, points: Array) -> Array:
         """The quantities, up to their units, for each row of `points`."""
@@ -79,6 +93,12 @@ class Reported:
         if self.logged.any():
             logs = values[:, self.logged]
             values[:, self.logged] = np.exp((logs - np.median(logs, axis=0)).clip(max=100))
+        if self.means:
+            # A rate's far tail would rule its sd, which no number of draws could then settle.
+            eta = values[:, -self.means :]
+            means = self.inverse_link(eta.clip(*np.quantile(eta[::7], [0.003, 0.997], axis=0)))
+            usable = np.isfinite(means).all(axis=0) & (np.ptp(means, axis=0) > 0)
+            eta[:, usable] = means[:, usable]
         for column in self.momentless:
             low, middle, high = np.quantile(values[:, column], [0.25, 0.5, 0.75])
             values[:, column] = np.arcsinh((values[:, column] - middle) / (high - low))

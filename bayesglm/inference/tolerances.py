@@ -64,6 +64,8 @@ IMPORTANCE_WORK, MCMC_WORK, EVIDENCE_WORK, HYPER_WORK = 6e8, 5e9, 3e8, 1e9
 PROMPT_EVIDENCE_WORK = 1e8
 # The work, per hyperparameter, up to which the evidence is computed at every draw, not emulated.
 CHEAP_EVIDENCE = 1000
+# Up to this many rows, a few more nodes add tenths of a second at most.
+MOST_ROWS_FOR_FINE_NODES = 5_000
 # A hyperparameter with a smaller sd on its log scale is Gaussian, to a third of the targets.
 NARROW_LOG_SD = 0.07
 # With a larger one, its own sd may rest on a tail that no draw near the peak would find.
@@ -72,7 +74,7 @@ WIDE_LOG_SD = 0.4
 # Verdicts of Laplace's approximation with higher-order terms
 
 # Up to these sizes, simulated problems stay within half of the accuracy targets.
-CORRECTION_LIMITS = {"skewness": 0.35, "kurtosis": 0.35, "widening": 0.08}
+CORRECTION_LIMITS = {"skewness": 0.32, "kurtosis": 0.3, "widening": 0.08}
 # The derivatives of a heavy-tailed likelihood die away slowly, so more hides beyond the fourth.
 HEAVY_SHARE = 0.55
 # The share of the targets left for a plain Gaussian's own error, beside that of the correction.
@@ -90,15 +92,15 @@ MILD_SKEWNESS, MILD_KURTOSIS = 0.3, 0.25
 NEGLECTED_COUPLING = 0.04
 # The share of a variance owed to third cumulants that no series stands for. Set in the study.
 LEFT_OVER = 0.06
-# The largest correction of a direction's mean and log variance that is itself accurate. The study.
-SHIFT, WIDENING = 0.15, 0.25
+# The largest first-order change in a contrast's variance that is itself accurate. The study.
+CONTRAST = 0.3
 # The Gaussian probability that may lie where a row has no density.
 OUTSIDE = 1e-3
 
 # Verdicts on the hyperparameters
 
 # New nodes that move the reported figures by less than this share of the targets end the search.
-# What is still unknown is smaller again, so a fit fails only at twice the targets. The study.
+# What is still unknown is smaller again, so a fit fails only well past the targets. The study.
 SETTLED_EMULATOR, UNSETTLED_EMULATOR = 0.6, 1.5
 # A miss of this many nats at one node, among two hyperparameters, counts as the whole of a target.
 MISSED_NATS = 0.2

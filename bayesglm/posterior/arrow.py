@@ -116,7 +116,10 @@ class ArrowGaussian(LargePosterior):
             # The linear term gives back the variance that the square adds.
             squares = (core @ axes.T) ** 2 - 1 - core @ with_core.T
             squares -= np.tensordot(own, with_own, ((1, 2), (1, 2)))
-            own += spread.own.within(on_own * gain(spread, on_own)) * hermite_terms(expansion.level_series, z)[:, None]
+            own += (
+                spread.own.within(on_own * gain(spread, on_own))
+                * hermite_terms(expansion.level_series, z)[:, None]
+            )
             along = hermite_terms(expansion.core_series, core @ expansion.core_directions.T)
             core += along @ self._loadings + squares @ with_core @ spread.core
             if len(axes):

@@ -86,7 +86,7 @@ def from_weights(nodes: Array, weights: Array) -> tuple[Array, Array, Array]:
     z = ndtri(below.clip(1e-14, 1 - 1e-14))
     # By parts, c_m is the integral of phi(z) He_(m - 1)(z) / m! over the quantity.
     terms = np.einsum("gn,gnm->mn", np.exp(-z * z / 2), hermevander(z, len(ORDERS))[..., 1:])
-    step = np.ptp(nodes) / (_FINE_POINTS - 1) / np.sqrt(2 * np.pi * variance)
+    step = np.ptp(nodes) / (len(density) - 1) / np.sqrt(2 * np.pi * variance)
     return mean, variance, terms * step / _FACTORIALS[:, None]
 
 
@@ -109,9 +109,9 @@ def _polynomial(powers: Array, z: Array) -> tuple[Array, Array]:
 @lru_cache
 def _refinement(count: int) -> Array:
     """Cubic interpolation from an even grid to the fine one over the same span."""
-    at = np.linspace(0, count - 1, _FINE_POINTS)
+    at = np.linspace(0, count - 1, max(_FINE_POINTS, count))
     first = (at.astype(int) - 1).clip(0, count - 4)
     lagrange = np.vander(at - first, 4) @ np.linalg.inv(np.vander(np.arange(4.0), 4))
-    found = np.zeros((_FINE_POINTS, count))
+    found = np.zeros((len(at), count))
     np.put_along_axis(found, first[:, None] + np.arange(4), lagrange, axis=1)
     return found

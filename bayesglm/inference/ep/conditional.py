@@ -180,10 +180,13 @@ class Propagated:
             "shift": np.abs(marginal.mean).max(initial=0),
             "widening": np.abs(np.log(marginal.variance)).max(initial=0),
         }
+        figures["contrast"] = np.abs(np.linalg.eigvalsh(found.excess)).max(initial=0)
         left, mass = found.left_over
         figures["left_over"] = left.max()
         whole = max(
-            point.residual / tolerances.UNSETTLED_SITES, figures["outside"] / tolerances.OUTSIDE
+            point.residual / tolerances.UNSETTLED_SITES,
+            figures["outside"] / tolerances.OUTSIDE,
+            figures["contrast"] / tolerances.CONTRAST,
         )
         neglected = point.gaussian.prior.neglected(covariance) / tolerances.NEGLECTED_COUPLING
         errors = np.maximum(left / tolerances.LEFT_OVER, neglected).clip(min=whole)

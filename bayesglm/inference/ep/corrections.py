@@ -19,6 +19,7 @@ from scipy.special import logsumexp
 from bayesglm.arrays import Array
 from bayesglm.data.design.rows import add_up
 from bayesglm.inference.ep.cells import Cells
+from bayesglm.inference.ep.contrasts import covariance_change, tilted_excess
 from bayesglm.inference.ep.propagation import FixedPoint, roughness
 from bayesglm.inference.ep.rows import Batch, SortedRows
 from bayesglm.inference.ep.tilted import Spread, Tilted, pieces, rule
@@ -34,7 +35,9 @@ _NEGLIGIBLE_SKEWNESS = 0.01
 _PENALTY = 0.01
 _PROBES = 24
 # A ridge that moves the mean by fewer sds changes no effect's sd by 1%.
-_NEGLIGIBLE_RIDGE, _MOST_RIDGES = 0.04, 32
+_NEGLIGIBLE_RIDGE = 0.04
+# With more directions than this, ridges and contrasts would cost more than the sweeps.
+_MOST_AXES = 64
 # So many rows give a skewness to about a tenth of its size.
 _FEWEST_SAMPLED, _SAMPLED_PER_DIRECTION, _SAMPLED_RUN = 8_000, 300, 16
 _CACHED_VALUES = 2**17
@@ -51,6 +54,8 @@ class RowShapes(NamedTuple):
     counts: Array
     # The largest Gaussian probability of a node at which a row has no density.
     outside: float
+    # What the clusters add to the covariance of the `contrasts`.
+    excess: Array
 
 
 class Marginal(NamedTuple):
@@ -104,7 +109,9 @@ class Correction:
         gaussian, found, shares = self.point.gaussian, self.marginal, self.shares
         before, loadings = gaussian.covariance, self.loadings
         widening = (shares * (found.variance - 1)).clip(min=-0.5)
-        after = replace(before, core=before.core + (loadings.T * widening) @ loadings)
+        change = (loadings.T * widening) @ loadings
+        change += self.contrasts.T @ covariance_change(self.excess) @ self.contrasts
+        after = replace(before, core=before.core + change)
         step = (shares * found.mean) @ loadings
         center = self.point.theta[: len(self.rows.origin)]
         center = center + before.partition.join(step, before.follow(step))
@@ -129,8 +136,23 @@ class Correction:
     @cached_property
     def shapes(self) -> list[RowShapes]:
         """Those of each batch."""
-        _ = self.point.gaussian.directions
+        _ = self.point.gaussian.directions, self.contrasts  # before the threads need them
         return self.rows.each(self._shapes, *self._thinned[1:])
+
+    @cached_property
+    def contrasts(self) -> Array:
+        """The core's covariance with the uncorrelated directions whose covariance is corrected."""
+        covariance, axes = self.point.gaussian.covariance, self._plain
+        if not (covariance.lean and self.rows.problem.family.smooth):
+            return axes[:0]
+        if len(covariance.core) <= _MOST_AXES:
+            axes = _uncorrelated(np.eye(len(covariance.core)), covariance.core)
+        return axes @ covariance.core
+
+    @property
+    def excess(self) -> Array:
+        """What all clusters add to their covariance."""
+        return np.sum([each.excess for each in self.shapes], axis=0)
 
     @property
     def directions(self) -> Array:
@@ -221,10 +243,11 @@ class Correction:
 
         With few events, a slope far from its mean raises every rate, and so lowers the intercept.
         """
-        covariance, (on_lean, on_own) = self.point.gaussian.covariance, self.point.gaussian.directions
-        few = self.cells is not None and len(self.cells.plain) <= _MOST_RIDGES
-        axes = self.cells.plain if self.cells and few else self.directions[:0]
-        axes = np.linalg.solve(np.linalg.cholesky(axes @ covariance.core @ axes.T), axes)
+        covariance, (on_lean, on_own) = (
+            self.point.gaussian.covariance,
+            self.point.gaussian.directions,
+        )
+        axes = self._plain[: 0 if is_sampled(self.whole) else None]
         loadings = axes @ covariance.core
         core, own = np.zeros(axes.shape), np.zeros((len(axes), *on_own.shape))
         for batch, shapes in zip(self.rows.batches, self.shapes, strict=True) if len(axes) else ():
@@ -245,21 +268,40 @@ class Correction:
         return axes[kept], scale * core[kept], scale * own[kept]
 
     @cached_property
+    def _cells(self) -> Cells:
+        return self.cells or Cells.of(self.rows)
+
+    @cached_property
+    def _plain(self) -> Array:
+        """Uncorrelated directions that span the coefficients of no factor, if those are few."""
+        plain = self._cells.plain[: None if len(self._cells.plain) <= _MOST_AXES else 0]
+        return _uncorrelated(plain, self.point.gaussian.covariance.core)
+
+    @cached_property
     def _standard(self) -> tuple[Array, Array]:
         (rows, sites, counts), covariance = self._thinned, self.point.gaussian.covariance
         weights = [np.abs(each[0]) * count for each, count in zip(sites, counts, strict=True)]
-        candidates = (self.cells or Cells.of(rows)).directions(rows, covariance.lean, weights)
+        candidates = self._cells.directions(rows, covariance.lean, weights)
         return _standardised(candidates, covariance.core)
 
     def _shapes(self, batch: Batch, sites: Array, counts: Array) -> RowShapes:
         theta, spread = self.point.theta, self.point.gaussian.spread(batch)
         units = roughness(self.rows, theta, batch, spread)
         cumulants, outside = np.empty((2, len(units))), 0.0
+        paired = len(self.contrasts) > 0 and len(batch.starts) < len(units)
+        excess = np.zeros(2 * (len(self.contrasts),))
+        if paired:
+            links = self.point.gaussian.covariance.with_core(batch.rows, self.contrasts)
+            links *= np.sqrt(counts)
         for piece in pieces(batch.starts, units * spread.link, units * spread.rest):
             at, own = piece.rows, spread.take(piece.rows)
-            tilted = Tilted(piece, self.rows.density(batch, theta, at), sites[:, at], own, 1)
+            density = self.rows.density(batch, theta, at)
+            tilted = Tilted(piece, density, sites[:, at], own, 1 + paired)
             # By Stein's identity, the slope of a row over its site gives the row's share.
             slope = tilted.jet.gradient[0] + sites[0, at] * (own.mean + tilted.steps) - sites[1, at]
+            if paired:
+                curvatures = tilted.jet.hessian[0][0] + sites[0, at]
+                excess += tilted_excess(piece, tilted, slope, curvatures, links[:, at])
             t, slope = tilted.steps / np.maximum(own.sd, 1e-150), tilted.weighted(slope)
             second = t * t - 1
             for index, hermite in enumerate((second, t * (second - 2))):
@@ -267,7 +309,7 @@ class Correction:
             if not np.isfinite(tilted.jet.value.sum()):
                 lost = np.isinf(tilted.jet.value).any(axis=(0, 2))
                 outside = max(outside, np.exp(rule(piece.outer)[1][lost]).sum())
-        return RowShapes(spread, units, cumulants * counts, counts, outside)
+        return RowShapes(spread, units, cumulants * counts, counts, outside, excess)
 
     def _links(
         self, batch: Batch, shapes: RowShapes, loadings: Array
@@ -321,7 +363,6 @@ class Correction:
         gaussian, spread = self.point.gaussian, shapes.spread.take(row)
         cluster = np.searchsorted(batch.starts, row, "right") - 1
         starts = np.flatnonzero(np.diff(direction * len(batch.starts) + cluster, prepend=-1))
-        whole = np.diff(starts, append=len(row)) == batch.sizes[cluster[starts]]
         with_z = link
         if batch.has_levels:
             level = batch.rows.level[row]
@@ -339,9 +380,8 @@ class Correction:
             density = self.rows.density(batch, self.point.theta, at)
             logs = Tilted(piece, density, sites[:, at], held.take(piece.rows), 0).log_mass
             logs -= logsumexp(logs + log_weights[:, None], axis=0)
-            # Part of a cluster has a first-order error that the rest of the cluster cancels.
-            errors = hermite @ np.exp(logs + log_weights[:, None])
-            logs -= hermite.T @ (errors * ~whole[piece.clusters])
+            # The rest of a cluster cancels its first-order error, or else `excess` counts it.
+            logs -= hermite.T @ (hermite @ np.exp(logs + log_weights[:, None]))
             logs *= shapes.counts[at[piece.starts]]
             np.add.at(total, direction[starts[piece.clusters]], logs.T)
         return total.T, *taken
@@ -354,6 +394,12 @@ def is_sampled(rows: SortedRows) -> bool:
 
 def _sample_size(rows: SortedRows) -> int:
     return max(_FEWEST_SAMPLED, _SAMPLED_PER_DIRECTION * len(rows.partition.core))
+
+
+def _uncorrelated(combinations: Array, covariance: Array) -> Array:
+    """Combinations with the same span, and the identity for their covariance."""
+    lower = np.linalg.cholesky(combinations @ covariance @ combinations.T)
+    return np.linalg.solve(lower, combinations)
 
 
 def _standardised(combinations: Array, covariance: Array) -> tuple[Array, Array]:

@@ -212,7 +212,8 @@ def roughness(rows: SortedRows, theta: Array, batch: Batch, spread: Spread) -> A
 def plan(rows: SortedRows, theta: Array, batch: Batch, spread: Spread) -> list[Piece]:
     """A batch's clusters, grouped by the rules that they need."""
     units = roughness(rows, theta, batch, spread)
-    return list(pieces(batch.starts, units * spread.link, units * spread.rest))
+    heavy = batch.has_levels and rows.problem.family.heavy_tailed
+    return list(pieces(batch.starts, units * spread.link, units * spread.rest, heavy=heavy))
 
 
 def _update(

@@ -20,8 +20,9 @@ from bayesglm.linalg.quadrature import normal_rule
 
 # Nodes, and the largest roughness for which they are accurate to about 1e-4 on logistic and
 # Poisson rows. Up to 9 they are Gauss-Hermite; past that an even grid follows a step better.
-_OUTER_NODES, _OUTER_REACH = (5, 9, 21, 41, 81), (0.25, 0.6, 1.5, 3.5)
+_OUTER_NODES, _OUTER_REACH = (5, 9, 21, 41, 81, 121), (0.25, 0.6, 1.5, 3.5)
 _INNER_NODES, _INNER_REACH = (1, 2, 3, 5, 9, 21), (0.004, 0.12, 0.35, 0.7, 1.3)
+# The last grid is twice as wide: a level that gives up on its rows has a second mode far out.
 _GRID_SDS = 6.0
 # Arrays of this many values stay in the processor's cache.
 _PIECE_VALUES = 2**16
@@ -33,7 +34,7 @@ def rule(count: int) -> tuple[Array, Array]:
     if count <= 9:
         nodes, weights = normal_rule(count)
     else:
-        nodes = np.linspace(-_GRID_SDS, _GRID_SDS, count)
+        nodes = np.linspace(-_GRID_SDS, _GRID_SDS, count) * (1 + (count == _OUTER_NODES[-1]))
         weights = softmax(-(nodes**2) / 2)
     return nodes, np.log(weights)
 
@@ -58,10 +59,14 @@ def steepness(density: Density, mean: Array, sd: Array) -> Array:
     return change / np.maximum(2 * sd, 1e-150)
 
 
-def pieces(starts: Array, link: Array, rest: Array, copies: int = 1) -> Iterator[Piece]:
+def pieces(
+    starts: Array, link: Array, rest: Array, copies: int = 1, heavy: bool = False
+) -> Iterator[Piece]:
     """Group clusters by the rules that they need; `link` and `rest` are in units of steepness."""
     sizes, reach = np.diff(starts, append=len(link)), np.abs(link)
     outer = np.searchsorted(_OUTER_REACH, np.maximum.reduceat(reach, starts))
+    if heavy:
+        outer[outer > 1] = len(_OUTER_NODES) - 1
     # A row that z hardly moves shows its curvature only through an inner rule.
     rest = np.where(rest > reach, np.maximum(rest, 2 * _INNER_REACH[0]), rest)
     inner = np.searchsorted(_INNER_REACH, np.maximum.reduceat(rest, starts))

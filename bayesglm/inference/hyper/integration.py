@@ -120,7 +120,8 @@ class Integral:
         sample, total = outer.posterior, outer.evidence
         assert isinstance(sample, Draws)
         assert total is not None
-        nodes, fits = few_nodes(sample, self._units, self._reported.logged), []
+        cheap = self.problem.rows.n_rows <= tolerances.MOST_ROWS_FOR_FINE_NODES
+        nodes, fits = few_nodes(sample, self._units, self._reported.logged, cheap), []
         for hyper in nodes.values:
             report("Integrating the hyperparameters", len(fits) / len(nodes.weights))
             if fits and out_of_time():
@@ -210,7 +211,9 @@ class Integral:
     def stand_in(self, hyper: Array) -> StandIn:
         """The hyperparameters' log density near some values, before anything is emulated."""
         scales = logged_parameters(self.problem)[self._outer]
-        scales[: self.problem.layout.size - self.conditional.size] = False
+        # With a coefficient for each row, the evidence levels off as the noise vanishes too.
+        saturated = self.conditional.size >= self.problem.rows.n_rows and is_linear(self.problem)
+        scales[: self.problem.layout.size - self.conditional.size] &= saturated
         lower = self.peak[1].lower if "peak" in vars(self) else np.eye(len(hyper))
         return StandIn(self._prior, self.conditional.surrogate(hyper), Axes(hyper, scales, lower))
 

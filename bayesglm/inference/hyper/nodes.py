@@ -6,7 +6,7 @@ from functools import reduce
 from itertools import combinations_with_replacement
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import ndtr, softmax
 
 from bayesglm.arrays import Array
 from bayesglm.inference.tolerances import NARROW_LOG_SD
@@ -23,26 +23,32 @@ _CROSSED_DEGREES = {2: 5, 3: 4, 4: 3}
 # What is not a scale moves the other parameters about linearly, unless it is more skewed.
 _MILD_SKEWNESS = 0.3
 _FARTHEST_SCORE = 2.8
+_EVEN_SCORES, _MOST_CLOSE = np.linspace(-3.25, 3.25, 11), 2
 
 
-def few_nodes(sample: Draws, units: Array, scales: Array | np.bool_) -> Draws:
+def few_nodes(sample: Draws, units: Array, scales: Array | np.bool_, cheap: bool = False) -> Draws:
     """Nodes and weights that integrate polynomials in the Normal scores; heaviest first.
 
-    `scales` says which of the hyperparameters are logs of scales.
+    `scales` says which of the hyperparameters are logs of scales. Where fits are `cheap`, a wide
+    scale gets closer nodes, since the limits of a level that it governs may rest on a small part
+    of its range.
     """
     count, sd = len(units), np.sqrt(np.diag(sample.covariance))
     degrees = _DEGREES[np.searchsorted(_WIDTHS, sd / units)]
     skewed = np.abs(sample.weights @ ((sample.values - sample.mean) / sd) ** 3) > _MILD_SKEWNESS
     degrees = np.where(scales | skewed, degrees, degrees.clip(max=4))
+    close = cheap & scales & (degrees > 4) & (count <= _MOST_CLOSE)
     if count == 1:
         scores, weights = normal_rule(degrees[0] // 2 + 1 + (degrees[0] > 6))
+        if close.all():
+            scores, weights = _EVEN_SCORES, softmax(-(_EVEN_SCORES**2) / 2)
         order = np.argsort(-weights)
         return Draws(sample.coordinates().quantile(ndtr(scores[order])), weights[order])
     if degrees.max() == 2:
         values = sample.mean + _simplex(count) @ np.linalg.cholesky(sample.covariance).T
         return Draws(values, np.full(count + 1, 1 / (count + 1)))
     if count <= _MOST_CROSSED:
-        return _recombined(sample, degrees)
+        return _recombined(sample, degrees, close)
     # A mirrored simplex under a Gaussian copula has every moment right up to the third.
     root = np.linalg.cholesky(
         np.corrcoef(sample.normal_scores(sample.sample(2048, np.random.default_rng(0))).T)
@@ -59,7 +65,7 @@ def _simplex(count: int) -> Array:
     return np.linalg.qr(np.ones((count + 1, 1)), mode="complete").Q[:, 1:] * np.sqrt(count + 1)
 
 
-def _recombined(sample: Draws, degrees: Array) -> Draws:
+def _recombined(sample: Draws, degrees: Array, close: Array) -> Draws:
     """Some of the points, weighted to have the moments of all (Tchakaloff 1957)."""
     from scipy.optimize import nnls
 
@@ -73,6 +79,8 @@ def _recombined(sample: Draws, degrees: Array) -> Draws:
     scores, powers = sample.normal_scores(sample.values), np.unique(orders, axis=0).T
     single = np.polynomial.chebyshev.chebvander(scores.T / 3.5, powers.max()).swapaxes(1, 2)
     features = reduce(np.multiply, (own[at] for own, at in zip(single, powers, strict=True))).T
+    gaps = (scores[:, close, None] - _EVEN_SCORES[2:-2]).reshape(len(scores), -1)
+    features = np.c_[features, np.exp(-3 * gaps**2)]
     # Points far in the tails would be chosen first, and are the hardest to fit at.
     usual = np.abs(scores).max(axis=1) < _FARTHEST_SCORE
     usual &= sample.weights > 0.1 * np.median(sample.weights)
