@@ -1,4 +1,4 @@
-"""The container: an uncompressed ZIP of one JSON document and numbered .npy arrays."""
+"""The container: an uncompressed ZIP of a JSON document, numbered .npy arrays and checksums."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from bayesglm.errors import InputError
 ARRAY_KINDS = "biufcmMU"
 MAX_FILE_BYTES = 16 * 2**30
 MAX_JSON_BYTES = 256 * 2**20
-_DOCUMENT = "results.json"
+_DOCUMENT, _CHECKSUMS = "results.json", "checksums.txt"
 
 
 def write(path: Path, document: Any, arrays: Sequence[Array]) -> None:
@@ -40,6 +40,7 @@ def write(path: Path, document: Any, arrays: Sequence[Array]) -> None:
                 for at, array in enumerate(arrays):
                     with archive.open(ZipInfo(f"{at}.npy"), "w", force_zip64=True) as member:
                         npy.write_array(member, array, version=(1, 0), allow_pickle=False)
+                archive.writestr(ZipInfo(_CHECKSUMS), _checksums(archive))
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
@@ -83,6 +84,17 @@ def read_array(archive: ZipFile, at: int) -> Array:
             raise ValueError(f"array {at} claims the shape {shape}, which is not its size")
         member.seek(0)
         return npy.read_array(member, allow_pickle=False)
+
+
+def require_unedited(archive: ZipFile) -> None:
+    """ZIP's own checksums show damage, but packing edited members again renews them."""
+    if archive.read(_CHECKSUMS) != _checksums(archive):
+        raise ValueError("it was edited after it was saved")
+
+
+def _checksums(archive: ZipFile) -> bytes:
+    members = (each for each in archive.infolist() if each.filename != _CHECKSUMS)
+    return "".join(sorted(f"{each.filename} {each.CRC:08x}\n" for each in members)).encode()
 
 
 def _require_within_limits(json_bytes: int, file_bytes: int) -> None:

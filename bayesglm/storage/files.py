@@ -57,7 +57,9 @@ def read(path: str | os.PathLike[str], functions: Any) -> FittedModel:
                 decoder = Decoder(cache(partial(archive.read_array, members)), supplied)
                 if document["format"] == 1:
                     return format1.read(document, decoder)
-                return restore(decoder.decode(document))
+                sections = decoder.decode(document)
+                archive.require_unedited(members)
+                return restore(sections)
         except InputError:
             raise
         except Exception as error:  # damage can surface in zipfile, json, NumPy or pandas

@@ -127,6 +127,20 @@ def test_a_changed_byte(path):
         bg.load(path)
 
 
+@pytest.mark.parametrize("member", ["results.json", "0.npy"])
+def test_a_file_may_be_packed_again_but_not_edited(member, tmp_path):
+    fitted("zellner").save(path := tmp_path / "saved")
+    rewrite(path, member, bytes)
+    assert bg.load(path).params.equals(fitted("zellner").params)
+    edits = {
+        "results.json": lambda text: text.replace(b'"passed":true', b'"passed":false'),
+        "0.npy": lambda content: content[:-1] + bytes([content[-1] ^ 1]),
+    }
+    rewrite(path, member, edits[member])
+    with pytest.raises(bg.InputError, match="edited after it was saved"):
+        bg.load(path)
+
+
 def test_a_newer_format_or_class(path):
     rewrite(path, "results.json", lambda text: text.replace(b"prior.zellner_g", b"prior.other"))
     with pytest.raises(bg.InputError, match=r"prior\.other.*Upgrade"):

@@ -186,7 +186,7 @@ def test_only_what_is_in_use_is_stored(tmp_path):
     results.save(path, remove_data=True)
     assert not any(each in path.read_bytes() for each in secrets)
     with zipfile.ZipFile(path) as members:
-        assert all(N not in np.load(members.open(n)).shape for n in members.namelist()[1:])
+        assert all(N not in np.load(members.open(n)).shape for n in members.namelist()[1:-1])
 
 
 NEEDS_ROWS = "fittedvalues resid_response resid_pearson resid_quantile predict loo r2 check "
