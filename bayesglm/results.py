@@ -128,8 +128,8 @@ class Results(FittedModel):
     def sample(self, draws: int = 4000, seed: int | np.random.Generator = 0) -> pd.DataFrame:
         """Random draws from the joint posterior: one row per draw, one column per unknown."""
         arguments.check_draws(draws, len(self.names))
-        theta = self.fit.posterior.sample(draws, arguments.generator(seed))
-        return pd.DataFrame(self.estimates.at(theta), columns=self.names.view())
+        values = self.estimates.sample(draws, arguments.generator(seed))
+        return pd.DataFrame(values, columns=self.names.view(), copy=False)
 
     @property
     def hyperparameters(self) -> pd.Series:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesglm.arguments import check_draws, generator
+from bayesglm.arguments import check_draws, generator, positions_of
 from bayesglm.arrays import Array
 from bayesglm.errors import InputError, UndefinedError
 from bayesglm.fitting.fit import FittedModel
@@ -24,6 +25,7 @@ def to_arviz(
     *,
     seed: int | np.random.Generator = 0,
     pointwise: bool = True,
+    names: str | Iterable[str] | None = None,
 ) -> Any:
     """Draws from the posterior for ArviZ, which must be installed.
 
@@ -38,6 +40,8 @@ def to_arviz(
     pointwise : bool
         Whether to add `log_likelihood`, `posterior_predictive` and `observed_data`, in which a row
         appears `freq_weights` times. They are limited to 100 million values each.
+    names : str or list of str, optional
+        The parameters to keep; by default all. They have the same limit.
 
     Returns
     -------
@@ -50,9 +54,21 @@ def to_arviz(
     if results.fit.maximum_likelihood:
         raise UndefinedError('A fit by method="mle" has no posterior to draw. Use method="auto".')
     model, rng = results.model, generator(seed)
-    check_draws(draws, _CHAINS * model.prior.joint.size)
-    rows = _repeated_rows(model, _CHAINS * draws) if pointwise else None
-    theta = results.fit.posterior.sample(_CHAINS * draws, rng)
+    chosen = (
+        range(len(results.names)) if names is None else positions_of(names, results.estimates.names)
+    )
+    check_draws(draws, _CHAINS * (model.prior.joint.size if pointwise else len(chosen)))
+    if _CHAINS * draws * len(chosen) > _MOST_VALUES:
+        raise InputError(
+            f"{_CHAINS * draws:,} draws of {len(chosen):,} parameters are more than the limit of "
+            f"{_MOST_VALUES:,} values. Choose some with names=, or ask for fewer draws."
+        )
+    if pointwise:
+        rows = _repeated_rows(model, _CHAINS * draws)
+        theta = results.fit.posterior.sample(_CHAINS * draws, rng)
+        values = results.estimates.at(theta)[:, chosen]
+    else:
+        values = results.estimates.sample(_CHAINS * draws, rng, chosen)
     coords: dict[str, Any] = {"chain": np.arange(_CHAINS), "draw": np.arange(draws)}
     attrs = {"inference_library": "bayesglm", "method": results.fit.method}
 
@@ -61,9 +77,9 @@ def to_arviz(
         arrays = {_legal(name): (dims, x.reshape(shape)) for name, x in variables.items()}
         return xarray.Dataset(arrays, {dim: coords[dim] for dim in dims}, attrs)
 
-    parameters = dict(zip(results.estimates.names, results.estimates.at(theta).T, strict=True))
+    parameters = dict(zip(results.names[chosen], values.T, strict=True))
     groups = {"posterior": dataset(parameters, _DIMENSIONS[:2])}
-    if rows is not None:
+    if pointwise:
         name, coords["row"] = model.response.name, _coordinate(model.table.index[rows])
         logs, simulated = _by_row(model, rows, theta, rng)
         groups["log_likelihood"] = dataset({name: logs}, _DIMENSIONS)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -59,6 +59,12 @@ class Chosen(Estimates):
             if name in self.names:
                 moments[order - 1 :, self.names.index(name)] = np.nan
         return moments
+
+
+def quantiles_at(results: FittedModel, positions: Sequence[int], probabilities: Array) -> Array:
+    """The quantiles of some reported parameters, in any order, with a column for each."""
+    distinct, order = np.unique(positions, return_inverse=True)
+    return Chosen.at_positions(results, distinct).quantile(probabilities)[:, order]
 
 
 def summary_frame(results: FittedModel, alpha: float = 0.05) -> pd.DataFrame:

@@ -12,12 +12,15 @@ from scipy import sparse
 from bayesglm.arrays import Array
 from bayesglm.fitting.fit import FittedModel
 from bayesglm.fitting.parameters import ParameterGroup
-from bayesglm.linalg.matrix import Dense, Sparse
-from bayesglm.posterior.base import Marginals
+from bayesglm.linalg.matrix import Dense, Matrix, Sparse
+from bayesglm.linalg.quadrature import systematic_picks
+from bayesglm.posterior.draws import Draws
 
 # Rows enough to find a curve's average far more closely than its band.
 _ROWS = 20_000
 _WIDEST_DENSE = 2000
+# So many draws place a 95% limit to 0.03 sd, which is finer than a drawn line.
+_DRAWS, _AT_ONCE = 8192, 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,14 +54,26 @@ class PartialEffect:
     columns: Array
     average: Array
 
-    def at(self, x: Array) -> Marginals:
-        """The curve at d x m inputs, less its average, which belongs with the intercept."""
+    def quantiles(self, x: Array, probabilities: Array) -> Array:
+        """Of the curve at d x m inputs, less its average, which belongs with the intercept."""
+        posterior, place = self.results.fit.posterior, self.group.place
+        if isinstance(draws := getattr(posterior, "free", posterior), Draws):
+            picks = systematic_picks(draws.weights, _DRAWS, np.random.default_rng(0))
+            posterior = Draws(draws.values[picks], np.full(_DRAWS, 1 / _DRAWS))
+        pieces = np.split(x, range(_AT_ONCE, x.shape[1], _AT_ONCE), axis=1)
+        return np.hstack(
+            [
+                posterior.marginals(self._rows(each), place).quantile(probabilities)
+                for each in pieces
+            ]
+        )
+
+    def _rows(self, x: Array) -> Matrix:
         assert self.group.design is not None
         printing = self.results.model.coefficients[self.group.design].printing[self.columns]
         rows = sparse.csr_array(self.basis.at(x).T - self.average) @ printing
         wide = rows.shape[1] > _WIDEST_DENSE
-        matrix = Sparse(rows.tocsr()) if wide else Dense(rows.toarray().T.copy())
-        return self.results.fit.posterior.marginals(matrix, self.group.place)
+        return Sparse(rows.tocsr()) if wide else Dense(rows.toarray().T.copy())
 
 
 def partial_effects(results: FittedModel) -> Iterator[PartialEffect]:

@@ -205,7 +205,9 @@ class Predictive:
 
         They are the sigma points of Julier and Uhlmann (1997).
         """
-        if self.block.bridges:
+        if self.block.bridges and len(self.center) == 1:
+            covariances = self.marginals.sd[:, None, None] ** 2
+        elif self.block.bridges:
             points, weights = self.source.cubature
             eta = np.array(self.at(points))
             eta -= (weights @ eta)[:, None]

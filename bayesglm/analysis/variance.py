@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayesglm.analysis.effects.averaging import describe
-from bayesglm.analysis.groups import Grouping, require_groupings
+from bayesglm.analysis.groups import Grouping, groupings, require_groupings
 from bayesglm.analysis.parameters import COLUMNS
 from bayesglm.analysis.population import populations
 from bayesglm.arguments import check_alpha
@@ -18,7 +19,7 @@ from bayesglm.arrays import Array
 from bayesglm.data.design.rows import Block
 from bayesglm.families.extra import Chance
 from bayesglm.fitting.fit import FittedModel
-from bayesglm.linalg.matrix import Dense
+from bayesglm.linalg.matrix import Dense, Matrix
 from bayesglm.posterior.draws import DrawnMarginals
 
 # The variance of the latent noise behind each link of a probability.
@@ -33,6 +34,7 @@ def variance_components(results: FittedModel, alpha: float = 0.05) -> pd.DataFra
     the residual, on the scale of the linear predictor. With varying slopes it is averaged over the
     fitted rows (Johnson 2014). For the residual of other families than the Gaussian, see Nakagawa,
     Johnson and Schielzeth (2017). Where a family has no such residual, there are no shares.
+    Nor are there after a save without the rows, if the residual differs between rows.
 
     Parameters
     ----------
@@ -47,7 +49,7 @@ def variance_components(results: FittedModel, alpha: float = 0.05) -> pd.DataFra
     check_alpha(alpha)
     every, draws = require_groupings(results.model), _Draws.of(results)
     found: dict[str, dict[str, Array]] = {}
-    variances, normal = {}, True
+    covariances, normal = {}, True
     for grouping in every:
         covariance, gaussian = draws.covariance(grouping)
         sd = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2)).T
@@ -60,11 +62,13 @@ def variance_components(results: FittedModel, alpha: float = 0.05) -> pd.DataFra
             elif (values := draws.named(name)) is not None:
                 own[label] = values
         if not grouping.prefix:
-            variances[grouping.name] = np.einsum(
-                "mab,ab->m", covariance, _moments(results, grouping)
-            )
+            covariances[grouping.name] = covariance
             normal &= gaussian
-    if variances and normal and (residual := draws.residual()) is not None:
+    # An update without the earlier rows cannot know their averages.
+    known = not results.model.remnant or "row_averages" in results.known
+    if covariances and normal and known and (residual := draws.residual()) is not None:
+        pairs = zip(covariances.items(), row_averages(results)["products"], strict=True)
+        variances = {name: np.einsum("mab,ab->m", each, own) for (name, each), own in pairs}
         name = "Residual" if "Residual" not in found else "(residual)"
         found[name], variances[name] = {"sd": np.sqrt(residual)}, residual
         with np.errstate(invalid="ignore"):
@@ -139,24 +143,28 @@ class _Draws:
         two_part = any(isinstance(extra, Chance) for extra in family.extras)
         if family.has_classes or family.counts_successes or two_part:
             return None
-        observed, n_rows = model.rows.observed.whole(), model.rows.n_rows
-        counts = replace(observed, size=None).weights(n_rows)
-        alike = observed.size is None and len(model.reader.columns) == 1
-        chosen = np.flatnonzero(counts)[:: n_rows if alike else -(-n_rows // _NOISE_ROWS)]
-        block = model.rows.take(chosen)
-        predictors = model.layout.predictors(block)
-        y = family.on_mean_scale(family.recorded(observed.y), observed.size)
-        eta = [np.full((len(self.weights), len(chosen)), family.link(np.average(y, None, counts)))]
-        for matrix, place in zip(predictors.matrices[1:], model.layout.places[1:], strict=True):
+        center = family.link(row_averages(self.results)["response"])
+        size, counts = None, np.ones(1)
+        matrices: Sequence[Matrix] = [Dense(np.ones((1, 1)))] * len(model.layout.places)
+        if model.rows.observed.size is not None or len(model.reader.columns) > 1:
+            if model.remnant:
+                return None
+            n_rows = model.rows.n_rows
+            counts = replace(model.rows.observed.whole(), size=None).weights(n_rows)
+            chosen = np.flatnonzero(counts)[:: -(-n_rows // _NOISE_ROWS)]
+            block, counts = model.rows.take(chosen), counts[chosen]
+            size, matrices = block.observed.size, model.layout.predictors(block).matrices
+        eta = [np.full((len(self.weights), len(counts)), center)]
+        for matrix, place in zip(matrices[1:], model.layout.places[1:], strict=True):
             own = self.values[:, place.start - self.first : place.stop - self.first]
             eta.append(np.broadcast_to(matrix.dot(own), eta[0].shape))
         with np.errstate(all="ignore"):
-            variance = family.variance(eta, block.observed.size)
+            variance = family.variance(eta, size)
             if family.link.name == "log":
                 found = np.log1p(variance / family.mean(eta) ** 2)
             else:
                 found = variance / family.link.inverse_deriv(eta[0]) ** 2
-        return np.average(np.broadcast_to(found, eta[0].shape), 1, counts[chosen])
+        return np.average(np.broadcast_to(found, eta[0].shape), 1, counts)
 
     @cached_property
     def _hypers(self) -> Array:
@@ -164,6 +172,23 @@ class _Draws:
         return np.setdiff1d(
             np.arange(model.layout.size, model.prior.joint.size), model.prior.joint.local
         )
+
+
+def row_averages(results: FittedModel) -> dict[str, Any]:
+    """What the shares need of the rows: each grouping's `products`, and the mean `response`."""
+
+    def find() -> dict[str, Any]:
+        model, family = results.model, results.model.family
+        own = (each for each in groupings(model) if not each.prefix)
+        found: dict[str, Any] = {"products": tuple(_moments(results, each) for each in own)}
+        if not (family.has_classes or family.counts_successes):
+            observed = model.rows.observed.whole()
+            counts = replace(observed, size=None).weights(model.rows.n_rows)
+            y = family.on_mean_scale(family.recorded(observed.y), observed.size)
+            found["response"] = float(np.average(y, None, counts))
+        return found
+
+    return results.cached("row_averages", find)
 
 
 def _moments(results: FittedModel, grouping: Grouping) -> Array:

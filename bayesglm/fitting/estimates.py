@@ -16,7 +16,10 @@ from bayesglm.inference.fit import Fit
 from bayesglm.posterior.base import Marginals
 from bayesglm.posterior.normals import Normals
 
+# Enough for 10,000 slopes and a few more coefficients, in 880 MB.
 _MOST_COVARIANCES = 110_000_000
+# Drawing takes several times the room of the draws, so many are made 64 MB at a time.
+_DRAWN_AT_ONCE = 2**23
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,10 +98,10 @@ class Estimates:
         """The covariance matrix of the coefficients at the given positions."""
         chosen = np.asarray(positions)
         size = len(self.fit.posterior.mean)
-        if len(chosen) * size > _MOST_COVARIANCES:
+        if len(chosen) > (most := _MOST_COVARIANCES // len(self.coefficients)):
             raise InputError(
-                f"The covariance of {len(chosen):,} coefficients is too large to hold. Name fewer, "
-                "as in cov_params(columns=[...])."
+                f"The covariance of {len(chosen):,} coefficients is too large to hold. Name up to "
+                f"{most:,} of them, as in cov_params(columns=[...])."
             )
         combinations = np.zeros((len(chosen), size))
         first = 0
@@ -120,6 +123,14 @@ class Estimates:
         """The reported values at one parameter vector, or at each row of a batch."""
         with np.errstate(over="ignore"):
             return np.concatenate([group.at(theta) for group in self.model.parameters], axis=-1)
+
+    def sample(self, draws: int, rng: np.random.Generator, chosen: Sequence[int] = ()) -> Array:
+        """Random reported values, a row for each draw: of the `chosen` parameters, or of all."""
+        posterior, found = self.fit.posterior, np.empty((draws, len(chosen or self.names)))
+        step = max(_DRAWN_AT_ONCE // len(posterior.mean), 1)
+        for some in np.split(found, range(step, draws, step)):
+            some[:] = self.at(posterior.sample(len(some), rng))[:, chosen or slice(None)]
+        return found
 
     @cached_property
     def _marginals(self) -> list[tuple[ParameterGroup, Marginals]]:

@@ -20,7 +20,7 @@ from bayesglm.fitting.spec import ModelSpec
 from bayesglm.inference.fit import Evidence, Fit
 from bayesglm.report.formats import Section
 from bayesglm.report.summary import Summary
-from bayesglm.report.table import tabulate
+from bayesglm.report.table import SHOWN_OF_LONG, long_terms, tabulate
 from bayesglm.text import percent
 
 _LONGEST_FORMULA = 400
@@ -143,7 +143,12 @@ def _legend(
         "A learned value maximises the evidence, and is then taken as known.": "learned" in marks,
         "A pruned coefficient has a learned prior scale of zero; see relevance.": "pruned" in marks,
     }
-    return tuple(note for note, applies in notes.items() if applies)
+    cut = (
+        f"Only the first {SHOWN_OF_LONG} of the {place.stop - place.start:,} coefficients of "
+        f"{term} are shown; summary_frame() has them all."
+        for _, term, place in long_terms(model)
+    )
+    return *cut, *(note for note, applies in notes.items() if applies)
 
 
 def _notes(results: FittedModel, alpha: float, exp: bool) -> tuple[str, ...]:

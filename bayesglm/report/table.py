@@ -24,6 +24,8 @@ from bayesglm.report.groups import group_rows
 from bayesglm.text import percent, probability, to_spread
 
 _POOLED = "Curves, each by its prior_scale"
+# Nobody reads a longer list, and to print it takes seconds.
+_LONGEST_TERM, SHOWN_OF_LONG = 10_000, 10
 
 
 class Row(NamedTuple):
@@ -81,7 +83,7 @@ def _parameter_rows(
 ) -> dict[str, Row]:
     """A row for each parameter, except the coefficients of curves and group terms."""
     model, estimates = results.model, results.estimates
-    listed = np.flatnonzero(~is_pooled(model) & ~estimates.local)
+    listed = np.flatnonzero(~is_pooled(model) & ~estimates.local & ~_left_out(model))
     if not len(listed):
         return {}
     some = (
@@ -110,6 +112,28 @@ def _parameter_rows(
             cells = {keys[0]: f"{values[keys[0]]:.4g}", keys[1]: "learned"}
         rows[estimates.names[at]] = Row(_title(group, model, exp), shown[at], values, cells)
     return rows
+
+
+def long_terms(model: ModelSpec) -> list[tuple[int, str, slice]]:
+    """The design, name and columns of each plain term that is too long to list."""
+    return [
+        (design, term, place)
+        for design, columns in enumerate(model.reader.columns)
+        for term, place in columns.terms.items()
+        if place.stop - place.start > _LONGEST_TERM and term not in columns.pools
+    ]
+
+
+def _left_out(model: ModelSpec) -> Array:
+    """Whether each reported parameter is past the first few of a long term."""
+    found, terms = (
+        [np.zeros(len(group.names), bool) for group in model.parameters],
+        long_terms(model),
+    )
+    for own, group in zip(found, model.parameters, strict=True):
+        for place in (place for design, _, place in terms if design == group.design):
+            own |= np.isin(np.asarray(group.columns), np.r_[place][SHOWN_OF_LONG:])
+    return np.concatenate(found)
 
 
 def _mark_sparsity(results: FittedModel, rows: dict[str, Row]) -> None:

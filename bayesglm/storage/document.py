@@ -12,9 +12,11 @@ from dataclasses import replace
 from typing import Any
 
 from bayesglm.analysis import residuals
+from bayesglm.analysis.groups import groupings
 from bayesglm.analysis.learning.update import reduction
 from bayesglm.analysis.plugin import PointMass, mode
 from bayesglm.analysis.survival import censoring_counts
+from bayesglm.analysis.variance import row_averages
 from bayesglm.data.design.base import ColumnStatistics
 from bayesglm.data.formula import Table
 from bayesglm.errors import BayesGLMError, DataWarning
@@ -32,7 +34,7 @@ from bayesglm.priors.target import Coefficients, Noise, Target
 from bayesglm.storage.rows import describe_rows, restore_rows
 from bayesglm.storage.schema import build, fields_of
 
-_FIGURES = "llf", "deviance", "edf_shares", "censoring"
+_FIGURES = "llf", "deviance", "edf_shares", "censoring", "row_averages"
 
 
 def describe(results: FittedModel, remove_data: bool) -> dict[str, Any]:
@@ -145,6 +147,8 @@ def _figures(results: FittedModel) -> dict[str, Any]:
     pools = (pool for columns in model.reader.columns for pool in columns.pools.values())
     if any(pool.kind != "group" for pool in pools):
         wanted["edf_shares"] = lambda: results.edf_shares
+    if groupings(model):
+        wanted["row_averages"] = lambda: row_averages(results)
     if model.family.limited:
         wanted["censoring"] = lambda: censoring_counts(results)
     found = {}

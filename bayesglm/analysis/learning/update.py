@@ -40,6 +40,7 @@ def update(
     draws: int | None = None,
     hessian: str = "full",
     progress: bool | None = None,
+    max_seconds: float | None = None,
 ) -> FittedModel:
     """New results from the rows so far and some more. These results do not change.
 
@@ -58,7 +59,7 @@ def update(
         approximate, and is checked. A conjugate fit is exact without those rows either way.
     method : str, optional
         By default "auto", or "mle" if these results are by maximum likelihood.
-    seed, draws, hessian, progress
+    seed, draws, hessian, progress, max_seconds
         As for `GLM.fit`.
 
     Returns
@@ -72,9 +73,9 @@ def update(
     """
     if method is None:
         method = "mle" if results.fit.maximum_likelihood else "auto"
-    plan.check_options(method, seed, draws, hessian)
+    plan.check_options(method, seed, draws, hessian, max_seconds)
     options: dict[str, Any] = {"seed": seed, "draws": draws, "hessian": hessian}
-    options["progress"] = progress
+    options |= {"progress": progress, "max_seconds": max_seconds}
     before = results.model
     batch = read_batch(before, more_data, by_role(offset, exposure, freq_weights, var_weights))
     if terms := terms_with_new_levels(batch):

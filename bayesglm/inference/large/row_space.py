@@ -119,6 +119,7 @@ def _widest(problem: Problem) -> PriorPart | None:
         for part in problem.prior.parts
         if part.density.gaussian
         and part.mixing is None
+        and part.correlation is None
         and part.scaled_by is None
         and part.shifted_by is None
     )

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bayesglm.analysis.parameters import quantiles_at
 from bayesglm.arguments import check_alpha, display_names, positions_of
 from bayesglm.arrays import Array
 from bayesglm.errors import InputError
@@ -59,7 +60,7 @@ def plot_coefficients(
     estimates = results.estimates
     chosen = _chosen(results, names, exp)
     shown = np.array(display_names(labels, estimates.names), dtype=object)[chosen]
-    values = estimates.quantile(np.array([alpha / 2, 0.25, 0.5, 0.75, 1 - alpha / 2]))[:, chosen]
+    values = quantiles_at(results, chosen, np.array([alpha / 2, 0.25, 0.5, 0.75, 1 - alpha / 2]))
     if exp:
         values = np.exp(values.clip(-230, 230))
     count = 1 if ax is not None else math.ceil(len(chosen) / _ROWS_PER_PANEL)
@@ -93,9 +94,9 @@ def _chosen(results: FittedModel, names: str | Iterable[str] | None, exp: bool) 
     else:
         kinds = ("coefficient",) if exp else ("coefficient", "dispersion")
         every = [at for at, group in enumerate(estimates.groups) if group.kind in kinds]
-        slopes = [at for at in every if not _is_intercept(results, at)]
-        pooled = is_pooled(results.model)
-        chosen = [at for at in slopes if not pooled[at]] or _levels(results, every)
+        pooled, intercepts = is_pooled(results.model), _intercepts(results)
+        chosen = [at for at in every if not (pooled[at] or intercepts[at])]
+        chosen = chosen or _levels(results, every)
         chosen = chosen or [at for at in every if not pooled[at]] or every
     for at in chosen:
         if exp and estimates.groups[at].kind != "coefficient":
@@ -118,12 +119,15 @@ def _levels(results: FittedModel, among: list[int]) -> list[int]:
     return found if len(found) <= _MOST_ROWS else []
 
 
-def _is_intercept(results: FittedModel, position: int) -> bool:
-    group = results.estimates.groups[position]
-    if group.design is None or group.columns is None:
-        return group.kind in ("dispersion", "cut")
-    column = group.columns[group.names.index(results.estimates.names[position])]
-    return bool(column == results.model.reader.columns[group.design].intercept)
+def _intercepts(results: FittedModel) -> Array:
+    """Whether each reported parameter is the intercept of a formula."""
+    found = [
+        np.full(len(group.names), group.kind == "dispersion")
+        if group.design is None
+        else np.asarray(group.columns) == results.model.reader.columns[group.design].intercept
+        for group in results.model.parameters
+    ]
+    return np.concatenate(found)
 
 
 def _draw(ax: Axes, names: list[str], values: Array, rows: int, exp: bool) -> None:

@@ -72,5 +72,7 @@ def plot_groups(
         else "Each level's departure from the typical group",
         "" if model.family.link.name == "identity" else f", on the {model.family.link.name} scale",
     ]
+    if any(each.name not in model.reader.columns[0].pools for each in terms):
+        caption[2] = ", on the scale of its formula's linear predictor"
     marks = marks_of(alpha, results.fit.maximum_likelihood)
     return plot_intervals(panels, [caption[0], f"{caption[1]}{caption[2]}.", marks], ax, fig)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayesglm.analysis.checks.sensitivity import PRUNED
+from bayesglm.analysis.parameters import quantiles_at
 from bayesglm.arguments import check_probability, display_names, generator, positions_of
 from bayesglm.arrays import Array
 from bayesglm.errors import InputError, UndefinedError
@@ -19,7 +20,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_BATCHES, _BATCH = 20, 2000
+# A draw is of all parameters, so a model with very many gets fewer.
+_DRAWS, _MOST_VALUES = (2000, 40_000), 200_000_000
 _CELLS = 128
 # The smoothing kernel's sd, as a share of the posterior's. The widest is used that predicts
 # held-out draws within _SLACK nats of the best.
@@ -72,8 +74,8 @@ def plot_joint(
     if not shares or max(shares) > 0.99:
         raise InputError(f"probs needs probabilities of at most 0.99; got {probs!r}.")
     shares = sorted(set(shares), reverse=True)
-    batches = (results.fit.posterior.sample(_BATCH, rng) for _ in range(_BATCHES))
-    draws = np.concatenate([estimates.at(theta)[:, chosen] for theta in batches])
+    count = int(np.clip(_MOST_VALUES // len(estimates.names), *_DRAWS))
+    draws = estimates.sample(count, rng, chosen)
     for name, values in zip((x, y), draws.T, strict=True):
         if not np.ptp(np.quantile(values, [0.02, 0.98])) > PRUNED:
             raise UndefinedError(f"{name} is all but certain of one value, so it has no contours.")
@@ -91,7 +93,7 @@ def plot_joint(
     fills = [to_rgba(style.BLUE, a) for a in np.linspace(0.15, 0.6, len(shares))]
     panel.contourf(*grid, density, [*levels, np.inf], colors=fills)
     panel.contour(*grid, density, levels, colors=style.BLUE, linewidths=0.8)
-    median = estimates.quantile(np.array([0.5]))[0, chosen]
+    median = quantiles_at(results, chosen, np.array([0.5]))[0]
     (point,) = panel.plot(*median[:, None], "o", color="black", markerfacecolor="white")
     inside = grid[:, density >= levels[0]]
     ends = np.stack([inside.min(axis=1), inside.max(axis=1)], axis=1)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from bayesglm.analysis.checks.sensitivity import PRUNED
-from bayesglm.analysis.parameters import inclusion_probabilities
+from bayesglm.analysis.parameters import inclusion_probabilities, quantiles_at
 from bayesglm.arguments import check_alpha, display_names, positions_of
 from bayesglm.arrays import Array
 from bayesglm.errors import InputError
@@ -74,14 +74,14 @@ def plot_posterior(
             "holds. Name fewer, or use plot_coefficients."
         )
     shown = display_names(labels, estimates.names)
-    quantiles = estimates.quantile(special.ndtr(_SCORES))
+    quantiles = quantiles_at(results, chosen, special.ndtr(_SCORES)).T
     zero = _spikes(results)
-    limits = estimates.quantile(np.array([alpha / 2, 1 - alpha / 2]))
+    limits = quantiles_at(results, chosen, np.array([alpha / 2, 1 - alpha / 2])).T
     columns = min(math.ceil(math.sqrt(len(chosen))), 4) if len(chosen) > 3 else len(chosen)
     figure, axes = style.panels(len(chosen), columns, (3, 2) if columns > 1 else (5, 3), ax, fig)
     curve = "sampling distribution" if estimates.maximum_likelihood else "posterior"
-    for panel, at in zip(axes, chosen, strict=True):
-        own, chance = quantiles[:, at], zero.get(estimates.names[at], 0)
+    for panel, at, own, (low, high) in zip(axes, chosen, quantiles, limits, strict=True):
+        chance = zero.get(estimates.names[at], 0)
         if 0 < chance < _CERTAIN:
             own = _slab_quantiles(results, at, chance)
         x, density = _density(own)
@@ -89,7 +89,7 @@ def plot_posterior(
             x, density = np.array([-1.0, 1.0]) + own[len(own) // 2], np.zeros(2)
             chance = chance or float(abs(own).max() < PRUNED)
         panel.plot(x, density, color=style.BLUE, linewidth=1.8, label=curve)
-        inside = np.linspace(limits[0, at], limits[1, at], 200)
+        inside = np.linspace(low, high, 200)
         heights = np.interp(inside, x, density, 0, 0)
         interval = f"{percent(1 - alpha)} interval"
         panel.fill_between(inside, heights, color=style.BLUE, alpha=0.2, lw=0, label=interval)

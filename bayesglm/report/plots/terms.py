@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,8 +24,10 @@ from bayesglm.text import percent
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from matplotlib.lines import Line2D
 
 _MOST_PANELS, _COLUMNS = 24, 3
+_BANDED, _MOST_SERIES = 4, 100
 _ALONG, _ACROSS, _MARKS = 200, 50, 500
 # A surface is left blank this far from every row, in units of the inputs' ranges, as in mgcv.
 _TOO_FAR = 0.1
@@ -42,8 +45,8 @@ def plot_terms(
 ) -> Figure:
     """Plot what each smooth adds to the linear predictor, about its average over the fitted rows.
 
-    A curve has a band and a rug, and a surface has contours. A single `ar1()` series is drawn over
-    its times.
+    A curve has a band and a rug, and a surface has contours. The series of an `ar1()` term share
+    a panel, with bands if there are at most four.
 
     Parameters
     ----------
@@ -68,8 +71,7 @@ def plot_terms(
         for each in partial_effects(results)
     ]
     for term in (each.terms[0] for each in groupings(results.model) if each.is_series):
-        if len(term.reported) == 1 and np.isfinite(np.asarray(term.pool.gaps)).all():
-            panels.append((term.name, partial(_series, results, term, tails, labels)))
+        panels.append((term.name, partial(_series, results, term, tails, labels)))
     panels = _chosen(panels, terms)
     columns = 2 if len(panels) == 4 else min(len(panels), _COLUMNS)
     size = (6.0, 4.0) if len(panels) == 1 else (4.0, 3.2)
@@ -90,8 +92,8 @@ def plot_terms(
 def _chosen(panels: list[tuple[str, Any]], terms: Any) -> list[tuple[str, Any]]:
     if not panels:
         raise UndefinedError(
-            "The model has no smooth term, such as s(x), and no single ar1() series. See "
-            "plot_fit() and plot_groups()."
+            "The model has no smooth term, such as s(x), and no ar1() term. See plot_fit() and "
+            "plot_groups()."
         )
     known = {bare_name(name): name for name, _ in panels}
     several = isinstance(terms, Iterable) and not isinstance(terms, str)
@@ -110,7 +112,7 @@ def _chosen(panels: list[tuple[str, Any]], terms: Any) -> list[tuple[str, Any]]:
 def _curve(effect: PartialEffect, tails: Array, labels: Any, ax: Axes) -> str:
     (x,) = effect.x
     grid = np.linspace(x.min(), x.max(), _ALONG)
-    _band(ax, grid, effect.at(grid[None]).quantile(tails))
+    _band(ax, grid, effect.quantiles(grid[None], tails))
     marks = np.unique(np.quantile(x, np.linspace(0, 1, min(len(x), _MARKS)), method="nearest"))
     rug: dict[str, Any] = {"color": style.GREY, "linewidth": 0.5, "alpha": 0.6}
     ax.vlines(marks, 0, 0.03, transform=ax.get_xaxis_transform(), **rug)
@@ -120,20 +122,45 @@ def _curve(effect: PartialEffect, tails: Array, labels: Any, ax: Axes) -> str:
 
 
 def _series(results: FittedModel, term: PooledTerm, tails: Array, labels: Any, ax: Axes) -> str:
-    _band(ax, list(term.pool.levels), level_effects(results, term, False).quantile(tails))
-    ax.tick_params(axis="x", labelrotation=30 * (not np.isreal(term.pool.levels[0])))
-    ax.set_xlabel(style.label(term.pool.grouping, labels), **style.PLAIN)
+    levels, count = term.pool.levels, len(term.reported)
+    cells = [each if isinstance(each, tuple) else (each,) for each in levels]
+    starts = 1 + np.flatnonzero(np.isinf(np.asarray(term.pool.gaps)))
+    by_class = np.split(level_effects(results, term, False).quantile(tails), count, axis=1)
+    series = [
+        (
+            [label] * (count > 1) + list(cells[own[0]][:-1]),
+            [cells[at][-1] for at in own],
+            found[:, own],
+        )
+        for label, found in zip(results.model.family.mean_labels, by_class, strict=False)
+        for own in np.split(np.arange(len(levels)), starts)
+    ]
+    said = ""
+    if len(series) <= _BANDED:
+        lines = [_band(ax, *each[1:], style.COLOURS[at]) for at, each in enumerate(series)]
+        names = (", ".join(style.label(x, labels) for x in each[0]) for each in series)
+        if len(series) > 1:
+            style.legend([ax], list(zip(lines, names, strict=True)))
+    else:
+        shown = series[:: -(-len(series) // _MOST_SERIES)]
+        for _, times, found in shown:
+            ax.plot(times, found[1], color=style.BLUE, linewidth=0.7, alpha=0.5)
+        style.tidy(ax)
+        said = f"{term.name} shows {len(shown):,} of its {len(series):,} series, without bands."
+    ax.tick_params(axis="x", labelrotation=30 * (not isinstance(cells[0][-1], Real)))
+    time = term.pool.grouping.split(":", len(cells[0]) - 1)[-1]
+    ax.set_xlabel(style.label(time, labels), **style.PLAIN)
     ax.set_ylabel(style.label(term.name, labels, 32), **style.PLAIN)
-    return ""
+    return said
 
 
-def _band(ax: Axes, x: Any, quantiles: Array) -> None:
+def _band(ax: Axes, x: Any, quantiles: Array, colour: str = style.BLUE) -> Line2D:
     lower, median, upper = quantiles
     ax.axhline(0, color=style.GREY, linewidth=0.8, linestyle="--", zorder=1)
-    ax.fill_between(x, lower, upper, color=style.BLUE, alpha=0.2, linewidth=0)
-    ax.plot(x, median, color=style.BLUE, linewidth=1.5 if len(x) <= _ALONG else 0.7)
+    ax.fill_between(x, lower, upper, color=colour, alpha=0.2, linewidth=0)
     ax.margins(y=0.08)
     style.tidy(ax)
+    return ax.plot(x, median, color=colour, linewidth=1.5 if len(x) <= _ALONG else 0.7)[0]
 
 
 def _surface(effect: PartialEffect, tails: Array, labels: Any, ax: Axes) -> str:
@@ -144,7 +171,10 @@ def _surface(effect: PartialEffect, tails: Array, labels: Any, ax: Axes) -> str:
     mesh = np.array(np.meshgrid(*np.linspace(low, low + span, _ACROSS).T))
     held, flat = np.median(x[2:], axis=1), mesh.reshape(2, -1)
     far = KDTree(x[:2].T / span).query(flat.T / span)[0] > _TOO_FAR
-    found = effect.at(np.vstack([flat, np.repeat(held[:, None], len(far), 1)])).quantile(tails)
+    found = np.zeros((len(tails), len(far)))
+    found[:, ~far] = effect.quantiles(
+        np.vstack([flat, np.repeat(held[:, None], len(far), 1)])[:, ~far], tails
+    )
     lower, median, upper = (np.ma.array(each, mask=far).reshape(mesh[0].shape) for each in found)
     reach = abs(median).max()
     levels = MaxNLocator(12, symmetric=True).tick_values(-reach, reach)
