@@ -117,6 +117,21 @@ class PredictiveModel:
         return self.posterior.points(_CUBATURE_POINTS)
 
     @cached_property
+    def by_nodes(self) -> bool:
+        """Whether it is too large for points, and a mixture over all but the first predictor."""
+        whole = getattr(self.posterior, "whole", self.posterior)
+        return (
+            isinstance(whole, Mixture)
+            and whole.affordable(_CUBATURE_POINTS) < _CUBATURE_POINTS
+            and len(whole.conditionals[0].mean) == self.layout.places[0].stop
+        )
+
+    @property
+    def joint_count(self) -> int:
+        """About how many values `Predictive.joint` gives for a row."""
+        return _CUBATURE_POINTS if self.by_nodes else len(self.cubature[1])
+
+    @cached_property
     def fine_cubature(self) -> tuple[Array, Array]:
         """More such points, for quantiles."""
         return self.posterior.points(_FINE_POINTS)
@@ -200,6 +215,22 @@ class Predictive:
         shape = len(theta), self.n_rows
         return [np.broadcast_to(each, shape) for each in self.predictors.at(theta)]
 
+    def joint(self) -> tuple[list[Array], Array]:
+        """Values of all the predictors, each m x n, and their m weights."""
+        if not self.source.by_nodes:
+            points, weights = self.source.cubature
+            return self.at(points), weights
+        whole: Any = getattr(self.source.posterior, "whole", self.source.posterior)
+        outer, own = (
+            whole.nodes.values,
+            Predictive(replace(self.source, posterior=whole), self.block),
+        )
+        count = max(_CUBATURE_POINTS // len(outer), 96)
+        values, weights = own.marginals.nodes(count)
+        theta = np.hstack([[each.mean for each in whole.conditionals], outer])
+        others = (np.tile(each, (count, 1)) for each in self.at(theta)[1:])
+        return [values + self.offset, *others], weights
+
     def sigma_points(self) -> list[Array]:
         """2K equally weighted values of the K predictors, with their mean and covariance.
 
@@ -208,8 +239,8 @@ class Predictive:
         if self.block.bridges and len(self.center) == 1:
             covariances = self.marginals.sd[:, None, None] ** 2
         elif self.block.bridges:
-            points, weights = self.source.cubature
-            eta = np.array(self.at(points))
+            values, weights = self.joint()
+            eta = np.array(values)
             eta -= (weights @ eta)[:, None]
             covariances = np.einsum("m,amn,bmn->nab", weights, eta, eta)
         else:

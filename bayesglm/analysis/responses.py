@@ -26,6 +26,8 @@ _NARROW_MEAN, _NARROW_NOISE = 0.3, 0.1
 _DWARFED = 15
 # A density that rests on fewer posterior points than this is rough.
 _FEW_POINTS = 20
+# So is one that comes from where the weights are this small: five sds out on an even grid.
+_EDGE = 4e-6
 # So is one that may be off by this much, a fifth of its value.
 _ROUGH_NATS = 0.2
 _TABLE_SCORES = np.linspace(-3, 3, 25)
@@ -153,8 +155,7 @@ def _wide_limits(predictive: Predictive, tails: Array) -> Array:
         found = []
         for tail, near in zip(tails, np.sort(ends, axis=0), strict=True):
             if len(piece.center) > 1:
-                points, weights = piece.source.cubature
-                found.append(_solve(piece, piece.at(points), weights, tail, near))
+                found.append(_solve(piece, *piece.joint(), tail, near))
                 continue
             scores, weights = _crowded(special.ndtri(tail), finest=0.002, reach=7.5)
             eta = piece.quantile(special.ndtr(scores))
@@ -163,7 +164,7 @@ def _wide_limits(predictive: Predictive, tails: Array) -> Array:
             found.append(_solve(piece, [eta], weights, tail, near))
         return np.stack(found)
 
-    nodes = len(predictive.source.cubature[1]) if len(predictive.center) > 1 else 80
+    nodes = predictive.source.joint_count if len(predictive.center) > 1 else 80
     return predictive.in_pieces(max(nodes, predictive.node_count(3)), work)
 
 
@@ -198,15 +199,15 @@ def _logs(predictive: Predictive, eta: list[Array]) -> Array:
 
 
 def _cubature_log_density(predictive: Predictive) -> Array:
-    points, weights = predictive.source.cubature
-
     def work(piece: Predictive) -> Array:
-        terms = _logs(piece, piece.at(points)) + np.log(weights)[:, None]
+        eta, weights = piece.joint()
+        terms = _logs(piece, eta) + np.log(weights)[:, None]
         total = special.logsumexp(terms, axis=0)
         effective = 1 / np.exp(2 * (terms - total)).sum(axis=0)
-        return np.stack([total, effective < _FEW_POINTS])
+        at_edge = weights[terms.argmax(axis=0)] < _EDGE * weights.max()
+        return np.stack([total, (effective < _FEW_POINTS) | at_edge])
 
-    return predictive.in_pieces(len(weights) * len(predictive.center), work)
+    return predictive.in_pieces(predictive.source.joint_count * len(predictive.center), work)
 
 
 def _line_log_density(predictive: Predictive) -> Array:

@@ -91,7 +91,7 @@ def plot_fit(
     theta = posterior_draws(results, draws, rng)
     estimand = Estimand.of(model, groups, back_transform=back_transform)
     variables = Variables(model, estimand)
-    along = variables.column(next(iter(variables.names), None) if x is None else x)
+    along = variables.along(next(iter(variables.names), None) if x is None else x)
     if by == along.name:
         raise InputError(f"x and by are both {by!r}. Give by another column, or leave it out.")
     chosen = None
@@ -102,13 +102,11 @@ def plot_fit(
     classes = model.response.levels if model.family.has_classes else None
     yes_no = classes is not None or is_binary(model)
     predictive = not yes_no and (by is None if predictive is None else bool(predictive))
-    grid = along.grid(_GRID)
+    grid, evenly = along.grid(_GRID), along.levels is None and along.times is None
     found = []
     for value in values:
         rows = variables.rows({along.name: grid}, held if by is None else {**held, by: value})
-        found.append(
-            curves(results, rows, alpha, predictive, theta, along.levels is None, estimand)
-        )
+        found.append(curves(results, rows, alpha, predictive, theta, evenly, estimand))
 
     count = len(values) if classes else 1
     size = (6.0, 4.0) if count == 1 else (3.4, 3.2)
@@ -187,7 +185,7 @@ def _draw(ax: Axes, along: Column, curve: Curve, position: int, shift: float) ->
             ax.plot(x, curve.draws.T, "_", color=colour, alpha=0.3, markersize=12 * scale)
         options: dict[str, Any] = {"markerfacecolor": "white", "markeredgewidth": 1.6 * scale}
         return ax.plot(x, curve.mean, marker, color=colour, ms=7 * scale, zorder=4, **options)[0]
-    x = np.array(along.grid(_GRID))
+    x = np.array(along.grid(_GRID) if along.times is None else along.times)
     if curve.new is not None:
         ax.fill_between(x, *curve.new, color=colour, alpha=0.11, linewidth=0)
     ax.fill_between(x, *curve.limits, color=colour, alpha=0.25, linewidth=0)
@@ -270,6 +268,8 @@ class _Points:
 def _finish(ax: Axes, along: Column, yes_no: bool, labels: Mapping[Any, str] | None) -> None:
     if along.levels is not None:
         style.name_ticks(ax, along.levels)
+    elif along.is_dated:
+        style.date_ticks(ax)
     if yes_no and ax.get_ylim()[1] > 0.6:
         ax.set_ylim(-0.04, 1.04)
     ax.set_xlabel(style.label(along.name, labels), **style.PLAIN)

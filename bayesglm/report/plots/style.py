@@ -126,5 +126,13 @@ def name_ticks(ax: Axes, names: Sequence[Any]) -> None:
     ax.set_xlim(-0.6, len(names) - 0.4)
 
 
+def date_ticks(ax: Axes) -> None:
+    """Read the x axis as dates, with labels short enough not to overlap."""
+    from matplotlib import dates
+
+    ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(maxticks=8))
+    ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+
+
 def _inches(ax: Axes) -> float:
     return float(ax.bbox.width / ax.figure.dpi)

@@ -146,7 +146,8 @@ def _series(results: FittedModel, term: PooledTerm, tails: Array, labels: Any, a
         for _, times, found in shown:
             ax.plot(times, found[1], color=style.BLUE, linewidth=0.7, alpha=0.5)
         style.tidy(ax)
-        said = f"{term.name} shows {len(shown):,} of its {len(series):,} series, without bands."
+        some = f"{len(shown)} of " * (len(shown) < len(series))
+        said = f"{term.name} shows {some}its {len(series):,} series, without bands."
     ax.tick_params(axis="x", labelrotation=30 * (not isinstance(cells[0][-1], Real)))
     time = term.pool.grouping.split(":", len(cells[0]) - 1)[-1]
     ax.set_xlabel(style.label(time, labels), **style.PLAIN)

@@ -16,6 +16,7 @@ from bayesglm.analysis.estimand import Estimand
 from bayesglm.arrays import Array
 from bayesglm.data.design.rows import Rows
 from bayesglm.data.formula.complete import Argument
+from bayesglm.data.formula.series import Series
 from bayesglm.errors import InputError
 from bayesglm.fitting.spec import ModelSpec
 from bayesglm.phrases import listing
@@ -24,6 +25,8 @@ from bayesglm.report.plots import style
 # Typical values come from at most this many rows.
 _ENOUGH = 50_000
 _MOST_NAMED = 6
+# About the pixels across a panel.
+_MOST_TIMES = 600
 _NEW_LEVEL = "(a new level)"
 
 
@@ -38,15 +41,25 @@ class Column:
         Numbers, or positions in `levels`.
     levels : list or None
         None for a column that varies continuously.
+    times : Series or None
+        For the time of an `ar1()` term: the number that stands for each time, which is the index.
     """
 
     name: Hashable
     values: Array
     levels: list[Any] | None
+    times: pd.Series | None = None
 
     def grid(self, count: int) -> list[Any]:
         """Its levels, or evenly spaced values across its range."""
+        if self.times is not None:
+            return self.times.index.tolist()
         return self.levels or np.linspace(self.values.min(), self.values.max(), count).tolist()
+
+    @property
+    def is_dated(self) -> bool:
+        """Whether its numbers are matplotlib's dates."""
+        return self.times is not None and not pd.api.types.is_numeric_dtype(self.times.index)
 
     def typical(self, rows: Array) -> Any:
         """Its most common level in some rows, or its median there."""
@@ -100,6 +113,25 @@ class Variables:
                 f"{listing(self.names, 12)}."
             )
         return self._read(name)
+
+    def along(self, name: Hashable) -> Column:
+        """A predictor for an axis, on which the times of an `ar1()` term keep their distances."""
+        from matplotlib.dates import date2num
+
+        column, terms = self.column(name), self.estimand.terms("observed")
+        if not any(
+            isinstance(term, Series) and term.by[-1].columns == (name,) for _, term in terms
+        ):
+            return column
+        times = pd.Index(column.levels or ())
+        places = times.to_timestamp() if isinstance(times, pd.PeriodIndex) else times
+        if isinstance(places, pd.DatetimeIndex):
+            places = date2num(places.tz_localize(None))
+        elif not (len(times) and pd.api.types.is_numeric_dtype(times)):
+            return column
+        numbers = pd.Series(np.asarray(places, float), times)
+        some = np.unique(np.linspace(0, len(times) - 1, _MOST_TIMES).round().astype(int))
+        return Column(name, numbers.to_numpy()[column.values], None, numbers.iloc[some])
 
     def held(self, varying: list[Hashable], at: Mapping[Any, Any] | None) -> dict[Hashable, Any]:
         """A value for every other column: the one in `at`, or a typical one."""
