@@ -106,5 +106,9 @@ def test_an_update_leaves_out_an_unseen_level_of_weight_zero(rows, term, dtype, 
     for each in found, bg.load(tmp_path / "fit.bglm"):
         pd.testing.assert_series_equal(each.predict(), expected.predict())
         pd.testing.assert_series_equal(each.get_margeff().margeff, expected.get_margeff().margeff)
-    with pytest.raises(bg.DataError, match="level"):
-        updated(more.assign(w=1))
+    if term == "g":
+        with pytest.raises(bg.DataError, match="level"):
+            updated(more.assign(w=1))
+    else:
+        assert list(found.group_effects(term).index) == ["a", "b", "c"]
+        assert list(updated(more.assign(w=1)).group_effects(term).index) == ["a", "b", "c", "new"]
