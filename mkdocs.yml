@@ -57,29 +57,31 @@ nav:
       - walkthrough-separation.md
       - walkthrough-counts.md
       - walkthrough-curve.md
-      - walkthrough-survey.md
       - walkthrough-sleep.md
-      - coming-from.md
-      - gallery.md
+      - walkthrough-survey.md
       - datasets.md
-  - Models:
+      - coming-from.md
+  - Write a model:
       - formulas.md
       - families.md
       - responses.md
+      - curves-and-groups.md
       - priors.md
       - hyperparameters.md
-      - curves-and-groups.md
-  - Using a fit:
+  - Report a fit:
       - results.md
       - prediction.md
       - effects.md
+      - gallery.md
+  - Check and compare:
       - checks.md
       - comparison.md
-      - learning.md
+  - Put a fit to work:
       - saving.md
-  - Larger problems:
-      - dask.md
+      - learning.md
       - scikit-learn.md
+  - Go larger or further:
+      - dask.md
       - many-parameters.md
       - any-objective.md
   - How it works:

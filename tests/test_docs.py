@@ -20,6 +20,8 @@ import nbclient
 import nbformat
 import pytest
 
+import bayesglm as bg
+
 ROOT = Path(__file__).resolve().parents[1]
 BLOCK = re.compile(
     r"^(?P<indent> *)```python\b[^\n]*\n(?P<code>.*?)^(?P=indent)```"
@@ -136,6 +138,22 @@ def test_page_runs_and_shows_what_it_prints(page, tmp_path, monkeypatch):
 def test_a_walkthrough_is_under_25_lines(page):
     lines = "".join(map(code_of, BLOCK.finditer(read(page)))).splitlines()
     assert len(list(filter(None, lines))) < 25
+
+
+@pytest.mark.parametrize(
+    ("module", "page"),
+    [(bg, "models"), (bg.datasets, "models"), (bg.priors, "priors")]
+    + [(module, "families") for module in (bg.families, bg.links)],
+)
+def test_the_reference_lists_every_public_name(module, page):
+    listed = set(re.findall(r"\w+", read(f"docs/api/{page}.md")))
+    with_own_page = {"Results", "families", "links", "priors", *dir(bg.errors)}
+    assert set(module.__all__) - with_own_page <= listed
+
+
+def test_the_readme_links_to_every_page():
+    pages = {page.name for page in ROOT.glob("docs/*.md")}
+    assert pages == set(re.findall(r"docs/([\w-]+\.md)", read("README.md")))
 
 
 def test_the_notebook_is_its_page_and_runs(tmp_path):
