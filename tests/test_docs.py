@@ -30,6 +30,10 @@ BLOCK = re.compile(
 )
 PICTURE = re.compile(r"!\[[^\]]*\]\(([^)]+)\)")
 NUMBER = re.compile(r"-?\d+(?:\.\d+)?(?:e[+-]\d+)?")
+# Rounding can send a sampler on for one more batch, so what it says of its effort is not compared.
+EFFORT = re.compile(r"\d+ draws leave a Monte Carlo error of \S+ sd| \(standard error 0\.0[0-2]\)")
+# Notes list names by the size of a figure, and near ties can swap.
+NAMES = re.compile(r"(?:[^\s,]+, )*[^\s,]+ and [^\s,]+")
 PAGES = [
     page.relative_to(ROOT).as_posix()
     for page in [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/**/*.md"))]
@@ -69,16 +73,23 @@ def run(text, name):
 
 def agree(shown, real):
     """Whether two texts differ by no more than another machine's Monte Carlo error."""
-    texts = [re.sub(r"[\d,]+ draws|(?<=\d),(?=\d)", "", text) for text in (shown, real)]
-    words = [NUMBER.sub("#", text).split() for text in texts]
-    numbers = zip(*(NUMBER.findall(text) for text in texts), strict=True)
-    return words[0] == words[1] and all(close(old, new) for old, new in numbers)
+    (words, numbers), (real_words, real_numbers) = map(substance, (shown, real))
+    return words == real_words and all(map(close, numbers, real_numbers))
+
+
+def substance(text):
+    """The words and the numbers, without what may differ between machines."""
+    text = " ".join(re.sub(r"(?<=\d),(?=\d)|<(?=0\.001)|>(?=0\.999)", "", text).split())
+    text = EFFORT.sub("", text)
+    text = NAMES.sub(lambda names: " ".join(sorted(re.split(", | and ", names[0]))), text)
+    return NUMBER.sub("#", text), NUMBER.findall(text)
 
 
 def close(old, new):
     decimals = len(old.partition(".")[2])
-    rounding = 1.5 * 10.0**-decimals if decimals else 0
-    return float(old) == pytest.approx(float(new), rel=0.05, abs=max(rounding, 0.02))
+    digit = 10.0**-decimals if decimals else 0
+    noise = max(1.5 * digit, min(20 * digit, 0.02))
+    return float(old) == pytest.approx(float(new), rel=0.05, abs=noise)
 
 
 def notebook_of(text):
@@ -122,6 +133,17 @@ def test_a_changed_word_or_number_is_stale():
     assert agree("mean  2.51", "mean 2.50")
     assert not agree("mean 2.51", "mean 2.91")
     assert not agree("mean 2.51", "median 2.51")
+    assert not agree("rate 0.00327", "rate 0.00654")
+    assert not agree("rests on NV and EH", "rests on NV and PI")
+
+
+def test_a_sampler_may_differ_in_its_effort_but_not_in_its_verdict():
+    line = "importance, {}. {} draws leave a Monte Carlo error of {}sd. Mean {}".format
+    shown = line("reliable", "8,167", "0.003 ", 2.51)
+    assert agree(shown, line("reliable", "16,321", "0.002\n   ", 2.51))
+    assert not agree(shown, line("unreliable", "8,167", "0.003 ", 2.51))
+    assert not agree(shown, line("reliable", "8,167", "0.003 ", 2.91))
+    assert agree("NV, EH and PI: >0.999", "EH, NV and PI: 0.999")
 
 
 @pytest.mark.parametrize("page", PAGES)
