@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import re
+import ast
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
@@ -36,8 +36,6 @@ from bayesglm.priors import report
 from bayesglm.priors.compiled import ModelPrior
 from bayesglm.priors.target import Coefficients
 from bayesglm.progress import showing
-
-_WRAPPED = r"Surv\((?:\w+, )?(\w+), [^,]+|(?:censored|truncated|C|factor)\((\w+)[,)].*"
 
 
 class ModelSpec(CodedModel):
@@ -198,9 +196,10 @@ class ModelSpec(CodedModel):
     @property
     def response_name(self) -> str:
         """The response's name, less any function that only says how it was seen or is ordered."""
-        name, wrapped = self.response.name, self.family.limited or self.family.cut_names
-        found = re.fullmatch(_WRAPPED, name) if wrapped else None
-        return (found[1] or found[2]) if found else name
+        if not (self.reader.formula and (self.family.limited or self.family.cut_names)):
+            return self.response.name
+        code = self.reader.response[0].expression.code  # type: ignore[attr-defined]
+        return _wrapped_column(ast.parse(code, mode="eval").body) or self.response.name
 
     @property
     def missing(self) -> str:
@@ -248,6 +247,20 @@ class ModelSpec(CodedModel):
     def prior_density(self, name: str, x: Array) -> Array | None:
         """A reported parameter's marginal prior density; None where it has no closed form."""
         return report.density(self.prior, name, np.asarray(x, float))
+
+
+def _wrapped_column(node: ast.expr) -> str | None:
+    """The column that a response's code censors, truncates or orders, if that is all it does."""
+    match node:
+        case ast.Call(ast.Name("Q" | "_stored"), [ast.Constant(column)]):
+            return str(column)
+        case ast.Call(ast.Name("censored" | "truncated" | "C" | "factor"), [inner, *_]):
+            return _wrapped_column(inner)
+        case ast.Call(ast.Name("Surv"), arguments, keywords):
+            given = dict(zip(("time", "time2", "event"), arguments, strict=False))
+            given |= {str(each.arg): each.value for each in keywords}
+            return _wrapped_column(given["time2" if len(given) == 3 else "time"])
+    return None
 
 
 def _count(rows: Rows) -> float:
