@@ -28,6 +28,9 @@ from bayesglm.links.base import snake_case
 from bayesglm.links.curves import Curve, quiet
 from bayesglm.priors.base import Prior
 
+# Nearer to the least float than this, special functions lose their digits.
+_LEAST_TAIL = 1e-280
+
 
 class _LinkField:
     """A dataclass field that takes a link, its name or None, and always holds a link."""
@@ -174,7 +177,18 @@ class Family(ABC):
             unit = self.spread(eta, size) / np.abs(self.link.inverse_deriv(eta[0]))
             unit = np.fmin(unit, 1.0) if type(self.link) is Log else unit
         units = [unit] + [1.0] * (len(eta) - 1)
-        return by_differences(lambda at: np.log(tail(y, at, size)), eta, units, order)
+        far = np.asarray((near := tail(y, eta, size)) < _LEAST_TAIL)
+
+        def own(values: Any) -> Any:
+            return None if values is None else np.broadcast_to(values, far.shape)[far]
+
+        def logarithm(at: list[Array]) -> Array:
+            found = np.asarray(np.log(near if at is eta else tail(y, at, size)))
+            if far.any():
+                found[far] = self._log_far_tail(own(y), list(map(own, at)), own(size), upper)
+            return found
+
+        return by_differences(logarithm, eta, units, order)
 
     def cdf_step(self, y: Array, eta: list[Array], size: Array | None) -> Array:
         """The distribution function just below each response, and at it."""
@@ -439,6 +453,20 @@ class Family(ABC):
             value = np.fmax(value, -np.inf)
         jet = Jet(value, *derivatives)
         return jet if len(at) == len(eta) or order == 0 else _restricted(jet, self._free_places)
+
+    def _log_far_tail(self, y: Array, eta: list[Array], size: Array | None, upper: bool) -> Array:
+        """A tail too small for a float, over which the density falls all but geometrically.
+
+        As with Mills' ratio for a Normal tail, the error in the logarithm is below 0.001.
+        """
+        (low, high), sign = self.support, 1 if upper else -1
+        if self.discrete:
+            y, step = np.floor(y) + upper, np.ones(())
+        else:
+            step = 0.01 * np.fmin(self.spread(eta, size), np.minimum(y - low, high - y))
+        here, beyond = (self.log_density(at, eta, size) for at in (y, y + sign * step))
+        fall = np.where(y + sign * step < low, np.inf, here - beyond)
+        return np.fmax(here - np.log(-np.expm1(-fall) if self.discrete else fall / step), -np.inf)
 
     @cached_property
     def _needs_chain_rule(self) -> bool:

@@ -65,6 +65,10 @@ class Beta(Family):
         return special.betainc(*self._shapes(eta), np.clip(y, 0, 1))
 
     @quiet
+    def sf(self, y: Array, eta: list[Array], size: Array | None = None) -> Array:
+        return special.betainc(*self._shapes(eta)[::-1], 1 - np.clip(y, 0, 1))
+
+    @quiet
     def sample(self, eta: list[Array], size: Array | None, rng: np.random.Generator) -> Array:
         return np.asarray(rng.beta(*self._shapes(eta)))
 

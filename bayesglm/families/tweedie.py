@@ -112,6 +112,12 @@ class Tweedie(Family):
         return below * np.greater_equal(y, 0)
 
     @quiet
+    def sf(self, y: Array, eta: list[Array], size: Array | None = None) -> Array:
+        count, shape, scale = self._compound(eta, size)
+        above = tweedie_series.distribution(np.maximum(y, 0) / scale, count, shape, upper=True)
+        return np.where(np.less(y, 0), 1.0, above)
+
+    @quiet
     def sample(self, eta: list[Array], size: Array | None, rng: np.random.Generator) -> Array:
         count, shape, scale = self._compound(eta, size)
         return scale * rng.standard_gamma(np.abs(poisson_draws(count, rng) * shape))

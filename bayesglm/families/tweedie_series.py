@@ -86,19 +86,25 @@ def curve(log_count: Array, shape: float) -> Curve:
         terms = [term * (power / step) for power, term in enumerate(terms[1:], 1)]
 
 
-def distribution(scaled: Array, count: Array, shape: Array) -> Array:
-    """The probability that the total of amounts with scale one is at most `scaled`."""
+def distribution(scaled: Array, count: Array, shape: Array, upper: bool = False) -> Array:
+    """The probability that the total of amounts with scale one is at most `scaled`, or above it."""
     arrays = np.broadcast_arrays(scaled, count, shape)
     values, counts, shapes = (array.ravel() for array in arrays)
 
     def work(events: Array, stride: Array, rows: Array) -> Array:
         gap = np.log(counts[rows] / events)
         chances = np.exp(_log_poisson_peak(events) - events * (np.expm1(gap) - gap))
-        below = special.gammainc(events * shapes[rows], values[rows])
-        return (chances * below).sum(axis=0, keepdims=True) * stride
+        tail = (special.gammaincc if upper else special.gammainc)(
+            events * shapes[rows], values[rows]
+        )
+        return (chances * tail).sum(axis=0, keepdims=True) * stride
 
-    some = _over_events(counts, shapes, np.ones(len(counts)), 1, work)[0]
-    total = np.exp(-counts) + np.where(counts == 0, 0, some)
+    likeliest = counts
+    if upper:  # a total far above its mean comes of more events than are expected
+        ratio = np.nan_to_num(values / (counts * shapes), nan=1.0, posinf=1.0)
+        likeliest = counts * np.maximum(ratio, 1) ** (shapes / (1 + shapes))
+    some = _over_events(likeliest, shapes, np.ones(len(counts)), 1, work)[0]
+    total = np.exp(-counts) * (not upper) + np.where(counts == 0, 0, some)
     return np.minimum(total, 1).reshape(arrays[0].shape)
 
 

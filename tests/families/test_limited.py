@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import special, stats
 
 import bayesglm as bg
 from bayesglm.analysis.survival import kaplan_meier
@@ -76,6 +76,71 @@ def test_far_tails_do_not_cancel():
     model = bg.glm("censored(y, upper=60) ~ 1", {"y": [60, 1]}, "poisson")
     found = model.family.log_density(model.response.y, [np.zeros(2)])
     assert found[0] == pytest.approx(np.log(stats.poisson.sf(59, 1)))
+
+
+@pytest.mark.parametrize(
+    ("name", "extra", "side", "limit"),
+    [
+        ("poisson", 1.0, "upper", 10_000),
+        ("poisson", 1.0, "lower", 2000),
+        ("poisson", 1.0, "lower", 0),
+        ("negative_binomial", 1e-3, "upper", 20_000),
+        ("gamma", 2.0, "upper", 3e6),
+        ("gamma", 500.0, "lower", 100),
+        ("inverse_gaussian", 1e-3, "lower", 0.5),
+        ("laplace", 2.0, "upper", 9000),
+    ],
+)
+def test_a_tail_too_small_for_a_float_has_its_logarithm(name, extra, side, limit):
+    model = bg.glm(f"censored(y, {side}={limit}) ~ 1", {"y": [limit, 5000]}, name)
+    family, sign = model.family, 1 if side == "upper" else -1
+
+    def summed(mu):
+        law = LAWS[name](mu, extra)
+        if family.discrete:
+            return special.logsumexp(law.logpmf(limit + sign * np.arange(2000)))
+        ends = limit * (1 + sign * np.r_[0, np.geomspace(1e-8, 0.5, 4000)])
+        x = (ends[1:] + ends[:-1]) / 2
+        logs = -np.abs(x - mu) / extra - np.log(2 * extra) if name == "laplace" else law.logpdf(x)
+        return special.logsumexp(logs, b=np.abs(np.diff(ends)))
+
+    mu = np.array([[4999.0], [5000], [5001]])
+    eta = [family.link(mu), *[np.log([extra])] * len(family.free_extras)]
+    down, middle, up = map(summed, mu[:, 0])
+    assert middle < -700
+    assert family.log_density(model.response.y, eta)[1, 0] == pytest.approx(middle, abs=0.01)
+    slope = family.evaluate(model.response.y, eta, None, 2).gradient[0][1, 0]
+    assert slope == pytest.approx((up - down) / (eta[0][2, 0] - eta[0][0, 0]), rel=1e-3)
+
+
+def test_large_counts_that_are_censored_far_from_their_average():
+    x = np.linspace(0, 1, 50)
+    y = np.random.default_rng(0).poisson(np.exp(7 + 3 * x)).clip(max=15_000)
+    fit = bg.glm("censored(y, upper=15000) ~ x", {"x": x, "y": y}, "poisson").fit("mle")
+    assert_allclose(fit.params, [7, 3], atol=0.02)
+
+
+def test_the_upper_tails_of_beta_and_tweedie_keep_their_digits():
+    found = bg.families.Beta(precision=100).sf(0.9, [special.logit(np.array([0.2]))])
+    assert_allclose(found, stats.beta.sf(0.9, 20, 80))
+    y, events = np.array([0, 1, 5, 40, 400]), np.arange(1, 2000)[:, None]
+    found = bg.families.Tweedie(dispersion=1, power=1.5).sf(y, [np.log([4.0])])
+    assert_allclose(found, (stats.poisson.pmf(events, 4) * stats.gamma.sf(y, events)).sum(axis=0))
+
+
+@pytest.mark.parametrize(
+    ("left", "name"),
+    [
+        ("Surv(`in days`, seen)", "in days"),
+        ("Surv(entry, y, event=seen == 1)", "y"),
+        ("Surv(event=pmax(seen, 0), time=y)", "y"),
+        ("truncated(censored(y, upper=8), lower=1)", "y"),
+        ("Surv(y / 7, seen)", "Surv(y / 7, seen)"),
+    ],
+)
+def test_a_response_is_named_by_its_column(left, name):
+    data = DATA.assign(**{"in days": DATA.y})
+    assert bg.glm(f"{left} ~ 1", data, "weibull").response_name == name
 
 
 def test_a_censored_exponential_has_its_closed_form():
