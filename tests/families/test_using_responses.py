@@ -240,8 +240,22 @@ def test_a_formula_for_no_parameter_is_refused(family, options, error, message):
     [
         ("count", "poisson", "family='zero_inflated_negative_binomial'"),
         ("count", "zero_inflated_poisson", "family='zero_inflated_negative_binomial'"),
+        ("censored(count, upper=20)", "poisson", "family='negative_binomial'"),
         ("cbind(wins, 12 - wins)", "binomial", "family='beta_binomial'"),
     ],
 )
 def test_check_names_the_family_to_try(left, family, advice):
     assert advice in " ".join(bg.glm(f"{left} ~ x + f", DATA, family).fit().check(draws=200).notes)
+
+
+def test_a_zero_part_does_not_hide_the_spread_of_the_counts():
+    rng = np.random.default_rng(1)
+    some = rng.random(700) < 0.25
+    for shape, misfit in (5, True), (1e9, False):
+        counts = some * rng.poisson(rng.gamma(shape, 6 / shape, 700))
+        found = bg.glm("y ~ 1", {"y": counts}, "hurdle_poisson").fit().check(draws=200)
+        assert ("hurdle_negative_binomial" in " ".join(found.notes)) == misfit
+        positive = counts[counts > 0]
+        law = stats.poisson(positive.mean())  # its zeros are too few to matter
+        expected = positive.var() / law.var()
+        assert found.table.loc["dispersion", "observed"] == pytest.approx(expected, rel=0.03)

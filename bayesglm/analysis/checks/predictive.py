@@ -18,7 +18,7 @@ from bayesglm.analysis.checks.replicates import MAX_ROWS, Subsample, lost_note, 
 from bayesglm.analysis.checks.statistics import NEED_VARIANCE, choose
 from bayesglm.arguments import check_alpha, generator
 from bayesglm.errors import UndefinedError
-from bayesglm.families import Binomial, Family, NegativeBinomial, Poisson
+from bayesglm.families import Binomial, Family, NegativeBinomial, Poisson, Tweedie
 from bayesglm.fitting.fit import FittedModel
 from bayesglm.text import percent, probability, to_spread
 
@@ -70,8 +70,8 @@ def check(
         "max", "zeros", "dispersion" and "max_residual"; for a yes-or-no response, "mean" and
         "miscalibration"; for classes, "share[LEVEL]" and "miscalibration", and if they are
         ordered, "unequal_slopes". A function takes an array of responses (per trial, or class
-        codes) and returns a number. Of a censored or truncated response, the quantile residuals
-        are checked.
+        codes) and returns a number. With a zero part, "dispersion" is that of the positive
+        responses. Of a censored or truncated response, the quantile residuals are checked.
     alpha : float
         A statistic is a misfit if it lies in a tail of probability `alpha / 2`.
     draws : int
@@ -142,7 +142,9 @@ def _conclusions(sample: Subsample, table: pd.DataFrame) -> Iterator[str]:
         also = f"'zero_inflated_{name}' or " * ("zeros" in high)
         many = "many" if "zeros" in high else "few"
         yield f"There are too {many} zeros. Try family={also}'hurdle_{name}'."
-    if family.discrete and "dispersion" in high:
+    elif type(family) is Tweedie and "zeros" in (*high, *low):
+        yield "The zeros do not follow from the mean. Try family='hurdle_gamma'."
+    if family.discrete and ("sd" if family.limited else "dispersion") in high:
         yield f"The counts are overdispersed, so intervals are too narrow. Try {_wider(family)}."
     elif "max_residual" in high:
         cure = ", or try family='student_t'" if family.linear_gaussian else ""

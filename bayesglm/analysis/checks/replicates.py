@@ -16,6 +16,7 @@ from bayesglm.analysis.residuals import normal_scores
 from bayesglm.arguments import check_draws
 from bayesglm.arrays import Array
 from bayesglm.errors import InputError, UndefinedError
+from bayesglm.families.two_part import TwoPart
 from bayesglm.fitting.fit import FittedModel
 from bayesglm.fitting.spec import ModelSpec
 
@@ -107,12 +108,15 @@ class Replicates:
     observed : ndarray or None
         For a censored or truncated response, the data's quantile residuals under each of those
         parameters. `y` is then standard Normal, as they should be (Gelman et al. 2005).
+    positive : ndarray or None
+        For a family with a zero part, each row's probability of a positive response.
     """
 
     y: Array
     mean: Array
     variance: Array
     observed: Array | None = None
+    positive: Array | None = None
 
 
 def replicate(sample: Subsample, draws: int, rng: np.random.Generator) -> Iterator[Replicates]:
@@ -134,7 +138,8 @@ def replicate(sample: Subsample, draws: int, rng: np.random.Generator) -> Iterat
                 rng.standard_normal(scores.shape), 0 * scores, 1 + 0 * scores, scores
             )
         else:
-            batch = Replicates(y[valid], moments[0][valid], moments[1][valid])
+            mean, variance, *more = (each[valid] for each in moments)
+            batch = Replicates(y[valid], mean, variance, None, *more)
         kept += len(batch.y)
         if len(batch.y):
             yield batch
@@ -162,4 +167,7 @@ def _simulate(theta: Array, rng: np.random.Generator, predictive: Predictive) ->
         variance = family.variance(eta, size)
     except UndefinedError:
         variance = np.array(np.nan)
-    return np.stack(np.broadcast_arrays(y, family.mean(eta), variance))
+    moments = [family.mean(eta), variance]
+    if isinstance(family, TwoPart):
+        moments.append(-np.expm1(family.log_density(np.zeros(1), eta, size)))
+    return np.stack(np.broadcast_arrays(y, *moments))

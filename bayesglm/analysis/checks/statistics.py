@@ -27,6 +27,16 @@ def _squared_residuals(y: Array, replicates: Replicates) -> Array:
     return np.where(y == replicates.mean, 0, (y - replicates.mean) ** 2 / replicates.variance)
 
 
+def _dispersion(y: Array, replicates: Replicates) -> Array:
+    if (chance := replicates.positive) is None:
+        return _squared_residuals(y, replicates).mean(axis=1)
+    # A zero part has most of the variance, and would hide too much spread in the rest.
+    mean = replicates.mean / chance
+    variance = np.maximum(replicates.variance / chance - (1 - chance) * mean**2, 1e-12 * mean**2)
+    squares = np.where(y > 0, (y - mean) ** 2 / variance, 0)
+    return squares.sum(axis=1) / np.maximum((y > 0).sum(axis=1), 1)
+
+
 _OF_NUMBERS: dict[str, Statistic] = {
     "mean": lambda y, replicates: y.mean(axis=1),
     "sd": lambda y, replicates: y.std(axis=1),
@@ -34,7 +44,7 @@ _OF_NUMBERS: dict[str, Statistic] = {
     "min": lambda y, replicates: y.min(axis=1),
     "max": lambda y, replicates: y.max(axis=1),
     "zeros": lambda y, replicates: (y == 0).mean(axis=1),
-    "dispersion": lambda y, replicates: _squared_residuals(y, replicates).mean(axis=1),
+    "dispersion": _dispersion,
     "max_residual": lambda y, replicates: np.sqrt(_squared_residuals(y, replicates).max(axis=1)),
 }
 NEED_VARIANCE = ("dispersion", "max_residual")
