@@ -56,7 +56,7 @@ class BackTransform:
     @classmethod
     def of(cls, model: ModelSpec) -> BackTransform | None:
         """The inverse of the formula's left side; None if that is a column as it stands."""
-        response = getattr(model.reader, "response", ()) if model.reader.formula else ()
+        response: Any = getattr(model.reader, "response", ()) if model.reader.formula else ()
         if all(factor.expression.is_column for factor in response):
             return None
         expression = response[0].expression
@@ -86,7 +86,7 @@ class BackTransform:
         curved = [step for step in self.steps if getattr(step, "func", None) not in _LINEAR]
         if curved == [np.exp]:
             before = BackTransform(self.name, self.steps[: self.steps.index(np.exp)])
-            slope = before(np.float64(1)) - before(np.float64(0))
+            slope = np.diff(before(np.arange(2.0)))[0]
             return self(center + slope * sd**2 / 2)
         nodes, weights = normal_rule(_NODES)
         return np.asarray(

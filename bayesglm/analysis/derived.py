@@ -30,7 +30,7 @@ _FEW_POINTS = 2000
 
 @dataclass(frozen=True, eq=False)
 class Correction:
-    """The error of a shift, in sds, as a quadratic in the traits of rows within a range."""
+    """The error of a quick summary, in sds, as a quadratic in the traits of rows within a range."""
 
     low: Array
     high: Array
@@ -42,7 +42,12 @@ class Correction:
         found, serves, traits = _as_shift(predictive, tails)
         if serves.all() or not np.isfinite(traits).all():
             return None
-        errors = (_at_points(predictive, tails) - found) / found[1]
+        return cls.between(found, at_points(predictive, tails), traits)
+
+    @classmethod
+    def between(cls, found: Array, exact: Array, traits: Array) -> Correction:
+        """By least squares."""
+        errors = (exact - found) / found[1]
         low, high = traits.min(axis=1, keepdims=True), traits.max(axis=1, keepdims=True)
         margin = 0.1 * (high - low) + 1e-6
         empty = cls(low - margin, high + margin, np.empty(0))
@@ -64,9 +69,9 @@ class Correction:
 
 def summarise(predictive: Predictive, tails: Array) -> Array:
     """The mean, the sd and the quantiles at `tails` of each row's expected response, stacked."""
-    at_points, source = partial(_at_points, tails=tails), predictive.source
+    exact, source = partial(at_points, tails=tails), predictive.source
     if source.other_axes is None or predictive.block.bridges:
-        return predictive.once_each(at_points)
+        return predictive.once_each(exact)
 
     def work(piece: Predictive) -> Array:
         found, serves, traits = _as_shift(piece, tails)
@@ -75,7 +80,7 @@ def summarise(predictive: Predictive, tails: Array) -> Array:
         return np.where(serves, found, source.correction.applied(found, traits))
 
     found = predictive.in_pieces(sum(_RULES) + 2 * len(source.other_axes), work)
-    predictive.fill(found, np.isnan(found).any(axis=0), lambda rest: rest.once_each(at_points))
+    predictive.fill(found, np.isnan(found.sum(axis=0)), lambda rest: rest.once_each(exact))
     return found
 
 
@@ -84,11 +89,7 @@ def _as_shift(predictive: Predictive, tails: Array) -> tuple[Array, Array, Array
     source, axes = predictive.source, predictive.source.other_axes
     assert source.estimand is not None
     assert axes is not None
-    typical, (first, *rest) = predictive, predictive.block.matrices
-    if len(spares := source.estimand.spares("population")):
-        typical = Predictive(
-            source, replace(predictive.block, matrices=(_less(first, spares), *rest))
-        )
+    typical = without_populations(predictive)
     means, theta = partial(source.estimand.means, predictive.block), source.posterior.mean
     others = [np.zeros(1)] * (len(predictive.center) - 1)
     rules = [normal_rule(count) for count in _RULES]
@@ -122,10 +123,11 @@ def _as_shift(predictive: Predictive, tails: Array) -> tuple[Array, Array, Array
     return np.vstack([fine, np.sort(values[sum(_RULES) :], axis=0)]), serves, np.array(traits)
 
 
-def _at_points(predictive: Predictive, tails: Array) -> Array:
-    estimand, (points, weights) = predictive.source.estimand, predictive.source.fine_cubature
-    assert estimand is not None
-    if 1 < len(points) < _FEW_POINTS and predictive.source.posterior.mean.size > _FEW_POINTS:
+def at_points(predictive: Predictive, tails: Array, fine: bool = True) -> Array:
+    """`summarise`, from every point of the posterior."""
+    source = predictive.source
+    points, weights = source.fine_cubature if fine else source.cubature
+    if 1 < len(points) < _FEW_POINTS and source.posterior.mean.size > _FEW_POINTS:
         warn(
             f"Some of these means rest on {len(points):,} points of a very large posterior, so "
             "their limits are rough. For finer ones, summarise sample_predictions(new, 10_000).",
@@ -133,7 +135,10 @@ def _at_points(predictive: Predictive, tails: Array) -> Array:
         )
 
     def work(piece: Predictive) -> Array:
-        means = estimand.means(piece.block, points)
+        if source.estimand is None:
+            means = source.family.mean(piece.at(points))
+        else:
+            means = source.estimand.means(piece.block, points)
         drawn = DrawnMarginals(np.moveaxis(means, -2, 0).reshape(len(points), -1), weights)
         found = np.vstack([drawn.mean, drawn.sd, *(drawn.quantile(tails) if len(tails) else ())])
         found[:, np.isnan(drawn.mean)] = np.nan
@@ -142,10 +147,16 @@ def _at_points(predictive: Predictive, tails: Array) -> Array:
     return predictive.in_pieces(len(weights), work)
 
 
+def without_populations(predictive: Predictive) -> Predictive:
+    """The same rows with no effect of the groups that are averaged over."""
+    source, (first, *rest) = predictive.source, predictive.block.matrices
+    if source.estimand is None or not len(spares := source.estimand.spares("population")):
+        return predictive
+    return Predictive(source, replace(predictive.block, matrices=(_less(first, spares), *rest)))
+
+
 def _less(matrix: Matrix, columns: Array) -> Matrix:
     """The matrix with zeros in some columns."""
-    if not len(columns):
-        return matrix
     kept = ~np.isin(np.arange(matrix.shape[1]), columns)
     if not isinstance(matrix, Mixed):
         return Dense(matrix.to_array().T * kept[:, None])

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import product
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from scipy import sparse
@@ -162,6 +162,12 @@ class Estimand:
         ]
         return np.array(found, int)
 
+    @cached_property
+    def hyperparameters(self) -> Array:
+        """Where the parameter vector holds what the populations of group effects depend on."""
+        prior = self.model.prior.joint
+        return np.setdiff1d(np.arange(self.model.layout.size, prior.size), prior.local)
+
     def regroup(self, rows: Rows) -> Rows:
         """Rows whose groups, unless observed, are one new level or, if typical, none."""
         rows = with_bridges(self.model, rows, self.terms("observed"))
@@ -247,7 +253,7 @@ class Estimand:
                     columns.pools[t.name] for at, t in self.terms(meaning) if at == design
                 ):
                     to = to.copy()
-                    to[pool.members] = -1 if meaning == "typical" else pool.spare
+                    to[pool.members] = -1 if meaning == "typical" else cast(int, pool.spare)
             entries = np.ones((to >= 0).sum()), (every[to >= 0], to[to >= 0])
             found.append(None if to is every else sparse.csr_array(entries, (len(to), len(to))))
         return found

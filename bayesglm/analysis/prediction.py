@@ -250,9 +250,9 @@ def _expectations(estimand: Estimand, posterior: Posterior, target: NewRows, whi
     """The expectation of each row's mean or linear predictor."""
     model, source = estimand.model, PredictiveModel.of(estimand, posterior)
     work = linear_means if which == "linear" else expected_means
+    if which != "linear" and (source.family.link.name != "identity" or not estimand.plain):
+        source = quickened(source, target.rows)
     if not (source.family.by_class if which == "linear" else source.family.has_classes):
-        if which != "linear" and (source.family.link.name != "identity" or not estimand.plain):
-            source = quickened(source, target.rows)
         found = target.compute(source, work) - estimand.intercept(posterior.mean)
         target.warn_of_gaps(source, found)
         return noted(pd.Series(found, target.index, name=which, copy=False), estimand)

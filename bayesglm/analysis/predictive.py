@@ -42,8 +42,9 @@ class PredictiveModel:
         Given where the expected response is more than the family's mean of the predictors.
     sketch : Posterior or None
         A quicker stand-in, for the rows whose first predictor has an sd within `reach`.
-    correction : Correction or None
-        What spares many rows of such an estimand the posterior's points.
+    correction : Correction, a tuple with one for each class, or None
+        What spares many rows the posterior's points; with classes, while the sds of their log
+        odds are within `reach`.
     """
 
     family: Family
@@ -95,10 +96,10 @@ class PredictiveModel:
     def other_axes(self) -> Array | None:
         """How all parameters move with each principal axis of those beyond the first predictor's.
 
-        None if there are many of those, or classes.
+        None if there are many of those.
         """
         first, whole = self.layout.places[0].stop, getattr(self.posterior, "whole", self.posterior)
-        if len(whole.mean) - first > _MOST_OTHER_AXES or self.family.has_classes:
+        if len(whole.mean) - first > _MOST_OTHER_AXES:
             return None
         if isinstance(whole, Mixture) and len(whole.conditionals[0].mean) == first:
             centers = [each.mean for each in whole.conditionals]
@@ -232,10 +233,7 @@ class Predictive:
         return [values + self.offset, *others], weights
 
     def sigma_points(self) -> list[Array]:
-        """2K equally weighted values of the K predictors, with their mean and covariance.
-
-        They are the sigma points of Julier and Uhlmann (1997).
-        """
+        """2K equally weighted values of the K predictors, with their mean and covariance."""
         if self.block.bridges and len(self.center) == 1:
             covariances = self.marginals.sd[:, None, None] ** 2
         elif self.block.bridges:
@@ -245,9 +243,7 @@ class Predictive:
             covariances = np.einsum("m,amn,bmn->nab", weights, eta, eta)
         else:
             covariances = self.source.posterior.row_covariances(self.predictors)
-        count = covariances.shape[-1]
-        root = _cholesky(np.moveaxis(covariances, 0, -1)) * np.sqrt(count)
-        return [at + np.concatenate([row, -row]) for at, row in zip(self.center, root, strict=True)]
+        return list(map(np.add, self.center, sigma_steps(covariances)))
 
     def inside(self) -> Array:
         """Which rows have nearly all of their posterior inside the link's domain."""
@@ -320,10 +316,14 @@ def _monotone(values: Array) -> Array:
     return np.asarray((later >= earlier).all(axis=0) | (later <= earlier).all(axis=0))
 
 
-def _cholesky(covariances: Array) -> Array:
-    """Lower factors of K x K x n covariances, which may be singular."""
+def sigma_steps(covariances: Array) -> Array:
+    """The K x 2K x n steps to the sigma points of Julier and Uhlmann (1997).
+
+    The n x K x K covariances may be singular.
+    """
+    covariances = np.moveaxis(covariances, 0, -1)
     root = np.zeros(covariances.shape)
     for at in range(len(root)):
         column = covariances[at:, at] - (root[at:, :at] * root[at, :at]).sum(axis=1)
         root[at:, at] = np.where(column[0] <= 0, 0, column / np.sqrt(column[0]))
-    return root
+    return np.concatenate([root, -root], axis=1) * np.sqrt(len(root))

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesglm.analysis.derived import Correction
+from bayesglm.analysis.classes import NORMAL_LOG_ODDS, from_log_odds, log_odds
+from bayesglm.analysis.derived import Correction, at_points
 from bayesglm.analysis.means import mean_summary
 from bayesglm.analysis.predictive import Predictive, PredictiveModel
 from bayesglm.arrays import Array
@@ -19,19 +20,53 @@ _SURVEYED_ROWS = 16_384
 # About how many rows each is fitted to, and then checked on.
 _SKETCHED_ROWS, _CORRECTED_ROWS = (384, 128), (96, 48)
 # In sds, for the mean, the sd and the limits. Draws have about half of this as noise of their own.
-_ALLOWED = np.array([0.03, 0.03, 0.08, 0.08])[:, None]
+_ALLOWED = np.array([0.03, 0.03, 0.08, 0.08])
+# Class probabilities otherwise come from fewer points, whose own errors reach this.
+_FOR_CLASSES = np.array([0.03, 0.05, 0.12, 0.12])
 # A stand-in that leaves no more than this share of the rows to the posterior is good enough.
 _FEW = 0.002
 
 
-def quickened(source: PredictiveModel, rows: Rows, alpha: float = 0.05) -> PredictiveModel:
-    """The source with whatever makes it quick for these rows, if they are many."""
-    if rows.n_rows < _MANY_ROWS or source.family.has_classes or rows.bridges:
+def quickened(source: PredictiveModel, rows: Rows, alpha: float | None = None) -> PredictiveModel:
+    """The source with whatever makes it quick for these rows, if they are many.
+
+    Without `alpha`, only their means are wanted.
+    """
+    if rows.n_rows < _MANY_ROWS or rows.bridges:
         return source
     rng, count = np.random.default_rng(0), min(_SURVEYED_ROWS, rows.n_rows)
     survey = rows.take(np.sort(rng.choice(rows.n_rows, count, replace=False)))
     with np.errstate(all="ignore"):
+        if source.family.has_classes:
+            return _for_classes(source, survey, alpha, rng)
+        alpha = alpha or 0.05
         return _corrected(_sketched(source, survey, alpha, rng), survey, alpha, rng)
+
+
+def _for_classes(
+    source: PredictiveModel, survey: Block, alpha: float | None, rng: np.random.Generator
+) -> PredictiveModel:
+    """With corrected curves for the log odds, used below the least sd at which they missed."""
+    tails = np.array([alpha / 2, 1 - alpha / 2] if alpha else [])
+    traits, unchecked = (
+        log_odds(Predictive(source, survey)),
+        NORMAL_LOG_ODDS * (not source.estimand),
+    )
+    widths = traits[1].max(axis=0)
+    if not np.isfinite(traits).all() or widths.max() < unchecked:
+        return source
+    training, checked = (_of_all_sizes(widths, n, rng) for n in _CORRECTED_ROWS)
+    training = np.union1d(training, [traits.argmin(axis=-1), traits.argmax(axis=-1)])
+
+    def exact(rows: Array) -> Array:
+        return at_points(Predictive(source, survey.take(rows)), tails)
+
+    tables = from_log_odds(traits[..., training], tails), exact(training), traits[..., training]
+    corrections = tuple(map(Correction.between, *(each.swapaxes(0, 1) for each in tables)))
+    found = from_log_odds(traits[..., checked], tails, corrections)
+    missed = _missed(found if alpha else found[:1], exact(checked), _FOR_CLASSES).any(axis=0)
+    reach = _reach(widths[checked], missed)
+    return replace(source, reach=reach, correction=corrections) if reach > unchecked else source
 
 
 def _corrected(
@@ -69,18 +104,24 @@ def _sketched(
     for sketch in sketcher.candidates(survey.matrices[0].take(training)):
         missed = _missed(_summary(replace(plain, posterior=sketch), block, alpha), exact)
         own = sketch.marginals(block.matrices[0], source.layout.places[0]).sd
-        held = own < own[missed].min(initial=np.inf)
-        served = (sd <= sd[checked][held].max(initial=-1)).mean()
+        reach = _reach(own, missed)
+        served = (sd <= sd[checked][own <= reach].max(initial=-1)).mean()
         if served > most + _FEW:
-            reach = own[held].max() * (1 if missed.any() else 1.1)
             found, most = replace(source, sketch=sketch, reach=reach), served
         if most > 1 - _FEW:
             break
     return found
 
 
-def _missed(found: Array, exact: Array) -> Array:
-    held = abs(found - exact) <= _ALLOWED * exact[1] + 1e-12 * abs(exact)
+def _reach(sds: Array, missed: Array) -> float:
+    """The largest sd below every one that missed, or a little past them all if none did."""
+    held = sds[sds < sds[missed].min(initial=np.inf)]
+    return float(held.max(initial=-1) * (1 if missed.any() else 1.1))
+
+
+def _missed(found: Array, exact: Array, allowed: Array = _ALLOWED) -> Array:
+    allowed, exact = np.multiply.outer(allowed[: len(found)], exact[1]), exact[: len(found)]
+    held = abs(found - exact) <= allowed + 1e-12 * abs(exact)
     return np.asarray(~(held | np.isnan(found) & np.isnan(exact)).all(axis=0))
 
 

@@ -153,7 +153,7 @@ def unbounded(
         if moved.max() < _SETTLED or rounds == _MOST_ROUNDS - 1:
             break
         center, sd = sites
-    target = _Scored(task.target, box, *cavities, center, sd)
+    target = _Scored(task.target, box, cavities[0], cavities[1], center, sd)
 
     def scaled(steps: Array) -> Array:
         found = box.sheared(steps)
@@ -192,7 +192,7 @@ def _propagated(
         variance, held = axis @ axis, sites[1, at] ** -2.0
         precision = max(1 / variance - held, _LEAST_SHARE / variance)
         cavities[:, at] = now + held * (now - sites[0, at]) / precision, precision**-0.5
-        values = _truncated(nodes, *cavities[:, at], box.low[at], box.high[at])[0]
+        values = _truncated(nodes, cavities[0, at], cavities[1, at], box.low[at], box.high[at])[0]
         after = weights @ values
         narrowed = weights @ (values - after) ** 2
         added = 1 / narrowed - precision

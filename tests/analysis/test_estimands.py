@@ -6,6 +6,7 @@ import pytest
 from scipy import special, stats
 
 import bayesglm as bg
+from bayesglm.analysis import classes
 from bayesglm.posterior.hermite import HermiteCurves
 from bayesglm.posterior.normals import NormalMixtures, Normals
 
@@ -236,6 +237,27 @@ def test_many_rows_of_a_population_with_few_groups(logistic):
     spread = theta["prior_scale[(1 | g)]"][..., None] * NODES
     frame = logistic.get_prediction(new, groups="population").summary_frame(obs=False)
     assert_describes(frame[:3], special.expit(eta[..., None] + spread) @ WEIGHTS)
+
+
+def test_many_rows_of_classes_need_few_evaluations(monkeypatch):
+    data = DATA.assign(grade=np.digitize(DATA["z"], [-1, 0.5]))
+    results = bg.glm("grade ~ x + f", data, "ordinal").fit()
+    new, theta = simulated(20_000, 30, seed=1), results.sample(40_000)
+    evaluated, original = [], classes.at_points
+
+    def counted(predictive, **options):
+        evaluated.append(predictive.n_rows)
+        return original(predictive, **options)
+
+    monkeypatch.setattr(classes, "at_points", counted)
+    frame = results.get_prediction(new).summary_frame()
+    assert sum(evaluated) < 200
+    some = new[:60]
+    design = np.array([some["f"] == "b", some["f"] == "c", some["x"]], float)
+    eta = theta[["f[T.b]", "f[T.c]", "x"]].to_numpy() @ design
+    low, high = (special.expit(theta[[cut]].to_numpy() - eta) for cut in ("cut[0|1]", "cut[1|2]"))
+    for label, values in zip(frame["mean"], [low, high - low, 1 - high], strict=True):
+        assert_describes(frame.xs(label, axis=1, level=1)[:60], values)
 
 
 @pytest.mark.parametrize("gap", [0.1, 8.0])

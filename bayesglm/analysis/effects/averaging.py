@@ -7,7 +7,7 @@ This is the difference estimator of survey sampling (Särndal, Swensson and Wret
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -291,8 +291,7 @@ class _Rows:
         value, gradient = add_up(of_part(block, by * shares) for _, block, by in self.parts)
         if len(spares := estimand.spares("population")):
             # The groups' scales then move the mean, and a new level's own effect does not.
-            hypers = np.arange(estimand.model.layout.size, len(theta))
-            hypers = np.setdiff1d(hypers, estimand.model.prior.joint.local)
+            hypers = estimand.hyperparameters
             steps = _STEP * (hypers[:, None] == np.arange(len(theta)))
             totals = self.total(np.vstack([theta, theta + steps]), shares)
             gradient[:, hypers], gradient[:, spares] = (totals[:, 1:] - totals[:, :1]) / _STEP, 0
@@ -354,7 +353,7 @@ def is_streamed(results: FittedModel) -> bool:
 
 
 def measure(
-    results: FittedModel, scenario: Scenario, work: Callable[[Averager], Mapping[Any, Array]]
+    results: FittedModel, scenario: Scenario, work: Callable[[Averager], dict[Any, Array]]
 ) -> tuple[dict[Any, Array], Cubature]:
     """Whatever `work` finds for every batch of points, joined on the last axis."""
     found, cubatures = [], []

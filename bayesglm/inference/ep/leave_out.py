@@ -319,7 +319,7 @@ def _log_mean(
         own = own[:, None] * (slots.reshape(-1, 1, 1) == np.arange(slots.max() + 1)[:, None])
         root = np.concatenate([root, own.reshape(*members.shape, -1)], axis=-1)
     if root.shape[-1] > root.shape[-2]:
-        root = np.linalg.qr(root.mT, mode="r").mT
+        root = np.asarray(np.linalg.qr(root.mT, mode="r")).mT
     added, axes = np.linalg.eigh(root.mT @ (w[..., None] * root))
     precisions = np.where(1 + added > _LEAST_PRECISION, 1 + added, np.nan)
     slopes = ((b - w * mean)[:, None] @ root @ axes)[:, 0]
