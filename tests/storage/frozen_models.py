@@ -4,12 +4,19 @@ Run as a script, it saves them into the folder that it is given, and records the
 The folder of a released format is never rewritten.
 """
 
+import datetime as dt
+import enum
+import inspect
 import json
 import sys
 import warnings
+import zipfile
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, replace
+from decimal import Decimal
+from fractions import Fraction
 from pathlib import Path
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
@@ -21,6 +28,8 @@ from bayesglm import families as f
 from bayesglm import priors as p
 from bayesglm.priors.densities import StandardDensity
 from bayesglm.priors.independent import LocationScale
+from bayesglm.storage import schema
+from bayesglm.storage.plain import FORMS
 
 
 def rows(n=30, seed=0):
@@ -135,9 +144,39 @@ def peaks():
     return replace(one, fit=replace(one.fit, posterior=both))
 
 
+class Arm(enum.Enum):
+    CONTROL = 1
+
+
+OWN["Arm"] = Arm
+DAY = dt.datetime(2024, 2, 29, 12, 30)
+# The kinds of value that no model here holds otherwise.
+VALUES = (
+    *(Arm.CONTROL, 1 + 2j, Decimal("1.10"), Fraction(1, 3), UUID(int=7), pd.NA, pd.NaT),
+    *(
+        DAY,
+        DAY.date(),
+        DAY.time(),
+        dt.timedelta(1, 2, 3),
+        pd.Timedelta("90min"),
+        pd.Period("2024Q1"),
+    ),
+    *({1}, frozenset("a"), range(1, 9, 2), np.array(["a", None]), pd.DataFrame({"a": [1.5]})),
+    *(pd.CategoricalIndex(["b", "a"]), pd.interval_range(0, 2), pd.period_range("2024", periods=2)),
+    pd.MultiIndex.from_tuples([("a", 1), ("b", 2)]),
+)
+
+
+def with_values():
+    link = OwnLink()
+    vars(link)["values"] = VALUES
+    return formula("hit ~ x", f.Binomial(link))()
+
+
 FEW = {"draws": 128}
 GAPS = rows().assign(x=lambda d: d["x"].mask(d.index == 3)).set_index("day", drop=False)
 LABELLED = p.MultivariateNormal(pd.Series({"x": 0.0, "z": 1.0}), np.array([[1, 0.5], [0.5, 2]]))
+GROUP, CHAIN = {"(1 | g)": p.Normal(0, 1)}, {"ar1(day)": p.Normal(0, 0.3), "rho[ar1(day)]": 0.5}
 TERMS = "y ~ bs(x, df=4) + C(g, Sum) + poly(t, 2) + standardize(z) + I(day.dt.day > 9)"
 MODELS = {
     "terms": linear(TERMS, data=GAPS, var_weights="w"),
@@ -187,9 +226,34 @@ MODELS = {
     "wide": lambda: arrays(4, 520, sparse.csr_array, KNOWN, prior=p.Normal(0, 1)),
     "stacked": stacked,
     "peaks": peaks,
+    "values": with_values,
+    "ordinal": formula("kind ~ x", f.Ordinal("probit", cuts=p.Normal(0, 2)), "corrected_laplace"),
+    "ratings": formula("w ~ x - 1", "ordinal", data=rows(120)),
+    "inflated": formula("count ~ x", "zero_inflated_poisson", zero_formula="~ z", exposure="t"),
+    "inflated_spread": formula(
+        "count ~ x", "zero_inflated_negative_binomial", prior_zero=p.Normal(-2, 1)
+    ),
+    "hurdle": formula("count ~ x", "hurdle_poisson", zero_formula="~ (1 | g)", prior_zero=GROUP),
+    "hurdle_spread": formula("count ~ x", f.HurdleNegativeBinomial(alpha=0.3)),
+    "hurdle_gamma": formula("I(size * hit) ~ x", "hurdle_gamma"),
+    "hurdle_log_normal": formula("I(size * hit) ~ x", "hurdle_log_normal"),
+    "beta_binomial": formula("cbind(count, w) ~ x", "beta_binomial"),
+    "weibull": formula("Surv(size, hit) ~ x", "weibull", parameter_formulas={"shape": "~ z"}),
+    "entry": formula("Surv(size / 4, size, hit) ~ x", "log_logistic"),
+    "interval": formula("interval(floor(size), floor(size) + 1) ~ x", "log_normal"),
+    "tobit": formula("truncated(censored(y, lower=1), upper=9) ~ x"),
+    "correlated": formula("y ~ x + (x | g)", KNOWN, "mcmc", FEW, prior={"corr[g]": p.LKJ(1)}),
+    "series": linear("y ~ ar1(year)", KNOWN, prior={"rho[ar1(year)]": 0.5}),
+    "cyclic": linear("y ~ s(z, k=4, period=2)", KNOWN),
+    "varying": linear("y ~ s(z, k=4, by=x)", KNOWN),
+    "tensor": formula("y ~ te(x, z, k=3)", KNOWN, "mcmc", FEW),
+    "interaction": formula("y ~ x + z + ti(x, z, k=3)", KNOWN, "mcmc", FEW),
+    "bounded": formula("y ~ x", KNOWN, "auto", FEW, prior=p.Normal(0, 1, lower=0, upper=2)),
+    "levels": formula("count ~ x + (1 | g)", "poisson", "ep", data=rows(120)),
+    "chained": formula("count ~ ar1(day)", "poisson", "ep", data=rows(60), prior=CHAIN),
 }
 ROWLESS = "terms products own slopes kernel ard zellner_updated conjugate dispersion carried trials"
-ROWLESS += " classes counts sparse total"
+ROWLESS += " classes counts sparse total ordinal inflated weibull correlated series levels"
 
 
 def new_rows(results):
@@ -238,6 +302,20 @@ def _plain(value):
     return {"index": list(map(str, value.index)), **columns}
 
 
+def unused_tags(folder):
+    """The kinds of record that a model can come to hold, and that no file in a folder does."""
+    unused = {*FORMS, "array", "library", "supplied", "member", "own"}
+    for name, kind in schema.KINDS.items():
+        # Base classes have no instances, and a prior's density is built again from the prior.
+        if not inspect.isabstract(kind) and kind is not p.Prior and not name.startswith("density."):
+            unused.add(name)
+    for path in folder.glob("*.bglm"):
+        with zipfile.ZipFile(path) as members:
+            text = members.read("results.json")
+        json.loads(text, object_hook=lambda record: unused.discard(record.get("is")))
+    return unused
+
+
 def freeze(folder, models=MODELS):
     folder.mkdir(parents=True, exist_ok=True)
     for name, fit in models.items():
@@ -251,3 +329,5 @@ def freeze(folder, models=MODELS):
 if __name__ == "__main__":
     with warnings.catch_warnings(action="ignore", category=bg.BayesGLMWarning):
         freeze(Path(sys.argv[1]))
+    if unused := unused_tags(Path(sys.argv[1])):
+        sys.exit(f"No model holds {sorted(unused)}. Add one to MODELS.")

@@ -17,8 +17,9 @@ from bayesglm.data.formula import Reader
 from bayesglm.data.formula.bases import CurveBasis
 from bayesglm.inference.fit import Check
 from bayesglm.posterior.base import Posterior
+from bayesglm.posterior.sketch import Sketch
+from bayesglm.priors.assign import GivenCorrelations
 from bayesglm.priors.base import Prior
-from bayesglm.priors.densities import StandardDensity
 from bayesglm.storage import schema
 from bayesglm.storage.plain import FORMS
 from tests.storage import frozen_models
@@ -44,7 +45,7 @@ def test_kept_files_give_their_numbers(path):
 
 
 def test_every_class_that_results_can_hold_is_listed():
-    held = bg.families.Family, bg.links.Link, Prior, StandardDensity, Posterior, CurveBasis, Reader
+    held = bg.families.Family, bg.links.Link, Prior, Posterior, CurveBasis, Reader
     names = [each.name for each in pkgutil.walk_packages(bg.__path__, "bayesglm.")]
     # An objective's posterior belongs to no Results, and partitions are never saved.
     unsaved = "bayesglm.objective", "bayesglm.data.partitioned", "bayesglm.analysis"
@@ -62,7 +63,8 @@ def test_every_class_that_results_can_hold_is_listed():
         if not inspect.isabstract(kind) and not kind.__subclasses__()
     }
     declared = {kind for kind in classes if isinstance(vars(kind).get("schema"), str)}
-    assert (concrete | declared) - set(schema.NAMES) == set()
+    # These last only while a prediction is made, or while a model is built.
+    assert (concrete | declared) - set(schema.NAMES) == {Sketch, GivenCorrelations}
     assert not schema.KINDS.keys() & {*FORMS, "array", "library", "supplied", "member", "own"}
 
 
@@ -90,6 +92,13 @@ def test_the_manual_describes_every_section(remove_data, tmp_path):
     assert document["format"] == 2
     assert document["family"]["is"] == "family.gaussian"
     assert document["priors"]["coefficients"][0][0]["prior"]["is"] == "prior.normal"
+
+
+def test_the_manual_describes_every_record():
+    described = set(re.findall(r"`([\w.]+)`", MANUAL.read_text().partition("### Records")[2]))
+    public = *bg.families.__all__, *bg.links.__all__, *bg.priors.__all__
+    private = {name for name, kind in schema.KINDS.items() if kind.__name__ not in public}
+    assert {*private, *FORMS} - described == set()
 
 
 @pytest.mark.filterwarnings("ignore::bayesglm.BayesGLMWarning")

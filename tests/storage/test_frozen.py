@@ -9,7 +9,7 @@ import pytest
 from scipy import sparse
 
 import bayesglm as bg
-from tests.storage.frozen_models import OWN, answers, exog, rows
+from tests.storage.frozen_models import OWN, VALUES, answers, exog, rows, unused_tags
 from tests.storage.saved_models import FIXTURES
 
 FILES = sorted(FIXTURES.glob("*/every-tag/*.bglm"))
@@ -50,6 +50,12 @@ def test_the_files_of_format_1_hold_every_tag():
     assert len(tags) == 142
 
 
+@pytest.mark.parametrize("folder", list(FIXTURES.glob("format-2/every-tag")))
+def test_the_files_of_format_2_hold_every_tag(folder):
+    assert unused_tags(folder) == set()
+    assert repr(bg.load(folder / "values.bglm", OWN).model.family.link.values) == repr(VALUES)
+
+
 @each_of(FILES)
 def test_a_file_answers_as_recorded_and_saves_again(path, tmp_path):
     loaded = bg.load(path, OWN)
@@ -80,13 +86,13 @@ def test_an_update_has_the_priors_of_the_file(path):
     if not loaded.model.reader.formula:
         more = np.ones(4), sparse.csr_array(exog(4, len(loaded.params)))
         options = {"offset": 1.5} if path.stem == "array" else {}
-    if loaded.method == "mcmc" or path.stem == "spike":
+    if loaded.method == "mcmc" or path.stem in ("spike", "bounded"):
         options = {"method": "mcmc", "draws": 128}
     elif loaded.method not in ("conjugate", "mle"):
         options = {"method": "laplace", "refit": path in WHOLE}
-    if path.stem == "slopes.rowless":
+    if path.stem in ("slopes.rowless", "correlated.rowless", "levels.rowless", "series.rowless"):
         with pytest.raises(bg.UndefinedError, match="remove_data=True"):
-            loaded.update(more, **options)
+            loaded.update(more)
         return
     updated = loaded.update(more, **options)
     assert updated.nobs == loaded.nobs + (more["w"].sum() if "conjugate" in path.stem else 4)
