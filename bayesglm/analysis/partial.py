@@ -41,7 +41,9 @@ class PartialEffect:
     columns : ndarray of int
         Its columns in the group's design.
     average : ndarray
-        Each basis function's mean over those rows.
+        Each basis function's mean over those rows; zero if a number multiplies the curve.
+    constant : ndarray of int or None
+        The column of that number's own term, if it has one, which is part of its slope.
     """
 
     results: FittedModel
@@ -53,6 +55,7 @@ class PartialEffect:
     group: ParameterGroup
     columns: Array
     average: Array
+    constant: Array | None
 
     def quantiles(self, x: Array, probabilities: Array) -> Array:
         """Of the curve at d x m inputs, less its average, which belongs with the intercept."""
@@ -70,8 +73,10 @@ class PartialEffect:
 
     def _rows(self, x: Array) -> Matrix:
         assert self.group.design is not None
-        printing = self.results.model.coefficients[self.group.design].printing[self.columns]
-        rows = sparse.csr_array(self.basis.at(x).T - self.average) @ printing
+        printing = self.results.model.coefficients[self.group.design].printing
+        constant = self.columns[:0] if self.constant is None else self.constant
+        values = np.c_[self.basis.at(x).T - self.average, np.ones((x.shape[1], len(constant)))]
+        rows = sparse.csr_array(values) @ printing[np.r_[self.columns, constant]]
         wide = rows.shape[1] > _WIDEST_DENSE
         return Sparse(rows.tocsr()) if wide else Dense(rows.toarray().T.copy())
 
@@ -92,7 +97,10 @@ def partial_effects(results: FittedModel) -> Iterator[PartialEffect]:
             codes = factors[curve.by[0]].read(model.table.complete) if curve.levels else 0
             columns = np.r_[coding.columns.terms[curve.name]].reshape(-1, curve.basis.width)
             details = [f"class {group.label}"] * (model.family.by_class and not group.design)
-            details += [f"per unit of {each.name}" for each in curve.by if not curve.levels]
+            constant = None
+            if curve.by and not curve.levels:
+                details.append(f"per unit of {curve.by[0].name}")
+                constant = np.r_[coding.columns.terms.get(curve.by[0].name, slice(0))]
             for at, own in enumerate(columns):
                 if not len(rows := np.flatnonzero((codes == at) & (counts > 0))):
                     continue
@@ -108,5 +116,6 @@ def partial_effects(results: FittedModel) -> Iterator[PartialEffect]:
                     curve.basis,
                     group,
                     own,
-                    np.average(curve.basis.at(x[:, rows]), 1, counts[rows]),
+                    np.average(curve.basis.at(x[:, rows]), 1, counts[rows]) * (constant is None),
+                    constant,
                 )

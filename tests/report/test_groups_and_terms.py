@@ -150,6 +150,36 @@ def test_a_curve_is_the_prediction_less_its_average(data):
         assert len(ax.collections[1].get_segments()) == len(rows)
 
 
+def test_a_curve_that_multiplies_a_number_is_its_slope(data):
+    known, prior = bg.families.Gaussian(sigma=1), {"s(x, by=z)": Normal(0, 1)}
+    fit = bg.glm("y ~ s(x, by=z)", data, known, prior=prior).fit()
+    x, curve = fit.plot_terms().axes[0].lines[-1].get_data()
+    slope = fit.predict({"x": x, "z": 1}) - fit.predict({"x": x, "z": 0})
+    np.testing.assert_allclose(curve, slope, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        np.arange(15),
+        pd.date_range("2020-01-01", periods=15, freq="QS", tz="Europe/Paris"),
+        pd.date_range("2020-01-01", periods=15).date,
+        pd.period_range("2020-01", periods=15, freq="Q"),
+        pd.to_timedelta(np.arange(15), "h"),
+    ],
+)
+def test_every_kind_of_time_is_plotted_or_held_at_a_new_level(data, times):
+    fit = bg.glm("y ~ z + ar1(t)", data.assign(t=times[data.g])).fit()
+    z, curve = fit.plot_fit("z", data=False).axes[0].lines[-1].get_data()
+    np.testing.assert_allclose(curve, fit.predict({"z": z}, groups="typical"), atol=1e-3)
+    along, alone = (each.axes[0] for each in (fit.plot_fit("t", data=False), fit.plot_terms()))
+    for ax in along, alone:
+        ax.figure.canvas.draw()
+        x, y = ax.lines[-1].get_data()
+        np.testing.assert_allclose(np.diff(y), np.diff(fit.group_effects()["mean"]), atol=0.02)
+        np.testing.assert_allclose(np.diff(x), np.diff(x).mean(), rtol=0.06)
+
+
 def test_a_surfaces_contours_are_level(data):
     fit = bg.glm("y ~ te(x, z, k=4)", data).fit()
     lines, average = fit.plot_terms("te(x,z,k=4)").axes[0].collections[1], fit.predict().mean()

@@ -123,7 +123,7 @@ def plot_decision_boundary(
     total = round(model.nobs)
     thinned = f"Points are a random {len(shown):,} of {total:,} rows." * (len(shown) < total)
     title = f"{_TITLES[kind]}." if len(kinds) == 1 else ""
-    style.caption(axes, [title, variables.describe(held, labels), thinned])
+    style.caption(axes, [style.trust(results), title, variables.describe(held, labels), thinned])
     return figure
 
 

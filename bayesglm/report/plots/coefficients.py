@@ -84,6 +84,7 @@ def plot_coefficients(
             f"{kind} intervals",
             **style.PLAIN,
         )
+    style.caption(axes, [style.trust(results)])
     return figure
 
 

@@ -136,7 +136,7 @@ def plot_fit(
     if is_rate(model) and not new:  # the exposure then changes nothing that is drawn
         held = {name: value for name, value in held.items() if name in variables.names}
     notes = [variables.describe(held, labels), _size_note(variables) if new else ""]
-    style.caption(axes, [*notes, points.note if data else ""])
+    style.caption(axes, [style.trust(results), *notes, points.note if data else ""])
     return figure
 
 
@@ -266,13 +266,13 @@ class _Points:
 
 
 def _finish(ax: Axes, along: Column, yes_no: bool, labels: Mapping[Any, str] | None) -> None:
+    ax.set_xlabel(name := style.label(along.name, labels), **style.PLAIN)
     if along.levels is not None:
         style.name_ticks(ax, along.levels)
-    elif along.is_dated:
-        style.date_ticks(ax)
+    elif along.times is not None:
+        style.time_ticks(ax, along.times.index, name)
     if yes_no and ax.get_ylim()[1] > 0.6:
         ax.set_ylim(-0.04, 1.04)
-    ax.set_xlabel(style.label(along.name, labels), **style.PLAIN)
     style.tidy(ax)
 
 

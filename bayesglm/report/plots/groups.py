@@ -66,7 +66,7 @@ def plot_groups(
                 Panel(title, [names[at] for at in order], own[:, order], None if total else 0)
             )
     caption = [
-        "" if results.fit.check.passed else "NOT RELIABLE.",
+        style.trust(results),
         "Each level's own coefficient"
         if total
         else "Each level's departure from the typical group",

@@ -114,7 +114,7 @@ def plot_joint(
     if len(free) < len(draws):
         chance = probability(len(free) / len(draws))
         notes.append(f"Contours assume that neither is zero, which has probability {chance}.")
-    style.caption([panel], notes)
+    style.caption([panel], [style.trust(results), *notes])
     return figure
 
 

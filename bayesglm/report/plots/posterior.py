@@ -106,6 +106,7 @@ def plot_posterior(
         style.tidy(panel, keep=("bottom",))
     cut = f"The first {len(chosen)} of {total:,} parameters" if names is None else None
     _legend(axes, cut if len(chosen) < total else None)
+    style.caption(axes, [style.trust(results)])
     return figure
 
 

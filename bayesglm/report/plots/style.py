@@ -6,6 +6,10 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+import pandas as pd
+
+from bayesglm.arrays import Array
 from bayesglm.errors import InputError
 from bayesglm.text import one_line, wrap
 
@@ -13,6 +17,8 @@ if TYPE_CHECKING:
     from matplotlib.artist import Artist
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+    from bayesglm.fitting.fit import FittedModel
 
 # From Okabe and Ito's palette for colour-blind readers. Line styles tell them apart in print.
 BLUE = "#0072B2"
@@ -116,6 +122,11 @@ def caption(axes: Sequence[Axes], sentences: Sequence[str]) -> None:
     ax.annotate(lines, (0, 0), (0, -6), va="top", **options)
 
 
+def trust(results: FittedModel) -> str:
+    """What a caption begins with if the fit failed its check."""
+    return "" if results.fit.check.passed else "NOT RELIABLE."
+
+
 def name_ticks(ax: Axes, names: Sequence[Any]) -> None:
     """Put the levels of a factor along the x axis; of very many, only every few."""
     step = math.ceil(len(names) / (7 * _inches(ax)))
@@ -126,12 +137,27 @@ def name_ticks(ax: Axes, names: Sequence[Any]) -> None:
     ax.set_xlim(-0.6, len(names) - 0.4)
 
 
-def date_ticks(ax: Axes) -> None:
-    """Read the x axis as dates, with labels short enough not to overlap."""
+def time_axis(times: pd.Index) -> tuple[Array, str]:
+    """Where times lie on an axis, and what its numbers count: "dates", "days" or ""."""
+    from matplotlib.dates import date2num
+
+    if pd.api.types.is_numeric_dtype(times):
+        return np.asarray(times, float), ""
+    if isinstance(times, pd.TimedeltaIndex):
+        return np.asarray(times / pd.Timedelta(days=1)), "days"
+    dated = times.to_timestamp() if isinstance(times, pd.PeriodIndex) else pd.DatetimeIndex(times)
+    return date2num(dated.tz_localize(None)), "dates"
+
+
+def time_ticks(ax: Axes, times: pd.Index, name: str) -> None:
+    """Label an x axis that holds such times, with dates short enough not to overlap."""
     from matplotlib import dates
 
-    ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(maxticks=8))
-    ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+    unit = time_axis(times[:1])[1]
+    ax.set_xlabel(name + " (days)" * (unit == "days"), **PLAIN)
+    if unit == "dates":
+        ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=8))
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
 
 
 def _inches(ax: Axes) -> float:

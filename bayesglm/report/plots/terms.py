@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from bayesglm.analysis.groups import groupings, level_effects
 from bayesglm.analysis.partial import PartialEffect, partial_effects
@@ -32,6 +32,7 @@ _ALONG, _ACROSS, _MARKS = 200, 50, 500
 # A surface is left blank this far from every row, in units of the inputs' ranges, as in mgcv.
 _TOO_FAR = 0.1
 _OF_CURVES = "Curves average zero over their rows, which the ticks mark."
+_OF_SLOPES = "A curve per unit of a number includes that number's coefficient."
 
 
 def plot_terms(
@@ -45,8 +46,9 @@ def plot_terms(
 ) -> Figure:
     """Plot what each smooth adds to the linear predictor, about its average over the fitted rows.
 
-    A curve has a band and a rug, and a surface has contours. The series of an `ar1()` term share
-    a panel, with bands if there are at most four.
+    A curve has a band and a rug, and a surface has contours. One that multiplies a number is not
+    centred, and includes that number's coefficient. The series of an `ar1()` term share a panel,
+    with bands if there are at most four.
 
     Parameters
     ----------
@@ -83,9 +85,8 @@ def plot_terms(
         if note == _OF_CURVES and firsts.setdefault(name, own) is not own:
             own.sharey(firsts[name])
             own.autoscale(axis="y")
-    trust = "" if results.fit.check.passed else "NOT RELIABLE."
     what = f"Medians on the scale of the linear predictor, with {percent(1 - alpha)} intervals."
-    style.caption(axes, [trust, what, *dict.fromkeys(said)])
+    style.caption(axes, [style.trust(results), what, *dict.fromkeys(said)])
     return figure
 
 
@@ -118,20 +119,18 @@ def _curve(effect: PartialEffect, tails: Array, labels: Any, ax: Axes) -> str:
     ax.vlines(marks, 0, 0.03, transform=ax.get_xaxis_transform(), **rug)
     ax.set_xlabel(style.label(effect.inputs[0], labels), **style.PLAIN)
     ax.set_ylabel(_title(effect, labels), **style.PLAIN)
-    return _OF_CURVES
+    return _OF_CURVES if effect.constant is None else _OF_SLOPES
 
 
 def _series(results: FittedModel, term: PooledTerm, tails: Array, labels: Any, ax: Axes) -> str:
     levels, count = term.pool.levels, len(term.reported)
     cells = [each if isinstance(each, tuple) else (each,) for each in levels]
+    times = pd.Index([each[-1] for each in cells])
+    places = style.time_axis(times)[0]
     starts = 1 + np.flatnonzero(np.isinf(np.asarray(term.pool.gaps)))
     by_class = np.split(level_effects(results, term, False).quantile(tails), count, axis=1)
     series = [
-        (
-            [label] * (count > 1) + list(cells[own[0]][:-1]),
-            [cells[at][-1] for at in own],
-            found[:, own],
-        )
+        ([label] * (count > 1) + list(cells[own[0]][:-1]), places[own], found[:, own])
         for label, found in zip(results.model.family.mean_labels, by_class, strict=False)
         for own in np.split(np.arange(len(levels)), starts)
     ]
@@ -143,14 +142,13 @@ def _series(results: FittedModel, term: PooledTerm, tails: Array, labels: Any, a
             style.legend([ax], list(zip(lines, names, strict=True)))
     else:
         shown = series[:: -(-len(series) // _MOST_SERIES)]
-        for _, times, found in shown:
-            ax.plot(times, found[1], color=style.BLUE, linewidth=0.7, alpha=0.5)
+        for _, x, found in shown:
+            ax.plot(x, found[1], color=style.BLUE, linewidth=0.7, alpha=0.5)
         style.tidy(ax)
         some = f"{len(shown)} of " * (len(shown) < len(series))
         said = f"{term.name} shows {some}its {len(series):,} series, without bands."
-    ax.tick_params(axis="x", labelrotation=30 * (not isinstance(cells[0][-1], Real)))
     time = term.pool.grouping.split(":", len(cells[0]) - 1)[-1]
-    ax.set_xlabel(style.label(time, labels), **style.PLAIN)
+    style.time_ticks(ax, times, style.label(time, labels))
     ax.set_ylabel(style.label(term.name, labels, 32), **style.PLAIN)
     return said
 

@@ -56,11 +56,6 @@ class Column:
             return self.times.index.tolist()
         return self.levels or np.linspace(self.values.min(), self.values.max(), count).tolist()
 
-    @property
-    def is_dated(self) -> bool:
-        """Whether its numbers are matplotlib's dates."""
-        return self.times is not None and not pd.api.types.is_numeric_dtype(self.times.index)
-
     def typical(self, rows: Array) -> Any:
         """Its most common level in some rows, or its median there."""
         if self.levels is None:
@@ -116,20 +111,11 @@ class Variables:
 
     def along(self, name: Hashable) -> Column:
         """A predictor for an axis, on which the times of an `ar1()` term keep their distances."""
-        from matplotlib.dates import date2num
-
-        column, terms = self.column(name), self.estimand.terms("observed")
-        if not any(
-            isinstance(term, Series) and term.by[-1].columns == (name,) for _, term in terms
-        ):
+        column = self.column(name)
+        if not (column.levels and self._is_time(name)):
             return column
-        times = pd.Index(column.levels or ())
-        places = times.to_timestamp() if isinstance(times, pd.PeriodIndex) else times
-        if isinstance(places, pd.DatetimeIndex):
-            places = date2num(places.tz_localize(None))
-        elif not (len(times) and pd.api.types.is_numeric_dtype(times)):
-            return column
-        numbers = pd.Series(np.asarray(places, float), times)
+        times = pd.Index(column.levels)
+        numbers = pd.Series(style.time_axis(times)[0], times)
         some = np.unique(np.linspace(0, len(times) - 1, _MOST_TIMES).round().astype(int))
         return Column(name, numbers.to_numpy()[column.values], None, numbers.iloc[some])
 
@@ -148,6 +134,11 @@ class Variables:
 
     def rows(self, varying: Mapping[Hashable, Any], held: Mapping[Hashable, Any]) -> Rows:
         """New rows, with the typical number of trials or weight."""
+        new = {name for name, value in held.items() if value is _NEW_LEVEL}
+        for _, term in self.estimand.terms("observed"):
+            new |= {by.name for by in term.by if new.intersection(by.columns)}
+        meanings = {key: "new" if key in new else to for key, to in self.estimand.groups.items()}
+        estimand = replace(self.estimand, groups=meanings)
         frame = pd.DataFrame({**varying, **held})
         sources = self.model.reader.sources
         vectors = {
@@ -155,8 +146,8 @@ class Variables:
             for role in ("offset", "exposure")
             if sources.get(role, "") is None
         }
-        table = self.estimand.reader.read(frame, **vectors)  # type: ignore[arg-type]
-        rows = self.estimand.regroup(self.model.rows_of(table))
+        table = estimand.reader.read(frame, **vectors)  # type: ignore[arg-type]
+        rows = estimand.regroup(self.model.rows_of(table))
         if self.size is None:
             return rows
         return replace(rows, observed=replace(rows.observed, size=np.full(len(frame), self.size)))
@@ -195,13 +186,15 @@ class Variables:
         named = filter(None, map(reader.sources.get, ("offset", "exposure")))
         return list(dict.fromkeys([*self.names, *in_formula, *named]))
 
+    def _is_time(self, name: Hashable) -> bool:
+        """Whether a column, as it stands, is the time of an `ar1()` term."""
+        series = (term for _, term in self.estimand.terms("observed") if isinstance(term, Series))
+        return any(each.by[-1].is_column and each.by[-1].columns == (name,) for each in series)
+
     def _typical(self, name: Hashable) -> Any:
-        column = self._read(name)
-        if not self.is_group(name):
-            return column.typical(self.some_rows)
-        assert column.levels is not None
-        numbers = all(isinstance(level, int | float) for level in column.levels)
-        return _Unseen(2 * max(map(abs, column.levels)) + 1) if numbers else _NEW_LEVEL
+        if self.is_group(name):
+            return _NEW_LEVEL
+        return self._read(name).typical(self.some_rows)
 
     def _read(self, name: Hashable) -> Column:
         series = self.model.table.select([name]).iloc[:, 0]
@@ -219,14 +212,8 @@ class Variables:
         return binary or self.is_group(name) or any(first <= set(each) for each in levels)
 
 
-class _Unseen(float):
-    """A number that names no group of the data."""
-
-
 def shown(value: Any) -> str:
     """A value of a column, as a caption or legend prints it."""
-    if isinstance(value, _Unseen):
-        return _NEW_LEVEL
     if isinstance(value, float):
         return f"{value:.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
     return style.shortened(str(value), 30)
