@@ -47,8 +47,10 @@ def interval(low: Any, high: Any) -> Array:
 
 def truncated(y: Any, lower: Any = None, upper: Any = None) -> Array:
     """A value that would not be in the data if it were past a limit; it may be censored too."""
-    seen = y.T[:3] if np.ndim(y) == 2 and y.shape[1] == 5 else [_numbers(y)] * 3
-    return _joined(*seen, *_limits(lower, upper))
+    nested = np.ndim(y) == 2 and y.shape[1] == 5
+    *seen, first, last = y.T if nested else [*[_numbers(y)] * 3, -_OPEN, _OPEN]
+    lower, upper = _limits(lower, upper)
+    return _joined(*seen, np.maximum(first, lower), np.minimum(last, upper))
 
 
 FUNCTIONS = dict(zip(LIMITED_FORMS, (surv, censored, interval, truncated), strict=True))

@@ -90,7 +90,7 @@ class _Parser:
         if self._next in ("|", "||"):
             raise FormulaError(
                 "A group term has one bar, and brackets of its own, as in y ~ x + (1 | g). For a "
-                "logical or, write I(a | b)."
+                "logical or, write I(a | b), and for pscl's zero part, zero_formula='~ z'."
             )
         if self._next != text:
             raise FormulaError(f"The formula has an unexpected {self._next!r}.")

@@ -14,7 +14,7 @@ _INSTEAD = {
     "as.logical": "x != 0",
     "as.character": "C(x)",
     "is.na": "a column of the data, since incomplete rows are left out first",
-    "ordered": "C(g, Poly)",
+    "ordered": "C(g, Poly) or, for a response, C(y, levels=[...])",
     "interaction": "a:b",
     "cut": "pd.cut(x, edges)",
     "seq": "np.linspace(first, last, count)",
