@@ -16,10 +16,13 @@ from bayesglm.errors import InputError, UndefinedError
 from bayesglm.fitting.fit import FittedModel, run
 from bayesglm.fitting.spec import ModelSpec
 from bayesglm.inference import carry, plan
+from bayesglm.inference.ep.rows import widest_term
 from bayesglm.inference.fit import Fit
 from bayesglm.inference.linear_data import LinearData, ReducedRows, pooled, reduce_rows
+from bayesglm.inference.tolerances import FEWEST_ELIMINATED_LEVELS
 
-_WIDEST_REDUCED = 2000
+# The factor is a square table: 32 MB for so many columns, and 1.3 MB for so many group effects.
+_WIDEST_REDUCED, _MOST_REDUCED_LEVELS = 2000, 400
 _STALE = (
     "Rows were added after a save with remove_data=True. The checks for separation, aliasing and "
     "prior conflict need all the rows, so their notes, if any, describe the fit that was saved."
@@ -92,7 +95,7 @@ def update(
     model = before.continued(join_tables(before.table, batch))
     if not added.n_rows:
         return replace(results, model=before.continued(model.table, rows=before.rows))
-    if _is_reducible(results):
+    if _is_reducible(results) and widest_term(model.reader.columns[0]) < FEWEST_ELIMINATED_LEVELS:
         rows = ReducedRows.of(model.rows, (before.rows, added), _origin(before))
         model = before.continued(model.table, rows=rows)
     if refit or results.fit.conjugate:
@@ -111,7 +114,9 @@ def reduction(results: FittedModel, *added: Rows) -> LinearData | None:
 
 def _is_reducible(results: FittedModel) -> bool:
     """Whether one triangular factor, of a modest size, can stand for the rows."""
-    return results.fit.conjugate and results.model.layout.size <= _WIDEST_REDUCED
+    model = results.model
+    few = model.reader.columns[0].pooled("group").sum() <= _MOST_REDUCED_LEVELS
+    return bool(results.fit.conjugate and few and model.layout.size <= _WIDEST_REDUCED)
 
 
 def _origin(model: ModelSpec) -> Array:
