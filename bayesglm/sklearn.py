@@ -77,7 +77,7 @@ class _Estimator(BaseEstimator):
             name = name or "y" + "_" * max(len(str(column)) for column in X) * ("y" in X)
             formula = f"`{name}` ~ {terms}" + " - 1" * (not self.fit_intercept)
             options |= {"offset": self.offset, "exposure": self.exposure, "freq_weights": weights}
-            model = GLM.from_formula(formula, X.assign(**{name: y}), family, **options)
+            model = _from_formula(formula, X.assign(**{name: y}), family, **options)
         elif self.offset is not None or self.exposure is not None:
             raise InputError("offset and exposure name columns of X, which needs a formula.")
         else:
@@ -132,7 +132,7 @@ class BayesGLMRegressor(RegressorMixin, _Estimator):
         """Compute the posterior; `sample_weight` says how many times each row counts."""
         X, y, weights = self._read(X, y, sample_weight)
         family = families.resolve("gaussian" if self.family is None else self.family)
-        if family.has_classes:
+        if _has_classes(family):
             raise InputError(f"The {family.name} family is for BayesGLMClassifier.")
         try:
             return self._fit(X, y := y.astype(float), weights, family)
@@ -163,13 +163,14 @@ class BayesGLMClassifier(ClassifierMixin, _Estimator):
     Attributes
     ----------
     classes_ : ndarray
-        In increasing order, which is also the order for the ordinal family.
+        Sorted.
     results_ : Results
-        It numbers the classes from 0, in that order.
+        It numbers the classes from 0, in that order or in that of an ordered pandas categorical.
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Compute the posterior; `sample_weight` says how many times each row counts."""
+        ordered = y.dtype.categories if getattr(getattr(y, "dtype", None), "ordered", 0) else None
         X, y, weights = self._read(X, y, sample_weight)
         multiclass.check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
@@ -177,22 +178,26 @@ class BayesGLMClassifier(ClassifierMixin, _Estimator):
             raise DataError("A classifier needs two classes or more, but y has only one class.")
         default = "binomial" if len(self.classes_) == 2 else "categorical"
         family = families.resolve(default if self.family is None else self.family)
-        if not (family.has_classes or (family.counts_successes and len(self.classes_) == 2)):
+        if not (_has_classes(family) or (family.counts_successes and len(self.classes_) == 2)):
             raise InputError(
                 f"The {family.name} family cannot tell {len(self.classes_)} classes apart. Leave "
                 "out family=, or use BayesGLMRegressor."
             )
-        return self._fit(X, codes, weights, family)
+        # Scorers expect sorted classes, so any other order is kept apart from them.
+        self._numbers = np.arange(len(self.classes_))
+        if ordered is not None:
+            self._numbers = ordered.get_indexer(self.classes_).argsort().argsort()
+        return self._fit(X, self._numbers[codes], weights, family)
 
     def predict_proba(self, X: Any) -> Array:
         """The probability of each of `classes_`, averaged over the posterior."""
         new = self._new(X)
         found = self.results_.predict(new)
         if found.ndim == 1:
-            return np.column_stack([1 - found, found])
+            return np.column_stack([1 - found, found])[:, self._numbers]
         # A class whose rows all had no weight is not in the model.
         found.columns = found.columns.astype(float).astype(int)
-        return found.reindex(columns=range(len(self.classes_)), fill_value=0.0).to_numpy()
+        return found.reindex(columns=self._numbers, fill_value=0.0).to_numpy()
 
     def predict(self, X: Any) -> Array:
         """The most probable class."""
@@ -200,6 +205,15 @@ class BayesGLMClassifier(ClassifierMixin, _Estimator):
         if len(gaps := np.flatnonzero(np.isnan(chances).any(axis=1))):
             raise DataError(f"Row {gaps[0]} of X has missing values, and so has no class.")
         return self.classes_[chances.argmax(axis=1)]
+
+
+def _from_formula(*_given: Any, **_options: Any) -> GLM:
+    """A formula can read its caller's variables, so the caller must not hold y or the weights."""
+    return GLM.from_formula(*_given, **_options)
+
+
+def _has_classes(family: families.Family) -> bool:
+    return family.has_classes or isinstance(family, families.Ordinal)
 
 
 def _frame(X: Any) -> pd.DataFrame:

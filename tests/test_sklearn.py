@@ -1,6 +1,7 @@
 """The estimators under scikit-learn's own checks, and against direct fits and closed forms."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
 from sklearn.metrics import r2_score
@@ -79,3 +80,24 @@ def test_refusals():
         BayesGLMRegressor("log(y) ~ x0").fit(x, y)
     with pytest.raises(bg.InputError, match="3 classes"):
         BayesGLMClassifier(family="binomial").fit(x, y)
+
+
+@pytest.mark.parametrize("labels", [["low", "medium", "high"], ["low", "high"]])
+def test_ordered_classes_keep_their_order(labels):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=300)})
+    data["grade"] = pd.qcut(2 * data.x + rng.logistic(size=300), len(labels), labels)
+    family = "ordinal" if len(labels) > 2 else "binomial"
+    model = BayesGLMClassifier("~ x", family=family).fit(data[["x"]], data.grade)
+    direct = bg.glm("grade ~ x", data, family).fit().predict(data)
+    found = pd.DataFrame(model.predict_proba(data), columns=model.classes_)
+    assert list(found) == sorted(labels)
+    np.testing.assert_allclose(found[labels if direct.ndim > 1 else "high"], direct, atol=1e-6)
+    assert list(model.predict(pd.DataFrame({"x": [-3, 3]}))) == ["low", "high"]
+
+
+@pytest.mark.parametrize("name", ["y", "weights"])
+def test_a_formula_cannot_reach_the_arguments_of_fit(name):
+    x, y, weights = np.random.default_rng(0).uniform(1, 2, (3, 30))
+    with pytest.raises(bg.InputError, match=f"no column '{name}'"):
+        BayesGLMRegressor(f"target ~ x0 + {name}").fit(x[:, None], y, weights)
