@@ -90,7 +90,8 @@ def _parts(summary: Report) -> Iterator[list[str]]:
 def _width(cell: str) -> float:
     """At least a printed number's width, in ems."""
     signs = sum(map(cell.count, "-<>%P"))
-    return 0.5 * len(cell) + 0.3 * signs + 0.7 * bool(re.search(r"\de", cell))
+    narrow = sum(map(cell.count, "[],. "))
+    return 0.5 * len(cell) + 0.3 * signs - 0.2 * narrow + 0.7 * bool(re.search(r"\de", cell))
 
 
 def _beside(text: str, taken: float) -> tuple[str, int]:

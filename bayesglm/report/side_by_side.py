@@ -37,6 +37,7 @@ class Entry(NamedTuple):
     values: Mapping[str, float]
     cell: str
     below: str = ""
+    key: str = ""  # its label among the numbers, where no title tells two like names apart
 
 
 def table(
@@ -100,9 +101,10 @@ def table(
             key=lambda name: not name.startswith(("Rows", "Levels")) and title == _FIT,
         ):
             line = [merged[title][name].get(at, Entry("", "", {}, "")) for at in range(len(fits))]
-            index.append(name if title == _FIT else shown[name])
-            values.append([each.values.get(key, np.nan) for each in line for key in keys])
-            rows.append((index[-1], *(each.cell for each in line)))
+            label, key = shown.get(name, name), max(each.key for each in line)
+            index.append(label if key in ("", name) else key)
+            values.append([each.values.get(part, np.nan) for each in line for part in keys])
+            rows.append((label, *(each.cell for each in line)))
             if any(below := [each.below for each in line]):
                 rows.append(("", *below))
         sections.append(Section(title, tuple(rows)))
@@ -131,7 +133,9 @@ def _parameters(results: FittedModel, alpha: float, exp: bool, uncertainty: str)
     keys.insert(0, "estimate")
     kinds = dict(zip(results.estimates.names, results.estimates.groups, strict=True))
     rows = ((section.title, row) for section in sections for row in section.rows)
-    for (own_title, (name, *printed)), values in zip(rows, numbers.to_numpy(), strict=True):
+    for (own_title, (name, *printed)), (key, *values) in zip(
+        rows, numbers.itertuples(), strict=True
+    ):
         cells, title = dict(zip(keys, printed, strict=True)), own_title
         if name in kinds and not own_title.startswith("Curves"):
             title = "Other parameters" + _AS_IS * exp
@@ -142,7 +146,9 @@ def _parameters(results: FittedModel, alpha: float, exp: bool, uncertainty: str)
         )
         if not cells["upper"]:
             below = "learned" if "learned" in printed else ""
-        yield Entry(title, name, dict(zip(keys, values, strict=True)), cells["estimate"], below)
+        yield Entry(
+            title, name, dict(zip(keys, values, strict=True)), cells["estimate"], below, key
+        )
 
 
 def _legend(fits: Mapping[Any, FittedModel], alpha: float, exp: bool, uncertainty: str) -> str:

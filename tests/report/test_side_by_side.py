@@ -48,3 +48,16 @@ def test_many_models_fit_the_page_and_names_stay_text():
     assert r"\&\_0" in report.as_latex()
     assert "<b>" not in report.as_html() + report.as_markdown()
     assert ",=" not in report.as_csv()
+
+
+def test_three_models_share_a_latex_table():
+    report = bg.table(dict.fromkeys("abc", fit("breaks ~ wool + tension")), loo=False)
+    assert report.as_latex().count("Intercept") == 1
+
+
+def test_the_sds_of_two_groupings_have_labels_of_their_own():
+    results = fit("breaks ~ (1 | wool) + (1 | tension)")
+    numbers = bg.table({"a": results}, loo=False).table["a"]
+    assert numbers.index.is_unique
+    for term in ("(1 | wool)", "(1 | tension)"):
+        assert numbers.estimate[term] == results.summary_frame()["mean"][f"prior_scale[{term}]"]
