@@ -37,7 +37,7 @@ MEANINGS = {
     "new": "those of a new level",
 }
 # Nodes, and the largest sd of the effects at which they give a logistic mean to 1e-4.
-_NODES = ((5, 0.6), (12, 1.5), (30, 2.7), (96, np.inf))
+_NODES = ((5, 0.6), (12, 1.5), (30, 2.7), (48, 5.0), (96, np.inf))
 _EVEN_POINTS = 512
 
 

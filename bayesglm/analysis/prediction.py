@@ -16,7 +16,7 @@ from bayesglm.analysis.plugin import mode
 from bayesglm.analysis.predictive import Predictive, PredictiveModel
 from bayesglm.analysis.responses import log_density, new_limits
 from bayesglm.analysis.shortcuts import quickened
-from bayesglm.arguments import check_alpha
+from bayesglm.arguments import check_alpha, check_choice
 from bayesglm.arrays import Array
 from bayesglm.data.partitioned.prediction import LazyPrediction, lazily, lazy_rows
 from bayesglm.errors import AccuracyWarning, DataWarning, InputError, UndefinedError, warn
@@ -86,6 +86,7 @@ def get_prediction(
     results: FittedModel,
     new: Any = None,
     *,
+    which: str = "mean",
     groups: GroupsOption = "observed",
     unseen: str = "error",
     back_transform: bool = False,
@@ -93,13 +94,18 @@ def get_prediction(
     offset: Any = None,
     exposure: Any = None,
 ) -> Prediction | LazyPrediction:
-    """Means and intervals, through `summary_frame(alpha)`. The arguments are `predict`'s."""
+    """Means and intervals, through `summary_frame(alpha)`.
+
+    The arguments are `predict`'s, but for `which="linear"`. Only the mean comes with limits for a
+    new observation.
+    """
+    check_choice("which", which, ("mean", *results.model.family.predictions))
     estimate = mode(results) if results.fit.maximum_likelihood else None
     given = {"offset": offset, "exposure": exposure}
     model, posterior = results.model, _posterior(results, plugin)
-    estimand = for_responses(model, groups, unseen, back_transform, plugin)
+    estimand = for_responses(model, groups, unseen, back_transform, plugin).asking(which)
     if not plugin:
-        _warn_of_tails(results.estimates, "mean")
+        _warn_of_tails(results.estimates, which)
 
     def of(rows: Any) -> Prediction:
         return Prediction(estimand, posterior, rows, estimate=estimate, **given)
@@ -168,7 +174,7 @@ class Prediction:
         self._estimate = estimate
         options = {"offset": offset, "exposure": exposure}
         self._lacking = lacking_for_noise(estimand, new)
-        read = NewRows.for_mean if self._lacking else rows_for_responses
+        read = NewRows.for_mean if self._lacking or estimand.which != "mean" else rows_for_responses
         self._target = self._mean_target = read(estimand, new, **options)
         # A row that lacks only its trials, weight or dispersion still has a mean.
         noisy = model.rows.observed.size is not None or model.reader.side_formulas
@@ -179,7 +185,7 @@ class Prediction:
     def predicted_mean(self) -> pd.Series | pd.DataFrame:
         """The mean of each row, as `Results.predict` gives it."""
         posterior = self._estimate or self._source.posterior
-        return _expectations(self._estimand, posterior, self._mean_target, "mean")
+        return _expectations(self._estimand, posterior, self._mean_target, self._estimand.which)
 
     def summary_frame(self, alpha: float = 0.05, *, obs: bool = True) -> pd.DataFrame:
         """Each row's mean and the intervals for it and for a new observation.
@@ -199,6 +205,7 @@ class Prediction:
             four come for each class, under a second level of column labels.
         """
         check_alpha(alpha)
+        obs = obs and self._estimand.which == "mean"
         index, target = self._target.index, self._mean_target
         source = quickened(self._source, target.rows, alpha)
         means, columns = partial(mean_summary, alpha=alpha), pd.Index(_MEAN_COLUMNS + _OBS_COLUMNS)

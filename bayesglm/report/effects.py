@@ -115,7 +115,8 @@ class Effects:
             )
             warn(notes[-1], AccuracyWarning)
         table = pd.DataFrame([x[:2] for x in effects], columns=["kind", "label"])
-        caption = doubt, f"Averaged over {scenario.description}.", held and f"Held at {held}."
+        over = scenario.description + (facts["By"] and f", by {facts['By']}")
+        caption = doubt, f"Averaged over {over}.", held and f"Held at {held}."
         return cls(
             title,
             tuple((topic, (line,)) for topic, line in facts.items() if line),
@@ -285,7 +286,9 @@ class Effects:
         ]
         topic, (what,) = self.facts[0]
         marks = marks_of(alpha, self.maximum_likelihood)
-        return plot_intervals(panels, [f"{topic} {what}.", marks, self.caption], ax, fig)
+        return plot_intervals(
+            panels, [f"{self.title}.", f"{topic} {what}.", marks, self.caption], ax, fig
+        )
 
     def _place(self, effect: Effect, name: str, subgroup: str) -> tuple[str, str]:
         """The title of a row's section, and its name there."""

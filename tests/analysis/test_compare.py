@@ -105,3 +105,10 @@ def test_averages_are_mixtures(fits):
     np.testing.assert_allclose(mixture.predict(new), means)
     np.testing.assert_allclose(mixture.log_predictive_density(new), np.log(density))
     np.testing.assert_allclose(mixture.simulate(new, 20_000).mean(axis=1), means, atol=0.4)
+
+
+def test_censored_fits_of_other_supports_compare():
+    data = bg.datasets.load("warpbreaks")
+    formula = "censored(breaks, upper=40) ~ tension"
+    fits = {family: bg.glm(formula, data, family).fit() for family in ("gaussian", "weibull")}
+    assert bg.compare(fits).elpd["weibull"] == fits["weibull"].loo().elpd

@@ -239,6 +239,14 @@ def test_many_rows_of_a_population_with_few_groups(logistic):
     assert_describes(frame[:3], special.expit(eta[..., None] + spread) @ WEIGHTS)
 
 
+def test_a_median_has_an_interval():
+    results = bg.glm("y ~ x", DATA, "weibull").fit()
+    theta, eta = drawn(results)
+    frame = results.get_prediction(NEW, which="median").summary_frame()
+    assert frame.shape == (3, 4)
+    assert_describes(frame, np.exp(eta) * np.log(2) ** (1 / theta["shape"]))
+
+
 def test_many_rows_of_classes_need_few_evaluations(monkeypatch):
     data = DATA.assign(grade=np.digitize(DATA["z"], [-1, 0.5]))
     results = bg.glm("grade ~ x + f", data, "ordinal").fit()

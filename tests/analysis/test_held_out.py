@@ -215,11 +215,17 @@ def test_groups_that_weights_cannot_reach_are_named():
         assert not fit.loo(by="h", max_refits=0).reliable
 
 
+def test_a_plain_factor_that_loses_a_level_is_named():
+    fit = bg.glm("y ~ x + C(h)", gaussian_data()).fit()
+    assert fit.kfold(2, by="h").notes[0].startswith("5 of the levels of h lie within one group")
+    assert not fit.kfold(2, by=np.arange(70) % 2).notes
+
+
 def test_refusals():
     data = gaussian_data()
     fit = bg.glm("y ~ x", data).fit()
     for call, words in [
-        (lambda: fit.loo(by="gg"), "names 'gg'"),
+        (lambda: fit.loo(by="gg"), "no column 'gg'"),
         (lambda: fit.loo(by=np.ones(70)), "one group"),
         (lambda: fit.loo(by=[1, 2]), "70 rows"),
         (lambda: fit.loo(by=data.g.where(data.g > 0)), "missing in"),

@@ -122,6 +122,7 @@ def test_meanings_of_groups(fit, cells, groups):
 
 @pytest.mark.parametrize("groups", ["observed", "population"])
 def test_sampled_rows_within_subgroups(fit, groups, monkeypatch):
+    monkeypatch.setattr(averaging, "_POPULATION_THINNING", 1)
     exact = fit.average_prediction(by="site", weights="w", groups=groups).summary_frame()
     monkeypatch.setattr(averaging, "SAMPLED_ROWS", 160)  # between the sizes of the two sites
     found = fit.average_prediction(by="site", weights="w", groups=groups).summary_frame()

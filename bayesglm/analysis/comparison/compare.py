@@ -222,4 +222,5 @@ def _measure(model: ModelSpec) -> str:
     if model.family.discrete:
         return "discrete"
     low = model.family.support[0]
-    return f"discrete at {low:g}" if (model.response.y == low).any() else "continuous"
+    at_low = model.family.recorded(model.response.y) == low
+    return f"discrete at {low:g}" if at_low.any() else "continuous"

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesglm.analysis.effects.variables import Variables
 from bayesglm.analysis.predictive import Predictive, PredictiveModel
+from bayesglm.analysis.user_columns import UserColumns
 from bayesglm.arrays import Array
 from bayesglm.data.design.rows import Rows
-from bayesglm.data.formula.frames import as_frame
 from bayesglm.data.formula.messages import which_rows
-from bayesglm.data.formula.vectors import aligned
 from bayesglm.errors import DataError, InputError
 from bayesglm.fitting.spec import ModelSpec
 from bayesglm.phrases import listing
@@ -33,21 +33,21 @@ class Groups:
     @classmethod
     def of(cls, models: Sequence[ModelSpec], by: Any) -> Groups:
         """From a column's name, a list of names or a vector; the models share their rows."""
-        table = models[0].table
-        names = [by] if isinstance(by, str) else by
-        named = isinstance(names, list | tuple) and 0 < len(names) < len(table.index)
-        if named and all(isinstance(name, str) for name in names):
-            columns = {name: _column(models, name) for name in names}
-        else:
-            name = getattr(by, "name", None) or "group"
-            columns = {name: _kept(models[0], by)}
-        frame = pd.DataFrame(columns)
+        table, each = models[0].table, [UserColumns(model, model.table) for model in models]
+        # A loaded model keeps only the columns that it uses, so another may have to serve.
+        names = [
+            x for x in (by if isinstance(by, list | tuple) else [by])[:10] if isinstance(x, str)
+        ]
+        frame = max(each, key=lambda columns: sum(map(columns.has, names))).by(by)
+        frame = frame.rename(columns={} if "by" in names else {"by": "group"})
+        if not frame.shape[1]:
+            raise InputError("by= names no column.")
         if (absent := frame.isna().any(axis=1).to_numpy()).any():
             raise DataError(
                 f"by= is missing in {which_rows(table.index, absent)}. Fill in the groups, or "
                 "leave those rows out of the fit."
             )
-        grouped = frame.groupby(list(columns), observed=True)
+        grouped = frame.groupby(list(frame), observed=True)
         if grouped.ngroups < 2:
             raise InputError("by= makes one group, and leaving it out would leave no rows.")
         return cls(grouped.ngroup().to_numpy(), grouped.size().index)
@@ -56,6 +56,18 @@ class Groups:
         """Words for some of the groups."""
         shown = listing([str(label) for label in self.labels[positions[:6]]], 5)
         return f"group {shown}" if len(positions) == 1 else f"{len(positions):,} groups ({shown})"
+
+    def cautions(self, model: ModelSpec) -> list[str]:
+        """A note on each plain factor that loses a level when a group is left out."""
+        known, notes = Variables(model), []
+        for name in (x for x in known.of_mean if known.is_cut(x) and not known.names_groups(x)):
+            spans = pd.Series(self.codes).groupby(pd.factorize(known.column(name))[0])
+            if known.levels(name) and (count := (spans.nunique() == 1).sum()):
+                notes.append(
+                    f"{count:,} of the levels of {name} lie within one group, whose score then "
+                    f"rests on the prior. With (1 | {name}), it would rest on the other levels."
+                )
+        return notes
 
     def log_likelihoods(
         self, source: PredictiveModel, rows: Rows, chosen: Array
@@ -76,28 +88,3 @@ class Groups:
                 if ends:
                     yield total
                     total = np.zeros(len(points))
-
-
-def _column(models: Sequence[ModelSpec], name: str) -> Any:
-    """A column that a model uses or, failing that, one of the data that it was built from."""
-    for model in models:
-        if name in model.table.complete.variables:
-            return model.table.select([name], every_digit=True)[name].array
-    known = [*map(str, models[0].table.data.columns)]
-    for model in models:
-        if (data := model._source.arguments.get("data")) is not None:
-            if name in (frame := as_frame(data)).counts:
-                return _kept(model, pd.Series(frame.column(name)).array)
-            known = [*map(str, frame.names)]
-    raise InputError(
-        f"by= names {name!r}, but the columns at hand are {listing(known)}. Name one or a list of "
-        "them, or pass a vector with each row's group."
-    )
-
-
-def _kept(model: ModelSpec, values: Any) -> Any:
-    """The fitted rows' values, from one for each of those or for each row of the data."""
-    table = model.table
-    if table.kept is None or (np.ndim(values) and len(values) == len(table.index)):
-        return pd.Series(aligned("by", values, table.index)).array
-    return pd.Series(aligned("by", values, table.input_index)).array[table.kept]

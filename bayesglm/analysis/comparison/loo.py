@@ -125,6 +125,7 @@ class Loo:
             total(pointwise[name].to_numpy(), units.counts) for name in ("elpd", "p_loo")
         )
         unit = "group" if units.groups else "row"
+        notes = [*notes, *(units.groups.cautions(units.results.model) if units.groups else ())]
         return cls(elpd, se, p_loo, pointwise, bool(reliable), tuple(notes), unit, folds)
 
     def __repr__(self) -> str:

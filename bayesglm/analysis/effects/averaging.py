@@ -29,6 +29,8 @@ from bayesglm.linalg.quadrature import systematic_picks
 from bayesglm.posterior.draws import DrawnMarginals, Draws
 
 SAMPLED_ROWS = 2048
+# A row averaged over groups costs dozens of evaluations, and that average also smooths its bends.
+_POPULATION_THINNING = 16
 _VALUES_AT_ONCE = 2**17
 _STEP = 1e-4
 # Each probe costs two passes over all rows; the pilot only has to rank the posterior's points.
@@ -182,7 +184,9 @@ class Averager:
         Typical points miss the rows that rule a long tail, so the farthest averages join them.
         """
         points, weights = self.cubature.points, self.cubature.weights
-        rough = np.nan_to_num(self._roughly(combination, function, points, used, _PILOT_ROWS))
+        rough = np.nan_to_num(
+            self._roughly(combination, function, points, used, _PILOT_ROWS // self._thinning)
+        )
         spread = np.sqrt(weights) * abs(rough - (rough @ weights)[:, None]).sum(axis=0)
         far = np.argsort(spread)[-_FAR_PROBES:]
         typical = systematic_picks(weights, _TYPICAL_PROBES, np.random.default_rng(0))
@@ -192,7 +196,7 @@ class Averager:
     def _linearise(
         self, combination: Combination, function: RowFunction, used: Array
     ) -> tuple[Array, Array, Array]:
-        """The average's value and gradient at the centre, and how much each row bends there."""
+        """The average's value and gradient at the centre, and each row's signed bend there."""
         steps, weights = self._probes(combination, function, used)
         probes = self._center + np.vstack([0 * steps[:1], steps, -steps])
         stride, shares = 4 * self.scenario.rows.block_rows, self.scenario.shares
@@ -203,7 +207,8 @@ class Averager:
             chosen = slice(rows[0], rows[-1] + 1) if in_a_run else rows
             some = self._read(combination, function, chosen)
             middle, ahead, behind = np.split(some.values(probes), [1, 1 + len(steps)], axis=1)
-            curvature = np.sqrt(weights) @ abs(ahead + behind - 2 * middle).sum(axis=0)
+            bends = ahead + behind - 2 * middle
+            curvature = np.copysign(np.sqrt(weights) @ abs(bends).sum(axis=0), weights @ bends[0])
             return some.tangent(self._center, shares[chosen]), curvature
 
         tangents, curvatures = zip(*in_order(work, range(0, len(used), stride)), strict=True)
@@ -212,11 +217,11 @@ class Averager:
 
     def _sample(self, shares: Array, curvature: Array) -> tuple[Array, Array]:
         """Some rows, and the share of all rows that each stands for (Horvitz-Thompson)."""
-        sizes = shares * np.nan_to_num(curvature, posinf=0)
+        sizes = shares * np.nan_to_num(abs(curvature), posinf=0)
         # Half of the sample ignores the probes. A row that is due once or more is simply taken.
         chances = np.minimum(self._sample_size / 2 * (sizes / (sizes.sum() or 1) + shares), 1)
-        # A systematic sample in order of size holds its due of each size.
-        order = np.argsort(sizes, kind="stable")
+        # A systematic sample in order of bend holds its due of each size and sign.
+        order = np.argsort(np.copysign(sizes, curvature), kind="stable")
         passed = np.floor(np.cumsum(chances[order]) + 0.5)
         chosen = np.sort(order[np.diff(passed, prepend=0) > 0])
         return chosen, shares[chosen] / chances[chosen]
@@ -241,7 +246,11 @@ class Averager:
     @property
     def _sample_size(self) -> int:
         levels = sum(len(term.levels) for _, term in self.scenario.estimand.terms("observed"))
-        return max(SAMPLED_ROWS, _ROWS_PER_LEVEL * levels)
+        return max(SAMPLED_ROWS // self._thinning, _ROWS_PER_LEVEL * levels)
+
+    @property
+    def _thinning(self) -> int:
+        return _POPULATION_THINNING if len(self.scenario.estimand.spares("population")) else 1
 
     @cached_property
     def _center(self) -> Array:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,13 +11,11 @@ import numpy as np
 import pandas as pd
 
 from bayesglm.analysis.estimand import Estimand
+from bayesglm.analysis.user_columns import UserColumns
 from bayesglm.arrays import Array
 from bayesglm.data.design.rows import Rows
 from bayesglm.data.formula import Table
-from bayesglm.data.formula.frames import Frame, is_frame
-from bayesglm.data.formula.messages import no_column, which_rows
-from bayesglm.data.formula.variables import read_variable
-from bayesglm.data.formula.vectors import aligned, floats
+from bayesglm.data.formula.frames import is_frame
 from bayesglm.errors import DataError, DataWarning, InputError, warn
 
 # Each row of a table keeps its value at every posterior point: 330 MB at this limit.
@@ -77,9 +75,9 @@ class Scenario:
         else:
             table = _read(estimand, data, supplied or {})
             rows, counts = model.rows_of(table), np.ones(len(table.index))
-            given = len(table.input_index)
+            given = len(table.index)
             description = f"{given:,} row{'s' * (given != 1)} of the data given"
-        columns, total = _Columns(estimand, table, data), counts.sum()
+        columns, total = UserColumns(model, table, data), counts.sum()
         if weights is not None:
             counts, total = columns.weights(weights)
             over = f"{rows.n_rows:,} fitted rows" if data is None else description
@@ -135,73 +133,6 @@ def _read(estimand: Estimand, data: Any, supplied: Mapping[Any, Any]) -> Table:
             data = pd.DataFrame(own | absent, frame.index, copy=False)
     # The mean of y under log(y) ~ ... depends on the row's noise.
     return reader.read(data, weights=estimand.inverse is not None)
-
-
-@dataclass(frozen=True, eq=False)
-class _Columns:
-    """Finds `by` and `weights` among the user's columns, which the model need not use."""
-
-    estimand: Estimand
-    table: Table
-    data: Any
-
-    def weights(self, given: Any) -> tuple[Array, float]:
-        """The weights of the complete rows, and the total that the averages should cover."""
-        values = floats("weights", read_variable("weights", self._find("weights", given)))
-        labels = self.table.index if self.data is None else self.table.input_index
-        if (wrong := ~(np.isfinite(values) & (values >= 0))).any():
-            raise DataError(
-                f"weights must be finite and not negative, but is {values[wrong][0]:g} in "
-                f"{which_rows(labels, wrong)}. Correct or remove those rows."
-            )
-        return (values if self.data is None else self._kept(values)), values.sum()
-
-    def by(self, given: Any) -> pd.DataFrame:
-        """The variables that define the subgroups, in the complete rows."""
-        count = len(self.table.input_index)
-        several = isinstance(given, list | tuple) and (
-            len(given) != count or all(isinstance(x, str) and self._has(x) for x in given)
-        )
-        found = {}
-        for at, each in enumerate([] if given is None else given if several else [given]):
-            name = each if pd.api.types.is_scalar(each) else getattr(each, "name", None)
-            values = pd.Series(self._find("by", each)).reset_index(drop=True)
-            kept = values if self.data is None else self._kept(values.array)
-            found[f"by{at or ''}" if name is None else name] = kept
-        return pd.DataFrame(found, pd.RangeIndex(len(self.table.index)))
-
-    def _find(self, role: str, given: Any) -> Any:
-        """One value for each row of `data`, or for each fitted row."""
-        table, fitted = self.table, self.data is None
-        if not pd.api.types.is_scalar(given):
-            whole = not fitted or len(given) != len(table.index)
-            values = aligned(role, given, table.input_index if whole else table.index)
-            return self._kept(pd.Series(values).array) if fitted and whole else values
-        if fitted and given in table.complete.variables:
-            return table.select([given], every_digit=True)[given]
-        if self._frame is None:
-            raise InputError(
-                f"{role}= names {given!r}, but only the columns that the model uses are at hand. "
-                f"Pass data= as well, or give {role} a value for each row."
-            )
-        if given not in self._frame.counts:
-            raise DataError(f"{role}= names a column. {no_column(given, self._frame.names)}")
-        values = self._frame.column(given)
-        return self._kept(pd.Series(values).array) if fitted else values
-
-    def _has(self, name: Hashable) -> bool:
-        return name in (self._frame.counts if self._frame else self.table.complete.variables)
-
-    def _kept(self, values: Any) -> Any:
-        return values if self.table.kept is None else values[self.table.kept]
-
-    @cached_property
-    def _frame(self) -> Frame | None:
-        model = self.estimand.model
-        data = model._source.arguments.get("data") if self.data is None else self.data
-        if data is None or not (model.reader.formula or is_frame(data)):
-            return None
-        return model.reader.frame(data)
 
 
 def _subgroups(by: pd.DataFrame, counted: Array) -> tuple[Array, pd.DataFrame]:
