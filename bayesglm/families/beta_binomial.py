@@ -23,6 +23,10 @@ from bayesglm.priors.base import Prior
 from bayesglm.priors.positive import LogNormal
 
 _LEAST_SHAPE = 1e-300
+# Adding this many probabilities costs as much as the integral does.
+_LONGEST_SUM = 400
+# In sds. The trapezoid rule on these is exact to rounding for a smooth bell.
+_NODES = np.linspace(-8.4, 8.4, 29)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,6 +111,34 @@ def _log_rising(log_a: Array, count: Array | float) -> Curve:
 
 @quiet
 def _at_most(y: Array, a: Array, b: Array, trials: Array | float) -> Array:
+    """The distribution function, at a cost that does not grow with the number of trials."""
+    if np.all(y <= _LONGEST_SUM):
+        return _by_sum(y, a, b, trials)
+    y, a, b, trials = arrays = np.broadcast_arrays(y, a, b, trials)
+    low, found = y <= _LONGEST_SUM, np.empty(y.shape)
+    high = ~low & (trials - y <= _LONGEST_SUM)
+    found[low] = _by_sum(*(each[low] for each in arrays))
+    found[high] = 1 - _by_sum((trials - y - 1)[high], b[high], a[high], trials[high])
+    # At most y trials succeed if the row's probability is below the (y + 1)th of their uniforms.
+    rest = ~(low | high)
+    found[rest] = _below(a[rest], b[rest], y[rest] + 1, (trials - y)[rest])
+    return found
+
+
+def _below(a: Array, b: Array, c: Array, d: Array) -> Array:
+    """The chance that Beta(a, b) is below Beta(c, d), integrated over the narrower one's logit."""
+    swap = 1 / a + 1 / b < 1 / c + 1 / d
+    a, b, c, d = np.where(swap, [d, c, b, a], [a, b, c, d])
+    share, sd, total, mass = c / (c + d), np.sqrt(1 / c + 1 / d), np.zeros(()), np.zeros(())
+    for node in _NODES:
+        growth = share * np.expm1(node * sd)
+        weight = np.exp(c * node * sd - (c + d) * np.log1p(growth))
+        total = total + weight * special.betainc(a, b, (share + growth) / (1 + growth))
+        mass = mass + weight
+    return total / mass
+
+
+def _by_sum(y: Array, a: Array, b: Array, trials: Array | float) -> Array:
     """The distribution function, with each probability from the one before."""
     log_p = special.betaln(a, b + trials) - special.betaln(a, b)
     total = np.exp(log_p) * (y >= 0)

@@ -164,19 +164,17 @@ class Limited(Compound):
         if self.form == "Surv":
             fix = "Correct or drop those rows; for an event at once, use half the shortest time."
             require(value > 0, shown, "have positive times", fix)
-            both = replace(raw, values=y[:, [FROM, VALUE]])
+            both = replace(raw, values=np.c_[np.nextafter(first, -np.inf), value])
             fix = "Correct or drop those rows: Surv(entry, exit, event) was at risk in between."
-            require(first < value, both, "have each entry before its exit", fix)
+            require(first <= value, both, "have each entry before its exit", fix)
         else:
             ends = replace(raw, values=y[:, [LOW, HIGH]])
             require(low <= high, ends, "have the low end first", "Correct those rows.")
             fix = "A truncated response cannot be seen past them; for one that can, use censored()."
             require((first <= value) & (value <= last), shown, "lie within its limits", fix)
-            # These lower ends are included, and the distribution function leaves them out.
-            for ends_at in low, first:
-                ends_at[:] = (
-                    np.ceil(ends_at) - 1 if self.discrete else np.nextafter(ends_at, -np.inf)
-                )
+        # The lower ends are included, and the distribution function leaves them out.
+        for ends_at in low, first:
+            ends_at[:] = np.ceil(ends_at) - 1 if self.discrete else np.nextafter(ends_at, -np.inf)
         if exact.any():
             own = replace(shown, values=value[exact], index=raw.index[exact])
             value[exact] = self.family.check_support(own)

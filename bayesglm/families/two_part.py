@@ -315,7 +315,7 @@ class HurdleLogNormal(Hurdle):
 
 
 def _zero(eta: list[Array]) -> Array:
-    return special.expit(eta[-1])
+    return special.expit(np.broadcast_arrays(*eta)[-1])
 
 
 def _count_zeros(part: Observations) -> tuple[float, float]:

@@ -44,6 +44,10 @@ def likelihoods(law):
         "censored(y, lower=2, upper=8)": censored,
         "interval(low, high)": np.where(low == high, density, law.cdf(high) - law.cdf(low - step)),
         "truncated(y, lower=1, upper=10)": density / (law.cdf(10) - law.cdf(1 - step)),
+        "truncated(truncated(y, lower=1), upper=10)": density / (law.cdf(10) - law.cdf(1 - step)),
+        "truncated(Surv(entry, y, seen), upper=12)": (
+            np.where(seen, density, law.sf(y) - law.sf(12)) / (law.sf(entry) - law.sf(12))
+        ),
         "truncated(censored(y, 2, 8), upper=12)": (censored - law.sf(12) * (y >= 8)) / law.cdf(12),
     }
 

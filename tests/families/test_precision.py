@@ -4,9 +4,9 @@ import mpmath as mp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import special, stats
 
-from bayesglm.families import Binomial, Gamma, Poisson
+from bayesglm.families import BetaBinomial, Binomial, Gamma, Poisson
 
 # The log of the probability of a success, and of a failure.
 LOG_PROBABILITIES = {
@@ -108,3 +108,16 @@ def test_gamma_in_any_units(link, unit):
     family, y, mu = Gamma(link, shape=2.5), np.array([0.1, 3]), np.array([1.0, 2])
     found = family.log_density(y * unit, [family.link(mu * unit)]) + np.log(unit)
     assert_allclose(found, stats.gamma(2.5, scale=mu / 2.5).logpdf(y), rtol=1e-12)
+
+
+@pytest.mark.parametrize(("mean", "precision"), [(0.3, 0.5), (0.02, 50), (0.97, 3000), (0.4, 1e6)])
+def test_the_beta_binomial_distribution_function_for_many_trials(mean, precision):
+    family, eta = BetaBinomial(precision=precision), [special.logit([mean])]
+    y, trials = np.arange(-1.0, 20_001), np.full(1, 20_000.0)
+    expected = stats.betabinom.pmf(y, 20_000, mean * precision, (1 - mean) * precision).cumsum()
+    assert_allclose(family.cdf(y[::29], eta, trials), expected[::29], atol=1e-8)
+    assert_allclose(family.sf(y[::-29], eta, trials), 1 - expected[::-29], atol=1e-8)
+    middle = family.cdf(np.array([mean * 1e12]), eta, np.full(1, 1e12))
+    assert middle == pytest.approx(
+        stats.beta.cdf(mean, mean * precision, (1 - mean) * precision), 1e-4
+    )

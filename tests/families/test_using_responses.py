@@ -195,6 +195,13 @@ def test_a_hurdle_is_two_separate_models_with_groups_in_each():
     assert len(both.group_effects()) == 8
 
 
+def test_the_zero_part_is_predicted_beside_groups_in_the_rest():
+    fit = bg.glm("amount ~ x + (1 | g)", DATA, "hurdle_log_normal", zero_formula="~ w").fit()
+    b = fit.sample(20_000)
+    expected = special.expit(b[["zero:Intercept", "zero:w"]] @ np.array([np.ones(4), NEW.w])).mean()
+    assert_allclose(fit.predict(NEW, which="zero"), expected, atol=2e-3)
+
+
 def test_a_shared_zero_part_is_the_formula_with_an_intercept_alone():
     prior = {"prior_zero": bg.priors.Normal(-2, 0.2)}
     shared, written = (

@@ -1,7 +1,7 @@
 """The functions for a response that is seen only in part.
 
 Each gives five columns: the value as recorded, the two ends between which it lies, and the two
-outside which it would not have been seen.
+outside which it would not have been seen. Every end is included.
 """
 
 import re
@@ -25,8 +25,11 @@ def surv(time: Any, time2: Any = None, event: Any = None) -> Array:
     """`Surv(time, event)`, or `Surv(entry, exit, event)`, with R's names for the arguments."""
     if event is None:
         time2, event = None, True if time2 is None else time2
-    entry, exit_ = (-_OPEN, _numbers(time)) if time2 is None else map(_numbers, (time, time2))
-    return _joined(exit_, exit_, np.where(_events(event), exit_, _OPEN), entry, _OPEN)
+    exit_, seen = _numbers(time if time2 is None else time2), _events(event)
+    # A row outlasts its entry, and its exit if it is censored, which matters for whole numbers.
+    entry = -_OPEN if time2 is None else np.nextafter(_numbers(time), _OPEN)
+    low = np.where(seen, exit_, np.nextafter(exit_, _OPEN))
+    return _joined(exit_, low, np.where(seen, exit_, _OPEN), entry, _OPEN)
 
 
 def censored(y: Any, lower: Any = None, upper: Any = None) -> Array:
