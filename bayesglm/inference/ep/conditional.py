@@ -90,7 +90,8 @@ class Exact:
             fitted = self.size - gaussian.prior.trace(gaussian.covariance)
             gradient[self.size] += squares * np.exp(-2 * hyper[0]) + fitted - self.count
             information[self.size] += 2 * max(self.count - fitted, 0)
-        return Slope(log_evidence, gradient[self.size :], np.diag(information[self.size :]))
+        outer = gradient[self.size :], np.diag(information[self.size :])
+        return Slope(log_evidence, *outer, (gaussian.mean, gaussian.covariance.variances))
 
     def mean(self, hyper: Array) -> Array:
         """The posterior mean."""
@@ -165,7 +166,8 @@ class Propagated:
                 information[:count, :count] += (
                     own if frequency is None else own / frequency
                 ) @ own.T
-        return Slope(point.log_evidence, gradient, information)
+        moments = point.gaussian.mean, point.gaussian.covariance.variances
+        return Slope(point.log_evidence, gradient, information, moments)
 
     def fit(self, hyper: Array) -> Fitted:
         """The corrected posterior, and how far each coefficient is from passing its check."""

@@ -56,7 +56,8 @@ class NearGaussian:
         found = self.at(hyper)
         covariance = ArrowCovariance.dense(found.curvature.covariance)
         gradient, information = self._prior.score(np.r_[found.mean, hyper], covariance)
-        return Slope(found.bound, gradient[self.size :], np.diag(information[self.size :]))
+        moments = found.mean, covariance.variances
+        return Slope(found.bound, gradient[self.size :], np.diag(information[self.size :]), moments)
 
     def fit(self, hyper: Array) -> Fitted:
         """The posterior under the true priors."""

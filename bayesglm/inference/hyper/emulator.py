@@ -89,7 +89,7 @@ class Emulator:
     def at(self, points: Array) -> Array:
         """The value at each row; it falls away far beyond the nodes, where nothing is known."""
         here, there, on_slopes = points @ self.metric, self.nodes @ self.metric, self.weights[:, 1:]
-        kernel = 1 / (1 + _squared_distances(here, there) / 2)
+        kernel = 1 / (1 + squared_distances(here, there) / 2)
         along = here @ on_slopes.T - np.vecdot(there, on_slopes)
         found = self.level + np.vecdot(self.slope - points @ self.curvature / 2, points)
         found += np.vecdot(kernel, self.weights[:, 0] + kernel * along)
@@ -126,7 +126,8 @@ def _process(
     return fit + count * np.log(lengths).sum(), metric, weights.reshape(count, -1)
 
 
-def _squared_distances(left: Array, right: Array) -> Array:
+def squared_distances(left: Array, right: Array) -> Array:
+    """From each row of `left` to each row of `right`."""
     return np.vecdot(left, left)[:, None] + np.vecdot(right, right) - 2 * left @ right.T
 
 
@@ -137,9 +138,9 @@ def interpolate(nodes: Array, points: Array, values: Array) -> Array:
         return (
             100
             + left @ nodes.T
-            + 1 / (1 + _squared_distances(left, nodes) / (2 * _LENGTHS[1] ** 2))
+            + 1 / (1 + squared_distances(left, nodes) / (2 * _LENGTHS[1] ** 2))
         )
 
     if not values.any():
-        return np.zeros(len(points))
+        return np.zeros((len(points), *values.shape[1:]))
     return kernel(points) @ np.linalg.solve(kernel(nodes) + 1e-3 * np.eye(len(nodes)), values)

@@ -13,6 +13,7 @@ from bayesglm.errors import FitError
 from bayesglm.inference import importance
 from bayesglm.inference.accuracy import Emphasis, normalised, reweighting_error
 from bayesglm.inference.hyper.emulator import Axes, Emulator
+from bayesglm.inference.hyper.nodes import Conditionals
 from bayesglm.inference.importance import Weighted
 from bayesglm.inference.newton import Curvature
 from bayesglm.inference.proposal import Proposal
@@ -36,14 +37,20 @@ _MOST_WITH_ENDS = 6
 _NEAR = 0.7
 # The emulator solves a dense system with a row for each value and derivative.
 _MOST_EQUATIONS = 2000
+# The moments of so many first coefficients are kept, and of as many of the rest.
+_WATCHED = 300
 
 
 class Slope(NamedTuple):
-    """A log density, its gradient, and a rough positive stand-in for minus its Hessian."""
+    """A log density, its gradient, and a rough positive stand-in for minus its Hessian.
+
+    `moments` holds the means and the variances of what was integrated out.
+    """
 
     value: float
     gradient: Array
     information: Array
+    moments: tuple[Array, ...] = ()
 
 
 class Surrogate(Protocol):
@@ -115,11 +122,18 @@ class Explorer:
             return None
         value, gradient, precision = self._prior.evaluate(hyper, 2)
         information = found.information + np.diag(np.abs(np.diag(precision)) + 0.2 / self._units**2)
-        found = Slope(found.value + value, found.gradient + gradient, information)
+        moments = tuple(np.r_[each[:_WATCHED], each[_WATCHED :: len(each) // _WATCHED + 1]] for each in found.moments)
+        found = Slope(found.value + value, found.gradient + gradient, information, moments)
         if not np.isfinite(found.value + found.gradient.sum() + information.sum()):
             return None
         self._seen.append((hyper, found))
         return found
+
+    def conditionals(self) -> Conditionals:
+        """The coefficients' moments at the values so far that lie in the bulk or near it."""
+        least = max(each.value for _, each in self._seen) - _TAIL_DEPTH - len(self._units)
+        near = [(at, each.moments) for at, each in self._seen if each.value > least]
+        return Conditionals(*map(np.array, zip(*near, strict=True)))
 
     def climb(self, hyper: Array, tolerance: float = 0.2) -> tuple[Array, Curvature]:
         """The peak and a rough curvature there, by BFGS steps from the information."""

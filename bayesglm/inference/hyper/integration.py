@@ -36,6 +36,7 @@ from bayesglm.posterior.mixture import Mixture
 from bayesglm.priors.tails import heavy_scales
 from bayesglm.progress import out_of_time, report
 
+_MOST_ATTEMPTS = 3
 _VERDICTS = {
     "conjugate": "Exact given the hyperparameters, which are integrated numerically.",
     "ep": "Expectation propagation has settled, and what its corrections leave out is small.",
@@ -112,6 +113,15 @@ class Integral:
             evidence = Evidence(only.log_evidence + only.correction, only.se)
             return self._finished(method, only.posterior, only.errors, only.figures, evidence)
 
+        # Nodes that contradict the stand-in show where to explore further.
+        for _ in range(_MOST_ATTEMPTS):
+            found, contradicted = self._attempt(method)
+            if not contradicted or out_of_time():
+                break
+        return found
+
+    def _attempt(self, method: str) -> tuple[Fit, bool]:
+        size, prior = self.conditional.size, self.problem.prior
         (peak, curvature), explorer = self.peak, self.explorer
         stand_in, pilot, error = explorer.explore(
             self.stand_in(peak), curvature, self._reported, self.rng
@@ -121,7 +131,8 @@ class Integral:
         assert isinstance(sample, Draws)
         assert total is not None
         cheap = self.problem.rows.n_rows <= tolerances.MOST_ROWS_FOR_FINE_NODES
-        nodes, fits = few_nodes(sample, self._units, self._reported.logged, cheap), []
+        nodes = few_nodes(sample, self._units, self._reported.logged, cheap, explorer.conditionals())
+        fits: list[Fitted] = []
         for hyper in nodes.values:
             report("Integrating the hyperparameters", len(fits) / len(nodes.weights))
             if fits and out_of_time():
@@ -133,15 +144,17 @@ class Integral:
                 explorer.at(hyper)
 
         # The nodes test the stand-in, and then join it.
-        found, corrections, se = np.transpose([each[1:4] for each in fits])
-        gaps = found + self._prior.evaluate(nodes.values, 0)[0] - stand_in.at(nodes.values)
+        values, corrections, se = np.transpose([each[1:4] for each in fits])
+        gaps = values + self._prior.evaluate(nodes.values, 0)[0] - stand_in.at(nodes.values)
         tilt = interpolate(*map(stand_in.axes.at, (nodes.values, sample.values)), corrections)
         if stand_in.emulator is not None:
             tilt += explorer.emulated(stand_in).at(sample.values) - stand_in.at(sample.values)
         hyper = Draws(sample.values, normalised(np.log(sample.weights) + tilt))
         weights = normalised(np.log(nodes.weights) + gaps + corrections)
         missed, varied = np.sqrt(np.diag(Draws(np.c_[gaps, corrections], weights).covariance))
-        error = max(error, missed / (tolerances.MEAN_TARGET * max(len(peak), 2) ** 0.5))
+        missed /= tolerances.MEAN_TARGET * max(len(peak), 2) ** 0.5
+        contradicted = error <= tolerances.UNSETTLED_EMULATOR < missed * (1 + cheap / 2)
+        error = max(error, missed)
         figures = dict(fits[weights.argmax()].figures)
         figures |= {"emulator_error": error * tolerances.MEAN_TARGET, "evidence_tilt": varied}
         doubt = max(
@@ -156,7 +169,8 @@ class Integral:
             errors[:size] = np.maximum(errors[:size], min(doubt, 1e3) * posterior.reliance())
         value = total.value + logsumexp(tilt, b=sample.weights)
         evidence = Evidence(float(value), float(np.hypot(total.se, weights @ se)))
-        return self._finished(method, posterior, errors, figures, evidence)
+        found = self._finished(method, posterior, errors, figures, evidence)
+        return found, contradicted and stand_in.emulator is not None
 
     def _sample(self, stand_in: StandIn, pilot: Weighted) -> Fit:
         # Where draws are cheap, they are held to tighter targets than usual.

@@ -2,36 +2,49 @@
 
 from __future__ import annotations
 
-from functools import reduce
-from itertools import combinations_with_replacement
+from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import qr
 from scipy.special import ndtr, softmax
 
 from bayesglm.arrays import Array
-from bayesglm.inference.tolerances import NARROW_LOG_SD
-from bayesglm.linalg.quadrature import normal_rule
+from bayesglm.inference.hyper.emulator import interpolate, squared_distances
+from bayesglm.inference.tolerances import MEAN_TARGET, NARROW_LOG_SD, QUANTILE_TARGET
+from bayesglm.linalg.quadrature import normal_rule, systematic_picks
 from bayesglm.posterior.draws import Draws
 
 # A wide scale makes long tails in what it governs, which only outlying nodes can show. These are
-# the degrees to integrate exactly, up to each sd on the log scale.
+# the degrees to follow, up to each sd on the log scale.
 _DEGREES, _WIDTHS = np.array([2, 4, 6, 9]), (NARROW_LOG_SD, 0.2, 0.45)
-# Past this many hyperparameters, all their products would take over 50 nodes.
+# Past this many hyperparameters, their second moments alone would take over 50 nodes.
 _MOST_CROSSED = 8
-# The total degree among the wide ones, by their number.
-_CROSSED_DEGREES = {2: 5, 3: 4, 4: 3}
 # What is not a scale moves the other parameters about linearly, unless it is more skewed.
 _MILD_SKEWNESS = 0.3
 _FARTHEST_SCORE = 2.8
 _EVEN_SCORES, _MOST_CLOSE = np.linspace(-3.25, 3.25, 11), 2
+_PICKS, _CANDIDATES, _KERNELS, _FOLLOWED = 4096, 512, 96, 16
 
 
-def few_nodes(sample: Draws, units: Array, scales: Array | np.bool_, cheap: bool = False) -> Draws:
-    """Nodes and weights that integrate polynomials in the Normal scores; heaviest first.
+class Conditionals(NamedTuple):
+    """At m values of the hyperparameters, the m x 2 x k means and variances of some coefficients."""
+
+    hyper: Array
+    moments: Array
+
+
+def few_nodes(
+    sample: Draws,
+    units: Array,
+    scales: Array | np.bool_,
+    cheap: bool = False,
+    known: Conditionals | None = None,
+) -> Draws:
+    """Nodes and weights that integrate smooth functions of the Normal scores; heaviest first.
 
     `scales` says which of the hyperparameters are logs of scales. Where fits are `cheap`, a wide
     scale gets closer nodes, since the limits of a level that it governs may rest on a small part
-    of its range.
+    of its range. The nodes also reproduce the limits of the coefficients that are `known`.
     """
     count, sd = len(units), np.sqrt(np.diag(sample.covariance))
     degrees = _DEGREES[np.searchsorted(_WIDTHS, sd / units)]
@@ -48,7 +61,9 @@ def few_nodes(sample: Draws, units: Array, scales: Array | np.bool_, cheap: bool
         values = sample.mean + _simplex(count) @ np.linalg.cholesky(sample.covariance).T
         return Draws(values, np.full(count + 1, 1 / (count + 1)))
     if count <= _MOST_CROSSED:
-        return _recombined(sample, degrees, close)
+        # With so many nodes, errors on simulated models stay within a third of the targets.
+        most = (count + 1) * (count + 2) // 2 + (degrees - 2).clip(max=3).sum() + 6 * close.sum()
+        return _empirical_cubature(sample, np.where(close, 1.0, 12 / degrees.clip(max=6)), known, most)
     # A mirrored simplex under a Gaussian copula has every moment right up to the third.
     root = np.linalg.cholesky(
         np.corrcoef(sample.normal_scores(sample.sample(2048, np.random.default_rng(0))).T)
@@ -65,34 +80,61 @@ def _simplex(count: int) -> Array:
     return np.linalg.qr(np.ones((count + 1, 1)), mode="complete").Q[:, 1:] * np.sqrt(count + 1)
 
 
-def _recombined(sample: Draws, degrees: Array, close: Array) -> Draws:
-    """Some of the points, weighted to have the moments of all (Tchakaloff 1957)."""
+def _empirical_cubature(
+    sample: Draws, lengths: Array, known: Conditionals | None, most: int
+) -> Draws:
+    """Some of the points, weighted to integrate what all do (Hernández, Caicedo and Ferrer 2017).
+
+    The integrands are the first two moments, Gaussian kernels of the given `lengths`, and what is
+    `known` of the coefficients; each is in units of the error that it is allowed.
+    """
     from scipy.optimize import nnls
 
-    count = len(degrees)
-    orders, wide = _monomials(np.arange(count), 2, count), np.flatnonzero(degrees > 4)
-    orders += _monomials(wide, _CROSSED_DEGREES.get(len(wide), 2), count)
-    for axis, highest in zip(
-        np.eye(count, dtype=int), degrees.clip(max=7 if count == 2 else 4), strict=True
-    ):
-        orders += [axis * power for power in range(3, highest + 1)]
-    scores, powers = sample.normal_scores(sample.values), np.unique(orders, axis=0).T
-    single = np.polynomial.chebyshev.chebvander(scores.T / 3.5, powers.max()).swapaxes(1, 2)
-    features = reduce(np.multiply, (own[at] for own, at in zip(single, powers, strict=True))).T
-    gaps = (scores[:, close, None] - _EVEN_SCORES[2:-2]).reshape(len(scores), -1)
-    features = np.c_[features, np.exp(-3 * gaps**2)]
+    scores = sample.normal_scores(sample.values)
+    picks = systematic_picks(sample.weights, _PICKS, np.random.default_rng(0))
+    first, second = np.triu_indices(len(lengths))
+    squares = (scores.T * sample.weights) @ scores
+    moments = np.r_[sample.weights @ scores, squares[first, second] / 1.5]
+    hyper, scores = sample.values[picks], scores[picks]
+    powers = np.c_[scores, scores[:, first] * scores[:, second] / 1.5] - moments
+    others = _kernel_features(scores / lengths) / MEAN_TARGET
+    if known is not None:
+        others = np.c_[others, _tail_features(sample, hyper, known)]
+    # The picks' own error, as far as their moments show it, is taken out of the other integrals.
+    powers /= 2 * MEAN_TARGET
+    others -= np.linalg.lstsq(np.c_[np.ones(_PICKS), powers], others)[0][0]
+
     # Points far in the tails would be chosen first, and are the hardest to fit at.
-    usual = np.abs(scores).max(axis=1) < _FARTHEST_SCORE
-    usual &= sample.weights > 0.1 * np.median(sample.weights)
-    inner = np.flatnonzero(usual)[: max(512, 12 * features.shape[1])]
-    lengths = np.linalg.norm(features[inner], axis=1)
-    system = (features[inner] / lengths[:, None]).T, sample.weights @ features
-    weights = nnls(*system, maxiter=20_000)[0] / lengths
-    order = np.argsort(-weights)[: np.count_nonzero(weights > 1e-4)]
-    return Draws(sample.values[inner[order]], weights[order] / weights[order].sum())
+    inner = np.flatnonzero(np.abs(scores).max(axis=1) < _FARTHEST_SCORE)[:_CANDIDATES]
+    features = np.c_[np.full(len(inner), 300.0), powers[inner], others[inner]]
+    wanted, sizes = 300.0 * (np.arange(features.shape[1]) == 0), np.linalg.norm(features, axis=1)
+    chosen, weights = np.empty(0, int), np.empty(0)
+    for _ in range(3 * most):
+        chosen = np.r_[chosen, np.argmax(features @ (wanted - weights @ features[chosen]) / sizes)]
+        weights = nnls(features[chosen].T, wanted)[0]
+        chosen, weights = chosen[weights > 1e-5], weights[weights > 1e-5]
+        if len(chosen) == most:
+            break
+    order = np.argsort(-weights)
+    return Draws(hyper[inner[chosen[order]]], weights[order] / weights.sum())
 
 
-def _monomials(among: Array, degree: int, count: int) -> list[Array]:
-    """The powers of `count` variables in each product of some of them, up to a total degree."""
-    picks = combinations_with_replacement([*among, count], degree)
-    return [np.bincount(pick, minlength=count + 1)[:count] for pick in picks]
+def _kernel_features(points: Array) -> Array:
+    """Functions whose errors add up to the worst of any smooth function's, by Nyström's method."""
+    kernel = np.exp(-squared_distances(points, points[:_KERNELS]) / 2)
+    values, turns = np.linalg.eigh(kernel[:_KERNELS])
+    return kernel @ turns[:, values > 1e-6] / np.sqrt(values[values > 1e-6])
+
+
+def _tail_features(sample: Draws, hyper: Array, known: Conditionals) -> Array:
+    """For the coefficients that vary most with `hyper`, the probability beyond each 95% limit."""
+    means, logs = known.moments[:, 0], np.log(known.moments[:, 1] + 1e-300) / 2
+    changes = np.r_[(means - means.mean(axis=0)) / np.exp(logs.mean(axis=0)), logs - logs.mean(0)]
+    followed = qr(changes, mode="r", pivoting=True)[1][:_FOLLOWED]
+    points = map(sample.normal_scores, (known.hyper, hyper))
+    means, logs = np.hsplit(interpolate(*points, np.c_[means[:, followed], logs[:, followed]]), 2)
+    means, sd = means - means.mean(axis=0), np.exp(logs)
+    total = np.sqrt((squares := means**2 + sd**2).mean(axis=0))
+    # The Normal density at a limit turns a probability into sds.
+    tails = ndtr((np.array([means, -means]) - 1.96 * total) / sd) / (0.058 * QUANTILE_TARGET)
+    return np.hstack([means / total / MEAN_TARGET, squares / total**2 / 2 / MEAN_TARGET, *tails])
