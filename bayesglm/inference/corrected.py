@@ -82,6 +82,10 @@ class Correction:
         covariance = self.curvature.covariance
         widened = covariance + self._widening.T @ self._widening
         combinations, skewness = self.skewed
+        for cubic in self.fit.averages.cubics[:1]:
+            rows = cubic.outlying(covariance)
+            combinations = np.vstack([combinations, rows])
+            skewness = np.r_[skewness, self._cubes(rows @ covariance)]
         sd = np.sqrt(np.einsum("rp,rp->r", combinations @ widened, combinations))
         skew = Skew.matching(combinations / sd[:, None], skewness.clip(-2, 2), widened)
         return Gaussian(self.mean, widened, skew)

@@ -15,6 +15,8 @@ from bayesglm.linalg.quadrature import normal_rule
 
 _MOST_FOR_PRODUCT_RULE = 3
 _CACHED_VALUES = 2**16
+# Rows that skew their own predictor less are left to the coefficients' directions.
+_NEGLIGIBLE_SKEWNESS, _MOST_OUTLYING, _ALIKE = 0.004, 32, 0.9
 
 
 def average_rows(
@@ -63,10 +65,21 @@ def average_rows(
 
 @dataclass(frozen=True, eq=False)
 class Cubic:
-    """A tensor T of third derivatives in the parameters, held as K x K x K for each row."""
+    """A tensor T of third derivatives in the parameters, held as K x K x K for each row.
+
+    `variances` are those of each row's first predictor.
+    """
 
     predictors: Predictors
     third: Array
+    variances: Array
+
+    def outlying(self, covariance: Array) -> Array:
+        """The first predictors of a few rows that skew them most, as combinations."""
+        sizes = np.abs(self.third[0, 0, 0]) * self.variances * np.sqrt(np.abs(self.variances))
+        rows = np.zeros((len(chosen := most_skewing(sizes)), len(covariance)))
+        rows[:, self.predictors.places[0]] = self.predictors.matrices[0].take(chosen).to_array()
+        return unlike(rows, covariance)
 
     def contract(self, left: Array, right: Array) -> Array:
         """T[left, right, .] for each pair of rows of `left` and `right`."""
@@ -108,6 +121,28 @@ class Cubic:
     def _batches(self, total: int) -> list[slice]:
         size = max(40_000 // self.predictors.n_rows, 16)
         return [slice(first, first + size) for first in range(0, total, size)]
+
+
+def most_skewing(sizes: Array) -> Array:
+    """The rows that add most to their own predictor's skewness, largest first."""
+    rows = np.flatnonzero(sizes > _NEGLIGIBLE_SKEWNESS)
+    return rows[np.argsort(-sizes[rows], kind="stable")[: 8 * _MOST_OUTLYING]]
+
+
+def unlike(combinations: Array, covariance: Array, given: int = 0) -> Array:
+    """Those after the first `given` that are not much like any before, with unit variance.
+
+    A coefficient's skewness says little of that at the edge of a curve, or in a corner of the data.
+    """
+    products = combinations @ covariance @ combinations.T
+    sd = np.sqrt(np.diag(products)) + 1e-150
+    alike = np.abs(products) > _ALIKE * np.outer(sd, sd)
+    free, kept = ~alike[:given].any(axis=0), []
+    while free.any() and len(kept) < _MOST_OUTLYING:
+        kept.append(at := free.argmax())
+        free &= ~alike[at]
+        free[at] = False
+    return combinations[kept] / sd[kept, None]
 
 
 @lru_cache

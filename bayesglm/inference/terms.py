@@ -90,18 +90,15 @@ class RowTerm:
 
     def average(self, mean: Array, covariance: Array, resolution: int) -> Averages:
         predictors = self.predictors
+        spreads = predictors.covariances(covariance)
         value, slopes, hessians, third = average_rows(
-            self.jet,
-            predictors.at(mean),
-            predictors.covariances(covariance),
-            resolution,
-            self.smooth,
+            self.jet, predictors.at(mean), spreads, resolution, self.smooth
         )
         return Averages(
             value,
             predictors.pullback(list(slopes), mean.shape),
             predictors.precision(hessians, len(mean)),
-            () if third is None else (Cubic(predictors, third),),
+            () if third is None else (Cubic(predictors, third, spreads[:, 0, 0]),),
         )
 
 

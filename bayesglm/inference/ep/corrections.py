@@ -23,6 +23,7 @@ from bayesglm.inference.ep.contrasts import covariance_change, tilted_excess
 from bayesglm.inference.ep.propagation import FixedPoint, roughness
 from bayesglm.inference.ep.rows import Batch, SortedRows
 from bayesglm.inference.ep.tilted import Spread, Tilted, pieces, rule
+from bayesglm.inference.row_averages import most_skewing, unlike
 from bayesglm.inference.tolerances import MILD_KURTOSIS, MILD_SKEWNESS
 from bayesglm.posterior.arrow import ArrowGaussian, CornishFisher, gain
 from bayesglm.posterior.hermite import ORDERS, from_cumulants, from_weights
@@ -282,7 +283,22 @@ class Correction:
         (rows, sites, counts), covariance = self._thinned, self.point.gaussian.covariance
         weights = [np.abs(each[0]) * count for each, count in zip(sites, counts, strict=True)]
         candidates = self._cells.directions(rows, covariance.lean, weights)
+        if len(self._cells.plain) > 1:
+            candidates = np.vstack([candidates, self._outlying(candidates)])
         return _standardised(candidates, covariance.core)
+
+    def _outlying(self, given: Array) -> Array:
+        """The core's share of the predictors that a few rows skew most, if not among `given`."""
+        covariance, batches = self.point.gaussian.covariance, self.whole.batches
+        chosen, first = most_skewing(np.concatenate(self.point.leverage)), 0
+        rows = np.empty((len(chosen), len(covariance.core)))
+        for batch in batches:
+            own = (first <= chosen) & (chosen < first + len(batch.positions))
+            if own.any():
+                some = batch.rows.take(chosen[own] - first)
+                rows[own] = covariance.with_core(some, np.eye(len(covariance.core))).T
+            first += len(batch.positions)
+        return unlike(np.vstack([given, rows]), covariance.core, len(given))
 
     def _shapes(self, batch: Batch, sites: Array, counts: Array) -> RowShapes:
         theta, spread = self.point.theta, self.point.gaussian.spread(batch)

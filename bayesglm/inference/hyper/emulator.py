@@ -136,9 +136,7 @@ def interpolate(nodes: Array, points: Array, values: Array) -> Array:
 
     def kernel(left: Array) -> Array:
         return (
-            100
-            + left @ nodes.T
-            + 1 / (1 + squared_distances(left, nodes) / (2 * _LENGTHS[1] ** 2))
+            100 + left @ nodes.T + 1 / (1 + squared_distances(left, nodes) / (2 * _LENGTHS[1] ** 2))
         )
 
     if not values.any():

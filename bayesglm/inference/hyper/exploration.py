@@ -122,7 +122,10 @@ class Explorer:
             return None
         value, gradient, precision = self._prior.evaluate(hyper, 2)
         information = found.information + np.diag(np.abs(np.diag(precision)) + 0.2 / self._units**2)
-        moments = tuple(np.r_[each[:_WATCHED], each[_WATCHED :: len(each) // _WATCHED + 1]] for each in found.moments)
+        moments = tuple(
+            np.r_[each[:_WATCHED], each[_WATCHED :: len(each) // _WATCHED + 1]]
+            for each in found.moments
+        )
         found = Slope(found.value + value, found.gradient + gradient, information, moments)
         if not np.isfinite(found.value + found.gradient.sum() + information.sum()):
             return None

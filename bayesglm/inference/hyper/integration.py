@@ -131,7 +131,9 @@ class Integral:
         assert isinstance(sample, Draws)
         assert total is not None
         cheap = self.problem.rows.n_rows <= tolerances.MOST_ROWS_FOR_FINE_NODES
-        nodes = few_nodes(sample, self._units, self._reported.logged, cheap, explorer.conditionals())
+        nodes = few_nodes(
+            sample, self._units, self._reported.logged, cheap, explorer.conditionals()
+        )
         fits: list[Fitted] = []
         for hyper in nodes.values:
             report("Integrating the hyperparameters", len(fits) / len(nodes.weights))

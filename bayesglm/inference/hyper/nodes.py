@@ -63,7 +63,9 @@ def few_nodes(
     if count <= _MOST_CROSSED:
         # With so many nodes, errors on simulated models stay within a third of the targets.
         most = (count + 1) * (count + 2) // 2 + (degrees - 2).clip(max=3).sum() + 6 * close.sum()
-        return _empirical_cubature(sample, np.where(close, 1.0, 12 / degrees.clip(max=6)), known, most)
+        return _empirical_cubature(
+            sample, np.where(close, 1.0, 12 / degrees.clip(max=6)), known, most
+        )
     # A mirrored simplex under a Gaussian copula has every moment right up to the third.
     root = np.linalg.cholesky(
         np.corrcoef(sample.normal_scores(sample.sample(2048, np.random.default_rng(0))).T)
