@@ -14,6 +14,7 @@ from scipy.linalg import lapack
 from bayesglm.arrays import Array
 from bayesglm.errors import FitError
 from bayesglm.inference.terms import Differentiable
+from bayesglm.inference.tolerances import MEAN_TARGET
 
 _MOST_STEPS = 200
 _MOST_HALVINGS = 60
@@ -124,8 +125,9 @@ class Mode:
         return float(self.last.log_density + gain + self.last.curvature.log_volume)
 
     def require_resolution(self) -> None:
-        """Refuse a posterior narrower than the spacing of floating-point numbers."""
-        if (np.diag(self.last.curvature.lower) * np.spacing(np.abs(self.theta)) > 1).any():
+        """Refuse a posterior so narrow that rounding alone would use up the targets."""
+        lower = np.diag(self.last.curvature.lower)
+        if (lower * np.spacing(np.abs(self.theta)) > MEAN_TARGET / 3).any():
             raise FitError(
                 "The posterior is narrower than rounding error, as when the terms fit the response "
                 "exactly. Fix the family's extra parameter, or give it a tighter prior."

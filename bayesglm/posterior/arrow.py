@@ -1,4 +1,4 @@
-"""A Gaussian in block-arrow form, with series along the directions in which the posterior is skewed."""
+"""A Gaussian in block-arrow form, with series along the directions that are skewed."""
 
 from __future__ import annotations
 
@@ -186,6 +186,6 @@ class ArrowGaussian(LargePosterior):
 
 
 def gain(spread: ArrowCovariance, on_own: Array) -> Array:
-    """What each level's series is multiplied by, since the core skews its share only by the cube."""
+    """The factor on each level's series, since the core skews its share only by the cube."""
     shared = 1 - (on_own * spread.own.within(on_own)).sum(axis=0)
     return 1 + shared + shared**2

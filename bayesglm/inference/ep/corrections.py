@@ -216,8 +216,8 @@ class Correction:
 
     @cached_property
     def left_over(self) -> tuple[Array, float]:
-        """What the third cumulants that no series stands for would add to each variance, as a share,
-        and to the log evidence; from their contractions with random pairs of draws."""
+        """What the third cumulants that no series stands for would add to each variance, as a
+        share, and to the log evidence; from their contractions with random pairs of draws."""
         covariance = self.point.gaussian.covariance
         signs = np.random.default_rng(0).choice([-1.0, 1.0], (2 * _PROBES, len(covariance.core)))
         draws = signs @ np.linalg.cholesky(covariance.core).T

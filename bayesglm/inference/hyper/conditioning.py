@@ -11,6 +11,7 @@ import numpy as np
 from bayesglm.arrays import Array, Jet
 from bayesglm.data.design.predictors import Layout
 from bayesglm.inference.problem import Problem, RowDensity
+from bayesglm.links import Link
 from bayesglm.priors.joint import LOG_FACTOR_LIMIT, JointPrior, PriorPart
 
 
@@ -111,6 +112,10 @@ class _Held:
 
     family: RowDensity
     held: dict[int, float]
+
+    @property
+    def link(self) -> Link:
+        return self.family.link
 
     @property
     def smooth(self) -> bool:

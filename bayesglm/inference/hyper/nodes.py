@@ -27,7 +27,7 @@ _PICKS, _CANDIDATES, _KERNELS, _FOLLOWED = 4096, 512, 96, 16
 
 
 class Conditionals(NamedTuple):
-    """At m values of the hyperparameters, the m x 2 x k means and variances of some coefficients."""
+    """The means and variances of k coefficients, as m x 2 x k, at m values of `hyper`."""
 
     hyper: Array
     moments: Array

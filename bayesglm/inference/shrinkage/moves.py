@@ -181,7 +181,7 @@ class Sweep:
         before, noise = u[model.sparse], rng.standard_normal(own.shape)
         # A coefficient then changes by slope * gradient + shift.
         slope, shift, trust = variance, np.sqrt(variance) * noise - before, np.ones(own.shape)
-        count = 1 if exact else round(self.blocks)
+        count = 1 if exact else min(round(self.blocks), len(own))
         if not exact:
             # To upset the remainder least, it keeps its place within its conditional Normal.
             on = variance[0] > 0
