@@ -118,14 +118,19 @@ class Limited(Compound):
 
     @quiet
     def cdf_step(self, y: Array, eta: list[Array], size: Array | None) -> Array:
-        def below(column: int) -> Array:
-            ends = y[:, column]
-            found = self.cdf(np.where(np.isinf(ends), y[:, VALUE], ends), eta, size)
-            return np.where(np.isinf(ends), ends > 0, found)
+        def tail(function: Callable[..., Array], ends: Array, at_infinity: Array) -> Array:
+            found = function(np.where(np.isinf(ends), y[:, VALUE], ends), eta, size)
+            return np.where(np.isinf(ends), at_infinity, found)
 
-        exact = self.family.cdf_step(y[:, VALUE], eta, size)
-        step = np.where(is_exact(y), exact, np.stack([below(LOW), below(HIGH)]))
-        return ((step - (first := below(FROM))) / (below(TO) - first)).clip(0, 1)
+        low = y[:, LOW] - (is_exact(y) & self.discrete)
+        low[is_exact(y) & (y[:, LOW] == self.support[0])] = -np.inf
+        ends = low, y[:, HIGH], y[:, FROM], y[:, TO]
+        below = [tail(self.cdf, each, each > 0) for each in ends]
+        if (late := below[2] > 0.999).any():  # differences of these would cancel
+            above = (tail(self.sf, each, each < 0) for each in ends)
+            below = [np.where(late, -one, other) for one, other in zip(above, below, strict=True)]
+        *step, first, last = below
+        return ((np.stack(step) - first) / (last - first)).clip(0, 1)
 
     def on_mean_scale(self, y: Array, size: Array | None) -> Array:
         return y
@@ -205,7 +210,7 @@ class Limited(Compound):
         return self.family.start(self._seen(observed))
 
     def remark(self, extra_name: str, median: float, observed: Observations) -> str | None:
-        return None
+        return self.family.remark(extra_name, median, self._seen(observed))
 
     @cached_property
     def _has_mass_at_least(self) -> bool:

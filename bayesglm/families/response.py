@@ -75,8 +75,8 @@ def counts(raw: RawResponse, fix: str) -> Array:
 def positive(raw: RawResponse, family: str) -> Array:
     """The response, refused unless it is above zero."""
     fix = (
-        "Correct those rows, or use a family that allows them: Tweedie for zeros, or "
-        "Gaussian(link='log')."
+        "Correct those rows, or use a family that allows them: HurdleGamma or Tweedie for "
+        "zeros, or Gaussian(link='log')."
     )
     require(raw.values > 0, raw, f"be positive for the {family} family", fix)
     return np.asarray(raw.values, float)

@@ -195,6 +195,14 @@ class LogLogistic(LogLocationScale):
     def _log_moment(self, t: Array) -> Array:
         return np.where(t >= 1, np.inf, -np.log(np.sinc(t)))
 
+    def remark(self, extra_name: str, median: float, observed: Observations) -> str | None:
+        if median > 2:  # the variance is then finite
+            return None
+        return (
+            f"The shape is about {median:.2g}, and at 1 or less the mean is infinite. Means and "
+            "effects on them rest on the far tail; use predict(which='median') or survival()."
+        )
+
 
 @dataclass(frozen=True, kw_only=True)
 class LogNormal(LogLocationScale):

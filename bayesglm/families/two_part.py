@@ -189,6 +189,14 @@ class Hurdle(TwoPart):
         require(raw.values >= 0, raw, needs, "Correct those rows, or choose another family.")
         return np.asarray(raw.values, float)
 
+    def boundary(self, y: Array, size: Array | None) -> Array:
+        # A count of one is as low as the second part goes, and a zero says nothing of that part.
+        return -1.0 * (y <= self.discrete)
+
+    @property
+    def extremes(self) -> tuple[str, str]:
+        return ("no count above 1", "") if self.discrete else super().extremes
+
     def anchor(self, observed: Observations) -> tuple[float, float]:
         zeros, total = np.sum(observed.each_part(_count_zeros), axis=0)
         if zeros == total:

@@ -117,6 +117,25 @@ def test_a_tail_too_small_for_a_float_has_its_logarithm(name, extra, side, limit
     assert slope == pytest.approx((up - down) / (eta[0][2, 0] - eta[0][0, 0]), rel=1e-3)
 
 
+@pytest.mark.parametrize("limit", [0.5, 12])
+def test_quantile_residuals_far_in_a_truncated_tail(limit):
+    law = stats.truncnorm(limit, np.inf)
+    y = law.ppf([0.01, 0.3, 0.8, 0.999])
+    model = bg.glm(f"truncated(y, lower={limit}) ~ 1", {"y": y}, bg.families.Gaussian(sigma=1))
+    assert_allclose(model.family.cdf_step(model.response.y, [np.zeros(4)], None), [law.cdf(y)] * 2)
+    y, law = np.ceil(limit) + np.array([0, 1, 3]), stats.poisson(0.1)
+    model = bg.glm(f"truncated(y, lower={limit}) ~ 1", {"y": y}, "poisson")
+    found = model.family.cdf_step(model.response.y, [np.log([0.1] * 3)], None)
+    assert_allclose(found, 1 - law.sf([y - 1, y]) / law.sf(y[0] - 1), atol=1e-12)
+
+
+def test_a_note_says_when_the_mean_time_rests_on_the_far_tail():
+    for shape, noted in (1.3, True), (4, False):
+        time = stats.fisk(shape).ppf(np.linspace(0.005, 0.995, 100))
+        fit = bg.glm("Surv(pmin(t, 2), t < 2) ~ 1", {"t": time}, "log_logistic").fit()
+        assert ("which='median'" in " ".join(fit.diagnostics.notes)) == noted
+
+
 def test_large_counts_that_are_censored_far_from_their_average():
     x = np.linspace(0, 1, 50)
     y = np.random.default_rng(0).poisson(np.exp(7 + 3 * x)).clip(max=15_000)

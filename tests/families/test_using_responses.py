@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import bayesglm as bg
-from bayesglm.errors import InputError, PriorError, UndefinedError
+from bayesglm.errors import FitError, InputError, PriorError, UndefinedError
 
 ROWS = 400
 
@@ -200,6 +200,14 @@ def test_the_zero_part_is_predicted_beside_groups_in_the_rest():
     b = fit.sample(20_000)
     expected = special.expit(b[["zero:Intercept", "zero:w"]] @ np.array([np.ones(4), NEW.w])).mean()
     assert_allclose(fit.predict(NEW, which="zero"), expected, atol=2e-3)
+
+
+def test_a_level_that_never_passes_one_has_no_estimate_past_a_hurdle():
+    data = DATA.assign(count=DATA["count"].where(DATA.f == "a", DATA["count"].clip(upper=1)))
+    model = bg.glm("count ~ f", data, "hurdle_poisson")
+    with pytest.raises(FitError, match="Level 'b' of 'f' has no count above 1"):
+        model.fit("mle")
+    assert "the prior sets its size" in " ".join(model.fit().diagnostics.notes)
 
 
 def test_a_shared_zero_part_is_the_formula_with_an_intercept_alone():
