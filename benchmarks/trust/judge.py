@@ -10,17 +10,24 @@ MOST_KURTOSIS = 30
 JUDGED = ["parameters", "predictions", "effects", "evidence"]
 
 
-def shares(found, truth, errors=0.0):
+def shares(found, truth, errors=0.0, slack=1.0):
     """Each figure's error over its tolerance, once the truth's own `errors` are forgiven."""
-    gaps = ((found.reindex(truth.index) - truth).abs() - errors)[TOLERANCES.index].clip(lower=0)
+    found, figures = found.reindex(truth.index)[TOLERANCES.index], truth[TOLERANCES.index]
+    gaps = ((found - figures).abs() - errors).clip(lower=0)
+    # A figure left out is a miss, but for the medians of predictions, which are not reported, and
+    # for moments under the heavy-tailed priors that have slack, which need not exist.
+    missing = found.isna() & figures.notna()
+    missing.loc[truth.index.str.startswith("mean "), "median"] = False
+    missing[["mean", "sd"]] &= slack == 1
+    gaps = gaps.mask(missing, np.inf)
     if "kurtosis" in truth:
         gaps.loc[truth["kurtosis"] > MOST_KURTOSIS, "sd"] = np.nan
-    return gaps.div(truth["sd"], axis=0) / TOLERANCES
+    return gaps.div(truth["sd"], axis=0) / TOLERANCES / slack
 
 
 def verdict(results, found, truth, evidence=None, errors=0.0, slack=1.0):
     """The fit's own verdict beside its worst error of each kind."""
-    table = shares(found, truth, errors) / slack
+    table = shares(found, truth, errors, slack)
     worst = table.max(axis=1)
     kinds = np.select(
         [worst.index.str.startswith(each) for each in ("mean ", "effect")], JUDGED[1:3], JUDGED[0]

@@ -1,26 +1,31 @@
-"""A small, seeded slice of the coverage study."""
+"""With parameters drawn from the prior, intervals hold the true values at their nominal rate."""
 
+import warnings
+import zlib
+
+import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.coverage import trial
-from benchmarks.simulated import RECIPES
+import bayesglm as bg
+from tests.inference.simulated import RECIPES, problem
 
-SMALL = {"rows": (10, 200), "columns": (2, 5)}
+
+def trial(name, index):
+    rng = np.random.default_rng([0, zlib.crc32(name.encode()), index])
+    model, truth = problem(name, rng)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", bg.BayesGLMWarning)
+        results = model.fit(progress=False)
+    found = {"reliable": results.diagnostics.reliable}
+    for level in 0.5, 0.95:
+        limits = results.summary_frame(alpha=1 - level).loc[truth.index]
+        found[level] = truth.between(limits["lower"], limits["upper"]).mean()
+    return found
 
 
 def test_intervals_cover_at_their_nominal_rate():
-    per_family = -(-160 // len(RECIPES))
-    cases = [(name, index) for name in RECIPES for index in range(per_family)]
-    trials = pd.DataFrame(trial(case, long_draws=0, **SMALL) for case in cases)
+    trials = pd.DataFrame(trial(name, index) for name in RECIPES for index in range(10))
     assert trials["reliable"].all()
-    for level in 50, 95:
-        cover = trials[f"cover{level}"]
-        assert cover.mean() == pytest.approx(level / 100, abs=3 * cover.sem())
-
-
-@pytest.mark.parametrize("name", RECIPES)
-def test_a_reliable_fit_agrees_with_a_long_run(name):
-    found = trial((name, 0), seed=1, long_draws=2**15, **SMALL)
-    assert found["reliable"]
-    assert not found["outside"]
+    for level in 0.5, 0.95:
+        assert trials[level].mean() == pytest.approx(level, abs=3 * trials[level].sem())

@@ -134,7 +134,7 @@ def _columns(rng, n_rows, count):
             return np.where(rng.random(count) < 0.6, rare, normal)
 
 
-def problem(name, rng, rows=(10, 5000), columns=(2, 50)):
+def problem(name, rng, rows=(10, 200), columns=(2, 5)):
     """A model and the true values of its parameters; sizes are log-uniform over the ranges."""
     recipe = RECIPES[name]
     n_rows, n_columns = (round(np.exp(rng.uniform(*np.log(ends)))) for ends in (rows, columns))

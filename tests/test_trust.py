@@ -1,0 +1,92 @@
+"""A seeded slice of the trust study, and proof that its judge can fail."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmarks.trust import judge, small
+from benchmarks.trust.__main__ import trial
+
+LOCATIONS = ["mean", "lower", "median", "upper"]
+SLICE = [
+    ("groups", "probit"),
+    ("tiny groups", "logit"),
+    ("rare events", "cloglog"),
+    ("sd near zero", "gamma"),
+    ("large sd", "poisson"),
+    ("few groups", "gaussian"),
+    ("thin factor", "negative_binomial"),
+    ("no levels", "student_t"),
+    ("no levels", "beta"),
+]
+
+
+def misses(line):
+    return judge.report(pd.DataFrame([line]), "method").loc["all", "reliable but outside"]
+
+
+@pytest.mark.parametrize(("kind", "response"), SLICE)
+def test_a_default_fit_is_reliable_and_agrees_with_quadrature(kind, response):
+    line = trial(0, kinds=[kind], responses=[response])
+    assert line["reliable"]
+    assert not misses(line), line
+
+
+@pytest.fixture(scope="module")
+def judged():
+    """A fit of four groups and a slope, its figures, and the true ones with the evidence."""
+    rng = np.random.default_rng(0)
+    x, group = np.linspace(-1, 1, 32), np.arange(32) % 4
+    data = pd.DataFrame({"y": rng.poisson(np.exp(x / 2 + group / 2)), "x": x, "g": group})
+    results, found = small.fitted("few groups", "poisson", data, progress=False)
+    return results, found, *small.truth("few groups", "poisson", data, found)
+
+
+def test_the_judge_passes_a_fit_as_it_is(judged):
+    line = judge.verdict(*judged)
+    assert line["reliable"]
+    assert all(line[kind] < 1 for kind in judge.JUDGED)
+    assert not misses(line)
+
+
+@pytest.mark.parametrize("fault", ["too high", "too low", "too narrow"])
+@pytest.mark.parametrize(
+    ("row", "kind"),
+    [("x", "parameters"), ("tau", "parameters"), ("mean 0", "predictions"), ("effect", "effects")],
+)
+def test_the_judge_catches_one_figure_that_is_off_by_a_tenth_of_its_sd(judged, row, kind, fault):
+    results, found, *truth = judged
+    wrong, tenth = found.copy(), 0.1 * found.loc[row, "sd"]
+    columns = ["sd"] if fault == "too narrow" else LOCATIONS
+    wrong.loc[row, columns] += tenth if fault == "too high" else -tenth
+    line = judge.verdict(results, wrong, *truth)
+    assert [each for each in judge.JUDGED if line[each] > 1] == [kind]
+    assert misses(line)
+
+
+def test_the_judge_catches_an_evidence_that_is_off_by_a_tenth_of_a_nat(judged):
+    *rest, evidence = judged
+    assert misses(judge.verdict(*rest, evidence + 0.1))
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_the_judge_catches_a_figure_that_is_no_number(judged, value):
+    results, found, *truth = judged
+    wrong = found.copy()
+    wrong.loc["x", "mean"] = value
+    assert misses(judge.verdict(results, wrong, *truth))
+
+
+def test_a_long_run_of_ten_thousand_effective_draws_still_catches_a_tenth_of_an_sd(judged):
+    results, found, truth, _ = judged
+    # Three standard errors of a Normal's mean, sd, limits and median.
+    errors = np.outer(truth["sd"], [0.03, 0.021, 0.08, 0.038, 0.08])
+    errors = pd.DataFrame(errors, truth.index, judge.TOLERANCES.index)
+
+    def caught(shift=0.0, factor=1.0):
+        wrong = found.assign(mean=found["mean"] + shift * found["sd"], sd=factor * found["sd"])
+        return misses(judge.verdict(results, wrong, truth, errors=errors))
+
+    assert caught(shift=0.1)
+    assert caught(factor=0.9)
+    assert not caught(shift=0.06)
