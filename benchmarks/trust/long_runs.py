@@ -29,8 +29,8 @@ AIM, MOST_STEPS, MOST_CHAINS = 10_000, 3e6, 40
 # With fewer effective draws, three standard errors of a mean are more than its tolerance.
 LEAST_EFFECTIVE = 3600
 MOST_R_HAT, MOST_DIVERGENT = 1.01, 5e-4
-# A run with too many divergences is made again with shorter steps.
-ACCEPTANCES = 0.9, 0.99
+# A run with too many divergences stops, and is made again with shorter steps.
+ACCEPTANCES = 0.95, 0.995
 CHECKS, DERIVED = ["effective", "divergent", "r_hat"], ("mean ", "effect")
 
 
@@ -83,6 +83,8 @@ def _run(name, data, acceptance):
             continue
         chains.append(np.hstack(list(kept.values())))
         divergent, steps = divergent + counts[0], steps + counts[1]
+        if divergent > MOST_DIVERGENT * DRAWS * goal:
+            goal = len(chains)
         if len(chains) == goal:
             names = pd.Index("".join(kept).split("\n")[1:])
             own = np.array(chains)[:, :, ~names.str.startswith(DERIVED)]
