@@ -1,6 +1,6 @@
-"""Random small models with awkward data. A case's number is its seed."""
+"""Random models with awkward data. A case's number is its seed."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -24,6 +24,29 @@ FAMILIES = {
     families.Tweedie: "dispersion",
     families.Beta: "precision",
 }
+# Those of docs/responses.md.
+MORE_FAMILIES = {
+    families.Ordinal: None,
+    families.BetaBinomial: "precision",
+    families.ZeroInflatedPoisson: None,
+    families.ZeroInflatedNegativeBinomial: "alpha",
+    families.HurdlePoisson: None,
+    families.HurdleNegativeBinomial: "alpha",
+    families.HurdleGamma: "shape",
+    families.HurdleLogNormal: "sigma",
+    families.Weibull: "shape",
+    families.LogLogistic: "shape",
+    families.LogNormal: "sigma",
+}
+# Above 5,000 rows a fit works from a subsample.
+SIZES = 1, 2, 3, 5, 12, 12, 30, 30, 30, 80, 80, 80, 80, 300, 300, 300, 300, 300, 1000, 6000
+# u and v are numbers, t counts months, and h has many levels.
+TERMS = (
+    *("(1 | h)", "(1 | h)", "u + (u | h)", "u + (u || h)", "(1 | g/h)", "(1 | h) + (1 | t)"),
+    *("ar1(t)", "ar1(t, by=g)", "s(u, k=6)", "s(u, k=5, by=g)", "s(u, k=5, by=v)"),
+    *("s(t, k=6, period=12)", "te(u, v, k=3)", "gp(u, k=12)", "rbf(u, k=5)"),
+    *("h", "g * u", "u * v", "u + I(u**2)", "bs(u, df=4)", "ns(u, df=3)", "poly(u, 2)", "scale(u)"),
+)
 ROUTES = ("laplace", "corrected_laplace", "variational", "importance", "mcmc", "mle")
 POSITIVE = (
     priors.Exponential(1.0),
@@ -33,19 +56,20 @@ POSITIVE = (
     priors.Gamma(2.0, 1.0),
     priors.InverseGamma(2.0, 1.0),
 )
-# Sampling to the accuracy targets is most of the cost, so most cases ask for few draws.
-FEW_DRAWS, SHARE_IN_FULL = 256, 0.1
 
 
 @dataclass(frozen=True)
 class Case:
-    """The arguments of `bg.glm`, the options of `fit`, and what makes the data awkward."""
+    """The arguments of `bg.glm`, the options of `fit`, and what makes the data awkward.
+
+    Rows with `exact` false have a probability in the likelihood, and the others a density.
+    """
 
     formula: str
     data: pd.DataFrame = field(repr=False)
     arguments: dict
-    options: dict
-    quirks: tuple
+    options: dict = field(default_factory=dict)
+    quirks: tuple = ()
 
     def model(self):
         """The model, unless it is refused."""
@@ -58,21 +82,30 @@ def pick(rng, *choices):
 
 
 def draw_case(number):
-    """The case with this number."""
+    """The case with this number. Most are fitted with default settings; a few name their route."""
     rng = np.random.default_rng(number)
-    n, p = pick(rng, 1, 2, 3, 5, 12, 12, 30, 30, 30, 80), pick(rng, 1, 1, 2, 2, 3, 6)
+    case = draw_glm(rng, pick(rng, *SIZES), FAMILIES | MORE_FAMILIES)
+    for add, rate in (with_term, 0.45), (with_limits, 0.4), (with_zero_formula, 0.5):
+        if rng.random() < rate:
+            case = add(case, rng)
+    return replace(case, options={"method": pick(rng, *ROUTES, "ep")} if rng.random() < 0.1 else {})
+
+
+def draw_glm(rng, n, kinds):
+    """A model of `n` rows, from one of these kinds of family."""
+    p = pick(rng, 1, 1, 2, 2, 3, 6)
     rates = {"constant": 0.08, "duplicate": 0.1, "x scale": 0.25, "x shift": 0.05}
     rates |= {"x outlier": 0.1, "y scale": 0.25, "y outlier": 0.12, "y constant": 0.04}
     rates |= {"no noise": 0.06}
     quirks = tuple(name for name, rate in rates.items() if rng.random() < rate)
-    family = draw_family(rng)
+    family = draw_family(rng, kinds)
     x = rng.normal(size=(n, p))
     signal = x @ rng.normal(size=p) / np.sqrt(p)
     data = pd.DataFrame(spoiled(x, quirks, rng), columns=[f"x{at}" for at in range(p)])
     terms = list(data)
     data["g"] = rng.choice(list("abc"), n)
     data["y"], response = draw_response(family, signal, quirks, rng), "y"
-    if family.name == "binomial" and rng.random() < 0.3:
+    if family.name == "beta_binomial" or (family.name == "binomial" and rng.random() < 0.3):
         trials = rng.integers(1, pick(rng, 5, 50, 10**9), n)
         data["y"] = rng.binomial(trials, special.expit(signal))
         data["failures"], response = trials - data["y"], "cbind(y, failures)"
@@ -92,12 +125,61 @@ def draw_case(number):
     for name, (rate, values) in columns.items():
         if rng.random() < rate:
             data[name], arguments[name] = values, name
+    exact = (data["y"] != 0) & (not family.discrete)
+    formula = f"{response} ~ {' + '.join(terms)}"
+    return Case(formula, data.assign(exact=exact), arguments, quirks=quirks)
 
-    method = pick(rng, *ROUTES) if rng.random() < 0.5 else "auto"
-    if family.linear_gaussian and rng.random() < 0.3:
-        method = "conjugate"
-    options = {"method": method, "draws": None if rng.random() < SHARE_IN_FULL else FEW_DRAWS}
-    return Case(f"{response} ~ {' + '.join(terms)}", data, arguments, options, quirks)
+
+def with_term(case, rng):
+    """The case with groups, a curve, a factor or a product. Levels are uneven in size."""
+    n, levels = len(case.data), pick(rng, 3, 5, 12, 40)
+    data = case.data.assign(
+        u=rng.gamma(4, size=n) + np.tanh(case.data["x0"]) * pick(rng, 0, 1),
+        v=rng.normal(size=n),
+        t=rng.integers(1, pick(rng, 8, 25), n),
+        h=[f"h{at:02}" for at in rng.choice(levels, n, p=rng.dirichlet(np.ones(levels)))],
+    )
+    arguments = dict(case.arguments)
+    if rng.random() < 0.25:  # weights shape knots, centres and priors
+        data["freq_weights"], arguments["freq_weights"] = rng.integers(0, 4, n), "freq_weights"
+    formula = f"{case.formula} + {pick(rng, *TERMS)}"
+    return replace(case, formula=formula, data=data, arguments=arguments)
+
+
+def with_limits(case, rng):
+    """The case with its response censored or truncated, if it is one column of amounts."""
+    family, data = case.arguments["family"], case.data
+    if family.has_classes or family.name in ("binomial", "beta_binomial") or has_zero_part(family):
+        return case
+    y, share = data["y"], pick(rng, 0.1, 0.3, 0.45)
+    low, high = y.quantile([share / 2, 1 - share], interpolation="nearest")
+    seen = rng.random(len(y)) > pick(rng, 0.2, 0.8)
+    entry = np.floor(y / 2) if family.discrete else y / 2
+    times = ("Surv(y, seen)", {"seen": seen}), ("Surv(low, y, seen)", {"seen": seen, "low": entry})
+    response, columns = pick(
+        rng,
+        *(times if y.min() > 0 else ()),
+        ("censored(y, lower=low, upper=high)", {"seen": (low < y) & (y < high)}),
+        ("interval(y, high)", {"seen": seen, "high": y.where(seen, y + (high - low))}),
+        ("interval(y, high)", {"seen": seen, "high": y.where(seen)}),
+        ("truncated(y, lower=low)", {"seen": True, "low": y.min()}),
+    )
+    data = data.assign(**{"low": low, "high": high} | columns)
+    data["exact"] &= data["seen"]
+    return replace(case, formula=response + case.formula.removeprefix("y"), data=data)
+
+
+def with_zero_formula(case, rng):
+    """The case with terms for its zeros, if its family has a part for them."""
+    if not has_zero_part(case.arguments["family"]):
+        return case
+    terms = pick(rng, "~ x0", "~ x0", "~ g", "~ (1 | g)")
+    return replace(case, arguments=case.arguments | {"zero_formula": terms})
+
+
+def has_zero_part(family):
+    """Whether the family takes a `zero_formula`."""
+    return family.name.startswith(("hurdle", "zero"))
 
 
 def spoiled(x, quirks, rng):
@@ -116,12 +198,12 @@ def spoiled(x, quirks, rng):
     return x
 
 
-def draw_family(rng):
+def draw_family(rng, kinds):
     """A family with a link, and now and then a fixed, learned or explicit extra parameter."""
-    kind = pick(rng, *FAMILIES, families.Gaussian, families.Binomial)
+    kind = pick(rng, *kinds, families.Gaussian, families.Binomial)
     options = {"link": pick(rng, kind.links[0], pick(rng, *kind.links))}
-    if FAMILIES[kind] and rng.random() < 0.3:
-        options[FAMILIES[kind]] = pick(rng, 0.5, "learn", pick(rng, *POSITIVE))
+    if kinds[kind] and rng.random() < 0.3:
+        options[kinds[kind]] = pick(rng, 0.5, "learn", pick(rng, *POSITIVE))
     second = {families.StudentT: "df", families.Tweedie: "power"}.get(kind)
     if second and rng.random() < 0.15:
         options[second] = pick(rng, 1.1, 1.9, "learn")
@@ -144,6 +226,10 @@ def draw_response(family, signal, quirks, rng):
         return (latent > 0).astype(int)
     if family.name == "categorical":
         return np.array(list("uvw"))[np.digitize(latent, pick(rng, [0], [-0.5, 0.5]))]
+    if family.name == "ordinal":
+        return np.digitize(latent, pick(rng, [0], [-0.5, 0.5], [-2, -1, 0, 0.1, 2.5]))
+    if has_zero_part(family):
+        outlier *= rng.random(n) > pick(rng, 0.02, 0.3, 0.3, 0.8)
     if family.name == "beta":
         return special.expit(latent) / outlier * min(scale, 1)
     if family.discrete:
