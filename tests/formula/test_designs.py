@@ -82,10 +82,12 @@ def test_nothing_is_centred_without_an_intercept(grouped):
     assert not table.designs[0].statistics(None).center.any()
 
 
-def test_values_too_large_to_square_are_named(grouped):
-    _, table = read_formula("y ~ I(x * 1e200)", grouped)
-    with pytest.raises(DataError, match=r"x \* 1e200.*too large"):
-        table.designs[0].statistics(None)
+@pytest.mark.parametrize("term", ["{}", "a:{}", "s({})", "s(z, by={})", "(0 + {} | a)"])
+@pytest.mark.parametrize(("factor", "fault"), [("1e200", "too large"), ("1e-200", "too small")])
+def test_values_that_cannot_be_squared_are_named(grouped, term, factor, fault):
+    formula = "y ~ " + term.format(f"I(x * {factor})")
+    with pytest.raises(DataError, match=rf"x \* {factor}.*{fault}"):
+        read_formula(formula, grouped)[1].designs[0].statistics(None)
 
 
 def test_a_large_table_shows_its_columns_without_copying_or_locking_them():

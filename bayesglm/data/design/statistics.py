@@ -17,6 +17,8 @@ from bayesglm.linalg.matrix import Matrix, Mixed
 
 _SAMPLE_ROWS = 1024
 _BLOCKS_PER_TASK = 8
+# A column and its coefficient are both squared, then summed, and floats end near 1e308.
+_LARGEST = 1e140
 
 
 class _Tally(NamedTuple):
@@ -32,6 +34,13 @@ def column_statistics(design: Design, frequency: Array | None) -> ColumnStatisti
     """Summarise the columns, with each row counted `frequency` times."""
     tallier = Tallier.of(design, frequency)
     return tallier.statistics([tallier.tally(design, frequency)])
+
+
+def require_workable(names: Sequence[str], sizes: Array) -> None:
+    """Refuse columns of a size, other than zero, at which squares overflow or vanish."""
+    for at in np.flatnonzero((sizes != 0) & ~((sizes >= 1 / _LARGEST) & (sizes <= _LARGEST))):
+        fault = "too small" if sizes[at] < 1 else "too large"
+        raise DataError(f"The values of {names[at]!r} are {fault} to square. Change its units.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,16 +71,16 @@ class Tallier:
             tally = _added([own for _, own in tallies])
             excess = tally.total / count
             scatter = np.maximum(tally.squares - excess * tally.total, 0)
-        if not np.isfinite(scatter).all():
-            name = columns.names[np.isfinite(scatter).argmin()]
-            raise DataError(f"The values of {name!r} are too large to square. Change its units.")
-        sd = np.sqrt(scatter / (count - 1 if count > 1 else count))
+            sd = np.sqrt(scatter / (count - 1 if count > 1 else count))
+            spread = np.where(np.isnan(tally.low), sd, tally.high - tally.low)
+            sizes = np.maximum(spread, np.abs(self.shift + excess))
+        # The tail of a basis function may be as small as it likes.
+        require_workable(columns.names, np.where(columns.pooled() & (sizes < 1), 0, sizes))
         mean = np.where(columns.pooled("group"), 0.0, self.shift + excess)
         center = np.zeros_like(mean)
         if columns.intercept is not None:
             center[self.dense_at] = mean[self.dense_at]
             center[columns.intercept] = 0
-        spread = np.where(np.isnan(tally.low), sd, tally.high - tally.low)
         return ColumnStatistics(mean, spread, center)
 
 

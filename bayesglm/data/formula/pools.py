@@ -13,6 +13,7 @@ from bayesglm.arrays import Array
 from bayesglm.data.design.base import PooledColumns
 from bayesglm.data.design.parts import Contrasts, Expanded, Indicators, Numbers, Part
 from bayesglm.data.design.products import Product
+from bayesglm.data.design.statistics import require_workable
 from bayesglm.data.formula.bases import CurveBasis
 from bayesglm.data.formula.curves import BASES
 from bayesglm.data.formula.expression import Expression
@@ -83,7 +84,7 @@ class Groups:
                 slope *= part.block(slice(None))[0]
             as_written = not term.inputs or (len(effects) == 1 and not correlated)
             name = term.name if as_written else group_name(effect, grouping, False)
-            unit = _spread(slope, frequency)
+            unit = _spread(effect, slope, frequency)
             yield cls(name, inputs, term.by, cells, named, unit, effect, block, picks)
 
     def with_levels(self, learned: Mapping[Expression, Learned]) -> Groups:
@@ -158,10 +159,12 @@ class Curve:
                 f"the limit is {MAX_CURVES}."
             )
         by = learned[term.by[0]].values if term.by else None
-        unit = _spread(by.floats(), frequency) if isinstance(by, Numbers) else 1.0
+        unit = _spread(term.by[0].name, by.floats(), frequency) if isinstance(by, Numbers) else 1.0
+        require_workable([each.name for each in term.inputs], np.abs(x).max(axis=1))
         try:
-            basis = BASES[term.kind].learn(np.array(x), **term.options)
-        except (ValueError, TypeError) as error:
+            with np.errstate(all="raise", under="ignore"):
+                basis = BASES[term.kind].learn(np.array(x), **term.options)
+        except (ValueError, TypeError, ArithmeticError) as error:
             raise FormulaError(f"{name!r} cannot be computed: {error}") from None
         return cls(term.name, term.kind, term.inputs, term.by, levels, basis, unit)
 
@@ -227,11 +230,12 @@ def _multipliers(factors: Iterable[Values], picks: tuple[Any, ...]) -> Iterator[
             yield values
 
 
-def _spread(x: Array, frequency: Array | None) -> float:
+def _spread(name: str, x: Array, frequency: Array | None) -> float:
     """As for any column: the sd, the range of two values, or the size of a constant."""
     weights = np.ones(len(x)) if frequency is None else frequency
     counted = x[weights > 0]
     low, high = counted.min(), counted.max()
+    require_workable([name], np.abs(x).max(keepdims=True))
     if ((counted == low) | (counted == high)).all():
         return float(high - low or abs(high) or 1.0)
     total = weights.sum()
