@@ -26,6 +26,7 @@ from benchmarks.awkward import TERMS, pick
 from benchmarks.capped import capped, report
 from tests.storage import frozen_models
 
+FAULTS = "out of time", "failed"
 RESPONSES = {
     **dict.fromkeys(["y", "log(k + 1)", "I(y^2)", "`a b`", "Q('a b')"], "gaussian"),
     **dict.fromkeys(["censored(y, lower=0)", "interval(y, y + u)"], "gaussian"),
@@ -57,6 +58,7 @@ VARIABLES = (
     *("u", "v", "g", "h", "t", "k", "y", "flag", "day", "one", "`a b`", "I(-u)", "I(0 * u)"),
     *("I(u * 1e300)", "I(u * 1e-300)", "I(u + 1e17)", "I(u * 1j)", "I(u > 99)", "I(day - day)"),
     *("cbind(u, v)", "C(g)", "C(u)", "s(u)", "poly(u, 2)", "pd.cut(u, 3)", "g.str.split()"),
+    *("I(u * 1e120)", "I(u * 1e-120)"),
 )
 SYMBOLS = (*"+-*/:^~|&%@<>=,.()[]{}'\"`\\#$!;\n\0é²٣\ud800", "**", "||", "==", "%in%", " lambda ")
 LEAVES = None, True, 0, 1, -1, 2, 10**9, 10**30, 0.5, 1e308, "", "x", [], {}, [0], [[]], {"is": 0}
@@ -239,8 +241,8 @@ def main():
         return print(*work(options.case))
     numbers = range(options.first, options.first + options.cases)
     outcomes = list(capped(work, numbers, options.seconds))
-    report(outcomes, faults := ["out of time", "failed"])
-    raise SystemExit(any(each.kind in faults for each in outcomes))
+    report(outcomes, FAULTS)
+    raise SystemExit(any(each.kind in FAULTS for each in outcomes))
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,12 +11,19 @@ from scipy import integrate, optimize, stats
 
 import bayesglm as bg
 from bayesglm import families, priors
-from benchmarks.awkward import draw_case
-from benchmarks.stress import exercise
+from bayesglm.results import Results
+from benchmarks import awkward, changes
+from benchmarks.stress import exercise, rows_to_predict, stress
 
+TERMS = "(1 | h)", "u + (u | h)", "ar1(t)", "s(u, k=6)", "gp(u, k=12)", "g * u", "ns(u, df=3)"
+LIMITED = {
+    "Surv(y, y < high)": families.Weibull,
+    "censored(y, lower=low, upper=high)": families.Gaussian,
+    "truncated(y, lower=low / 2)": families.Gamma,
+}
 # Overflowing means, limits at the end of the support, heavy-tailed priors beside a group term,
 # chains that never move, and a prior 1e12 sds from the data.
-HARD_CASES = 64, 75, 90, 110, 348, 445, 556, 573, 637, 678, 746, 754, 1660, 1932, 1952
+HARD_CASES = 64, 75, 110, 348, 556, 573, 637, 678, 746, 754, 1932, 1952
 REFUSED = {
     9: "response is always 0",
     16: "sets the prior of sigma itself",
@@ -37,23 +45,94 @@ def noisy_line(n=30, seed=0):
     return data.assign(y=1 + data["x"] + data["noise"], count=rng.poisson(np.exp(data["x"])))
 
 
-@pytest.mark.parametrize(
-    "number", sorted({*range(2, 13), *range(15, 35), *HARD_CASES} - {*REFUSED})
-)
-def test_a_case_gives_consistent_results(number, tmp_path):
-    exercise(draw_case(number), tmp_path)
+def weighted_case(kind, terms="u", response="y"):
+    """Well-behaved rows with frequency weights, so that every change has something to act on."""
+    rng, family, n = np.random.default_rng(0), kind(), 150
+    x = rng.normal(size=n)
+    y = awkward.draw_response(family, x / 2, (), rng)
+    data = pd.DataFrame({"x0": x, "y": y, "g": rng.choice(list("abc"), n)})
+    data["exact"] = (data["y"] != 0) & (not family.discrete)
+    if kind is families.BetaBinomial:
+        data["y"], response = y.clip(max=9), "cbind(y, 9 - y)"
+    elif response != "y":
+        data["low"], data["high"] = np.quantile(y, [0.1 * response.startswith("censored"), 0.8])
+        data["exact"] = (y < data["high"]) & (y > data["low"]) | response.startswith("truncated")
+        data["exact"] |= response.startswith("Surv") & (y < data["high"])
+    case = awkward.with_term(awkward.Case("", data, {}), rng)
+    data = case.data.assign(freq_weights=rng.integers(0, 4, n))
+    arguments = {"family": family, "prior": None, "freq_weights": "freq_weights"}
+    return awkward.Case(f"{response} ~ x0 + {terms}", data, arguments)
 
 
-@pytest.mark.xfail(raises=bg.FitError, reason="the joint mode is at sigma = 0")
-def test_two_rows_that_the_terms_can_fit_exactly_have_a_posterior(tmp_path):
-    exercise(draw_case(14), tmp_path)
+def tiny_case(number):
+    """Up to 80 awkward rows, often by a named route, and with few draws."""
+    rng = np.random.default_rng(number)
+    n = awkward.pick(rng, 1, 2, 3, 5, 12, 12, 30, 30, 30, 80)
+    case = awkward.draw_glm(rng, n, awkward.FAMILIES)
+    method = awkward.pick(rng, *awkward.ROUTES) if rng.random() < 0.5 else "auto"
+    if case.arguments["family"].linear_gaussian and rng.random() < 0.3:
+        method = "conjugate"
+    return replace(case, options={"method": method, "draws": None if rng.random() < 0.1 else 256})
+
+
+@pytest.mark.parametrize(("seed", "kind"), [*enumerate(awkward.FAMILIES | awkward.MORE_FAMILIES)])
+def test_each_family_gives_the_same_answer_after_the_changes(seed, kind):
+    assert stress(seed, weighted_case(kind))[0] == "agreed"
+
+
+@pytest.mark.parametrize(("seed", "terms"), [*enumerate(TERMS)])
+def test_each_term_gives_the_same_answer_after_the_changes(seed, terms):
+    assert stress(seed, weighted_case(families.Gaussian, terms))[0] == "agreed"
+
+
+@pytest.mark.parametrize(("seed", "response"), [*enumerate(LIMITED)])
+def test_a_limited_response_gives_the_same_answer_after_the_changes(seed, response):
+    assert stress(seed, weighted_case(LIMITED[response], response=response))[0] == "agreed"
+
+
+@pytest.mark.parametrize("number", [4, 5, 8, 16, 18, 19, 24, 26, 28])
+def test_a_quick_awkward_case_gives_the_same_answer_after_the_changes(number):
+    assert stress(number)[0] == "agreed"
+
+
+@pytest.mark.parametrize(("times", "plus"), [(2, 0), (1, 0.1)], ids=["doubled", "shifted"])
+@pytest.mark.parametrize("draws_too", [False, True])
+def test_the_run_fails_when_every_fit_reports_wrong_numbers(monkeypatch, times, plus, draws_too):
+    table, sample = Results.summary_frame, Results.sample
+
+    def wrong_table(results):
+        frame = table(results).copy()
+        frame[[*changes.LOCATIONS, "sd"]] *= times
+        frame[changes.LOCATIONS] += plus
+        return frame
+
+    monkeypatch.setattr(Results, "summary_frame", wrong_table)
+    if draws_too:  # each fit then agrees with itself, and only the changes can tell
+        monkeypatch.setattr(Results, "sample", lambda *given: times * sample(*given) + plus)
+    with pytest.raises(AssertionError, match="times the allowance" if draws_too else "draws miss"):
+        stress(0, weighted_case(families.Gaussian))
+
+
+def test_the_run_fails_when_weights_are_ignored(monkeypatch):
+    def unweighted(case):
+        return bg.glm(case.formula, case.data, case.arguments["family"])
+
+    monkeypatch.setattr(awkward.Case, "model", unweighted)
+    with pytest.raises(AssertionError, match="times the allowance"):
+        stress(0, weighted_case(families.Poisson), [changes.repeat_rows])
+
+
+@pytest.mark.parametrize("number", HARD_CASES)
+def test_a_hard_case_gives_consistent_results(number):
+    case = tiny_case(number)
+    exercise(changes.Variant(case, rows_to_predict(case)))
 
 
 @pytest.mark.parametrize(("number", "cause"), REFUSED.items())
 def test_a_case_without_an_answer_is_refused_for_its_cause(number, cause):
-    case = draw_case(number)
-    with pytest.raises(bg.BayesGLMError, match=cause), warnings.catch_warnings(action="ignore"):
-        case.model().fit(**case.options)
+    case = tiny_case(number)
+    with pytest.raises(bg.BayesGLMError, match=cause):
+        exercise(changes.Variant(case, case.data))
 
 
 def test_fits_in_parallel_threads_do_not_disturb_each_other():
