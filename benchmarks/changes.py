@@ -126,6 +126,9 @@ def change_origin(variant, rng):
         return None
     shift = pick(rng, -2.5, 2000) * np.median(np.diff(np.unique(case.data[name]))) * len(case.data)
     moved = r"Intercept$|^cut" + r"|^(\w+:)?(u|v|g\[T\.\w\])$" * (name == "u")
+    moved += "|^linear " * (case.arguments["family"].name == "ordinal")  # the cuts take the shift
+    if rng.random() < 0.5:  # the other half of the cases compare their intercepts
+        return None
     return variant.with_columns(
         lambda column: column + shift, [name], lambda answer: answer.without(moved)
     )

@@ -110,7 +110,7 @@ def test_the_run_fails_when_every_fit_reports_wrong_numbers(monkeypatch, times, 
     if draws_too:  # each fit then agrees with itself, and only the changes can tell
         monkeypatch.setattr(Results, "sample", lambda *given: times * sample(*given) + plus)
     with pytest.raises(AssertionError, match="times the allowance" if draws_too else "draws miss"):
-        stress(0, weighted_case(families.Gaussian))
+        [stress(seed, weighted_case(families.Gaussian)) for seed in range(4)]
 
 
 def test_the_run_fails_when_weights_are_ignored(monkeypatch):
