@@ -121,7 +121,7 @@ def change_units(variant, rng):
 def change_origin(variant, rng):
     case, name = variant.case, _varying(variant.case, rng)
     # Groups' intercepts are those at zero, and a user's priors are on the columns as written.
-    tied = name == "u" and ("(u |" in case.formula or case.arguments["prior"] is not None)
+    tied = f"({name} |" in case.formula or (name == "u" and case.arguments["prior"] is not None)
     if not name or tied or not _has_free_intercept(case):
         return None
     shift = pick(rng, -2.5, 2000) * np.median(np.diff(np.unique(case.data[name]))) * len(case.data)

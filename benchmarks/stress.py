@@ -150,12 +150,12 @@ def exercise(variant):
 
 
 def check_draws(frame, draws):
-    """The table's limits cut the draws where they should."""
+    """The table's limits are within their targets of where they should cut the draws."""
+    unit = frame["sd"].fillna((frame["upper"] - frame["lower"]) / 3.92)
     for figure, level in LIMITS.items():
-        rounding = 1e-9 * frame[figure].abs()
-        below, up_to = (draws < frame[figure] - rounding), (draws <= frame[figure] + rounding)
-        # The target of 0.15 sd and five standard errors come to this much probability.
-        room = 0.1 if level == 0.5 else 0.022
+        target = TARGETS[figure] * unit + 1e-9 * frame[figure].abs()
+        below, up_to = (draws < frame[figure] - target), (draws <= frame[figure] + target)
+        room = 5 * np.sqrt(level * (1 - level) / len(draws))
         astray = (below.mean() > level + room) | (up_to.mean() < level - room)
         assert not astray.any(), f"the draws miss the {figure} of {astray.idxmax()}"
 

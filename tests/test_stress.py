@@ -15,7 +15,7 @@ from bayesglm.results import Results
 from benchmarks import awkward, changes
 from benchmarks.stress import exercise, rows_to_predict, stress
 
-TERMS = "(1 | h)", "u + (u | h)", "ar1(t)", "s(u, k=6)", "gp(u, k=12)", "g * u", "ns(u, df=3)"
+TERMS = "(1 | h)", "(x0 | h)", "ar1(t)", "s(u, k=6)", "gp(u, k=12)", "g * u", "ns(u, df=3)"
 LIMITED = {
     "Surv(y, y < high)": families.Weibull,
     "censored(y, lower=low, upper=high)": families.Gaussian,
