@@ -5,7 +5,7 @@ import pandas as pd
 
 TOLERANCES = pd.Series({"mean": 0.05, "sd": 0.05, "lower": 0.15, "median": 0.15, "upper": 0.15})
 # Past this, an sd rests on the far tail, and 10,000 independent draws often miss it by over 5%. The
-# mean and the limits of such a prediction are judged, but not its sd.
+# mean and the limits of such a quantity are judged, but not its sd.
 MOST_KURTOSIS = 30
 JUDGED = ["parameters", "predictions", "effects", "evidence"]
 

@@ -25,7 +25,7 @@ numpyro.enable_x64()
 
 WARMUP, DRAWS = 1000, 5000
 # Chains are added until every parameter has this many effective draws, or the steps are spent.
-AIM, MOST_STEPS, MOST_CHAINS = 10_000, 3e6, 40
+AIM, MOST_STEPS, MOST_CHAINS = 10_000, 1.5e6, 40
 # With fewer effective draws, three standard errors of a mean are more than its tolerance.
 LEAST_EFFECTIVE = 3600
 MOST_R_HAT, MOST_DIVERGENT = 1.01, 5e-4
@@ -51,7 +51,7 @@ def _chain(name, extras, number, acceptance, rows, parts):
     flat, named = ravel_pytree({site: np.zeros(each.shape) for site, each in shapes.items()})
     nuts = partial(NUTS, dense_mass=len(flat) < 36, target_accept_prob=acceptance)
     if isinstance(template.options.get("prior"), bg.priors.SpikeSlab):
-        kernel, start, named = DiscreteHMCGibbs(nuts(model)), None, dict
+        kernel, start = DiscreteHMCGibbs(nuts(model)), None
     else:
         # On one vector NUTS compiles and runs several times as fast as on named sites.
         kernel = nuts(potential_fn=lambda z: potential_energy(model, (), {}, named(z)))
@@ -63,7 +63,10 @@ def _chain(name, extras, number, acceptance, rows, parts):
         return state, (state.z, inner.diverging, inner.num_steps)
 
     def reported(z):
-        sites = constrain_fn(model, (), {}, named(z), return_deterministic=True)
+        if start is None:
+            sites = kernel.postprocess_fn((), {})(z)
+        else:
+            sites = constrain_fn(model, (), {}, named(z), return_deterministic=True)
         return {site: value for site, value in sites.items() if site.startswith("\n")}
 
     path = jax.lax.scan(step, kernel.init(key, WARMUP, start, (), {}), length=WARMUP + DRAWS)[1]
@@ -114,9 +117,7 @@ def long_run(name, data):
     batches = np.array([_figures(each) for each in np.split(draws, 40)])
     table[[f"{each} error" for each in COLUMNS]] = 3 * batches.std(axis=0, ddof=1).T / np.sqrt(40)
     kurtosis = (((draws - draws.mean(axis=0)) / draws.std(axis=0)) ** 4).mean(axis=0)
-    return table.assign(
-        kurtosis=np.where(names.str.startswith(DERIVED), kurtosis, np.nan), **checks
-    )
+    return table.assign(kurtosis=kurtosis, **checks)
 
 
 def fitted(name, data, **options):

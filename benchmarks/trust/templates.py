@@ -375,7 +375,7 @@ TEMPLATES = {
         "gaussian",
         d.GAUSSIAN,
         _real,
-        10,
+        12,
         **_prior(
             priors.NormalInverseGamma([0, 0], COVARIANCE, 2, 3),
             {
