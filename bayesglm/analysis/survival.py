@@ -71,7 +71,8 @@ class Survivors(Estimand):
             for at in range(0, block.n_rows, step)
         )
         if pooled:
-            return described(sum(each.sum(axis=2, keepdims=True) for each in pieces) / block.n_rows)
+            total = np.sum([each.sum(axis=2, keepdims=True) for each in pieces], axis=0)
+            return described(total / block.n_rows)
         return np.concatenate(list(map(described, pieces)), axis=2)
 
 

@@ -172,7 +172,7 @@ class Family(ABC):
         self, y: Array, eta: list[Array], size: Array | None, order: int, upper: bool
     ) -> Jet:
         """The log of `sf` if `upper`, or else of `cdf`, with derivatives in `eta` up to `order`."""
-        tail, unit = self.sf if upper else self.cdf, 1.0
+        tail, unit = self.sf if upper else self.cdf, np.ones(())
         if order:
             unit = self.spread(eta, size) / np.abs(self.link.inverse_deriv(eta[0]))
             unit = np.fmin(unit, 1.0) if type(self.link) is Log else unit

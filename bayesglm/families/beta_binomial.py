@@ -67,7 +67,8 @@ class BetaBinomial(Binomial):
         return super().variance(eta, size) * (1 + others / (1 + precision))
 
     def cdf(self, y: Array, eta: list[Array], size: Array | None = None) -> Array:
-        return _at_most(np.floor(y), *self._shapes(eta), 1.0 if size is None else size)
+        a, b = self._shapes(eta)
+        return _at_most(np.floor(y), a, b, 1.0 if size is None else size)
 
     def sf(self, y: Array, eta: list[Array], size: Array | None = None) -> Array:
         trials, (a, b) = 1.0 if size is None else size, self._shapes(eta)

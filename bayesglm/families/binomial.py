@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import special
@@ -32,7 +32,7 @@ class Binomial(Family):
     link : {"logit", "probit", "cloglog", "loglog", "cauchit", "log"} or Link
     """
 
-    links = ("logit", "probit", "cloglog", "loglog", "cauchit", "log")
+    links: ClassVar[tuple[str, ...]] = ("logit", "probit", "cloglog", "loglog", "cauchit", "log")
     support = (0.0, 1.0)
     discrete = True
     written_in = "eta"

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -88,7 +88,10 @@ class Limited(Compound):
 
     @quiet
     def rounded(self, y: Array, eta: list[Array], size: Array | None, width: float) -> Jet:
-        return self._likelihood(y, eta, size, 2, lambda *row: self.family.rounded(*row[:3], width))
+        def density(y: Array, eta: list[Array], size: Array | None, order: int) -> Jet:
+            return self.family.rounded(y, eta, size, width)
+
+        return self._likelihood(y, eta, size, 2, density)
 
     def constant(self, y: Array, size: Array | None) -> Array:
         with np.errstate(all="ignore"):
@@ -246,8 +249,8 @@ class Limited(Compound):
         add(exact := is_exact(y), 1, density, VALUE)
         for chosen, sign, low, high in (~exact, 1, LOW, HIGH), (True, -1, FROM, TO):
             has_low, has_high = (chosen & np.isfinite(y[:, at]) for at in (low, high))
-            add(has_low & ~has_high, sign, lambda *row: self.family.log_tail(*row, True), low)
-            add(has_high & ~has_low, sign, lambda *row: self.family.log_tail(*row, False), high)
+            add(has_low & ~has_high, sign, partial(self.family.log_tail, upper=True), low)
+            add(has_high & ~has_low, sign, partial(self.family.log_tail, upper=False), high)
             add(has_low & has_high, sign, self._between, low, high)
         return total._replace(value=np.where(total.value < np.inf, total.value, -np.inf))
 

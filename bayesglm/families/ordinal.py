@@ -112,15 +112,14 @@ class Ordinal(Classes):
         first = next(near)
         share = one_minus(next(far) - first)
         value = first + next(share)
-        for gap in extras[: len(self.levels) - 2]:
-            value = value if np.all(gap > 0) else np.where(gap > 0, value, -np.inf)
+        for width in extras[: len(self.levels) - 2]:
+            value = value if np.all(width > 0) else np.where(width > 0, value, -np.inf)
         yield value
 
         score, a, b = next(share), next(near), next(far)
         by_near, by_far, flipped = (1 - score) * a, score * b, sign < 0
         by_low, by_high = np.where(flipped, -by_far, by_near), np.where(flipped, -by_near, by_far)
-        below, above = weights.take(code, axis=1), weights.take(code + 1, axis=1)
-        below, above = list(below), list(above)
+        below, above = list(weights.take(code, axis=1)), list(weights.take(code + 1, axis=1))
         for gap in self.thin:
             below[gap + 1], above[gap + 1] = (
                 below[gap + 1] * extras[gap],

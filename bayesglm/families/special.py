@@ -45,7 +45,7 @@ def invert(excess: Callable[[Array], Array], support: tuple[float, float], whole
     Counts are bracketed by doubling. Other values are bisected on a log scale, from 1e-150 to
     1e150 of either sign, so that their units do not matter.
     """
-    first = excess(np.float64(max(support[0], -np.finfo(float).max)))
+    first = excess(np.array(max(support[0], -np.finfo(float).max)))
     if whole:
         low, high = np.full(first.shape, -1.0), np.zeros(first.shape)
         while (short := (excess(high) > 0) & (high < 2.0**53)).any():

@@ -159,7 +159,8 @@ def lost_note(draws: int, kept: int) -> str:
 def _simulate(theta: Array, rng: np.random.Generator, predictive: Predictive) -> Array:
     family, eta, size = predictive.family, predictive.at(theta), predictive.size
     if family.limited:
-        return normal_scores(*family.cdf_step(predictive.y, eta, size), rng)[None]
+        bottom, top = family.cdf_step(predictive.y, eta, size)
+        return normal_scores(bottom, top, rng)[None]
     y = family.on_mean_scale(family.sample(eta, size, rng), size)
     if family.has_classes:
         return np.stack([y, *family.mean(eta)])

@@ -51,7 +51,7 @@ def interval(low: Any, high: Any) -> Array:
 def truncated(y: Any, lower: Any = None, upper: Any = None) -> Array:
     """A value that would not be in the data if it were past a limit; it may be censored too."""
     nested = np.ndim(y) == 2 and y.shape[1] == 5
-    *seen, first, last = y.T if nested else [*[_numbers(y)] * 3, -_OPEN, _OPEN]
+    *seen, first, last = (y if nested else _joined(*[_numbers(y)] * 3, -_OPEN, _OPEN)).T
     lower, upper = _limits(lower, upper)
     return _joined(*seen, np.maximum(first, lower), np.minimum(last, upper))
 
