@@ -24,17 +24,22 @@ class Axes:
     """Coordinates in which the evidence is smooth and of about unit width.
 
     The evidence levels off as a prior's scale goes to zero, so the log of a scale gives way to the
-    scale itself below its value at `peak`.
+    scale itself below its value at `peak`. A correlation then matters only as a covariance, so it
+    gives way to one; `pairs` holds the positions of the correlations, then of their two scales.
     """
 
     peak: Array
     scales: Array
+    pairs: Array
     whitening: Array
 
     def softened(self, hyper: Array) -> Array:
         """The coordinates before whitening, which have unit slope at the peak."""
-        steps = hyper - self.peak
-        return np.where(self.scales, 2 * (np.logaddexp(0, steps) - np.log(2)), steps)
+        steps, own = hyper - self.peak, self.pairs[0]
+        found = np.where(self.scales, 2 * (np.logaddexp(0, steps) - np.log(2)), steps)
+        found[:, own] = np.tanh(hyper[:, own]) * self._fading(hyper) - np.tanh(self.peak[own])
+        found[:, own] *= np.cosh(self.peak[own]) ** 2
+        return found
 
     def at(self, hyper: Array) -> Array:
         """The coordinates of each row."""
@@ -42,8 +47,12 @@ class Axes:
 
     def gradients(self, hyper: Array, gradients: Array) -> Array:
         """Gradients in the hyperparameters, as gradients in the coordinates."""
-        slopes = np.where(self.scales, 2 * expit(hyper - self.peak), 1.0)
-        return np.linalg.solve(self.whitening, (gradients / slopes).T).T
+        steps = 1e-5 * np.eye(len(self.peak))
+        jacobians = np.stack([self.at(hyper + e) - self.at(hyper - e) for e in steps], 1) / 2e-5
+        return np.vecdot(np.linalg.pinv(jacobians, 1e-9), gradients[:, None])
+
+    def _fading(self, hyper: Array) -> Array:
+        return (2 * expit(hyper - self.peak))[:, self.pairs[1:]].prod(axis=1)
 
 
 @dataclass(frozen=True, eq=False)

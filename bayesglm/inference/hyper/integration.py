@@ -33,6 +33,7 @@ from bayesglm.inference.task import Reported, SamplingTask, logged_parameters
 from bayesglm.posterior.base import Posterior
 from bayesglm.posterior.draws import Draws
 from bayesglm.posterior.mixture import Mixture
+from bayesglm.priors.joint import JointPrior
 from bayesglm.priors.tails import heavy_scales
 from bayesglm.progress import out_of_time, report
 
@@ -231,7 +232,8 @@ class Integral:
         saturated = self.conditional.size >= self.problem.rows.n_rows and is_linear(self.problem)
         scales[: self.problem.layout.size - self.conditional.size] &= saturated
         lower = self.peak[1].lower if "peak" in vars(self) else np.eye(len(hyper))
-        return StandIn(self._prior, self.conditional.surrogate(hyper), Axes(hyper, scales, lower))
+        axes = Axes(hyper, scales, _correlated(self.problem.prior) - self.conditional.size, lower)
+        return StandIn(self._prior, self.conditional.surrogate(hyper), axes)
 
     @property
     def _outer(self) -> slice:
@@ -250,3 +252,14 @@ class Integral:
     def explorer(self) -> Explorer:
         """What evaluates the hyperparameters' log density."""
         return Explorer(self.conditional.slope, self._prior, self._units)
+
+
+def _correlated(prior: JointPrior) -> Array:
+    """The positions of the correlations among a level's effects, then of each one's two scales."""
+    found = [np.empty((3, 0), int)]
+    for part in prior.parts:
+        if part.correlation is not None and part.scaling is not None:
+            own, scales = part.correlation.positions, part.scaling.positions
+            if len(own) == len((pairs := scales[np.array(np.triu_indices(len(scales), 1))]).T):
+                found.append(np.vstack([own, pairs]))
+    return np.hstack(found)
