@@ -491,6 +491,18 @@ class Family(ABC):
 
 
 @dataclass(frozen=True)
+class Symmetric(Family):
+    """A family whose density is the same on either side of its mean."""
+
+    @quiet
+    def sf(self, y: Array, eta: list[Array], size: Array | None = None) -> Array:
+        return self.cdf(2 * self.mean(eta) - y, eta, size)
+
+    def median(self, eta: list[Array]) -> Array:
+        return self.mean(eta)
+
+
+@dataclass(frozen=True)
 class Compound(Family):
     """A family built on a `plain` one, whose defaults it shares. It defines `evaluate` itself."""
 

@@ -10,7 +10,7 @@ from scipy import special
 
 from bayesglm.arrays import Array, Jet
 from bayesglm.data.design.rows import Observations
-from bayesglm.families.base import Family
+from bayesglm.families.base import Symmetric
 from bayesglm.families.extra import Hyperparameter
 from bayesglm.families.jets import located
 from bayesglm.families.moments import Moments
@@ -21,7 +21,7 @@ from bayesglm.priors.positive import Exponential
 
 
 @dataclass(frozen=True, kw_only=True)
-class Gaussian(Family):
+class Gaussian(Symmetric):
     """A Normal response with variance ``sigma ** 2 / var_weights``.
 
     Parameters
@@ -64,13 +64,6 @@ class Gaussian(Family):
     @quiet
     def cdf(self, y: Array, eta: list[Array], size: Array | None = None) -> Array:
         return special.ndtr((y - self.mean(eta)) / self._sd(eta, size))
-
-    @quiet
-    def sf(self, y: Array, eta: list[Array], size: Array | None = None) -> Array:
-        return self.cdf(2 * self.mean(eta) - y, eta, size)
-
-    def median(self, eta: list[Array]) -> Array:
-        return self.mean(eta)
 
     def log_tail(
         self, y: Array, eta: list[Array], size: Array | None, order: int, upper: bool

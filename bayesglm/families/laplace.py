@@ -61,13 +61,6 @@ class Laplace(RobustFamily):
         return np.where(z < 0, tail, 1 - tail)
 
     @quiet
-    def sf(self, y: Array, eta: list[Array], size: Array | None = None) -> Array:
-        return self.cdf(2 * self.mean(eta) - y, eta, size)
-
-    def median(self, eta: list[Array]) -> Array:
-        return self.mean(eta)
-
-    @quiet
     def sample(self, eta: list[Array], size: Array | None, rng: np.random.Generator) -> Array:
         scale = self._scale(eta, size)
         return self.mean(eta) + scale * rng.laplace(size=np.shape(scale))

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesglm.arrays import Array
 from bayesglm.data.design.rows import Observations
-from bayesglm.families.base import Family
+from bayesglm.families.base import Symmetric
 from bayesglm.families.moments import Moments, as_given
 from bayesglm.priors.base import Prior
 from bayesglm.priors.positive import Exponential
@@ -18,7 +18,7 @@ _SD_PER_MAD = 1.482602218505602
 
 
 @dataclass(frozen=True, kw_only=True)
-class RobustFamily(Family):
+class RobustFamily(Symmetric):
     """Symmetric noise whose scale, the first extra parameter, is divided by sqrt(var_weights)."""
 
     takes_var_weights = True

@@ -78,13 +78,6 @@ class StudentT(RobustFamily):
         return special.stdtr(self.extra_values(eta)[1], z)
 
     @quiet
-    def sf(self, y: Array, eta: list[Array], size: Array | None = None) -> Array:
-        return self.cdf(2 * self.mean(eta) - y, eta, size)
-
-    def median(self, eta: list[Array]) -> Array:
-        return self.mean(eta)
-
-    @quiet
     def sample(self, eta: list[Array], size: Array | None, rng: np.random.Generator) -> Array:
         scale, df = self._scale(eta, size), np.clip(self.extra_values(eta)[1], 1e-300, 1e300)
         return self.mean(eta) + scale * rng.standard_t(df, np.broadcast(scale, df).shape)
