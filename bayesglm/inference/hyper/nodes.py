@@ -137,6 +137,9 @@ def _tail_features(sample: Draws, hyper: Array, known: Conditionals) -> Array:
     means, logs = np.hsplit(interpolate(*points, np.c_[means[:, followed], logs[:, followed]]), 2)
     means, sd = means - means.mean(axis=0), np.exp(logs)
     total = np.sqrt((squares := means**2 + sd**2).mean(axis=0))
-    # The Normal density at a limit turns a probability into sds.
-    tails = ndtr((np.array([means, -means]) - 1.96 * total) / sd) / (0.058 * QUANTILE_TARGET)
+    drawn = means + sd * np.random.default_rng(0).standard_normal((len(sd), 1))
+    z = (np.quantile(drawn, [0.025, 0.975], axis=0)[:, None] - means) / sd
+    # The density at a limit turns a probability into sds.
+    densities = (np.exp(-z * z / 2) / sd).mean(axis=1, keepdims=True) / np.sqrt(2 * np.pi)
+    tails = ndtr(z) / (densities * total).clip(min=0.01) / QUANTILE_TARGET
     return np.hstack([means / total / MEAN_TARGET, squares / total**2 / 2 / MEAN_TARGET, *tails])

@@ -1,0 +1,86 @@
+"""The integral over several hyperparameters, and what a fit says when it falls short."""
+
+from itertools import count
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special, stats
+
+import bayesglm as bg
+from bayesglm import progress
+from bayesglm.inference.hyper.nodes import Conditionals, few_nodes
+from bayesglm.posterior.draws import Draws
+from bayesglm.priors import LKJ, Exponential, Normal
+
+
+def figures(values, weights):
+    mean = weights @ values
+    limits = np.interp([0.025, 0.975], weights.cumsum() - weights / 2, values)
+    return np.r_[mean, np.sqrt(weights @ (values - mean) ** 2), limits]
+
+
+@pytest.mark.parametrize("levels", [30, 2000])
+def test_slopes_that_do_not_vary_match_quadrature(levels):
+    """In a balanced design, each level's least-squares line is Normal about zero."""
+    rng, x = np.random.default_rng(0), np.array([-1.0, -1, 1, 1])
+    y = rng.normal(0, 0.7, (levels, 1)) + rng.normal(size=(levels, 4))
+    data = {"y": y.ravel(), "x": np.tile(x, levels), "g": np.arange(levels).repeat(4)}
+    prior = {"(x | g)": Normal(0, Exponential(1)), "corr[g]": LKJ(2)}
+    res = bg.glm("y ~ 0 + (x | g)", data, bg.families.Gaussian(sigma=1), prior=prior).fit()
+
+    lines, middles = np.c_[y.mean(axis=1), y @ x / 4], (np.arange(120) + 0.5) / 120
+    (aa, ab), (_, bb), reach = *lines.T @ lines, 5 / levels**0.5
+    axes = 0.7 + reach * (2 * middles - 1), 0.7 * reach**0.5 * middles, 2 * middles - 1
+    axes = axes[0][axes[0] > 0], *axes[1:]
+    one, two, r = np.meshgrid(*axes, indexing="ij", sparse=True)
+    first, second, between = one**2 + 0.25, two**2 + 0.25, r * one * two
+    determinant = first * second - between**2
+    logs = -(second * aa + first * bb - 2 * between * ab) / determinant / 2
+    mass = special.softmax(logs - levels * np.log(determinant) / 2 - one - two + np.log1p(-r * r))
+    found = res.summary_frame().filter(regex="^(prior_scale|corr)", axis=0)
+    assert res.diagnostics.reliable
+    for at, (name, row) in enumerate(found[["mean", "sd", "lower", "upper"]].iterrows()):
+        truth = figures(axes[at], np.moveaxis(mass, at, 0).sum(axis=(1, 2)))
+        assert (abs(row - truth) / truth[1] < [0.05, 0.05, 0.15, 0.15]).all(), name
+
+
+def test_nodes_find_the_limits_of_a_coefficient_that_bends_across_the_axes():
+    def moments(hyper):
+        mean = 1.5 * np.logaddexp(0, 2 * hyper[:, 0] + hyper[:, 1] - 2)
+        return np.stack([mean, np.exp(0.3 * hyper[:, 2])], axis=1)[..., None]
+
+    def limits(draws):
+        mean, variance = moments(draws.values)[..., 0].T
+        grid = np.linspace(-6, 16, 400)
+        below = stats.norm.cdf(grid[:, None], mean, variance**0.5) @ draws.weights
+        return np.interp([0.025, 0.975], below, grid)
+
+    rng = np.random.default_rng(0)
+    sample = Draws(rng.normal(size=(8192, 3)), np.full(8192, 1 / 8192))
+    seen = 1.5 * rng.normal(size=(60, 3))
+    nodes = few_nodes(sample, np.ones(3), np.True_, known=Conditionals(seen, moments(seen)))
+    mean, variance = moments(sample.values)[..., 0].T
+    assert len(nodes.weights) < 25
+    assert abs(limits(nodes) - limits(sample)).max() < 0.075 * np.sqrt(mean.var() + variance.mean())
+
+
+@pytest.fixture(scope="module")
+def pairs():
+    rng, g = np.random.default_rng(0), np.arange(150).repeat(2)
+    x = rng.normal(size=300)
+    return pd.DataFrame({"g": g, "x": x, "y": rng.random(300) < special.expit(x + g % 3 - 1)})
+
+
+def test_a_fit_that_runs_out_of_time_says_so(pairs, monkeypatch):
+    model = bg.glm("y ~ x + (1 | g)", pairs, "binomial")
+    whole = model.fit(max_seconds=1e6)
+    assert whole.diagnostics.reliable
+    assert not whole.diagnostics.doubtful
+    # A clock that gains a second at each reading.
+    monkeypatch.setattr(progress.time, "monotonic", count().__next__)
+    with pytest.warns(bg.AccuracyWarning, match="max_seconds"):
+        cut = model.fit(max_seconds=1, progress=False)
+    assert not cut.diagnostics.reliable
+    assert "prior_scale[(1 | g)]" in cut.diagnostics.doubtful
+    assert cut.params["x"] == pytest.approx(whole.params["x"], abs=whole.bse["x"])
