@@ -50,6 +50,7 @@ class Job:
             table = "fixef(m)$cond"
         elif peer == "mgcv":
             formula = GROUP_TERM.sub(r' + s(\1, bs = "re")', formula)
+            formula = re.sub(r"period=\d+", 'bs = "cc"', formula)
             call, table = f"bam({formula}, {family}, d, discrete = TRUE)", "coef(m)"
         elif family == "gaussian":
             call = f"lmer({formula}, d)"
@@ -191,6 +192,16 @@ def claims(scale):
     return table.job(about, "poisson", ("mgcv",), "x0 + body + area + s(age, k=20) + (1 | g)")
 
 
+def hourly(scale):
+    table = Table(2 * 365 * 24, 1.5, 3, scale)
+    hour, day = table.rng.integers([[24], [365]], size=(2, len(table.eta)))
+    table.data["hour"], table.data["day"] = hour, day
+    table.eta += 0.8 * np.exp(np.cos(2 * np.pi * hour / 24)) + 0.3 * np.sin(2 * np.pi * day / 365)
+    table.eta -= (table.data["x1"] ** 2 * expit(table.data["x2"])).to_numpy() / 4
+    terms = "x0 + s(hour, period=24, k=12) + s(day, period=365, k=20) + te(x1, x2, k=5)"
+    return table.job("Poisson, two cyclic smooths and a surface", "poisson", ("mgcv",), terms)
+
+
 def amounts(scale):
     table = Table(5000, 7.5, 1, scale).factor("body", 13, 0.15, 2.0).factor("area", 6, 0.1, 0.5)
     about = f"Gamma, thin levels and {table.factor('g', 300, 0.1, 0.7).levels('g')} groups"
@@ -229,4 +240,4 @@ def _contests(*jobs):
 THIN = _contests(weekdays, loans, scorecard, pricing)
 THIN["frequent"] = partial(contest, partial(pricing, intercept=0.0, uneven=0.0, events="frequent"))
 GROUPS = _contests(schools, lecturers, patients, households, aggression, customers, ticks)
-GROUPS |= _contests(claims, amounts, salamanders, sleep, districts, panel)
+GROUPS |= _contests(claims, hourly, amounts, salamanders, sleep, districts, panel)

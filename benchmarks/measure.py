@@ -1,5 +1,7 @@
 """Time and memory of competing ways to do one job, in the same run."""
 
+import resource
+import signal
 import sys
 import time
 import tracemalloc
@@ -14,9 +16,9 @@ import numpy as np
 
 import bayesglm as bg
 
-MOST_CALLS, ENOUGH_SECONDS = 11, 2.0
-# A first call also loads code. Past this, that is a small part of its time, and the call counts.
-LONG_SECONDS = 10.0
+MOST_CALLS, ENOUGH_SECONDS = 11, 1.0
+# A first call also warms caches. Past this, that is a small part of its time, and the call counts.
+LONG_SECONDS = 3.0
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Contest:
 
     `agreement` is the largest gap between our numbers and a peer's that needs no remark, in those
     sds. Ways whose name starts with "+" do other work, and are only timed. Where a peer `compiles`
-    its model, no first call counts, however long it takes.
+    its model, no first call counts or is stopped, however long it takes.
     """
 
     ways: dict[str, Callable[[], object]]
@@ -41,6 +43,10 @@ class Timed(NamedTuple):
     numbers: object
 
 
+class Stopped(BaseException):
+    """A call reached the cap. It is no `Exception`, which a peer might catch and go on."""
+
+
 def to_summary(model, compared=slice(None), **options):
     """Fit and print; return the means and sds of the `compared` parameters, and the route."""
     results = model.fit(progress=False, **options)
@@ -49,25 +55,29 @@ def to_summary(model, compared=slice(None), **options):
     return table["mean"][compared], table["sd"][compared], results.method
 
 
-def median_seconds(ways, compiles=False):
+def median_seconds(ways, compiles=False, cap=0):
     """Each way's median time after its first call, and what that call returned.
 
-    The ways take turns, so that a slow spell of the machine falls on all of them.
+    The ways take turns, so that a slow spell of the machine falls on all of them. With a `cap`,
+    any way but the first is stopped after so many seconds, and its time is infinite.
     """
     outcomes, times = {}, {}
+    caps = dict.fromkeys(ways, cap) | {next(iter(ways)): 0}
     for label, work in ways.items():
-        seconds, outcome = _timed(work)
-        times[label], outcomes[label] = (
-            [seconds] * (seconds > LONG_SECONDS and not compiles),
-            outcome,
-        )
-        if isinstance(outcome, Timed):
-            times[label], outcomes[label] = [outcome.seconds] * MOST_CALLS, outcome.numbers
+        seconds, outcomes[label] = _timed(work, 0 if compiles else caps[label])
+        times[label] = [seconds] if seconds > LONG_SECONDS and not compiles else []
+        if isinstance(own := outcomes[label], Timed):
+            times[label], outcomes[label] = [own.seconds] * MOST_CALLS, own.numbers
     for _ in range(MOST_CALLS):
         for label, work in ways.items():
             if len(times[label]) < MOST_CALLS and sum(times[label]) < ENOUGH_SECONDS:
-                times[label].append(_timed(work)[0])
+                times[label].append(_timed(work, caps[label])[0])
     return {label: float(np.median(each)) for label, each in times.items()}, outcomes
+
+
+def lift_cap():
+    """Stop the running call's alarm, and return its seconds, for a way that keeps its own time."""
+    return signal.setitimer(signal.ITIMER_REAL, 0)[0] or np.inf
 
 
 def peak_megabytes(work):
@@ -79,25 +89,24 @@ def peak_megabytes(work):
     return peak / 1e6
 
 
-def contest_row(contest, memory=False):
+def contest_row(contest, memory=False, cap=0):
     """The cells of a table's row: our route and time, and each peer's as a multiple of ours."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("ignore")
-        warnings.simplefilter("always", bg.AccuracyWarning)
-        seconds, outcomes = median_seconds(contest.ways, contest.compiles)
+    seconds, outcomes, remark = _watched(contest.ways, contest.compiles, cap)
     (own, work), *others = contest.ways.items()
     numbers, sds, route = outcomes[own]
     cells = []
     for label, _ in others:
-        cell = f"{label.removeprefix('+ ')} {figure(seconds[label] / seconds[own])}"
-        if not label.startswith("+"):
+        stopped = np.isinf(seconds[label])
+        ratio = figure((cap if stopped else seconds[label]) / seconds[own])
+        cell = f"{label.removeprefix('+ ')} {'over ' if stopped else ''}{ratio}"
+        if not (stopped or label.startswith("+")):
             gap = np.max(
                 np.abs(np.asarray(outcomes[label]) - np.asarray(numbers)) / np.asarray(sds)
             )
             cell += "" if gap <= contest.agreement else f" (differs by {gap:.1f} sd)"
         cells.append(cell)
     spent = duration(seconds[own]) + (f", {figure(peak_megabytes(work))} MB" if memory else "")
-    return contest.about, _verdict(route, caught), spent, ", ".join(cells)
+    return contest.about, route + remark, spent, ", ".join(cells)
 
 
 def alone_row(case):
@@ -117,24 +126,35 @@ def duration(seconds):
     return f"{figure(1000 * seconds)} ms" if seconds < 0.1 else f"{figure(seconds)} s"
 
 
-def _timed(work):
+def _timed(work, cap):
+    def stop(*_):
+        raise Stopped
+
+    signal.signal(signal.SIGALRM, stop)
+    signal.setitimer(signal.ITIMER_REAL, cap)
     started = time.perf_counter()
-    outcome = work()
-    return time.perf_counter() - started, outcome
+    try:
+        outcome = work()
+        return time.perf_counter() - started, outcome
+    except Stopped:
+        return np.inf, None
+    finally:
+        lift_cap()
 
 
-def _verdict(route, caught):
-    return route + ", with a warning" * bool(caught)
-
-
-def _alone(case):
-    import resource
-
-    about, work = case()
+def _watched(*arguments):
+    """As `median_seconds`, with a remark if our fit falls short."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("ignore")
         warnings.simplefilter("always", bg.AccuracyWarning)
-        seconds, outcomes = median_seconds({"": work})
+        seconds, outcomes = median_seconds(*arguments)
+    warned = any(issubclass(each.category, bg.AccuracyWarning) for each in caught)
+    return seconds, outcomes, ", with a warning" * warned
+
+
+def _alone(case):
+    about, work = case()
+    seconds, outcomes, remark = _watched({"": work})
     unit = 1e6 if sys.platform == "darwin" else 1e6 / 1024
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit
-    return about, _verdict(outcomes[""][2], caught), duration(seconds[""]), f"{megabytes:,.0f} MB"
+    return about, outcomes[""][2] + remark, duration(seconds[""]), f"{megabytes:,.0f} MB"

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import tempfile
 from functools import cache
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -13,14 +14,14 @@ import numpy as np
 import pandas as pd
 import patsy
 
-from benchmarks.measure import ENOUGH_SECONDS, LONG_SECONDS, MOST_CALLS, Timed
+from benchmarks.measure import ENOUGH_SECONDS, LONG_SECONDS, MOST_CALLS, Timed, lift_cap
 
 IN_PYTHON = {
     "bambi": "bambi",
     "glum": "glum",
     "GPBoost": "gpboost",
-    "scikit-learn": "sklearn",
-    "statsmodels": "statsmodels",
+    "scikit-learn": "sklearn.linear_model",
+    "statsmodels": "statsmodels.api",
 }
 IN_R = ("glmmTMB", "lme4", "MASS", "mgcv", "pscl", "survival")
 
@@ -31,10 +32,11 @@ class Missing(Exception):
 
 @cache
 def installed(peer):
-    """Whether a way of this name can run. Those that name no peer always can."""
+    """Whether a way of this name can run. A Python peer is imported, so that no call pays."""
     if peer in IN_R:
         return bool(shutil.which("Rscript") and _r(f'cat(system.file(package = "{peer}"))'))
-    return peer not in IN_PYTHON or find_spec(IN_PYTHON[peer]) is not None
+    module = IN_PYTHON.get(peer)
+    return not module or bool(find_spec(module.partition(".")[0]) and import_module(module))
 
 
 def r_data(package, name):
@@ -47,17 +49,24 @@ def r_data(package, name):
 
 def by_r(package, call, numbers, data):
     """Time `call` on the frame `d`, without R's start; `numbers` reads its result `m`."""
-    factors = ", ".join(f'"{name}"' for name in data.select_dtypes(exclude="number"))
+    cap, factors = min(lift_cap(), 1e6), data.select_dtypes(exclude="number")
+    coded = data.assign(**{name: pd.factorize(factors[name], sort=True)[0] for name in factors})
     with tempfile.TemporaryDirectory() as folder:
-        data.to_csv(path := Path(folder, "data.csv"), index=False)
+        coded.to_numpy(float).T.tofile(path := Path(folder, "data"))
         printed = _r(f"""
             suppressMessages(library({package}))
-            d <- read.csv("{path.as_posix()}")
-            for (name in c({factors})) d[[name]] <- factor(d[[name]])
+            d <- readBin("{path.as_posix()}", "double", {data.size})
+            d <- setNames(as.data.frame(matrix(d, {len(data)})), {_r_names(data)})
+            for (name in {_r_names(factors)}) d[[name]] <- factor(d[[name]])
             timed <- function() {{
                 started <- Sys.time()
-                m <<- {call}
-                as.numeric(Sys.time() - started, units = "secs")
+                setTimeLimit(elapsed = {cap}, transient = TRUE)
+                m <<- try({call})
+                setTimeLimit()
+                seconds <- as.numeric(Sys.time() - started, units = "secs")
+                if (seconds >= {cap}) {{ cat(Inf); quit() }}
+                if (inherits(m, "try-error")) quit(status = 1)
+                seconds
             }}
             times <- Filter(function(first) first > {LONG_SECONDS}, timed())
             while (length(times) < {MOST_CALLS} && sum(times) < {ENOUGH_SECONDS})
@@ -105,6 +114,10 @@ def by_bambi(formula, data, family="bernoulli", **options):
     model = bambi.Model(formula, data, family=family, **options)
     draws = model.fit(inference_method="nutpie", chains=4, random_seed=0, progressbar=False)
     return draws.posterior.mean(("chain", "draw"))
+
+
+def _r_names(frame):
+    return f"c({', '.join(map(repr, frame))})"
 
 
 def _r(script):

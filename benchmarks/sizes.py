@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 from scipy import sparse
+from scipy.signal import lfilter
 
 import bayesglm as bg
 from benchmarks import dense, groups
@@ -17,6 +18,14 @@ def rows(n_rows, scale=1.0):
 
 def customers(times, scale=1.0):
     return groups.alone(groups.customers, times * scale)
+
+
+def series(family, scale=1.0):
+    table = groups.Table(100_000, 1.0, 1, scale)
+    table.data["t"] = table.data.index
+    table.eta += lfilter([0.3], [1, -0.8], table.rng.standard_normal(len(table.eta)))
+    job = table.job(f"{family.title()}, `ar1()` with a time per row", family, (), "x0 + ar1(t)")
+    return f"{job.about}; {len(job.data):,} rows", job.ours
 
 
 def wide(family, method, scale=1.0):
@@ -53,6 +62,8 @@ CASES = {
     **{f"rows_1e{power}": partial(rows, 10**power) for power in (5, 6, 7)},
     "groups_1e5": partial(customers, 1),
     "groups_1e6": partial(customers, 10),
+    "series_gaussian": partial(series, "gaussian"),
+    "series_poisson": partial(series, "poisson"),
     "wide_gaussian": partial(wide, "gaussian", "auto"),
     "wide_logistic": partial(wide, "binomial", "laplace"),
     "diagonal": diagonal,

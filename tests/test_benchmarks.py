@@ -1,5 +1,7 @@
 """The benchmarks' command prints its tables, and remarks on a peer that gives another answer."""
 
+import time
+
 import pytest
 
 from benchmarks import measure
@@ -22,6 +24,11 @@ def test_a_peer_is_marked_only_where_its_answer_differs():
     }
     others = "near 2.0, far 120 (differs by 3.0 sd), other work 0.50"
     assert contest_row(Contest(ways, 0.5, "a job")) == ("a job", "ep", "0.50 s", others)
+
+
+def test_a_peer_is_stopped_at_the_cap_and_gives_a_bound():
+    ways = {"ours": lambda: Timed(0.001, ([1.0], [0.1], "ep")), "slow": lambda: time.sleep(600)}
+    assert contest_row(Contest(ways, 0.5, "a job"), cap=0.05)[3] == "slow over 50"
 
 
 def test_the_command_prints_a_row_for_each_job(capsys):
