@@ -21,6 +21,7 @@ import nbformat
 import pytest
 
 import bayesglm as bg
+from bayesglm.inference import tolerances
 
 ROOT = Path(__file__).resolve().parents[1]
 BLOCK = re.compile(
@@ -171,6 +172,16 @@ def test_the_reference_lists_every_public_name(module, page):
     listed = set(re.findall(r"\w+", read(f"docs/api/{page}.md")))
     with_own_page = {"Results", "families", "links", "priors", *dir(bg.errors)}
     assert set(module.__all__) - with_own_page <= listed
+
+
+def test_the_stated_limits_of_the_checks_are_those_in_force():
+    stated = re.findall(r"^\| `(\w+)` \|.*\| ([\d.]+) \|$", read("docs/methods.md"), re.MULTILINE)
+    assert {name: float(limit) for name, limit in stated} == tolerances.CORRECTION_LIMITS | {
+        "left_over": tolerances.LEFT_OVER,
+        "contrast": tolerances.CONTRAST,
+        "residual": tolerances.UNSETTLED_SITES,
+        "outside": tolerances.OUTSIDE,
+    }
 
 
 def test_the_readme_links_to_every_page():
