@@ -89,6 +89,9 @@ def chosen_terms(model: ModelSpec, term: Any) -> tuple[list[PooledTerm], bool]:
         return named, True
     if named := [each for own in every if bare_name(own.name) == name for each in own.terms]:
         return named, False
+    series = (own.terms[0] for own in every if own.is_series and not own.prefix)
+    if named := [each for each in series if bare_name(each.pool.grouping) == name]:
+        return named, False
     raise InputError(
         f"There is no group term {term!r}. The model has {listing([x.name for x in terms])}, "
         f"for the groups {listing([x.name for x in every])}."

@@ -80,7 +80,9 @@ def variance_components(results: FittedModel, alpha: float = 0.05) -> pd.DataFra
         for label, values in own.items()
     }
     index = pd.MultiIndex.from_tuples(rows, names=["group", "component"])
-    return pd.DataFrame(list(rows.values()), index, COLUMNS[:-1])
+    table = pd.DataFrame(list(rows.values()), index, COLUMNS[:-1])
+    # The sd of a fixed value is only rounding, which would turn the column to exponents.
+    return table.assign(sd=table["sd"].mask(table["sd"] < 1e-12 * abs(table["mean"]), 0.0))
 
 
 @dataclass(frozen=True, eq=False)

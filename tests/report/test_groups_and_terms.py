@@ -173,6 +173,8 @@ def test_every_kind_of_time_is_plotted_or_held_at_a_new_level(data, times):
     z, curve = fit.plot_fit("z", data=False).axes[0].lines[-1].get_data()
     np.testing.assert_allclose(curve, fit.predict({"z": z}, groups="typical"), atol=1e-3)
     along, alone = (each.axes[0] for each in (fit.plot_fit("t", data=False), fit.plot_terms()))
+    residuals = fit.plot_diagnostics("t").axes[0].collections[0].get_offsets()
+    assert set(residuals[:, 0].data) == set(alone.lines[-1].get_xdata())
     for ax in along, alone:
         ax.figure.canvas.draw()
         x, y = ax.lines[-1].get_data()

@@ -52,6 +52,8 @@ def test_terms_are_expanded_and_named(data, written, terms):
         ("(x + C(g) | f)", "8 correlated"),
         ("z:(1 | g)", "interaction"),
         ("s(x) * f", "by=g"),
+        ("(s(x) | f)", "by=g"),
+        ("ar1(0 + factor(g) | f)", r"ar1\(t, by=g\)"),
         ("I(2 * s(x))", "term of its own"),
         ("s(x, z)", "one input"),
         ("s(x, 5)", "name each option"),
@@ -235,6 +237,19 @@ def test_each_class_has_its_own_group_effects(data):
     effects = res.group_effects("(1 | g)")["mean"]
     assert effects["1k", 1] > 0 > effects["1k", 0]
     assert effects["2k", 2] == res.params["2k:(1 | g)[2]"]
+
+
+def test_a_missing_group_column_points_to_the_other_meanings(res):
+    with pytest.raises(DataError, match=r"no column 'g'.*population"):
+        res.predict({"x": [1.0], "z": 0.0})
+
+
+def test_an_update_keeps_the_step_of_a_series(data):
+    res = bg.glm("y ~ ar1(g)", data[data.g.isin([2, 4])]).fit()
+    assert list(res.update(data[data.g == 0]).group_effects("ar1(g)").index) == [0, 2, 4]
+    assert len(res.group_effects("g")) == 2
+    with pytest.warns(DataWarning), pytest.raises(DataError, match="between the steps"):
+        res.update(data[data.g == 7])
 
 
 def test_a_pickled_fit_predicts_alike(res):

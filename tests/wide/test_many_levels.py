@@ -27,6 +27,18 @@ def test_a_thousand_groups_are_saved_in_under_two_megabytes(response, family, tm
     pd.testing.assert_frame_equal(bg.load(path).group_effects(), res.group_effects())
 
 
+@pytest.mark.parametrize(("term", "levels"), [("(1 | g)", 20), ("(1 | g)", 150), ("C(g)", 450)])
+def test_a_linear_fit_saved_without_rows_is_updated_exactly(term, levels, tmp_path):
+    data, path = grouped(levels), tmp_path / "fit.bglm"
+    res = bg.glm(f"y ~ x + {term}", data[:-15]).fit()
+    res.save(path, remove_data=True)
+    found, expected = (each.update(data[-15:]) for each in (bg.load(path), res))
+    assert (abs(found.params - expected.params) < 0.01 * expected.bse).all()
+    assert found.log_marginal_likelihood == pytest.approx(
+        expected.log_marginal_likelihood, abs=0.01
+    )
+
+
 @pytest.mark.parametrize("terms", ["x + (1 | g)", "x + C(g)", "s(x) + (1 | g)"])
 def test_reports_hold_no_table_of_levels_by_levels_or_draws(terms, tmp_path):
     res = bg.glm(f"k ~ {terms}", grouped(12_000), "poisson").fit()

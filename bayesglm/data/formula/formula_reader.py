@@ -13,10 +13,11 @@ from bayesglm.data.design.parts import Numbers
 from bayesglm.data.formula import censoring, vectors
 from bayesglm.data.formula.coding import Coding, learn_coding
 from bayesglm.data.formula.complete import Argument, CompleteRows, complete_rows
-from bayesglm.data.formula.expression import Expression
+from bayesglm.data.formula.expression import Expression, Grouping
 from bayesglm.data.formula.factors import Factor, Values, learn_factor
 from bayesglm.data.formula.frames import Frame, as_frame
 from bayesglm.data.formula.kinds import Kind
+from bayesglm.data.formula.messages import no_column
 from bayesglm.data.formula.multipliers import with_multipliers
 from bayesglm.data.formula.response import join_response
 from bayesglm.data.formula.scope import Scope
@@ -24,7 +25,7 @@ from bayesglm.data.formula.sides import DISPERSION, Formula, parse_formula, pars
 from bayesglm.data.formula.table import Reader, Table
 from bayesglm.data.formula.transforms import Transform
 from bayesglm.data.formula.variables import Variable, read_variable
-from bayesglm.errors import DataWarning, FormulaError, InputError
+from bayesglm.errors import DataError, DataWarning, FormulaError, InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,8 +69,20 @@ class FormulaReader(Reader):
         exposure: Any = None,
     ) -> Table:
         frame = self.frame(new)
+        if not response:
+            self._require_groups(frame)
         given = vectors.for_new_data(self.sources, frame, weights, offset=offset, exposure=exposure)
         return self._read(frame, given, self.response if response else ())
+
+    def _require_groups(self, frame: Frame) -> None:
+        """Name the way to predict without the column of a group term."""
+        groupings = (f.expression for f in self.predictors if isinstance(f.expression, Grouping))
+        for name in (name for each in groupings for name in each.columns):
+            if name not in frame.counts and name not in frame.index.names:
+                raise DataError(
+                    f"{no_column(name, frame.names, new=True)} For no group in particular, pass "
+                    'groups="population", "typical" or "new".'
+                )
 
     def read_training(self, data: Any) -> Table:
         """Read part of the training data, less its rows of weight zero, without the weights."""

@@ -61,7 +61,7 @@ def group_terms(
     if not effects or not groupings or any(isinstance(f, Pooled) or f.is_offset for f in factors):
         raise FormulaError(
             f"{written!r} is not a group term. Write (1 | g) for an intercept per level of g, "
-            "(0 + x | g) for a slope, or (x || g) for both."
+            "(0 + x | g) for a slope, (x | g) for both, or by=g inside s() or ar1()."
         )
     spelt = [":".join(factor.name for factor in effect) or "1" for effect in effects]
     for grouping in groupings:
@@ -110,6 +110,8 @@ def curve_term(tokens: Sequence[Token], scope: Scope) -> Pooled:
     known = [*inspect.signature(basis.learn).parameters, "by"][1:] if basis else ["by"]
     most = basis.most_inputs if basis else 1
     inputs, by, options = [], [], {}
+    if not basis and any(tokens[at].text == "|" for at, depth in depths(tokens) if depth == 1):
+        raise FormulaError(f"In place of {brief(name)!r}, write ar1(t, by=g), with t the times.")
     captured: dict[str, Any] = {}
     number = None
     for argument in _arguments(tokens[2:-1]):

@@ -17,6 +17,7 @@ from bayesglm.data.formula.expression import Expression
 from bayesglm.data.formula.factors import Learned, Values
 from bayesglm.data.formula.pooled import Pooled
 from bayesglm.data.formula.pools import Effect, Groups
+from bayesglm.errors import DataError
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +48,14 @@ class Series(Groups):
 
     def with_levels(self, learned: Mapping[Expression, Learned]) -> Groups:
         found: Any = super().with_levels(learned)
-        return replace(found, steps=_steps(self.by[-1], learned))
+        found = replace(found, steps=_steps(self.by[-1], learned))
+        now = dict(zip(found.levels, found.steps[found.cells[-1]], strict=True))
+        if np.ptp([now[level] for level in self.levels] - self.steps[self.cells[-1]]):
+            raise DataError(
+                f"The new times fall between the steps of {self.name}, which would change what "
+                "rho means. Fit a new model to all the rows."
+            )
+        return found
 
     def pool(self, start: int, spare: int) -> PooledColumns:
         apart = np.diff(self._places(self.cells))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -78,7 +79,7 @@ def plot_diagnostics(
     )
     if not 0 < len(names) <= _MOST_PANELS:
         raise InputError(f"Name from 1 to {_MOST_PANELS} panels; got {len(names)}.")
-    columns = {name: variables.column(name) for name in names if name not in ("qq", "fitted")}
+    columns = {name: variables.along(name) for name in names if name not in ("qq", "fitted")}
     sample = Subsample.of(results, max_rows, rng)
     residuals, fitted = quantile_residuals(sample, rng)
     across = 2 if len(names) == 4 else math.ceil(len(names) / math.ceil(len(names) / 3))
@@ -92,10 +93,12 @@ def plot_diagnostics(
             column = Column(name, fitted, None)
             text = _fitted_label(results.model)
             if name in columns:
-                column = Column(name, columns[name].values[sample.positions], columns[name].levels)
+                column = replace(columns[name], values=columns[name].values[sample.positions])
                 text = style.label(name, labels, 32)
             entries |= _against(panel, column, residuals, rng)
             panel.set_xlabel(text, **style.PLAIN)
+            if column.times is not None:
+                style.time_ticks(panel, column.times.index, text)
         style.tidy(panel)
     for panel in axes[::across]:
         panel.set_ylabel("Quantile residual")

@@ -11,14 +11,13 @@ import pandas as pd
 
 from bayesglm.arrays import Array
 from bayesglm.errors import InputError
+from bayesglm.fitting.fit import FittedModel
 from bayesglm.text import one_line, wrap
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-    from bayesglm.fitting.fit import FittedModel
 
 # From Okabe and Ito's palette for colour-blind readers. Line styles tell them apart in print.
 BLUE = "#0072B2"
