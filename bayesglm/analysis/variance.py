@@ -185,6 +185,7 @@ def row_averages(results: FittedModel) -> dict[str, Any]:
         found: dict[str, Any] = {"products": tuple(_moments(results, each) for each in own)}
         if not (family.has_classes or family.counts_successes):
             observed = model.rows.observed.whole()
+            assert observed.y is not None
             counts = replace(observed, size=None).weights(model.rows.n_rows)
             y = family.on_mean_scale(family.recorded(observed.y), observed.size)
             found["response"] = float(np.average(y, None, counts))

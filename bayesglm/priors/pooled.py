@@ -57,9 +57,9 @@ def with_pools(
     pools = among.columns.pools
     series = {term: [term] for term, pool in pools.items() if pool.gaps is not None}
     for name, terms in (among.columns.blocks | series).items():
-        members = [among.in_every_vector(pools[term].members) for term in terms]
-        own = [_margin(term, each, chosen) for term, each in zip(terms, members, strict=True)]
-        target = Target(among, np.concatenate(members))
+        effects = [among.in_every_vector(pools[term].members) for term in terms]
+        own = [_margin(term, each, chosen) for term, each in zip(terms, effects, strict=True)]
+        target = Target(among, np.concatenate(effects))
         said = next((each for each in given if target.chosen[0] in each.target.chosen), None)
         defaults = (*(each.default for each in own), said is None)
         margins: Any = tuple(each.prior for each in own)

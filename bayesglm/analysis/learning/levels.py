@@ -80,7 +80,8 @@ def _sources(old: Columns, new: Columns) -> Array:
         if pool.spare is not None:
             was = old.pools[term]
             place = dict(zip(was.levels, was.shrunk, strict=True))
-            found[pool.members] = [*(place.get(each, was.spare) for each in pool.levels), was.spare]
+            continued = [place.get(each, was.spare) for each in pool.levels]
+            found[pool.members] = np.r_[continued, was.spare]
     return found
 
 

@@ -40,7 +40,9 @@ def require_workable(names: Sequence[str], sizes: Array) -> None:
     """Refuse columns of a size, other than zero, at which squares overflow or vanish."""
     for at in np.flatnonzero((sizes != 0) & ~((sizes >= 1 / _LARGEST) & (sizes <= _LARGEST))):
         fault = "too small" if sizes[at] < 1 else "too large"
-        raise DataError(f"The values of {names[at]!r} are {fault} to square. Change its units.")
+        raise DataError(
+            f"The values of {names[int(at)]!r} are {fault} to square. Change its units."
+        )
 
 
 @dataclass(frozen=True, eq=False)

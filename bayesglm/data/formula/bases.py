@@ -56,7 +56,7 @@ class CurveBasis(ABC):
         """The names of the leading functions that have no shared scale; {0} is the first input."""
         return ()
 
-    def sizes(self, points: Array) -> Array:
+    def root_mean_squares(self, points: Array) -> Array:
         """The root mean square of each function of one input, whose values are like `points`."""
         return np.sqrt((self.at(points[None]) ** 2).mean(axis=1))
 
@@ -184,7 +184,7 @@ class Cyclic(CurveBasis):
         """The number of functions."""
         return 2 * self.harmonics
 
-    def sizes(self, points: Array) -> Array:
+    def root_mean_squares(self, points: Array) -> Array:
         """Over the whole cycle, so that no point of it is special."""
         falling = np.arange(1, self.harmonics + 1).repeat(2) ** -2.0
         return falling / np.linalg.norm(falling)
@@ -194,7 +194,7 @@ class Cyclic(CurveBasis):
         turn = np.exp(2j * np.pi * (x[0] / self.period % 1))
         waves = np.broadcast_to(turn, (self.harmonics, len(turn))).cumprod(axis=0)
         both = np.stack([waves.real, waves.imag], axis=1).reshape(self.width, len(turn))
-        return both * (np.sqrt(2) * self.sizes(x)[:, None]) - self.means[:, None]
+        return both * (np.sqrt(2) * self.root_mean_squares(x)[:, None]) - self.means[:, None]
 
 
 @dataclass(frozen=True, eq=False)

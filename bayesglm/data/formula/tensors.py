@@ -50,7 +50,7 @@ class TensorSmooth(CurveBasis):
             distinct = np.unique(values)
             count = max(min(_KNOTS[len(x)], len(distinct)), 3) if count is None else count
             margins.append(margin := Smooth.learn(values[None], count, cycle))
-            sizes.append(margin.sizes(spanning(distinct)))
+            sizes.append(margin.root_mean_squares(spanning(distinct)))
         basis_size("the number of functions", math.prod(len(own) + 1 for own in sizes), 1)
         return cls(tuple(margins), tuple(sizes))
 

@@ -45,7 +45,7 @@ def posterior_tails(model: CodedModel) -> dict[str, float]:
         return {}
     least = np.full(len(tails), np.inf)
     groups = model.parameters[: len(model.family.mean_labels)]
-    reported = np.concatenate([np.add(group.place.start, group.columns) for group in groups])
+    reported = np.concatenate([group.place.start + np.asarray(group.columns) for group in groups])
     for direction, index in _unbounded(model, tails):
         printed = np.concatenate([group.at(direction) for group in groups])
         size = np.abs(printed) * among.unit[reported % among.width]

@@ -179,7 +179,7 @@ def _surface(effect: PartialEffect, tails: Array, labels: Any, ax: Axes) -> str:
     levels = MaxNLocator(12, symmetric=True).tick_values(-reach, reach)
     filled = ax.contourf(*mesh, median, levels, cmap="RdBu_r")
     lines = ax.contour(*mesh, median, levels, colors="black", linewidths=0.4)
-    ax.clabel(lines, lines.levels[::2], fontsize="x-small")
+    ax.clabel(lines, levels[::2], fontsize="x-small")
     # Positive where the interval holds zero.
     doubt = np.ma.minimum(upper, -lower)
     if doubt.max() > 0:

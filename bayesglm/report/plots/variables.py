@@ -79,7 +79,8 @@ class Variables:
     def names(self) -> list[Hashable]:
         """The columns behind the terms; none where the design is a sparse matrix."""
         every = (name for names in self.model.reader.variables.values() for name in names)
-        found = [n for n in dict.fromkeys(every) if n in self.model.table.complete.variables]
+        present = self.model.table.complete.variables
+        found: list[Hashable] = [n for n in dict.fromkeys(every) if n in present]
         reader: Any = self.estimand.reader
         if reader is self.model.reader:
             return found
