@@ -38,7 +38,9 @@ def column_statistics(design: Design, frequency: Array | None) -> ColumnStatisti
 
 def require_workable(names: Sequence[str], sizes: Array) -> None:
     """Refuse columns of a size, other than zero, at which squares overflow or vanish."""
-    for at in np.flatnonzero((sizes != 0) & ~((sizes >= 1 / _LARGEST) & (sizes <= _LARGEST))):
+    workable = (sizes == 0) | ((sizes >= 1 / _LARGEST) & (sizes <= _LARGEST))
+    if not workable.all():
+        at = int(workable.argmin())
         fault = "too small" if sizes[at] < 1 else "too large"
         raise DataError(
             f"The values of {names[int(at)]!r} are {fault} to square. Change its units."
