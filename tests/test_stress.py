@@ -90,7 +90,7 @@ def test_a_limited_response_gives_the_same_answer_after_the_changes(seed, respon
     assert stress(seed, weighted_case(LIMITED[response], response=response))[0] == "agreed"
 
 
-@pytest.mark.parametrize("number", [4, 5, 8, 16, 18, 19, 24, 26, 28])
+@pytest.mark.parametrize("number", [4, 5, 8, 16, 18, 19, 24, 26, 28, 39, 48])
 def test_a_quick_awkward_case_gives_the_same_answer_after_the_changes(number):
     assert stress(number)[0] == "agreed"
 
@@ -230,3 +230,8 @@ def test_intervals_for_a_linear_mean_warn_of_a_coefficient_without_a_mean():
     res = bg.glm("y ~ x + z", noisy_line().assign(z=0.0), prior=priors.Cauchy()).fit()
     with pytest.warns(bg.AccuracyWarning, match="z has no posterior mean"):
         res.get_prediction({"x": [0.0], "z": [1.0]})
+
+
+def test_an_sd_of_a_few_rounding_errors_is_refused():
+    with pytest.raises(bg.FitError, match="narrower than rounding error"):
+        awkward.draw_case(1).model().fit()
