@@ -102,4 +102,7 @@ def run(model: ModelSpec, method: str, **options: Any) -> Fit:
             f"{model.prior.hypers[0].names[0]}. Use method='auto'."
         )
     notes.require_estimate(model, use_prior=plan.uses_prior(method))
-    return plan.fit(model.problem, method, **options)
+    fit = plan.fit(model.problem, method, **options)
+    if fit.maximum_likelihood:
+        notes.require_finite(model, fit.posterior)
+    return fit

@@ -210,6 +210,16 @@ def test_a_level_that_never_passes_one_has_no_estimate_past_a_hurdle():
     assert "the prior sets its size" in " ".join(model.fit().diagnostics.notes)
 
 
+@pytest.mark.parametrize(
+    ("family", "count"),
+    [("hurdle_poisson", 0), ("zero_inflated_poisson", 0), ("zero_inflated_poisson", 3)],
+)
+def test_maximum_likelihood_refuses_a_zero_part_that_is_certain(family, count):
+    data = DATA.assign(count=DATA["count"].where(DATA.f == "a", count))
+    with pytest.raises(FitError, match=f"runs to 0 or 1 in {(DATA.f == 'b').sum()} rows"):
+        bg.glm("count ~ x", data, family, zero_formula="~ f").fit("mle")
+
+
 def test_a_shared_zero_part_is_the_formula_with_an_intercept_alone():
     prior = {"prior_zero": bg.priors.Normal(-2, 0.2)}
     shared, written = (

@@ -8,7 +8,13 @@ from bayesglm.arrays import Array
 from bayesglm.fitting.coded import CodedModel
 from bayesglm.fitting.notes.conflict import conflicting
 from bayesglm.fitting.notes.defaults import overruling
-from bayesglm.fitting.notes.findings import Findings, examine, remarks, require_estimate
+from bayesglm.fitting.notes.findings import (
+    Findings,
+    examine,
+    remarks,
+    require_estimate,
+    require_finite,
+)
 from bayesglm.fitting.notes.moments import missing_moments
 from bayesglm.fitting.notes.populations import confounded_groups, wide_populations
 from bayesglm.fitting.notes.resolution import coarse_curves
@@ -16,7 +22,7 @@ from bayesglm.inference.fit import Fit
 from bayesglm.phrases import listing
 from bayesglm.priors.target import Coefficients
 
-__all__ = ["describe", "missing_moments", "require_estimate"]
+__all__ = ["describe", "missing_moments", "require_estimate", "require_finite"]
 
 
 def describe(model: CodedModel, fit: Fit) -> tuple[str, ...]:

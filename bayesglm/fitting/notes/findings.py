@@ -7,7 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesglm.arrays import Array
+from bayesglm.data.design.rows import Block
 from bayesglm.errors import FitError
+from bayesglm.families.extra import Chance
 from bayesglm.fitting.coded import CodedModel
 from bayesglm.fitting.notes.aliasing import Aliasing, find_aliasing
 from bayesglm.fitting.notes.levels import PureLevels, pure_levels
@@ -21,6 +23,9 @@ from bayesglm.phrases import listing
 from bayesglm.posterior.base import Posterior
 from bayesglm.priors.independent import Flat
 from bayesglm.priors.target import Coefficients
+
+# A likelihood that levels off passes for flat at a distant point, where the sd is far above this.
+_WIDEST_LOGIT_SD = 1000.0
 
 
 @dataclass(frozen=True)
@@ -92,6 +97,24 @@ def require_estimate(model: CodedModel, use_prior: bool) -> None:
         raise FitError(
             f"The data are separated, and a flat prior beside a heavy-tailed one leaves "
             f"{listing(names)} without a posterior: {remedy}."
+        )
+
+
+def require_finite(model: CodedModel, estimate: Posterior) -> None:
+    """Refuse a maximum-likelihood fit that has run off to certainty in a zero part."""
+    extras, design = model.family.free_extras, model.layout.designs[-1]
+    if not extras or not isinstance(extras[-1], Chance) or design is None:
+        return
+    place = model.layout.places[-1]
+
+    def unbounded(block: Block) -> tuple[Array]:
+        return ((estimate.marginals(block.matrices[design], place).sd > _WIDEST_LOGIT_SD).sum(),)
+
+    if count := int(model.rows.sum(unbounded)[0]):
+        raise FitError(
+            f"The probability of {extras[-1].meaning} runs to 0 or 1 in {count:,} "
+            f"row{'s' * (count != 1)}, so maximum likelihood has no estimate. Simplify "
+            "zero_formula, or fit with priors, by method='auto'."
         )
 
 
