@@ -1,3 +1,3 @@
 """The release's number, which saved files record."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

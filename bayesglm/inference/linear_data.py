@@ -4,15 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from bayesglm.arrays import Array
 from bayesglm.data.design.rows import Block, Rows
+from bayesglm.linalg.levels import as_array
 
 # A Gram matrix loses twice the digits that a QR factor does.
 _SMALLEST_SAFE_PIVOT = 1e-3
 _MOST_QR_WORK = 2e10
+# A square table of this side takes 1.3 MB.
+_WIDEST_DENSE = 400
+# An intercept is the total of a group term's columns. This share of their squares tells them apart.
+_JITTER = 1e-11
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +29,7 @@ class LinearData:
     Attributes
     ----------
     origin, design, response : ndarray
+        `design` is sparse once it is `compact`.
     count : float
         The number of observations.
     constant : float
@@ -31,7 +39,7 @@ class LinearData:
     """
 
     origin: Array
-    design: Array
+    design: Any
     response: Array
     count: float
     constant: float
@@ -40,7 +48,25 @@ class LinearData:
     def about(self, origin: Array) -> LinearData:
         """The same data, with the coefficients measured from another origin."""
         response = self.response - self.design @ (origin - self.origin)
-        return replace(self, origin=origin, response=response)
+        return replace(self, origin=origin, design=as_array(self.design), response=response)
+
+    def compact(self) -> LinearData:
+        """With a sparse `design`, if it is wide and most pairs of its columns share no row.
+
+        Eliminating the sparsest columns first keeps their zeros (Tinney and Walker 1967).
+        """
+        if len(self.origin) <= _WIDEST_DENSE:
+            return self
+        joined = np.c_[self.design, self.response]
+        norms = np.linalg.norm(joined, axis=0) + 1e-300
+        products = (joined / norms).T @ (joined / norms)
+        products[np.abs(products) < _JITTER / len(norms)] = 0
+        if np.count_nonzero(products) > products.size / 4:
+            return self
+        order = np.argsort(np.count_nonzero(products, axis=0), kind="stable")
+        lower = np.linalg.cholesky(products[np.ix_(order, order)] + _JITTER * np.eye(len(norms)))
+        joined = lower[order.argsort()].T * norms
+        return replace(self, design=sparse.csr_array(joined[:, :-1]), response=joined[:, -1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +84,11 @@ class ReducedRows(Rows):
         return new
 
 
+def reduction_of(rows: Rows) -> LinearData | None:
+    """The reduction that some rows come with, if any."""
+    return rows.reduced if isinstance(rows, ReducedRows) else None
+
+
 def pooled(batches: Sequence[LinearData]) -> LinearData:
     """The reduction of all the rows of batches that share an origin."""
     factor = _triangle(np.vstack([np.c_[each.design, each.response] for each in batches]))
@@ -69,8 +100,8 @@ def pooled(batches: Sequence[LinearData]) -> LinearData:
 
 def reduce_rows(rows: Rows, origin: Array) -> LinearData:
     """One pass over the rows, or two where the columns are almost collinear."""
-    if isinstance(rows, ReducedRows) and rows.reduced is not None:
-        return rows.reduced.about(origin)
+    if reduced := reduction_of(rows):
+        return reduced.about(origin)
 
     def weighted(block: Block) -> tuple[Array, Array]:
         observed = block.observed

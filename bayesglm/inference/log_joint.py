@@ -13,6 +13,7 @@ from bayesglm.arrays import Array, Jet
 from bayesglm.data.design.predictors import Predictors
 from bayesglm.data.design.rows import Block, Observations, add_up
 from bayesglm.data.design.threads import in_order
+from bayesglm.inference.linear_data import reduction_of
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.terms import Averages, NormalTerm, RowTerm, Term, add_averages
 from bayesglm.linalg.matrix import Dense, Matrix, Ones, Sparse
@@ -104,7 +105,8 @@ class Likelihood:
             by_row = np.broadcast_to(family.constant(part.y, part.size), len(part.y))
             return float(by_row.sum() if part.frequency is None else part.frequency @ by_row)
 
-        total = sum(self.problem.rows.observed.each_part(constant))
+        reduced = reduction_of(self.problem.rows)
+        total = reduced.constant if reduced else sum(self.problem.rows.observed.each_part(constant))
         return float(total + self.problem.prior.log_jacobian)
 
 

@@ -35,7 +35,7 @@ from bayesglm.inference.large import structured
 from bayesglm.inference.large.hessian import Rowwise, ascend
 from bayesglm.inference.large.row_space import narrowed
 from bayesglm.inference.large.scale import learn_scale
-from bayesglm.inference.linear_data import ReducedRows
+from bayesglm.inference.linear_data import reduction_of
 from bayesglm.inference.log_joint import Likelihood, LogJoint, prior_terms
 from bayesglm.inference.modal import ModalTask, find_modes
 from bayesglm.inference.newton import climb
@@ -129,7 +129,7 @@ class Plan:
     @cached_property
     def by_levels(self) -> bool:
         """Whether to start by eliminating a term's levels, and never form a dense Hessian."""
-        reduced = isinstance(rows := self.problem.rows, ReducedRows) and rows.reduced is not None
+        reduced = reduction_of(self.problem.rows)
         if self.method not in ("auto", "conjugate", "ep") or self.narrow or reduced:
             return False
         columns, size = self.problem.rows.designs[0].columns, self.problem.layout.size

@@ -5,19 +5,19 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
+
 from bayesglm.arrays import Array, Jet
 from bayesglm.data.design.predictors import Layout
 from bayesglm.data.design.rows import Rows
-from bayesglm.links import Link
 from bayesglm.priors.joint import JointPrior
 
 
 class RowDensity(Protocol):
     """What the routes ask of a family. `eta` holds the K predictors, with rows on the last axis."""
 
-    @property
-    def link(self) -> Link:
-        """From the mean to the first predictor."""
+    def inverse_link(self, eta: Array) -> Array:
+        """The first predictor on the scale of the response."""
 
     @property
     def smooth(self) -> bool:
@@ -75,3 +75,13 @@ class Problem:
     def smooth(self) -> bool:
         """Whether the log joint has no kink."""
         return self.family.smooth and all(part.density.smooth for part in self.prior.parts)
+
+    def printed_intercepts(self) -> Array:
+        """The combinations of the parameters that undo the centring of each design's columns."""
+        found = []
+        for design, place in zip(self.layout.designs, self.layout.places, strict=True):
+            if design is not None and self.rows.centers[design].any():
+                found.append(np.zeros(len(self.start)))
+                found[-1][place] = -self.rows.centers[design]
+                found[-1][place.start + self.rows.designs[design].columns.intercept] = 1
+        return np.reshape(found, (-1, len(self.start)))

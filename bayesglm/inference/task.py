@@ -50,17 +50,10 @@ class Reported:
     @classmethod
     def of(cls, problem: Problem) -> Reported:
         """Every parameter, each intercept as it is printed, and the predictor at each level."""
-        size, rows, prior = len(problem.start), problem.rows, problem.prior
-        combinations, momentless = [np.eye(size)], [*problem.momentless, *heavy_scales(prior)]
-        logged = logged_parameters(problem)
-        for design, place in zip(problem.layout.designs, problem.layout.places, strict=True):
-            if design is not None and rows.centers[design].any():
-                intercept = np.zeros((1, size))
-                intercept[0, place] = -rows.centers[design]
-                intercept[0, place.start + rows.designs[design].columns.intercept] = 1
-                if intercept[0, list(problem.momentless)].any():
-                    momentless.append(size + len(combinations) - 1)
-                combinations.append(intercept)
+        size, prior, intercepts = len(problem.start), problem.prior, problem.printed_intercepts()
+        combinations, logged = [np.eye(size), intercepts], logged_parameters(problem)
+        inherited = size + np.flatnonzero(intercepts[:, list(problem.momentless)].any(axis=1))
+        momentless = [*problem.momentless, *heavy_scales(prior), *inherited.tolist()]
         means = 0
         if not (momentless or prior.local.size):
             combinations.append(_level_predictors(problem))
@@ -72,7 +65,7 @@ class Reported:
         )
         logged = np.r_[logged, np.zeros(sum(map(len, combinations[1:])), dtype=bool)]
         found = cls(np.vstack(combinations), logged, 2.0 if hard else 1.0, tuple(momentless))
-        return replace(found, means=means, inverse_link=problem.family.link.inverse)
+        return replace(found, means=means, inverse_link=problem.family.inverse_link)
 
     @property
     def with_moments(self) -> Array:

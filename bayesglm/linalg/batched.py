@@ -1,14 +1,8 @@
-"""Matrices that the routes for hyperparameters and for sparse priors both work with."""
+"""Factors of many small matrices at once."""
 
 import numpy as np
 
 from bayesglm.arrays import Array
-
-
-def sum_of_squares(rows: Array, targets: Array) -> Array:
-    """The M for which [w, 1]' M [w, 1] is |rows @ w - targets|^2."""
-    joined = np.column_stack([rows, -targets])
-    return joined.T @ joined
 
 
 def cholesky_each(matrices: Array) -> Array:

@@ -27,7 +27,7 @@ def test_a_thousand_groups_are_saved_in_under_two_megabytes(response, family, tm
     pd.testing.assert_frame_equal(bg.load(path).group_effects(), res.group_effects())
 
 
-@pytest.mark.parametrize(("term", "levels"), [("(1 | g)", 20), ("(1 | g)", 150), ("C(g)", 450)])
+@pytest.mark.parametrize(("term", "levels"), [("(1 | g)", 20), ("(1 | g)", 450), ("C(g)", 450)])
 def test_a_linear_fit_saved_without_rows_is_updated_exactly(term, levels, tmp_path):
     data, path = grouped(levels), tmp_path / "fit.bglm"
     res = bg.glm(f"y ~ x + {term}", data[:-15]).fit()

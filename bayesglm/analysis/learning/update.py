@@ -21,8 +21,8 @@ from bayesglm.inference.fit import Fit
 from bayesglm.inference.linear_data import LinearData, ReducedRows, pooled, reduce_rows
 from bayesglm.inference.tolerances import FEWEST_ELIMINATED_LEVELS
 
-# The factor is a square table: 32 MB for so many columns, and 1.3 MB for so many group effects.
-_WIDEST_REDUCED, _MOST_REDUCED_LEVELS = 2000, 400
+# The factor is a square table: 32 MB for so many columns.
+_WIDEST_REDUCED = 2000
 _STALE = (
     "Rows were added after a save with remove_data=True. The checks for separation, aliasing and "
     "prior conflict need all the rows, so their notes, if any, describe the fit that was saved."
@@ -109,14 +109,12 @@ def reduction(results: FittedModel, *added: Rows) -> LinearData | None:
         return None
     batches = (each for each in (results.model.rows, *added) if each.n_rows)
     found = [reduce_rows(each, _origin(results.model)) for each in batches]
-    return pooled(found) if len(found) > 1 else found[0]
+    return (pooled(found) if len(found) > 1 else found[0]).compact()
 
 
 def _is_reducible(results: FittedModel) -> bool:
     """Whether one triangular factor, of a modest size, can stand for the rows."""
-    model = results.model
-    few = model.reader.columns[0].pooled("group").sum() <= _MOST_REDUCED_LEVELS
-    return bool(results.fit.conjugate and few and model.layout.size <= _WIDEST_REDUCED)
+    return results.fit.conjugate and results.model.layout.size <= _WIDEST_REDUCED
 
 
 def _origin(model: ModelSpec) -> Array:

@@ -11,7 +11,6 @@ import numpy as np
 from bayesglm.arrays import Array, Jet
 from bayesglm.data.design.predictors import Layout
 from bayesglm.inference.problem import Problem, RowDensity
-from bayesglm.links import Link
 from bayesglm.priors.joint import LOG_FACTOR_LIMIT, JointPrior, PriorPart
 
 
@@ -113,9 +112,8 @@ class _Held:
     family: RowDensity
     held: dict[int, float]
 
-    @property
-    def link(self) -> Link:
-        return self.family.link
+    def inverse_link(self, eta: Array) -> Array:
+        return self.family.inverse_link(eta)
 
     @property
     def smooth(self) -> bool:

@@ -129,7 +129,7 @@ def _integrated(integral: Integral, learned: Array, best: Array, curvature: Curv
             (integral.explorer.at(at), less) for at, less in zip(trials, log_proposal, strict=True)
         ]
         logs, gradients, information = map(
-            np.array, zip(*((at[0] - less, *at[1:]) for at, less in found if at), strict=True)
+            np.array, zip(*((at[0] - less, *at[1:3]) for at, less in found if at), strict=True)
         )
         weights = softmax(logs)
         information = np.tensordot(weights, information, 1)[np.ix_(learned, learned)]

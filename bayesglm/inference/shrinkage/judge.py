@@ -15,21 +15,14 @@ from bayesglm.priors.tails import heavy_scales
 
 def reported(model: Quadratic) -> Reported:
     """Every parameter that is printed, with the allowance for sparse priors."""
-    problem, rows = model.problem, model.problem.rows
+    problem, intercepts = model.problem, sparse.csr_array(model.problem.printed_intercepts())
     size = len(problem.start)
     kept = np.delete(np.arange(size), model.local)
     # Sparse, since a dense identity would not fit beside many columns.
-    combinations = [sparse.eye_array(size, format="csr")[kept]]
-    for design, place in zip(problem.layout.designs, problem.layout.places, strict=True):
-        if design is not None and rows.centers[design].any():
-            intercept = np.zeros((1, size))
-            intercept[0, place] = -rows.centers[design]
-            intercept[0, place.start + rows.designs[design].columns.intercept] = 1
-            combinations.append(sparse.csr_array(intercept))
-    matrix = sparse.vstack(combinations, format="csr")
+    matrix = sparse.vstack([sparse.eye_array(size, format="csr")[kept], intercepts], format="csr")
     # Without a fourth moment, the error of an sd cannot be measured.
     heavy = np.isin(np.arange(size), [*problem.momentless, *heavy_scales(problem.prior, 4)])
-    logged = np.r_[logged_parameters(problem)[kept], np.zeros(len(combinations) - 1, bool)]
+    logged = np.r_[logged_parameters(problem)[kept], np.zeros(intercepts.shape[0], bool)]
     return Reported(matrix, logged, 2.0, tuple(np.flatnonzero(abs(matrix) @ heavy).tolist()))
 
 
