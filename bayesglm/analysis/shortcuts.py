@@ -21,6 +21,8 @@ _SURVEYED_ROWS = 16_384
 _SKETCHED_ROWS, _CORRECTED_ROWS = (384, 128), (96, 48)
 # In sds, for the mean, the sd and the limits. Draws have about half of this as noise of their own.
 _ALLOWED = np.array([0.03, 0.03, 0.08, 0.08])
+# The draws' noise puts a few rows past that, which should not cost all wider rows their sketch.
+_STRAYS, _FOR_STRAYS = 0.03, 1.4 * _ALLOWED
 # Class probabilities otherwise come from fewer points, whose own errors reach this.
 _FOR_CLASSES = np.array([0.03, 0.05, 0.12, 0.12])
 # A stand-in that leaves no more than this share of the rows to the posterior is good enough.
@@ -65,7 +67,7 @@ def _for_classes(
     corrections = tuple(map(Correction.between, *(each.swapaxes(0, 1) for each in tables)))
     found = from_log_odds(traits[..., checked], tails, corrections)
     missed = _missed(found if alpha else found[:1], exact(checked), _FOR_CLASSES).any(axis=0)
-    reach = _reach(widths[checked], missed)
+    reach = _reach(widths[checked], np.asarray(missed))
     return replace(source, reach=reach, correction=corrections) if reach > unchecked else source
 
 
@@ -102,7 +104,9 @@ def _sketched(
     plain = source if source.family.mean_uses_extras else source.plain
     exact = _summary(plain, block, alpha)
     for sketch in sketcher.candidates(survey.matrices[0].take(training)):
-        missed = _missed(_summary(replace(plain, posterior=sketch), block, alpha), exact)
+        quick = _summary(replace(plain, posterior=sketch), block, alpha)
+        if (missed := _missed(quick, exact)).mean() < _STRAYS:
+            missed = _missed(quick, exact, _FOR_STRAYS)
         own = sketch.marginals(block.matrices[0], source.layout.places[0]).sd
         reach = _reach(own, missed)
         served = (sd <= sd[checked][own <= reach].max(initial=-1)).mean()

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -46,7 +45,7 @@ class UserColumns:
         several = isinstance(given, list | tuple) and (
             len(given) != count or all(isinstance(x, str) and self.has(x) for x in given)
         )
-        if several and len(given) and isinstance(given[0], Real) and not self.has(given[0]):
+        if several and len(given) and pd.api.types.is_number(given[0]) and not self.has(given[0]):
             several = False  # a vector of the wrong length
         found = {}
         for at, each in enumerate([] if given is None else given if several else [given]):

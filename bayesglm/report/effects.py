@@ -115,7 +115,7 @@ class Effects:
             )
             warn(notes[-1], AccuracyWarning)
         table = pd.DataFrame([x[:2] for x in effects], columns=["kind", "label"])
-        over = scenario.description + (facts["By"] and f", by {facts['By']}")
+        over = scenario.description + (facts["By"] and f", for each {facts['By']}")
         caption = doubt, f"Averaged over {over}.", held and f"Held at {held}."
         return cls(
             title,

@@ -6,7 +6,9 @@ import pytest
 from scipy import special, stats
 
 import bayesglm as bg
-from bayesglm.analysis import classes
+from bayesglm.analysis import classes, shortcuts
+from bayesglm.analysis.new_rows import NewRows
+from bayesglm.analysis.predictive import PredictiveModel
 from bayesglm.posterior.hermite import HermiteCurves
 from bayesglm.posterior.normals import NormalMixtures, Normals
 
@@ -221,6 +223,24 @@ def test_many_rows_keep_the_skew_of_a_thin_level(method):
     frame = results.get_prediction(new).summary_frame(obs=False)
     assert list(frame) == ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
     assert_describes(frame.loc[some.index], values)
+
+
+def test_one_stray_row_does_not_cost_the_sketch(monkeypatch):
+    results = bg.glm("event ~ x + f", DATA, "binomial").fit(method="importance")
+    source = PredictiveModel(results.model.family, results.model.layout, results.fit.posterior)
+    rows, summary = NewRows.of(results.model, simulated(3000, 30)).rows, shortcuts._summary
+    reach = shortcuts.quickened(source, rows).reach
+
+    def with_a_stray(own, block, alpha):
+        found = summary(own, block, alpha)
+        if own.posterior is not source.posterior:
+            exact = summary(source, block, alpha)
+            at = exact[1].argmin()
+            found[3, at] = exact[3, at] + 0.09 * exact[1, at]
+        return found
+
+    monkeypatch.setattr(shortcuts, "_summary", with_a_stray)
+    assert shortcuts.quickened(source, rows).reach >= reach > 0
 
 
 def test_many_rows_of_a_grouped_fit(logistic):
