@@ -157,8 +157,11 @@ def _scaled(name, law):
 
 
 def _horseshoe(count, *_):
-    local = draw("local", dist.HalfCauchy(1.0), count)
-    return local * _scaled("prior_scale", dist.HalfCauchy(0.3))(count)
+    """Centred where a scale is above the data's sd of about 0.2, as NUTS otherwise diverges."""
+    scales = draw("local", dist.HalfCauchy(1.0), count)
+    scales = scales * unknown("prior_scale", dist.HalfCauchy(0.3))
+    width = jnp.hypot(1, scales / 0.2)
+    return draw("z", dist.Normal(0.0, width)) * scales / width
 
 
 def _spike_slab(count, *_):
