@@ -92,6 +92,9 @@ MILD_SKEWNESS, MILD_KURTOSIS = 0.3, 0.25
 NEGLECTED_COUPLING = 0.04
 # The share of a variance owed to third cumulants that no series stands for. Set in the study.
 LEFT_OVER = 0.06
+# With so few coefficients and rows for each, the sds of rates and effects miss from a smaller share,
+# and sampling settles the doubt in seconds. The study.
+LEFT_OVER_IF_SCANT, MOST_IF_SCANT, SCANT_ROWS = 0.016, 64, 10
 # The largest first-order change in a contrast's variance that is itself accurate. The study.
 CONTRAST = 0.3
 # The Gaussian probability that may lie where a row has no density.

@@ -25,6 +25,10 @@ _POWERS = np.array([np.pad(herme2poly(np.eye(6)[m]), (0, 5 - m)) for m in range(
 _REACH = 3.6
 _LEAST_SLOPE = 0.05
 _FINE_POINTS = 61
+# The 95% limits, in which a series may miss by so many sds, and the terms that would move each.
+_PINNED, _LEEWAY = np.array([-1.96, 1.96]), 0.03
+_LEAST_CHANGE = np.linalg.pinv(hermevander(_PINNED, 5)[:, 2:] / _FACTORIALS**0.5)
+_LEAST_CHANGE /= _FACTORIALS[:, None] ** 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +91,13 @@ def from_weights(nodes: Array, weights: Array) -> tuple[Array, Array, Array]:
     # By parts, c_m is the integral of phi(z) He_(m - 1)(z) / m! over the quantity.
     terms = np.einsum("gn,gnm->mn", np.exp(-z * z / 2), hermevander(z, len(ORDERS))[..., 1:])
     step = np.ptp(nodes) / (len(density) - 1) / np.sqrt(2 * np.pi * variance)
-    return mean, variance, terms * step / _FACTORIALS[:, None]
+    series = terms * step / _FACTORIALS[:, None]
+    # Five terms cannot follow a shoulder, so the least change makes them meet the 95% limits.
+    at, each = (z < _PINNED[:, None, None]).sum(axis=1).clip(1, len(z) - 1), np.arange(len(mean))
+    beyond = (z[at, each] - _PINNED[:, None]) / (z[at, each] - z[at - 1, each] + 1e-12)
+    wanted = nodes[0] + np.ptp(nodes) * (at - beyond.clip(0, 1)) / (len(z) - 1) - mean
+    missed = wanted / np.sqrt(variance) - _polynomial(_powers(series), _PINNED[:, None])[0]
+    return mean, variance, series + _LEAST_CHANGE @ (missed - missed.clip(-_LEEWAY, _LEEWAY))
 
 
 def _powers(series: Array) -> Array:

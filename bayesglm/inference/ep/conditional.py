@@ -191,7 +191,9 @@ class Propagated:
             figures["contrast"] / tolerances.CONTRAST,
         )
         neglected = point.gaussian.prior.neglected(covariance) / tolerances.NEGLECTED_COUPLING
-        errors = np.maximum(left / tolerances.LEFT_OVER, neglected).clip(min=whole)
+        scant = self.rows.n_rows / tolerances.SCANT_ROWS < self.size <= tolerances.MOST_IF_SCANT
+        left = left / (tolerances.LEFT_OVER_IF_SCANT if scant else tolerances.LEFT_OVER)
+        errors = np.maximum(left, neglected).clip(min=whole)
         return Fitted(
             found.posterior, point.log_evidence, found.log_mass, abs(mass), errors, figures
         )

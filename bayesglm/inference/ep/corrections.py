@@ -194,18 +194,7 @@ class Correction:
     @cached_property
     def series(self) -> Array:
         """The terms that, all together, give each direction its own shape."""
-        wanted = self.marginal.series
-        found, matter = (
-            np.zeros(wanted.shape),
-            np.abs(wanted).max(axis=0) > _NEGLIGIBLE_SKEWNESS / 6,
-        )
-        overlap = self.overlap[np.ix_(matter, matter)]
-        power, penalty = overlap**2, _PENALTY * np.eye(len(overlap))
-        for own, target in zip(found, wanted, strict=True):
-            power = power * overlap
-            if target.any():
-                own[matter] = np.linalg.solve(power + penalty, target[matter]) * (1 + _PENALTY)
-        return found
+        return _combined(self.marginal.series, self.overlap)
 
     @cached_property
     def shares(self) -> Array:
@@ -216,8 +205,8 @@ class Correction:
 
     @cached_property
     def left_over(self) -> tuple[Array, float]:
-        """What the third cumulants that no series stands for would add to each variance, as a
-        share, and to the log evidence; from their contractions with random pairs of draws."""
+        """What the third cumulants beyond the cells' and the coefficients' own would add to each
+        variance, as a share, and to the log evidence; from their contractions with random draws."""
         covariance = self.point.gaussian.covariance
         signs = np.random.default_rng(0).choice([-1.0, 1.0], (2 * _PROBES, len(covariance.core)))
         draws = signs @ np.linalg.cholesky(covariance.core).T
@@ -233,8 +222,10 @@ class Correction:
             return (core,)
 
         (total,) = add_up(self.rows.each(contracted, self.shapes))
-        scores = draws @ self.directions.T
-        total -= (scores[:_PROBES] * scores[_PROBES:] * 6 * self.series[0]) @ self.directions
+        own = slice(len(self.directions) - len(self._outlying))
+        (series,) = _combined(self.marginal.series[:1, own], self.overlap[own, own])
+        scores = draws @ self.directions[own].T
+        total -= (scores[:_PROBES] * scores[_PROBES:] * 6 * series) @ self.directions[own]
         moves = total @ covariance.core
         squares = sum(covariance.partition.join(m, covariance.follow(m)) ** 2 for m in moves)
         return squares / (2 * _PROBES * covariance.variances), np.vdot(moves, total) / 12 / _PROBES
@@ -280,19 +271,24 @@ class Correction:
 
     @cached_property
     def _standard(self) -> tuple[Array, Array]:
+        candidates = np.vstack([self._candidates, self._outlying])
+        return _standardised(candidates, self.point.gaussian.covariance.core)
+
+    @cached_property
+    def _candidates(self) -> Array:
         (rows, sites, counts), covariance = self._thinned, self.point.gaussian.covariance
         weights = [np.abs(each[0]) * count for each, count in zip(sites, counts, strict=True)]
-        candidates = self._cells.directions(rows, covariance.lean, weights)
-        if len(self._cells.plain) > 1:
-            candidates = np.vstack([candidates, self._outlying(candidates)])
-        return _standardised(candidates, covariance.core)
+        return self._cells.directions(rows, covariance.lean, weights)
 
-    def _outlying(self, given: Array) -> Array:
-        """The core's share of the predictors that a few rows skew most, if not among `given`."""
-        covariance, batches = self.point.gaussian.covariance, self.whole.batches
+    @cached_property
+    def _outlying(self) -> Array:
+        """The core's share of the predictors that a few rows skew most, unless a candidate."""
+        covariance, given = self.point.gaussian.covariance, self._candidates
+        if len(self._cells.plain) < 2:
+            return given[:0]
         chosen, first = most_skewing(np.concatenate(self.point.leverage)), 0
         rows = np.empty((len(chosen), len(covariance.core)))
-        for batch in batches:
+        for batch in self.whole.batches:
             own = (first <= chosen) & (chosen < first + len(batch.positions))
             if own.any():
                 some = batch.rows.take(chosen[own] - first)
@@ -401,6 +397,18 @@ class Correction:
             logs *= shapes.counts[at[piece.starts]]
             np.add.at(total, direction[starts[piece.clusters]], logs.T)
         return total.T, *taken
+
+
+def _combined(wanted: Array, overlap: Array) -> Array:
+    """The series along correlated directions that together give each the one that is `wanted`."""
+    found, matter = np.zeros(wanted.shape), np.abs(wanted).max(axis=0) > _NEGLIGIBLE_SKEWNESS / 6
+    overlap = overlap[np.ix_(matter, matter)]
+    power, penalty = overlap**2, _PENALTY * np.eye(len(overlap))
+    for own, target in zip(found, wanted, strict=True):
+        power = power * overlap
+        if target.any():
+            own[matter] = np.linalg.solve(power + penalty, target[matter]) * (1 + _PENALTY)
+    return found
 
 
 def is_sampled(rows: SortedRows) -> bool:
