@@ -6,6 +6,8 @@ the two routes took equally long on the benchmarks.
 
 # The accuracy targets, in posterior sds: errors that would change no printed conclusion.
 MEAN_TARGET, SD_TARGET, QUANTILE_TARGET = 0.05, 0.05, 0.15
+# Past this, an sd rests on the far tail, and 10,000 independent draws often miss it by over 5%.
+MOST_KURTOSIS = 30
 
 
 def evidence(size: int) -> float:
@@ -64,6 +66,8 @@ IMPORTANCE_WORK, MCMC_WORK, EVIDENCE_WORK, HYPER_WORK = 6e8, 5e9, 3e8, 1e9
 PROMPT_EVIDENCE_WORK = 1e8
 # The work, per hyperparameter, up to which the evidence is computed at every draw, not emulated.
 CHEAP_EVIDENCE = 1000
+# The same for a series, whose variance trades with the noise along a ridge that is hard to emulate.
+CHEAP_CHAIN = 6000
 # Up to this many rows, a few more nodes add tenths of a second at most.
 MOST_ROWS_FOR_FINE_NODES = 5_000
 # A hyperparameter with a smaller sd on its log scale is Gaussian, to a third of the targets.
@@ -92,7 +96,7 @@ MILD_SKEWNESS, MILD_KURTOSIS = 0.3, 0.25
 NEGLECTED_COUPLING = 0.04
 # The share of a variance owed to third cumulants that no series stands for. Set in the study.
 LEFT_OVER = 0.06
-# With so few coefficients and rows for each, the sds of rates and effects miss from a smaller share,
+# With so few coefficients and rows for each, the sds of rates and effects miss at a smaller share,
 # and sampling settles the doubt in seconds. The study.
 LEFT_OVER_IF_SCANT, MOST_IF_SCANT, SCANT_ROWS = 0.016, 64, 10
 # The largest first-order change in a contrast's variance that is itself accurate. The study.
@@ -105,6 +109,8 @@ OUTSIDE = 1e-3
 # New nodes that move the reported figures by less than this share of the targets end the search.
 # What is still unknown is smaller again, so a fit fails only well past the targets. The study.
 SETTLED_EMULATOR, UNSETTLED_EMULATOR = 0.6, 1.5
+# A linear model's evidence is cheap, so it must stay settled for so many rounds.
+LINEAR_PATIENCE = 3
 # A miss of this many nats at one node, among two hyperparameters, counts as the whole of a target.
 MISSED_NATS = 0.2
 # How much the corrections may vary among the nodes, in nats, and still be interpolated. The study.

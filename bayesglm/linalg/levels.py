@@ -116,6 +116,19 @@ def invert_levels(blocks: Array, chain: Array | None) -> tuple[Levels, float]:
     return found, np.nan if failed else float(np.log(pivots).sum())
 
 
+def eliminate_chains(diagonals: Array, chains: Array, border: Array) -> tuple[Array, Array]:
+    """For m tridiagonal Q of L levels, `border' inv(Q) border`, and the L x m log pivots."""
+    usable = np.isfinite(diagonals.sum(axis=1, keepdims=True) + chains.sum(axis=1, keepdims=True))
+    # All are factored as one long chain, with breaks; a failure would stop those after it.
+    pivots, multipliers, _ = lapack.dpttrf(
+        np.where(usable, diagonals * (1 + 1e-13), 1.0).ravel(),
+        np.pad(np.where(usable, chains, 0.0), ((0, 0), (0, 1))).ravel()[:-1],
+    )
+    solved = lapack.dpttrs(pivots, multipliers, np.tile(border.T, len(diagonals)).T)[0]
+    taken = solved.T.reshape(-1, *diagonals.shape).swapaxes(0, 1) @ border
+    return taken, np.where(usable, np.log(pivots.reshape(diagonals.shape)), np.nan).T
+
+
 def invert_blocks(blocks: Array) -> tuple[Array, Array]:
     """The inverses and log determinants of d x d x ... matrices, by sweeps (Goodnight 1979)."""
     swept, log_determinants = blocks.copy(), np.zeros(blocks.shape[2:])

@@ -31,6 +31,7 @@ from bayesglm.arguments import check_alpha, check_draws, display_names, generato
 from bayesglm.arrays import Array
 from bayesglm.errors import AccuracyWarning, InputError, warn
 from bayesglm.fitting.fit import FittedModel
+from bayesglm.inference.tolerances import MOST_KURTOSIS
 from bayesglm.linalg.quadrature import systematic_picks
 from bayesglm.phrases import listing
 from bayesglm.report.content import modelled
@@ -95,6 +96,11 @@ class Effects:
             notes.append(f"The effect is exactly zero for {listing(dict.fromkeys(null))}.")
         if not has_moments:
             notes.append("Some coefficients have no posterior sd. Use the medians and the limits.")
+        elif rough := [x.label for x in effects if _has_far_tail(x.values, weights)]:
+            notes.append(
+                f"The mean and the sd for {listing(dict.fromkeys(rough))} rest on a far tail, and "
+                "are rough. Use the median and the limits."
+            )
         if is_streamed(results):
             notes.append(f"The figures come from {STREAMED_DRAWS:,} random draws of the posterior.")
         what = modelled(model)
@@ -437,6 +443,12 @@ def contrast(
     )
     keys = {"kind": "kind", "label": str(variable)}
     return Effects.of(results, f"Contrasts of {variable}", found, keys)
+
+
+@np.errstate(all="ignore")
+def _has_far_tail(values: Array, weights: Array) -> bool:
+    squares = (values - (values @ weights)[:, None]) ** 2
+    return bool((squares**2 @ weights > MOST_KURTOSIS * (squares @ weights) ** 2).any())
 
 
 def _is_null(kind: str, values: Array) -> bool:

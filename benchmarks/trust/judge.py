@@ -5,8 +5,9 @@ import pandas as pd
 
 TOLERANCES = pd.Series({"mean": 0.05, "sd": 0.05, "lower": 0.15, "median": 0.15, "upper": 0.15})
 # Past this, an sd rests on the far tail, and 10,000 independent draws often miss it by over 5%. The
-# mean and the limits of such a quantity are judged, but not its sd.
-MOST_KURTOSIS = 30
+# mean and the limits of such a quantity are judged, but not its sd. Past the second, the truth's
+# own grid or draws stop short of the tail that decides the mean too.
+MOST_KURTOSIS, MOST_KURTOSIS_FOR_MEAN = 30, 1e4
 JUDGED = ["parameters", "predictions", "effects", "evidence"]
 
 
@@ -21,7 +22,8 @@ def shares(found, truth, errors=0.0, slack=1.0):
     missing[["mean", "sd"]] &= slack == 1
     gaps = gaps.mask(missing, np.inf)
     if "kurtosis" in truth:
-        gaps.loc[truth["kurtosis"] > MOST_KURTOSIS, "sd"] = np.nan
+        gaps.loc[truth["kurtosis"].abs() > MOST_KURTOSIS, "sd"] = np.nan
+        gaps.loc[truth["kurtosis"].abs() > MOST_KURTOSIS_FOR_MEAN, "mean"] = np.nan
     return gaps.div(truth["sd"], axis=0) / TOLERANCES / slack
 
 

@@ -166,7 +166,7 @@ def _solve(model, guesses, chosen, fineness):
     kept = np.abs(weights).sum(axis=0) > 1e-8
     kernel, a_of, tau_of = kernel[:, kept], np.repeat(a, len(tau))[kept], np.tile(tau, len(a))[kept]
     point = point if pooled else point[:, kept]
-    on_v, products, effect = np.zeros((count, len(v))), np.zeros(count), np.zeros(2)
+    on_v, products, effect = np.zeros((count, len(v))), np.zeros(count), np.zeros(4)
     ratios = np.zeros((len(chosen), len(v), kept.sum()))
     for (table, effects, each, _), weight in zip(slices, weights[:, kept], strict=True):
         if np.abs(weight).sum() < 1e-6:
@@ -180,11 +180,10 @@ def _solve(model, guesses, chosen, fineness):
         products += (table * spread[count:]).real @ v
         ratios += (table[chosen, :, None] * share[chosen, None]).real
         if effects is not None:
-            first, second = (
-                _integrals(table * effects**m, kernel, point, pooled) / each for m in (1, 2)
-            )
-            square = first.sum(axis=0) ** 2 + (second - first**2).sum(axis=0)
-            effect += (np.array([first.sum(axis=0), square]) @ weight).real
+            own = [
+                _integrals(table * effects**m, kernel, point, pooled) / each for m in (1, 2, 3, 4)
+            ]
+            effect += (_moments_of_total(*own) @ weight).real
     if np.abs(on_v[:, [0, -1]]).max() * len(v) > 0.02 or np.abs(on_v.sum(axis=1) - 1).max() > 2e-3:
         raise Unresolved
 
@@ -206,8 +205,22 @@ def _solve(model, guesses, chosen, fineness):
         own = rows[f"level {level}"]
         own[2:] = _level_limits(*own[:2], v, ratio, a_of, tau_of)
     if "x" in axes:
-        rows["effect"] = [effect[0], np.sqrt(effect[1] - effect[0] ** 2), *[np.nan] * 3]
+        mean, variance, _, fourth = _cumulants(*effect)
+        rows["effect"] = [mean, np.sqrt(variance), *[np.nan] * 3]
+        kurtosis["effect"] = 3 + fourth / variance**2
     return pd.DataFrame(rows, COLUMNS).T.assign(kurtosis=pd.Series(kurtosis)), float(evidence)
+
+
+def _cumulants(m1, m2, m3, m4):
+    third = m3 - 3 * m1 * m2 + 2 * m1**3
+    return m1, m2 - m1**2, third, m4 - 4 * m1 * m3 - 3 * m2**2 + 12 * m1**2 * m2 - 6 * m1**4
+
+
+def _moments_of_total(*moments):
+    """Four moments of the sum over levels, which are independent at each node."""
+    k1, k2, k3, k4 = np.sum(_cumulants(*moments), axis=1)
+    fourth = k4 + 4 * k1 * k3 + 3 * k2**2 + 6 * k1**2 * k2 + k1**4
+    return np.array([k1, k2 + k1**2, k3 + 3 * k1 * k2 + k1**3, fourth])
 
 
 def _integrals(tables, kernel, point, pooled):

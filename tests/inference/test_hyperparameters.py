@@ -84,3 +84,29 @@ def test_a_fit_that_runs_out_of_time_says_so(pairs, monkeypatch):
     assert not cut.diagnostics.reliable
     assert "prior_scale[(1 | g)]" in cut.diagnostics.doubtful
     assert cut.params["x"] == pytest.approx(whole.params["x"], abs=whole.bse["x"])
+
+
+@pytest.mark.parametrize("rho", [0.0, 0.7])
+def test_a_series_whose_variance_trades_with_the_noise_matches_quadrature(rho):
+    """In the eigenvectors of each correlation matrix, the rows are independent."""
+    rng, t = np.random.default_rng(1), np.arange(80)
+    lags = abs(t - t[:, None])
+    y = rng.multivariate_normal(0 * t, 0.5 * rho**lags + np.eye(80))
+    family = bg.families.Gaussian(sigma=Exponential(1))
+    prior = {"ar1(t)": Normal(0, Exponential(1)), "rho[ar1(t)]": LKJ(2)}
+    res = bg.glm("y ~ 0 + ar1(t)", {"y": y, "t": t}, family, prior=prior).fit()
+
+    middles = (np.arange(90) + 0.5) / 90
+    axes, logs = (2 * middles, 2.5 * middles, 2 * middles - 1), []
+    sigma, scale = axes[0][:, None], axes[1]
+    for r in axes[2]:
+        values, turns = np.linalg.eigh(r**lags)
+        variances = sigma[..., None] ** 2 + scale[:, None] ** 2 * values
+        fit = -((y @ turns) ** 2 / variances + np.log(variances)).sum(axis=-1) / 2
+        logs.append(fit - sigma - scale + np.log1p(-r * r))
+    mass = special.softmax(np.stack(logs, axis=-1))
+    found = res.summary_frame().loc[["sigma", "prior_scale[ar1(t)]", "rho[ar1(t)]"]]
+    assert res.diagnostics.reliable
+    for at, (name, row) in enumerate(found[["mean", "sd", "lower", "upper"]].iterrows()):
+        truth = figures(axes[at], np.moveaxis(mass, at, 0).sum(axis=(1, 2)))
+        assert (abs(row - truth) / truth[1] < [0.05, 0.05, 0.15, 0.15]).all(), name

@@ -112,7 +112,8 @@ class Exact:
     def surrogate(self, hyper: Array) -> FixedSites | None:
         """The log evidence for many values at once, where that is cheap."""
         found = FixedSites.of(self.prior, self.origin, self.sites, hyper)
-        if found is None or found.cost > tolerances.CHEAP_EVIDENCE * len(hyper):
+        most = tolerances.CHEAP_CHAIN if self.prior.chained else tolerances.CHEAP_EVIDENCE
+        if found is None or found.cost > most * len(hyper):
             return None
         return replace(found, squares=self.squares, count=self.count, sigma=self.sigma)
 

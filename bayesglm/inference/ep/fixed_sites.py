@@ -11,7 +11,7 @@ from bayesglm.arrays import Array
 from bayesglm.inference.ep.prior import NormalPrior
 from bayesglm.inference.ep.rows import Quadratic
 from bayesglm.linalg.batched import cholesky_each
-from bayesglm.linalg.levels import as_array, invert_blocks
+from bayesglm.linalg.levels import as_array, eliminate_chains, invert_blocks
 
 _BATCH_VALUES = 2**17
 
@@ -56,7 +56,7 @@ class FixedSites:
             or (part.mixing is not None and part.depends)
             for part in prior.parts
         )
-        if moving or prior.chained or len(at.coupling) or levels.any():
+        if moving or len(at.coupling) or levels.any():
             return None
         values, constant = prior.entries(theta)
         steady = at.precision.core - (values @ prior.scatter)[: width**2].reshape(width, width)
@@ -72,9 +72,8 @@ class FixedSites:
     def cost(self) -> float:
         """The work of one evaluation, in units of one row of a simple likelihood."""
         (depth, count), width = self.prior.partition.levels.shape, len(self.steady)
-        return (
-            50 + width**2 * (1 + width / 300) + count * depth**2 * (2 + depth / 2 + width**2 / 150)
-        )
+        each = 8 + width if self.prior.chained else depth**2 * (2 + depth / 2 + width**2 / 150)
+        return 50 + width**2 * (1 + width / 300) + count * each
 
     def log_evidence(self, hyper: Array) -> Array:
         """At each row of hyperparameters; minus infinity where rounding leaves no answer."""
@@ -98,12 +97,16 @@ class FixedSites:
             np.hstack([np.zeros((len(hyper), prior.partition.size)), hyper])
         )
         flat = prior.scatter.T @ values.T
-        own = flat[width**2 :].reshape(*blocks.shape, len(hyper)) + blocks[..., None] * factor
-        variances, log_determinants = invert_blocks(own)
-        data, products = self._augmented
-        taken = (variances.reshape(-1, len(hyper)) * factor**2).T @ products
-        matrix = self.steady + factor[:, None, None] * data - taken.reshape(-1, *data.shape)
-        matrix[:, :-1, :-1] += flat[: width**2].T.reshape(len(hyper), width, width)
+        on_core, own, chain = np.split(flat, [width**2, width**2 + blocks.size])
+        own = own.reshape(*blocks.shape, len(hyper)) + blocks[..., None] * factor
+        data, border = self._augmented
+        if prior.chained:
+            taken, log_determinants = eliminate_chains(own[0, 0].T, chain.T / 2, border[0])
+        else:
+            variances, log_determinants = invert_blocks(own)
+            taken = (variances.reshape(-1, len(hyper)).T @ self._products).reshape(-1, *data.shape)
+        matrix = self.steady + factor[:, None, None] * (data - factor[:, None, None] * taken)
+        matrix[:, :-1, :-1] += on_core.T.reshape(len(hyper), width, width)
         corner = matrix[:, -1, -1].copy()
         # With a huge corner, the factor's last row holds the whitened linear term.
         matrix[:, -1, -1] = 1e280
@@ -115,7 +118,7 @@ class FixedSites:
 
     @cached_property
     def _augmented(self) -> tuple[Array, Array]:
-        """The sites' M on the core, and the products of each level's rows of the border."""
+        """The sites' M on the core, and on each level's rows of the border."""
         precision, (core, levels) = (
             self.sites.precision,
             self.prior.partition.split(self.sites.vector),
@@ -125,4 +128,9 @@ class FixedSites:
         border = np.reshape(
             [np.c_[as_array(each), -own] for each, own in pairs], (*levels.shape, len(data))
         )
-        return data, np.einsum("alp,blq->ablpq", border, border).reshape(-1, data.size)
+        return data, border
+
+    @cached_property
+    def _products(self) -> Array:
+        data, border = self._augmented
+        return np.einsum("alp,blq->ablpq", border, border).reshape(-1, data.size)

@@ -171,10 +171,10 @@ class NormalPrior:
 
     @cached_property
     def scatter(self) -> sparse.csr_array:
-        """From values on `pattern` to the core and the blocks, flattened and side by side."""
+        """From values on `pattern` to the core, the blocks and twice the chain, side by side."""
         count = len(self._cells)
         layout = np.ones(count), self._cells, np.arange(count + 1)
-        return sparse.csr_array(layout, (count, self._ends[2]))[:, : self._ends[1]]
+        return sparse.csr_array(layout, (count, self._ends[2]))
 
     @cached_property
     def _direct(self) -> Sequence[PriorPart]:

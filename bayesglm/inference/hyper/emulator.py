@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import cho_solve
-from scipy.special import expit
+from scipy.special import expit, logsumexp
 
 from bayesglm.arrays import Array
 
@@ -17,6 +17,7 @@ from bayesglm.arrays import Array
 _LENGTHS, _MOST_COMPARED = (1.8, 3.5, 7.0), 400
 _LEAST_SHARE = 0.01
 _FREE_REACH = 2.5
+_LOG_RATIOS = np.array([-1.0, 0.0, 1.0, 2.2])
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,10 +27,13 @@ class Axes:
     The evidence levels off as a prior's scale goes to zero, so the log of a scale gives way to the
     scale itself below its value at `peak`. A correlation then matters only as a covariance, so it
     gives way to one; `pairs` holds the positions of the correlations, then of their two scales.
+    The data show only sums of the variances of the scales that are `traded`, such as those of the
+    noise and of an effect for each row. These give way to the variances.
     """
 
     peak: Array
     scales: Array
+    traded: Array
     pairs: Array
     whitening: Array
 
@@ -37,6 +41,7 @@ class Axes:
         """The coordinates before whitening, which have unit slope at the peak."""
         steps, own = hyper - self.peak, self.pairs[0]
         found = np.where(self.scales, 2 * (np.logaddexp(0, steps) - np.log(2)), steps)
+        found[:, self.traded] = np.expm1(2 * steps[:, self.traded].clip(max=50)) / 2
         found[:, own] = np.tanh(hyper[:, own]) * self._fading(hyper) - np.tanh(self.peak[own])
         found[:, own] *= np.cosh(self.peak[own]) ** 2
         return found
@@ -51,8 +56,37 @@ class Axes:
         jacobians = np.stack([self.at(hyper + e) - self.at(hyper - e) for e in steps], 1) / 2e-5
         return np.vecdot(np.linalg.pinv(jacobians, 1e-9), gradients[:, None])
 
+    def sheared(self, hyper: Array) -> Array:
+        """With the traded scales as their total and their ratios; the Jacobian is one."""
+        found, own = hyper.copy(), np.flatnonzero(self.traded)
+        if len(own):
+            found[:, own] -= hyper[:, own[:1]]
+            found[:, own[0]] = logsumexp(2 * hyper[:, own], axis=1) / 2
+        return found
+
+    def unsheared(self, points: Array) -> Array:
+        """The inverse of `sheared`."""
+        found, own = points.copy(), np.flatnonzero(self.traded)
+        if len(own):
+            found[:, own[0]] = 0
+            found[:, own] += points[:, own[:1]] - self.sheared(found)[:, own[:1]]
+        return found
+
+    def ridge(self) -> Array:
+        """The peak, then points that share the traded variances otherwise, with its covariances."""
+        own = np.flatnonzero(self.traded)
+        points = self.sheared(np.tile(self.peak, (1 + len(_LOG_RATIOS) * (len(own) > 1), 1)))
+        points[1:, own[1:]] = _LOG_RATIOS[: len(points) - 1, None]
+        hyper = self.unsheared(points)
+        kept = np.tanh(self.peak[self.pairs[0]]) / self._fading(hyper[1:])
+        hyper[1:, self.pairs[0]] = np.arctanh(kept.clip(-0.9, 0.9))
+        return hyper
+
     def _fading(self, hyper: Array) -> Array:
-        return (2 * expit(hyper - self.peak))[:, self.pairs[1:]].prod(axis=1)
+        steps = (hyper - self.peak).clip(max=50)
+        return np.where(self.traded, np.exp(steps), 2 * expit(steps))[:, self.pairs[1:]].prod(
+            axis=1
+        )
 
 
 @dataclass(frozen=True, eq=False)

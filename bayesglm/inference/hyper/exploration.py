@@ -95,6 +95,19 @@ class StandIn:
         return np.where(total < np.inf, total, -np.inf)
 
 
+class Sheared(NamedTuple):
+    """A stand-in in the coordinates that are sampled, which straighten the ridge of a trade."""
+
+    stand_in: StandIn
+
+    @property
+    def cost(self) -> float:
+        return self.stand_in.cost
+
+    def evaluate(self, theta: Array, order: int) -> tuple[Array]:
+        return (self.stand_in.at(self.stand_in.axes.unsheared(theta)),)
+
+
 class Explorer:
     """Evaluates the hyperparameters' log density, and remembers each value.
 
@@ -177,39 +190,53 @@ class Explorer:
         return Curvature.of((matrix + matrix.T) / 2 + np.diag(0.05 / self._units**2))
 
     def explore(
-        self, first: StandIn, curvature: Curvature, reported: Reported, rng: np.random.Generator
+        self,
+        first: StandIn,
+        curvature: Curvature,
+        reported: Reported,
+        rng: np.random.Generator,
+        patience: int,
     ) -> tuple[StandIn, Weighted, float]:
-        """Add nodes where the stand-in is least known, until they no longer change what it says.
+        """Add nodes where the stand-in is least known, until `patience` rounds change little.
 
-        Returns it with a pilot sample, and its last change as a share of the targets.
+        Returns it with a `Sheared` pilot sample, and its last change as a share of the targets.
         """
-        peak, size = first.axes.peak, len(first.axes.peak)
-        proposal = Proposal.around([(peak, curvature)])
+        axes, size = first.axes, len(first.axes.peak)
+        centers = axes.sheared(ridge := axes.ridge())
+        slopes = (axes.unsheared(centers[0] + 1e-6 * np.eye(size)) - axes.peak) / 1e-6
+        bend = Curvature.of(slopes @ curvature.matrix @ slopes.T)
+        proposal = Proposal.around([(each, bend) for each in centers])
+        for each in ridge[1:]:
+            self.at(each)
         if first.surrogate is not None and first.surrogate.exact:
-            return first, importance.adapt(first, proposal, rng), 0.0
+            return first, importance.adapt(Sheared(first), proposal, rng), 0.0
         wide = np.sqrt(np.diag(curvature.covariance)) > NARROW_LOG_SD * self._units
-        pilot = importance.adapt(found := self.emulated(first), proposal, rng)
-        error = np.inf if wide.any() else 0.0
-        for count in range(_MOST_ROUNDS):
+        pilot = importance.adapt(Sheared(found := self.emulated(first)), proposal, rng)
+        errors = [np.inf if wide.any() else 0.0]
+        for count in range(_MOST_ROUNDS * patience):
             full = count and len(self._seen) * (size + 1) > _MOST_EQUATIONS
-            if error <= SETTLED_EMULATOR or full or out_of_time():
+            if max(errors[-patience:]) <= SETTLED_EMULATOR or full or out_of_time():
                 break
-            report("Exploring the hyperparameters", count / _MOST_ROUNDS)
-            proposal = importance.with_far_tails(found, pilot.proposal, reported.with_moments)
+            report("Exploring the hyperparameters", count / _MOST_ROUNDS / patience)
+            proposal = importance.with_far_tails(
+                Sheared(found), pilot.proposal, reported.with_moments
+            )
             wider = [
                 replace(component, root=2 * component.root) for component in proposal.components
             ]
-            sample = Weighted.draw(found, proposal.joined(wider, 0.5), 1024 * min(size, 2), rng)
+            proposal = proposal.joined(wider, 0.5)
+            sample = Weighted.draw(Sheared(found), proposal, 1024 * min(size, 2), rng)
             found, error = self._refined(found, sample, reported, wide)
-            pilot = importance.adapt(found, pilot.proposal, rng)
-        return found, pilot, error
+            errors.append(error)
+            pilot = importance.adapt(Sheared(found), pilot.proposal, rng)
+        return found, pilot, errors[-1]
 
     def _refined(
         self, before: StandIn, sample: Weighted, reported: Reported, wide: Array
     ) -> tuple[StandIn, float]:
         """With nodes at a few of a sample's points, and how much they changed."""
-        hyper, size, log_densities = sample.theta, len(wide), before.at(sample.theta)
-        weights = sample.tempered(20 * size)
+        hyper, size = before.axes.unsheared(sample.theta), len(wide)
+        log_densities, weights = before.at(hyper), sample.tempered(20 * size)
         self._emphasis = Emphasis.of(hyper, weights, reported.with_moments)
         depths = log_densities.max() - log_densities - self._emphasis.at(hyper) - size / 2
         soft = Draws(before.axes.softened(hyper), weights)

@@ -21,7 +21,7 @@ from bayesglm.inference.conjugate import is_linear
 from bayesglm.inference.fit import Check, Evidence, Fit
 from bayesglm.inference.hyper.conditioning import prior_given, units
 from bayesglm.inference.hyper.emulator import Axes, interpolate
-from bayesglm.inference.hyper.exploration import Explorer, Slope, StandIn, Surrogate
+from bayesglm.inference.hyper.exploration import Explorer, Sheared, Slope, StandIn, Surrogate
 from bayesglm.inference.hyper.nodes import few_nodes
 from bayesglm.inference.hyper.search import scan
 from bayesglm.inference.importance import Weighted
@@ -33,7 +33,6 @@ from bayesglm.inference.task import Reported, SamplingTask, logged_parameters
 from bayesglm.posterior.base import Posterior
 from bayesglm.posterior.draws import Draws
 from bayesglm.posterior.mixture import Mixture
-from bayesglm.priors.joint import JointPrior
 from bayesglm.priors.tails import heavy_scales
 from bayesglm.progress import out_of_time, report
 
@@ -124,13 +123,15 @@ class Integral:
     def _attempt(self, method: str) -> tuple[Fit, bool]:
         size, prior = self.conditional.size, self.problem.prior
         (peak, curvature), explorer = self.peak, self.explorer
+        patience = tolerances.LINEAR_PATIENCE if is_linear(self.problem) else 1
         stand_in, pilot, error = explorer.explore(
-            self.stand_in(peak), curvature, self._reported, self.rng
+            self.stand_in(peak), curvature, self._reported, self.rng, patience
         )
         outer = self._sample(stand_in, pilot)
         sample, total = outer.posterior, outer.evidence
         assert isinstance(sample, Draws)
         assert total is not None
+        sample = Draws(stand_in.axes.unsheared(sample.values), sample.weights)
         cheap = self.problem.rows.n_rows <= tolerances.MOST_ROWS_FOR_FINE_NODES
         nodes = few_nodes(
             sample, self._units, self._reported.logged, cheap, explorer.conditionals()
@@ -178,9 +179,9 @@ class Integral:
     def _sample(self, stand_in: StandIn, pilot: Weighted) -> Fit:
         # Where draws are cheap, they are held to tighter targets than usual.
         cheap = stand_in.cost < tolerances.CHEAP_EVIDENCE and pilot.proposal.size <= 4
-        task = SamplingTask(
-            stand_in, replace(self._reported, slack=0.6 if cheap else 1.0), lambda: 0.0
-        )
+        natural = stand_in.axes.unsheared
+        reported = replace(self._reported, slack=0.6 if cheap else 1.0, parameters=natural)
+        task = SamplingTask(Sheared(stand_in), reported, lambda: 0.0)
         return importance.fit(task, pilot, Budget(tolerances.HYPER_WORK), self.rng)[0]
 
     @cached_property
@@ -227,12 +228,22 @@ class Integral:
 
     def stand_in(self, hyper: Array) -> StandIn:
         """The hyperparameters' log density near some values, before anything is emulated."""
-        scales = logged_parameters(self.problem)[self._outer]
-        # With a coefficient for each row, the evidence levels off as the noise vanishes too.
-        saturated = self.conditional.size >= self.problem.rows.n_rows and is_linear(self.problem)
-        scales[: self.problem.layout.size - self.conditional.size] &= saturated
+        problem, size = self.problem, self.conditional.size
+        scales, traded = logged_parameters(problem), np.zeros(problem.prior.size, bool)
+        scales[: problem.layout.size] = False
+        pairs = [np.empty((3, 0), int)]
+        for part in problem.prior.parts:
+            if part.scaling is None:
+                continue
+            own = part.scaling.positions
+            couples = own[np.array(np.triu_indices(len(own), 1))]
+            if is_linear(problem) and len(own) == 1 and len(part.loc) > problem.rows.n_rows / 2:
+                traded[size : problem.layout.size] = traded[own] = size < problem.layout.size
+                couples = np.array([own, own])
+            if part.correlation is not None and len(part.correlation.positions) == len(couples.T):
+                pairs.append(np.vstack([part.correlation.positions, couples]))
         lower = self.peak[1].lower if "peak" in vars(self) else np.eye(len(hyper))
-        axes = Axes(hyper, scales, _correlated(self.problem.prior) - self.conditional.size, lower)
+        axes = Axes(hyper, (scales | traded)[size:], traded[size:], np.hstack(pairs) - size, lower)
         return StandIn(self._prior, self.conditional.surrogate(hyper), axes)
 
     @property
@@ -252,14 +263,3 @@ class Integral:
     def explorer(self) -> Explorer:
         """What evaluates the hyperparameters' log density."""
         return Explorer(self.conditional.slope, self._prior, self._units)
-
-
-def _correlated(prior: JointPrior) -> Array:
-    """The positions of the correlations among a level's effects, then of each one's two scales."""
-    found = [np.empty((3, 0), int)]
-    for part in prior.parts:
-        if part.correlation is not None and part.scaling is not None:
-            own, scales = part.correlation.positions, part.scaling.positions
-            if len(own) == len((pairs := scales[np.array(np.triu_indices(len(scales), 1))]).T):
-                found.append(np.vstack([own, pairs]))
-    return np.hstack(found)
