@@ -197,7 +197,8 @@ def fit(
         steady = sample.tail_shape <= MOST_PARETO_K
         if (share <= 1 and steady) or out_of_time():
             break
-        if may_mix and (not steady or share > 1.4):
+        # Where the weights are even already, twice as many draws cost less than a mixture.
+        if may_mix and (not steady or share > (2.0 if sample.efficiency > 0.75 else 1.4)):
             sample, may_mix = (
                 Weighted.draw(target, _as_mixture(task, sample, rng), first, rng),
                 False,

@@ -135,11 +135,11 @@ class Smooth(CurveBasis):
         left = (np.searchsorted(self.knots, x[0]) - 1).clip(0, len(self.knots) - 2)
         gap = np.diff(self.knots)[left]
         along = (x[0] - self.knots[left]) / gap
-        found = np.zeros((self.width, len(left)))
+        weights, each = np.zeros((2, len(self.knots), len(left))), np.arange(len(left))
         for knot, share in (left, 1 - along), (left + 1, along):
-            found += self.values[:, knot] * share
-            found += self.bends[:, knot] * ((share.clip(0, 1) ** 3 - share) * gap**2 / 6)
-        return found
+            inside = share.clip(0, 1)
+            weights[:, knot, each] = share, (inside * inside * inside - share) * gap**2 / 6
+        return np.c_[self.values, self.bends] @ weights.reshape(2 * len(self.knots), len(left))
 
     def check_reach(self, term: str, name: str, axis: int, x: Array) -> None:
         low, high = self.knots[[0, -1]]

@@ -17,6 +17,7 @@ from bayesglm.arrays import Array
 _LENGTHS, _MOST_COMPARED = (1.8, 3.5, 7.0), 400
 _LEAST_SHARE = 0.01
 _FREE_REACH = 2.5
+_CACHED_VALUES = 2**15
 _LOG_RATIOS = np.array([-1.0, 0.0, 1.0, 2.2])
 
 
@@ -131,6 +132,10 @@ class Emulator:
 
     def at(self, points: Array) -> Array:
         """The value at each row; it falls away far beyond the nodes, where nothing is known."""
+        step = _CACHED_VALUES // len(self.nodes)
+        return np.concatenate([self._at(points[i : i + step]) for i in range(0, len(points), step)])
+
+    def _at(self, points: Array) -> Array:
         here, there, on_slopes = points @ self.metric, self.nodes @ self.metric, self.weights[:, 1:]
         kernel = 1 / (1 + squared_distances(here, there) / 2)
         along = here @ on_slopes.T - np.vecdot(there, on_slopes)

@@ -178,7 +178,7 @@ class Integral:
 
     def _sample(self, stand_in: StandIn, pilot: Weighted) -> Fit:
         # Where draws are cheap, they are held to tighter targets than usual.
-        cheap = stand_in.cost < tolerances.CHEAP_EVIDENCE and pilot.proposal.size <= 4
+        cheap = stand_in.cost < tolerances.CHEAP_EVIDENCE and pilot.proposal.size <= 2
         natural = stand_in.axes.unsheared
         reported = replace(self._reported, slack=0.6 if cheap else 1.0, parameters=natural)
         task = SamplingTask(Sheared(stand_in), reported, lambda: 0.0)

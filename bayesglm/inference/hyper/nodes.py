@@ -22,8 +22,10 @@ _MOST_CROSSED = 8
 # What is not a scale moves the other parameters about linearly, unless it is more skewed.
 _MILD_SKEWNESS = 0.3
 _FARTHEST_SCORE = 2.8
+# The share of the targets that is left to the nodes.
+_ENOUGH = 0.12
 _EVEN_SCORES, _MOST_CLOSE = np.linspace(-3.25, 3.25, 11), 2
-_PICKS, _CANDIDATES, _KERNELS, _FOLLOWED = 4096, 512, 96, 16
+_PICKS, _CANDIDATES, _KERNELS, _FOLLOWED = 2048, 512, 64, 12
 
 
 class Conditionals(NamedTuple):
@@ -63,9 +65,8 @@ def few_nodes(
     if count <= _MOST_CROSSED:
         # With so many nodes, errors on simulated models stay within a third of the targets.
         most = (count + 1) * (count + 2) // 2 + (degrees - 2).clip(max=3).sum() + 6 * close.sum()
-        return _empirical_cubature(
-            sample, np.where(close, 1.0, 12 / degrees.clip(max=6)), known, most
-        )
+        lengths = np.where(close, 1.0, 12 / degrees.clip(max=6))
+        return _empirical_cubature(sample, lengths, known, most, 0 if close.any() else _ENOUGH)
     # A mirrored simplex under a Gaussian copula has every moment right up to the third.
     root = np.linalg.cholesky(
         np.corrcoef(sample.normal_scores(sample.sample(2048, np.random.default_rng(0))).T)
@@ -83,12 +84,13 @@ def _simplex(count: int) -> Array:
 
 
 def _empirical_cubature(
-    sample: Draws, lengths: Array, known: Conditionals | None, most: int
+    sample: Draws, lengths: Array, known: Conditionals | None, most: int, enough: float
 ) -> Draws:
     """Some of the points, weighted to integrate what all do (Hernández, Caicedo and Ferrer 2017).
 
     The integrands are the first two moments, Gaussian kernels of the given `lengths`, and what is
-    `known` of the coefficients; each is in units of the error that it is allowed.
+    `known` of the coefficients; each is in units of the error that it is allowed. Points are
+    added until there are `most`, or no error is above `enough`.
     """
     from scipy.optimize import nnls
 
@@ -110,12 +112,13 @@ def _empirical_cubature(
     inner = np.flatnonzero(np.abs(scores).max(axis=1) < _FARTHEST_SCORE)[:_CANDIDATES]
     features = np.c_[np.full(len(inner), 300.0), powers[inner], others[inner]]
     wanted, sizes = 300.0 * (np.arange(features.shape[1]) == 0), np.linalg.norm(features, axis=1)
-    chosen, weights = np.empty(0, int), np.empty(0)
+    chosen, missed = np.empty(0, int), wanted
     for _ in range(3 * most):
-        chosen = np.r_[chosen, np.argmax(features @ (wanted - weights @ features[chosen]) / sizes)]
+        chosen = np.r_[chosen, np.argmax(features @ missed / sizes)]
         weights = nnls(features[chosen].T, wanted)[0]
         chosen, weights = chosen[weights > 1e-5], weights[weights > 1e-5]
-        if len(chosen) == most:
+        missed = wanted - weights @ features[chosen]
+        if len(chosen) == most or np.abs(missed).max() < enough:
             break
     order = np.argsort(-weights)
     return Draws(hyper[inner[chosen[order]]], weights[order] / weights.sum())
