@@ -87,10 +87,11 @@ def explained(found: Sequence[PureLevels], table: Table, rows: Rows) -> Array:
     """Whether each of some rows in memory is one that counts, in one of the levels found."""
     among = np.zeros(rows.n_rows, bool)
     for each in found:
-        if coded := _cells(table.select(each.variables), rows.n_rows):
-            both = _cells(pd.concat([each.cells, coded[1]]), len(each.cells) + len(coded[1]))
-            assert both is not None
-            among |= (both[0][len(each.cells) :] < len(each.cells))[coded[0]]
+        data = table.select(each.variables)
+        if len(each.variables) > 1:
+            among |= pd.MultiIndex.from_frame(data).isin(pd.MultiIndex.from_frame(each.cells))
+        else:
+            among |= np.all([data[name].isin(each.cells[name]) for name in data], axis=0)
     return among & informative(rows.observed, rows.n_rows)
 
 
@@ -152,11 +153,12 @@ def _terms(model: CodedModel) -> list[tuple[str, tuple[str, ...], int]]:
 
 def _cells(data: pd.DataFrame, capacity: int) -> tuple[Array, pd.DataFrame] | None:
     """A code for each row's cell, and the cells; None if there are more than `capacity`."""
-    for part in data.iloc[: 20 * capacity], data:
-        codes = np.zeros(len(part), np.int64)
-        for name in part:
-            own, values = pd.factorize(part[name])
-            codes, cells = pd.factorize(codes * len(values) + own)
+    columns = [data[name].array for name in data]
+    for count in sorted({min(20 * capacity, len(data)), len(data)}):
+        codes = np.zeros(count, np.int64)
+        for at, column in enumerate(columns):
+            own, values = column[:count].factorize()
+            codes, cells = pd.factorize(codes * len(values) + own) if at else (own, values)
             if len(cells) > capacity:
                 return None
     # Codes are numbered in order of first appearance.

@@ -173,7 +173,9 @@ class Correction:
         pairs = third**2 - alone
         series = from_cumulants(third, fourth + 3 * pairs)
         found = Marginal(pairs / 12, np.zeros(len(third)), 1 + pairs / 2, series)
-        skewed = (np.abs(third) > MILD_SKEWNESS) | (np.abs(fourth) > MILD_KURTOSIS)
+        sizes = np.maximum(np.abs(third) / MILD_SKEWNESS, np.abs(fourth) / MILD_KURTOSIS)
+        # Outlying rows only refine what the other directions give, so a series serves them further.
+        skewed = sizes > 1 + (np.arange(len(sizes)) >= len(sizes) - len(self._outlying))
         if skewed.any():
             work = partial(self._integrals, self.loadings[skewed])
             strong, *taken = add_up(self.rows.each(work, self.shapes, self._thinned[1]))
