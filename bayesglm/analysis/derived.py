@@ -140,7 +140,12 @@ def at_points(predictive: Predictive, tails: Array, fine: bool = True) -> Array:
         else:
             means = source.estimand.means(piece.block, points)
         drawn = DrawnMarginals(np.moveaxis(means, -2, 0).reshape(len(points), -1), weights)
-        found = np.vstack([drawn.mean, drawn.sd, *(drawn.quantile(tails) if len(tails) else ())])
+        limits = drawn.quantile
+        if source.family.has_classes:
+            limits = partial(
+                np.quantile, drawn.values, axis=0, weights=weights, method="inverted_cdf"
+            )
+        found = np.vstack([drawn.mean, drawn.sd, *(limits(tails) if len(tails) else ())])
         found[:, np.isnan(drawn.mean)] = np.nan
         return found.reshape(len(found), *means.shape[:-2], piece.n_rows)
 

@@ -266,9 +266,9 @@ def test_a_named_series_is_a_column_and_a_row_stays_a_row():
 @pytest.mark.parametrize(
     ("new", "cause"),
     [
-        ({"x": [1]}, "The columns are 'x'.$"),
-        ({"Body mass": [1]}, "The columns are 'Body mass'.$"),
-        ({"Unnamed: 0": [0], "x": [1], "Unnamed: 2": [0], "z": 1}, "'z'.$"),
+        ({"x": [1]}, "The columns are 'x'. For no group"),
+        ({"Body mass": [1]}, "The columns are 'Body mass'. For no group"),
+        ({"Unnamed: 0": [0], "x": [1], "Unnamed: 2": [0], "z": 1}, "'z'. For no group"),
         (pd.DataFrame({"x": [1], "site": "a"}).set_index("site"), "reset_index"),
         ({"x": [1], "si\u200bte": "a"}, "only look alike"),
         ({"x": ["1", "2", "3", "n/a"], "site": "a"}, "'n/a'"),

@@ -113,7 +113,7 @@ def test_thousands_of_columns():
     assert not results.diagnostics.reliable
     with pytest.warns(bg.BayesGLMWarning, match="too many columns"):
         assert np.isnan(results.log_marginal_likelihood)
-    draws = results.sample(6400).iloc[:, :2100]
+    draws = results.sample(640).iloc[:, :2100].drop_duplicates()
     np.testing.assert_allclose(results.bse, draws.std(ddof=0), rtol=1e-6)
     spread = results.get_prediction(x[:3]).summary_frame().iloc[:, 1]
     np.testing.assert_allclose(spread, (draws @ x[:3].T).std(ddof=0), rtol=1e-6)

@@ -153,7 +153,7 @@ def test_forecasts_average_over_rho(as_draws):
     data = data.assign(y=data.y / 3 + np.sin(data.t / 4))
     res = bg.glm("y ~ ar1(t)", data, prior={"ar1(t)": Normal(0, 0.7)}, **FIXED).fit()
     if as_draws:
-        res = res.of(res.model, replace(res.fit, posterior=Draws(*res.fit.posterior.points(8192))))
+        res = res.of(res.model, replace(res.fit, posterior=Draws(*res.fit.posterior.points(2**16))))
     grid, logs, means, variances = np.linspace(-0.9975, 0.9975, 400), [], [], []
     for kernel in (autoregression(rho, False) for rho in grid):
         total, across = 4 + kernel(data, data) + SIGMA**2 * np.eye(60), 4 + kernel(new, data)

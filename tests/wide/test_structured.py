@@ -6,7 +6,7 @@ import pytest
 from scipy import linalg, sparse
 
 import bayesglm as bg
-from bayesglm.inference.large import bend
+from bayesglm.inference.large import hessian as rowwise
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesglm.errors.AccuracyWarning")
 Normal, Gaussian = bg.priors.Normal, bg.families.Gaussian
@@ -27,7 +27,7 @@ def assert_same(model, form):
 
 @pytest.mark.parametrize("held", [0, 1e7])
 def test_diagonal_is_exact_for_columns_that_share_no_row(held, monkeypatch):
-    monkeypatch.setattr(bend, "_MOST_HELD_VALUES", held)
+    monkeypatch.setattr(rowwise, "_MOST_HELD_VALUES", held)
     rng = np.random.default_rng(0)
     x = sparse.csr_array((rng.normal(size=200), (np.arange(200), np.arange(200) % 10)))
     res = assert_same(bg.GLM(rng.poisson(2, 200), x, "poisson"), "diagonal")

@@ -28,7 +28,7 @@ from bayesglm.linalg.arrow import (
 )
 from bayesglm.linalg.matrix import Dense, Matrix
 
-_BATCH_ROWS = 16_384
+_BATCH_ROWS = 32_768
 # BLAS does about this many dense products in the time that SciPy takes for a sparse one.
 _DENSE_ADVANTAGE = 12
 

@@ -145,4 +145,6 @@ def _tail_features(sample: Draws, hyper: Array, known: Conditionals) -> Array:
     # The density at a limit turns a probability into sds.
     densities = (np.exp(-z * z / 2) / sd).mean(axis=1, keepdims=True) / np.sqrt(2 * np.pi)
     tails = ndtr(z) / (densities * total).clip(min=0.01) / QUANTILE_TARGET
-    return np.hstack([means / total / MEAN_TARGET, squares / total**2 / 2 / MEAN_TARGET, *tails])
+    found = np.hstack([means / total / MEAN_TARGET, squares / total**2 / 2 / MEAN_TARGET, *tails])
+    # What only the sample's rarest points decide must not pull the nodes from the rest.
+    return found / (np.ptp(found, axis=0) * MEAN_TARGET / 8).clip(min=1) ** 2
