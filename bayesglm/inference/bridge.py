@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 from scipy.special import expit
 
@@ -11,6 +13,9 @@ from bayesglm.inference.proposal import Proposal, StudentComponent
 from bayesglm.inference.terms import Differentiable
 
 _MOST_OFFERED = 2**15
+
+# Log ratios of target to proposal: at the draws, and a way to get at least so many at new offers.
+Ratios = tuple[Array, Callable[[int], Array]]
 
 
 def bridge_evidence(
@@ -25,30 +30,38 @@ def bridge_evidence(
     Each half of the chains is bridged to a t fitted to the other half, since a t fitted to
     the draws that it is compared with would bias the result.
     """
-    halves = slice(0, len(theta) // 2), slice(len(theta) // 2, None)
     size = theta.shape[-1]
-    estimates = []
-    for fitted, bridged in (halves, halves[::-1]):
+
+    def half(fitted: slice, other: slice) -> Ratios:
         points = theta[fitted].reshape(-1, size)
         component = StudentComponent(1.0, points.mean(axis=0), root, 4.0 * size + 4)
         proposal = Proposal((component,)).refitted(points, np.full(len(points), 1 / len(points)))
-        drawn = proposal.log_density(theta[bridged].reshape(-1, size)).reshape(
-            log_densities[bridged].shape
-        )
-        at_draws, at_offers = log_densities[bridged] - drawn, np.empty(0)
-        while True:
-            offered = proposal.draw(max(len(at_offers), 4096), rng)
-            ratios = target.evaluate(offered, 0)[0] - proposal.log_density(offered)
-            at_offers = np.concatenate([at_offers, ratios])
-            value, variance = bridge_estimate(at_draws, at_offers)
-            if variance < 2 * 0.011**2 or len(at_offers) >= _MOST_OFFERED:
-                break
+        drawn = proposal.log_density(theta[other].reshape(-1, size))
+
+        def offer(count: int) -> Array:
+            offered = proposal.draw(max(count, 4096), rng)
+            return target.evaluate(offered, 0)[0] - proposal.log_density(offered)
+
+        return log_densities[other] - drawn.reshape(log_densities[other].shape), offer
+
+    first, second = slice(0, len(theta) // 2), slice(len(theta) // 2, None)
+    return bridged([half(first, second), half(second, first)], 0.011, _MOST_OFFERED)
+
+
+def bridged(halves: Sequence[Ratios], se: float, most: int) -> Evidence:
+    """The mean of two estimates, with offers doubled until its error is `se` or they are `most`."""
+    estimates = []
+    for at_draws, offer in halves:
+        at_offers, variance = np.empty(0), np.inf
+        while not variance < 2 * se**2 and len(at_offers) < most:
+            at_offers = np.r_[at_offers, offer(len(at_offers))]
+            value, variance = _estimate(at_draws, at_offers)
         estimates.append((value, variance))
     values, variances = np.transpose(estimates)
     return Evidence(float(values.mean()), float(np.sqrt(variances.sum()) / 2))
 
 
-def bridge_estimate(at_draws: Array, at_offers: Array) -> tuple[float, float]:
+def _estimate(at_draws: Array, at_offers: Array) -> tuple[float, float]:
     """The estimate and its variance, from log ratios of target to proposal at both samples."""
     # Draws from a chain are worth about half as many independent ones.
     balance = np.log(at_draws.size / 2 / at_offers.size)

@@ -144,17 +144,19 @@ def learn_coding(
     widths = {name: len(own) for name, own in added.items()}
     _check_size(plan, learned, widths | {each.name: len(each.levels) for each in groups})
     names: list[str] = []
-    places, variables, products, sparse = {}, {}, [], []
+    places, variables, products, counts = {}, {}, [], []
     for term, subterms in plan.items():
         start = len(names)
         for subterm in subterms:
             pieces = tuple(_piece(learned[factor], full) for factor, full in subterm.items())
             names += _column_names(pieces)
             products.append(pieces)
-            width = math.prod(len(piece.suffixes) for piece in pieces if piece.is_indicators)
-            sparse.append(_is_sparse(width, n_rows))
+            counts.append(math.prod(len(piece.suffixes) for piece in pieces if piece.is_indicators))
         places[_name(term)] = slice(start, len(names))
         variables[_name(term)] = tuple(dict.fromkeys(c for part in term for c in part.columns))
+    # Once one factor is sparse, another costs little more, so a third of the columns will do.
+    share = 3 if _is_sparse(max(counts, default=0), n_rows) else 1
+    sparse = [_is_sparse(share * count, n_rows) for count in counts]
     for name, own in added.items():
         places[name] = slice(len(names), len(names) + len(own))
         names += own

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit, log_expit
 
 from bayesglm.arrays import Array
-from bayesglm.inference.bridge import bridge_estimate
+from bayesglm.inference.bridge import Ratios, bridged
 from bayesglm.inference.fit import Evidence
 from bayesglm.inference.shrinkage.conditional import completed
 from bayesglm.inference.shrinkage.quadratic import Quadratic
@@ -35,27 +35,19 @@ def bridged_evidence(model: Quadratic, theta: Array, rng: np.random.Generator) -
     log_densities = np.array(
         [completed(model, own, rng)[1] + model.remainder(own)[0] for own in theta]
     )
-    halves, estimates = (slice(0, None, 2), slice(1, None, 2)), []
-    for fitted, bridged in (halves, halves[::-1]):
+
+    def half(fitted: slice, other: slice) -> Ratios:
         proposal = _Proposal.fitted_to(model, theta[fitted].reshape(-1, theta.shape[-1]))
-        at_draws = log_densities[bridged] - np.array(
-            [proposal.log_density(own) for own in theta[bridged]]
-        )
-        at_proposals = np.empty(0)
-        while True:
-            proposed, log_density = completed(
-                model, proposal.draw(max(len(at_proposals), 2048), rng), rng
-            )
+
+        def offer(count: int) -> Array:
+            proposed, log_density = completed(model, proposal.draw(max(count, 2048), rng), rng)
             ratios = log_density + model.remainder(proposed)[0] - proposal.log_density(proposed)
-            at_proposals = np.concatenate(
-                [at_proposals, np.where(ratios < np.inf, ratios, -np.inf)]
-            )
-            value, variance = bridge_estimate(at_draws, at_proposals)
-            if variance < 2 * 0.015**2 or len(at_proposals) >= most:
-                break
-        estimates.append((value, variance))
-    values, variances = np.transpose(estimates)
-    return Evidence(float(values.mean()), float(np.sqrt(variances.sum()) / 2))
+            return np.where(ratios < np.inf, ratios, -np.inf)
+
+        return log_densities[other] - [proposal.log_density(own) for own in theta[other]], offer
+
+    even, odd = slice(0, None, 2), slice(1, None, 2)
+    return bridged([half(even, odd), half(odd, even)], 0.015, most)
 
 
 @dataclass(frozen=True, eq=False)
