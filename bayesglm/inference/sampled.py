@@ -9,7 +9,12 @@ import numpy as np
 from bayesglm.arrays import Array
 from bayesglm.inference.fit import Check
 from bayesglm.inference.task import SamplingTask
-from bayesglm.inference.tolerances import MOST_DIVERGENT, MOST_RHAT, MOST_SUBSAMPLE_ERROR
+from bayesglm.inference.tolerances import (
+    MEANS_LEEWAY,
+    MOST_DIVERGENT,
+    MOST_RHAT,
+    MOST_SUBSAMPLE_ERROR,
+)
 from bayesglm.posterior.draws import Draws
 
 _MOST_STORED_VALUES = 3e7
@@ -62,6 +67,8 @@ def verdict(
             "Use tighter priors or fewer terms, or ask for more draws with fit(draws=...).",
             figures,
         )
+    derived = np.arange(len(shares)) >= len(shares) - task.reported.means
+    shares = np.where(derived, shares / MEANS_LEEWAY, shares)
     if (worst := shares.max()) > 1:
         at_fault = (np.abs(task.reported.combinations[shares > 1]) == 1).any(axis=0)
         wanted = float(f"{min(1.3 * len(draws.weights) * worst**2, 1e7) + 500:.2g}")

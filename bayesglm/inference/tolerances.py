@@ -96,9 +96,11 @@ MILD_SKEWNESS, MILD_KURTOSIS = 0.3, 0.25
 NEGLECTED_COUPLING = 0.04
 # The share of a variance owed to third cumulants that no series stands for. Set in the study.
 LEFT_OVER = 0.06
-# With so few coefficients and rows for each, the sds of rates and effects miss at a smaller share,
-# and sampling settles the doubt in seconds. The study.
-LEFT_OVER_IF_SCANT, MOST_IF_SCANT, SCANT_ROWS = 0.016, 64, 10
+# Rows are scant below so many in all, and for each coefficient. Sampling then takes seconds.
+SCANT_ROWS, SCANT_ROWS_EACH = 200, 10
+# The sds of rates and effects then miss at this smaller share. With several effects in each level,
+# or several parameters beside the mean, predicted limits miss whatever the share. The study.
+LEFT_OVER_IF_SCANT = 0.016
 # The largest first-order change in a contrast's variance that is itself accurate. The study.
 CONTRAST = 0.3
 # The Gaussian probability that may lie where a row has no density.
@@ -124,7 +126,9 @@ FROZEN_CONTRACTION = 0.12
 
 # How many Monte Carlo standard errors must fit inside a target: one miss in a thousand.
 STANDARD_ERRORS = 3.3
-# What they must stay within for an inclusion probability, before the slack of a sparse prior.
+# The means at a factor's levels draw more points by that rule, but fail only below two of them.
+MEANS_LEEWAY = STANDARD_ERRORS / 2
+# What the errors must stay within for an inclusion probability, before the slack of a sparse prior.
 INCLUSION_TARGET = 0.03
 # Vehtari and others (2024): past this shape, importance weights converge too slowly to be of use.
 MOST_PARETO_K = 0.7

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayesglm.arrays import Array
+from bayesglm.linalg.interpolation import interpolate
 from bayesglm.linalg.matrix import Dense, Matrix
 from bayesglm.linalg.quadrature import mirrored_normals, systematic_picks
 from bayesglm.posterior.base import Marginals
@@ -146,14 +147,9 @@ class Mixture(LargePosterior):
             own = chosen == index
             theta[own, : self._size] = self.conditionals[index].from_normals(normals[own])
         if self.interpolated:
-            at_nodes, root = (
-                self.hyper.normal_scores(self.nodes.values),
-                np.sqrt(self.nodes.weights),
-            )
-            apart = (at_nodes - self.nodes.weights @ at_nodes) * root[:, None]
-            slopes = np.linalg.pinv(apart) * root @ (self._centers - self.mean[: self._size])
-            steps = self.hyper.normal_scores(self.hyper.values[picks]) - at_nodes[chosen]
-            theta[:, : self._size] += steps @ slopes
+            scores = map(self.hyper.normal_scores, (self.nodes.values, self.hyper.values[picks]))
+            apart = self._centers - self.mean[: self._size]
+            theta[:, : self._size] += interpolate(next(scores), next(scores), apart) - apart[chosen]
         return theta
 
     @cached_property

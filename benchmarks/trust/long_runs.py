@@ -157,7 +157,10 @@ def trial(name, index, seed=0, cache=None, **options):
     effective, divergent, r_hat = table[CHECKS].iloc[0]
     if not (effective >= LEAST_EFFECTIVE and divergent <= MOST_DIVERGENT and r_hat <= MOST_R_HAT):
         return line
-    results, found = fitted(name, case(name, index, seed), progress=False, **options)
+    try:
+        results, found = fitted(name, case(name, index, seed), progress=False, **options)
+    except bg.FitError:
+        return line | {"method": "refused", "reliable": False}
     errors = table.filter(like=" error").set_axis(COLUMNS, axis=1)
     return line | judge.verdict(
         results,

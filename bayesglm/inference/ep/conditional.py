@@ -192,8 +192,11 @@ class Propagated:
             figures["contrast"] / tolerances.CONTRAST,
         )
         neglected = point.gaussian.prior.neglected(covariance) / tolerances.NEGLECTED_COUPLING
-        scant = self.rows.n_rows / tolerances.SCANT_ROWS < self.size <= tolerances.MOST_IF_SCANT
-        left = left / (tolerances.LEFT_OVER_IF_SCANT if scant else tolerances.LEFT_OVER)
+        if self.rows.n_rows < min(tolerances.SCANT_ROWS, tolerances.SCANT_ROWS_EACH * self.size):
+            several = max(len(covariance.lean), self.rows.problem.layout.size - self.size) > 1
+            left = np.maximum(left / tolerances.LEFT_OVER_IF_SCANT, 2.0 * several)
+        else:
+            left = left / tolerances.LEFT_OVER
         errors = np.maximum(left, neglected).clip(min=whole)
         return Fitted(
             found.posterior, point.log_evidence, found.log_mass, abs(mass), errors, figures

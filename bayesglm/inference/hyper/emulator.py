@@ -12,6 +12,7 @@ from scipy.linalg import cho_solve
 from scipy.special import expit, logsumexp
 
 from bayesglm.arrays import Array
+from bayesglm.linalg.interpolation import squared_distances
 
 # The kernel's candidate lengths in posterior sds, and the size of system up to which all are tried.
 _LENGTHS, _MOST_COMPARED = (1.8, 3.5, 7.0), 400
@@ -172,21 +173,3 @@ def _process(
     weights = cho_solve((lower, True), data, check_finite=False)
     fit = -len(data) * np.log(data @ weights + 1e-300) / 2 - np.log(np.diag(lower)).sum()
     return fit + count * np.log(lengths).sum(), metric, weights.reshape(count, -1)
-
-
-def squared_distances(left: Array, right: Array) -> Array:
-    """From each row of `left` to each row of `right`."""
-    return np.vecdot(left, left)[:, None] + np.vecdot(right, right) - 2 * left @ right.T
-
-
-def interpolate(nodes: Array, points: Array, values: Array) -> Array:
-    """A plane plus a Gaussian process through values at the nodes, at each of the points."""
-
-    def kernel(left: Array) -> Array:
-        return (
-            100 + left @ nodes.T + 1 / (1 + squared_distances(left, nodes) / (2 * _LENGTHS[1] ** 2))
-        )
-
-    if not values.any():
-        return np.zeros((len(points), *values.shape[1:]))
-    return kernel(points) @ np.linalg.solve(kernel(nodes) + 1e-3 * np.eye(len(nodes)), values)

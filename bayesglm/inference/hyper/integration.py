@@ -20,7 +20,7 @@ from bayesglm.inference.accuracy import normalised
 from bayesglm.inference.conjugate import is_linear
 from bayesglm.inference.fit import Check, Evidence, Fit
 from bayesglm.inference.hyper.conditioning import prior_given, units
-from bayesglm.inference.hyper.emulator import Axes, interpolate
+from bayesglm.inference.hyper.emulator import Axes
 from bayesglm.inference.hyper.exploration import Explorer, Sheared, Slope, StandIn, Surrogate
 from bayesglm.inference.hyper.nodes import few_nodes
 from bayesglm.inference.hyper.search import scan
@@ -30,6 +30,7 @@ from bayesglm.inference.newton import Curvature
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.sampled import Budget
 from bayesglm.inference.task import Reported, SamplingTask, logged_parameters
+from bayesglm.linalg.interpolation import interpolate
 from bayesglm.posterior.base import Posterior
 from bayesglm.posterior.draws import Draws
 from bayesglm.posterior.mixture import Mixture

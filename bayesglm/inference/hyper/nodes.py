@@ -9,8 +9,8 @@ from scipy.linalg import qr
 from scipy.special import ndtr, softmax
 
 from bayesglm.arrays import Array
-from bayesglm.inference.hyper.emulator import interpolate, squared_distances
 from bayesglm.inference.tolerances import MEAN_TARGET, NARROW_LOG_SD, QUANTILE_TARGET
+from bayesglm.linalg.interpolation import interpolate, squared_distances
 from bayesglm.linalg.quadrature import normal_rule, systematic_picks
 from bayesglm.posterior.draws import Draws
 
