@@ -142,3 +142,12 @@ def test_refusals():
     ]:
         with pytest.raises(bg.BayesGLMError, match=words):
             call()
+
+
+def test_a_uniform_prior_holds_a_level_without_events():
+    data = {"y": [0, 0, 0, 0], "x": [1.0, 1, 1, 1]}
+    res = bg.glm("y ~ 0 + x", data, "binomial", prior=bg.priors.Flat(lower=-4, upper=2)).fit()
+    grid = np.linspace(-4, 2, 2001)
+    assert res.params["x"] == pytest.approx(
+        np.average(grid, weights=(1 + np.exp(grid)) ** -4), abs=0.03
+    )

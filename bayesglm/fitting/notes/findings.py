@@ -118,13 +118,17 @@ def require_finite(model: CodedModel, estimate: Posterior) -> None:
         )
 
 
+def _is_improper(prior: object) -> bool:
+    return isinstance(prior, Flat) and not prior.has_evidence
+
+
 def _flat(model: CodedModel, among: Coefficients) -> Array:
     """The coefficients with flat priors.
 
     A default intercept goes with them: its prior would hold them only at some absurd size.
     """
     own = [each for each in model.prior.assignments if each.target.among is among]
-    flat = [each.target.chosen for each in own if isinstance(each.prior, Flat)]
+    flat = [each.target.chosen for each in own if _is_improper(each.prior)]
     if not flat:
         return np.array([], int)
     flat += [each.target.chosen[each.target.is_intercept] for each in own if each.default]

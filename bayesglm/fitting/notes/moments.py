@@ -62,7 +62,11 @@ def _tail_indices(model: CodedModel) -> Array:
             tails[each.target.chosen] = each.prior.density.tail_index
         elif each.target.among is among and isinstance(each.prior, SparsePrior):
             tails[each.target.chosen] = each.prior.tail_index
-        elif each.target.among is among and isinstance(each.prior, Flat):
+        elif (
+            each.target.among is among
+            and isinstance(each.prior, Flat)
+            and not each.prior.has_evidence
+        ):
             tails[each.target.chosen] = -1
     return tails
 
