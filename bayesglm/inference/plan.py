@@ -140,7 +140,7 @@ class Plan:
         wide = widest_term(columns) >= least or (thin and columns.pooled("group").any())
         if thin and not self._linear and self.problem.smooth and not self._heavy:
             wide |= factor_columns(columns) >= tolerances.FEWEST_THIN_COLUMNS
-        return wide and propagates(self.problem)
+        return bool(wide) and propagates(self.problem)
 
     def _steps(self) -> Iterator[Fit]:
         problem, method = self.problem, self.method

@@ -55,8 +55,8 @@ class StudentComponent:
         inverse, constant = self._inverse
         steps = theta - self.center
         for at in self.long:
-            scores = steps[:, at] / (unit := np.linalg.norm(self.root[at]))
-            steps[:, at], constant = unit * np.arcsinh(scores), constant - np.log1p(scores**2) / 2
+            scores = steps[:, at] / (sd := np.linalg.norm(self.root[at]))
+            steps[:, at], constant = sd * np.arcsinh(scores), constant - np.log1p(scores**2) / 2
         z = steps @ inverse.T
         if count := len(self.tilts):
             shift, unit = self._standard
@@ -77,8 +77,8 @@ class StudentComponent:
             z[:, :count] = (tilted - shift) / unit
         steps = z @ self.root.T
         for at in self.long:
-            unit = np.linalg.norm(self.root[at])
-            steps[:, at] = unit * np.sinh((steps[:, at] / unit).clip(-200, 200))
+            sd = np.linalg.norm(self.root[at])
+            steps[:, at] = sd * np.sinh((steps[:, at] / sd).clip(-200, 200))
         return self.center + steps
 
     def refitted(self, theta: Array, weights: Array) -> StudentComponent:

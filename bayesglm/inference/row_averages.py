@@ -137,7 +137,8 @@ def unlike(combinations: Array, covariance: Array, given: int = 0) -> Array:
     products = combinations @ covariance @ combinations.T
     sd = np.sqrt(np.diag(products)) + 1e-150
     alike = np.abs(products) > _ALIKE * np.outer(sd, sd)
-    free, kept = ~alike[:given].any(axis=0) & (sd > 1e-100), []
+    free = ~alike[:given].any(axis=0) & (sd > 1e-100)
+    kept: list[int] = []
     while free.any() and len(kept) < _MOST_OUTLYING:
         kept.append(at := free.argmax())
         free &= ~alike[at]

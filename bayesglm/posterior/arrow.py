@@ -163,11 +163,11 @@ class ArrowGaussian(LargePosterior):
                     moments = RowMoments(sd, lean, total + lean)
                     series[:, at] += self._of_level(moments, every, 1 / sd[at]).sum(axis=1)
             found.append(np.vstack([rows @ self.center, sd, series]))
-        mean, sd, *series = np.hstack(found)
+        mean, sd, *terms = np.hstack(found)
         return (
             Normals(mean, sd)
             if self.expansion is None
-            else HermiteCurves(mean, sd, series=np.array(series))
+            else HermiteCurves(mean, sd, series=np.array(terms))
         )
 
     @cached_property

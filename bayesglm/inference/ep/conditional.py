@@ -64,7 +64,9 @@ class Exact:
             data = reduce_rows(problem.rows, origin_of(problem, size))
             gram = ArrowPrecision(data.design.T @ data.design, (), np.empty((0, 0, 1)))
             sites = Quadratic(gram, data.response @ data.design)
-            return cls(prior, data.origin, sites, data.response @ data.response, data.count, sigma)
+            return cls(
+                prior, data.origin, sites, float(data.response @ data.response), data.count, sigma
+            )
         rows, found, squares, count = SortedRows.of(problem), [], 0.0, 0.0
         for batch in rows.batches:
             observed, n_rows = batch.others.observed, len(batch.positions)
@@ -175,6 +177,7 @@ class Propagated:
         point = self.at(hyper)
         found = Correction(self.rows, point, self._cells)
         covariance, marginal = point.gaussian.covariance, found.marginal
+        assert found.posterior.expansion is not None
         figures = {
             "residual": point.residual,
             "outside": max(each.outside for each in found.shapes),
@@ -289,7 +292,7 @@ def with_frozen_sites(
     while True:
         integral = Integral(problem, conditional.frozen(hyper, rough=last == np.inf), rng, hyper)
         peak, curvature = integral.peak
-        move, hyper = np.linalg.norm((peak - hyper) @ curvature.lower), peak
+        move, hyper = float(np.linalg.norm((peak - hyper) @ curvature.lower)), peak
         # Nodes for narrow hyperparameters are too few to show a wrong curvature.
         narrow = np.diag(curvature.covariance).max() < 1.5 * tolerances.NARROW_LOG_SD**2
         if not move <= tolerances.FROZEN_CONTRACTION * last or (narrow and last < np.inf):

@@ -101,8 +101,8 @@ class Correction:
                 found.append(
                     (batch.take(rows), sites[:, rows], 1 / np.repeat(chances, sizes)[rows])
                 )
-        batches, sites, counts = map(list, zip(*found, strict=True))
-        return replace(whole, batches=tuple(batches)), sites, counts
+        batches, their_sites, counts = zip(*found, strict=True)
+        return replace(whole, batches=batches), list(their_sites), list(counts)
 
     @cached_property
     def posterior(self) -> ArrowGaussian:
@@ -213,7 +213,7 @@ class Correction:
         signs = np.random.default_rng(0).choice([-1.0, 1.0], (2 * _PROBES, len(covariance.core)))
         draws = signs @ np.linalg.cholesky(covariance.core).T
 
-        def contracted(batch: Batch, shapes: RowShapes) -> tuple[Array, Array]:
+        def contracted(batch: Batch, shapes: RowShapes) -> tuple[Array]:
             weights = np.empty((_PROBES, len(batch.positions)))
             for some, links in self._links(batch, shapes, draws):
                 weights[:, some] = links[:_PROBES] * links[_PROBES:]
@@ -380,8 +380,8 @@ class Correction:
         with_z = link
         if batch.has_levels:
             level = batch.rows.level[row]
-            leaning = [(lean[batch.levels] @ loadings.T) for lean in gaussian.covariance.lean]
-            leaning = np.array([each[level - batch.levels.start, direction] for each in leaning])
+            by_level = [(lean[batch.levels] @ loadings.T) for lean in gaussian.covariance.lean]
+            leaning = np.array([each[level - batch.levels.start, direction] for each in by_level])
             with_z = (gaussian.directions[0][:, level] * leaning).sum(axis=0)
         (nodes, log_weights), link = rule(_GRID), link * spread.sd
         left = (spread.sd**2 - link**2).clip(min=0)

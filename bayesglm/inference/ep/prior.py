@@ -63,7 +63,7 @@ class NormalPrior:
     @property
     def fits(self) -> bool:
         """Whether the parts keep the partition's levels apart, or join only neighbours."""
-        return (self._cells >= 0).all() and self._spanning.sum() <= _MOST_COUPLINGS
+        return bool((self._cells >= 0).all() and self._spanning.sum() <= _MOST_COUPLINGS)
 
     @cached_property
     def chained(self) -> bool:

@@ -251,7 +251,7 @@ def _residual(
 ) -> tuple[float, Array, Array]:
     """The squared size of the updates; the gradient and the move whose product that is."""
     pairs = list(zip(rows.batches, updates, strict=True))
-    core = sum(batch.rows.core.pullback(each.slopes) for batch, each in pairs)
+    core = np.sum([batch.rows.core.pullback(each.slopes) for batch, each in pairs], axis=0)
     levels = np.hstack([batch.by_level(batch.rows.values * each.slopes) for batch, each in pairs])
     gradient = rows.partition.join(core, levels.reshape(rows.partition.levels.shape))
     changes = [each.change for each in updates]

@@ -203,7 +203,9 @@ class SortedRows:
         border = tuple(map(stack, zip(*filter(None, borders), strict=True)))
         depth, count = partition.levels.shape
         joined = np.concatenate(blocks, axis=-1).reshape(depth, depth, count)
-        vector = partition.join(sum(scores), np.concatenate(levels, axis=-1).reshape(depth, count))
+        vector = partition.join(
+            np.sum(scores, 0), np.concatenate(levels, axis=-1).reshape(depth, count)
+        )
         return Quadratic(ArrowPrecision(sum(grams[1:], grams[0]), border, joined), vector)
 
 
@@ -254,13 +256,13 @@ def _batches(
     keys = keys[order]
     with_level = int(np.searchsorted(keys, n_levels))
     marks = np.linspace(0, with_level, -(-with_level // step), endpoint=False).astype(int)
-    firsts = np.unique(np.r_[0, keys[marks[1:]], n_levels]) if depth else []
+    firsts = np.unique(np.r_[0, keys[marks[1:]], n_levels]) if depth else marks[:0]
     spans = [(*np.searchsorted(keys, ends), slice(*ends)) for ends in pairwise(firsts)]
     spans += [(at, at + step, slice(0, 0)) for at in range(with_level, len(keys), step)]
     dense = width <= _DENSE_ADVANTAGE * (matrix.entries_per_row - depth)
     dense &= width * len(keys) <= 4 * MOST_DENSE_VALUES
 
-    def gathered(span: tuple[int, int, slice]) -> Batch | None:
+    def gathered(span: tuple[Any, ...]) -> Batch | None:
         if (own := partition.split_rows(matrix.take(chosen := order[span[0] : span[1]]))) is None:
             return None
         if dense:

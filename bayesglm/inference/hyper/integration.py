@@ -71,7 +71,9 @@ class Fitted(NamedTuple):
 class Conditional(Protocol):
     """A way to fit the first `size` parameters given the others."""
 
-    size: int
+    @property
+    def size(self) -> int:
+        """The number of parameters that it fits."""
 
     def slope(self, hyper: Array) -> Slope:
         """The log evidence, less the likelihood's constants, and its gradient."""
@@ -151,7 +153,8 @@ class Integral:
         # The nodes test the stand-in, and then join it.
         values, corrections, se = np.transpose([each[1:4] for each in fits])
         gaps = values + self._prior.evaluate(nodes.values, 0)[0] - stand_in.at(nodes.values)
-        tilt = interpolate(*map(stand_in.axes.at, (nodes.values, sample.values)), corrections)
+        points = stand_in.axes.at(nodes.values), stand_in.axes.at(sample.values)
+        tilt = interpolate(*points, corrections)
         if stand_in.emulator is not None:
             tilt += explorer.emulated(stand_in).at(sample.values) - stand_in.at(sample.values)
         hyper = Draws(sample.values, normalised(np.log(sample.weights) + tilt))

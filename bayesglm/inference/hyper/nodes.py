@@ -74,8 +74,8 @@ def few_nodes(
     turn = np.linalg.qr(np.random.default_rng(0).normal(size=(count, count))).Q
     scores = np.vstack([corners := _simplex(count) @ turn @ root.T, -corners])
     table = sample.coordinates().quantile(ndtr(grid := np.linspace(-3.2, 3.2, 33)))
-    values = [np.interp(own, grid, column) for own, column in zip(scores.T, table.T, strict=True)]
-    return Draws(np.transpose(values), np.full(len(scores), 1 / len(scores)))
+    columns = [np.interp(own, grid, column) for own, column in zip(scores.T, table.T, strict=True)]
+    return Draws(np.transpose(columns), np.full(len(scores), 1 / len(scores)))
 
 
 def _simplex(count: int) -> Array:
@@ -136,7 +136,7 @@ def _tail_features(sample: Draws, hyper: Array, known: Conditionals) -> Array:
     means, logs = known.moments[:, 0], np.log(known.moments[:, 1] + 1e-300) / 2
     changes = np.r_[(means - means.mean(axis=0)) / np.exp(logs.mean(axis=0)), logs - logs.mean(0)]
     followed = qr(changes, mode="r", pivoting=True)[1][:_FOLLOWED]
-    points = map(sample.normal_scores, (known.hyper, hyper))
+    points = sample.normal_scores(known.hyper), sample.normal_scores(hyper)
     means, logs = np.hsplit(interpolate(*points, np.c_[means[:, followed], logs[:, followed]]), 2)
     means, sd = means - means.mean(axis=0), np.exp(logs)
     total = np.sqrt((squares := means**2 + sd**2).mean(axis=0))
