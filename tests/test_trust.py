@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 from benchmarks.trust import judge, small
-from benchmarks.trust.__main__ import trial
 
 LOCATIONS = ["mean", "lower", "median", "upper"]
 SLICE = [
@@ -27,7 +26,7 @@ def misses(line):
 
 @pytest.mark.parametrize(("kind", "response"), SLICE)
 def test_a_default_fit_is_reliable_and_agrees_with_quadrature(kind, response):
-    line = trial(0, kinds=[kind], responses=[response])
+    line = small.trial(0, kinds=[kind], responses=[response])
     assert line["reliable"]
     assert not misses(line), line
 

@@ -10,28 +10,13 @@ from functools import partial
 from itertools import product
 from multiprocessing import get_context
 
-import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from benchmarks.trust import judge, small
-from benchmarks.trust.quadrature import Unresolved
-
-
-def trial(index, seed=0, kinds=tuple(small.KINDS), responses=tuple(small.RESPONSES), **options):
-    """One model's verdict; without its errors if the quadrature fails its own check."""
-    kind, name, data = small.draw_case(np.random.default_rng([seed, index]), kinds, responses)
-    line = {"index": index, "kind": kind, "response": name, "rows": len(data)}
-    with threadpool_limits(1):
-        results, found = small.fitted(kind, name, data, progress=False, **options)
-        try:
-            return line | judge.verdict(results, found, *small.truth(kind, name, data, found))
-        except Unresolved:
-            return line
 
 
 def by_quadrature(pool, options):
-    work = partial(trial, seed=options.seed, kinds=options.kinds, responses=options.responses)
+    work = partial(small.trial, seed=options.seed, kinds=options.kinds, responses=options.responses)
     return pool.map(work, range(options.fits))
 
 

@@ -10,9 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from scipy import special, stats
+from threadpoolctl import threadpool_limits
 
 import bayesglm as bg
-from benchmarks.trust.quadrature import COLUMNS, Model, solve
+from benchmarks.trust import judge
+from benchmarks.trust.quadrature import COLUMNS, Model, Unresolved, solve
 
 
 @dataclass(frozen=True)
@@ -237,3 +239,15 @@ def truth(kind, name, data, found):
     order = levels["mean"].sort_values().index.str.removeprefix("level ").astype(int)
     chosen = np.unique(order[[0, len(order) // 2, -1]]) if len(order) else np.zeros(0, int)
     return solve(model, guesses, chosen)
+
+
+def trial(index, seed=0, kinds=tuple(KINDS), responses=tuple(RESPONSES), **options):
+    """One model's verdict; without its errors if the quadrature fails its own check."""
+    kind, name, data = draw_case(np.random.default_rng([seed, index]), kinds, responses)
+    line = {"index": index, "kind": kind, "response": name, "rows": len(data)}
+    with threadpool_limits(1):
+        results, found = fitted(kind, name, data, progress=False, **options)
+        try:
+            return line | judge.verdict(results, found, *truth(kind, name, data, found))
+        except Unresolved:
+            return line
