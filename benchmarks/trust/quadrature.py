@@ -255,6 +255,8 @@ def _kernel(v, a, tau):
 
 def _level_limits(mean, sd, v, ratios, a, tau):
     """The quantiles of u = v - a, given the likelihood at each v over each node's total."""
+    if not sd > 0:
+        raise Unresolved
     edges = (
         np.sinh(np.linspace(*np.arcsinh((mean + np.array([-9, 9]) * sd) / (0.3 * sd)), 401))
         * 0.3
