@@ -98,9 +98,9 @@ NEGLECTED_COUPLING = 0.04
 LEFT_OVER = 0.06
 # Rows are scant below so many in all, and for each coefficient. Sampling then takes seconds.
 SCANT_ROWS, SCANT_ROWS_EACH = 200, 10
-# The sds of rates and effects then miss at this smaller share. With several effects in each level,
-# or several parameters beside the mean, predicted limits miss whatever the share. The study.
-LEFT_OVER_IF_SCANT = 0.016
+# With several effects in each level, or several parameters beside the mean, predicted limits then
+# miss. Then, or with so few events, the sds of rates and effects miss at a lower share. The study.
+SCANT_EVENTS, LEFT_OVER_IF_SCANT = 10, 0.016
 # The largest first-order change in a contrast's variance that is itself accurate. The study.
 CONTRAST = 0.3
 # The Gaussian probability that may lie where a row has no density.

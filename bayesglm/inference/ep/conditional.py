@@ -195,11 +195,13 @@ class Propagated:
             figures["contrast"] / tolerances.CONTRAST,
         )
         neglected = point.gaussian.prior.neglected(covariance) / tolerances.NEGLECTED_COUPLING
-        if self.rows.n_rows < min(tolerances.SCANT_ROWS, tolerances.SCANT_ROWS_EACH * self.size):
-            several = max(len(covariance.lean), self.rows.problem.layout.size - self.size) > 1
-            left = np.maximum(left / tolerances.LEFT_OVER_IF_SCANT, 2.0 * several)
-        else:
-            left = left / tolerances.LEFT_OVER
+        scant = self.rows.n_rows < min(
+            tolerances.SCANT_ROWS, tolerances.SCANT_ROWS_EACH * self.size
+        )
+        several = max(len(covariance.lean), self.rows.problem.layout.size - self.size) > 1
+        strict = scant or found.events < tolerances.SCANT_EVENTS
+        left = left / (tolerances.LEFT_OVER_IF_SCANT if strict else tolerances.LEFT_OVER)
+        whole = max(whole, 2.0 * (scant and several))
         errors = np.maximum(left, neglected).clip(min=whole)
         return Fitted(
             found.posterior, point.log_evidence, found.log_mass, abs(mass), errors, figures

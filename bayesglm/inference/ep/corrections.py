@@ -156,6 +156,12 @@ class Correction:
         return np.sum([each.excess for each in self.shapes], axis=0)
 
     @property
+    def events(self) -> float:
+        """The rows' information, in units that make it a Poisson model's number of events."""
+        pairs = zip(self._thinned[1], self.shapes, strict=True)
+        return sum(np.abs(w) @ (each.counts / (each.units**2 + 1e-300)) for (w, _), each in pairs)
+
+    @property
     def directions(self) -> Array:
         """The candidates that vary, with unit variance."""
         return self._standard[0]
