@@ -222,7 +222,12 @@ class Propagated:
         earlier = sorted(self._earlier, key=lambda each: np.abs(self._gap(each, hyper)).sum())
         if earlier and not self._gap(earlier[0], hyper).any():
             return earlier[0]
-        found = propagate(self.rows, np.r_[self.rows.origin, hyper], self._starts(earlier, hyper))
+        starts = self._starts(earlier, hyper)
+        if len(earlier) > 1 and self.rows.n_rows >= tolerances.FEWEST_ROWS_TO_FREEZE:
+            # Where a sweep is dear, the last fit says how quickly this one will close in.
+            latest = self._earlier[-1].contraction
+            starts = (each._replace(contraction=latest) for each in starts)
+        found = propagate(self.rows, np.r_[self.rows.origin, hyper], starts)
         numbers = 5 * self.rows.n_rows + 3 * len(self.rows.partition.core) ** 2
         self._earlier = [*earlier[: max(int(_MOST_REMEMBERED / numbers), 2)], found]
         return found

@@ -31,6 +31,8 @@ from bayesglm.linalg.matrix import Dense, Matrix
 _BATCH_ROWS = 32_768
 # BLAS does about this many dense products in the time that SciPy takes for a sparse one.
 _DENSE_ADVANTAGE = 12
+# Levels of more rows than this are summed quicker in place than by a sparse product.
+_LONG_RUN = 32
 
 Density = Callable[[Array, int], Jet]
 
@@ -107,9 +109,12 @@ class Batch:
 
     def border(self, weights: Array, dense: bool) -> Any:
         """The weighted total of each level's rows of the core."""
+        core = self.rows.core
+        if dense and isinstance(core, Dense) and len(weights) > _LONG_RUN * len(self.starts):
+            return self.by_level(core.columns * weights).T
         count, bounds = len(weights), np.arange(self.levels.start, self.levels.stop + 1)
         layout = weights, np.arange(count), np.searchsorted(self.rows.level, bounds)
-        return combined(sparse.csr_array(layout, (len(bounds) - 1, count)), self.rows.core, dense)
+        return combined(sparse.csr_array(layout, (len(bounds) - 1, count)), core, dense)
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,7 +164,7 @@ class SortedRows:
     def each(self, work: Callable[..., Outcome], *lists: Sequence[Any]) -> list[Outcome]:
         """`work(batch, ...)` for each batch, with its item of each of the lists."""
         tasks = list(zip(self.batches, *lists, strict=True))
-        if self.n_rows <= _BATCH_ROWS:
+        if self.n_rows <= _BATCH_ROWS / 4:
             return [work(*task) for task in tasks]
         return list(in_order(lambda task: work(*task), tasks))
 
@@ -255,7 +260,9 @@ def _batches(
     order = np.argsort(keys.astype(np.min_scalar_type(n_levels)), kind="stable")
     keys = keys[order]
     with_level = int(np.searchsorted(keys, n_levels))
-    marks = np.linspace(0, with_level, -(-with_level // step), endpoint=False).astype(int)
+    count = -(-with_level // step)
+    # An odd batch would leave threads idle.
+    marks = np.linspace(0, with_level, count + count % 2 * (count > 1), endpoint=False).astype(int)
     firsts = np.unique(np.r_[0, keys[marks[1:]], n_levels]) if depth else marks[:0]
     spans = [(*np.searchsorted(keys, ends), slice(*ends)) for ends in pairwise(firsts)]
     spans += [(at, at + step, slice(0, 0)) for at in range(with_level, len(keys), step)]
