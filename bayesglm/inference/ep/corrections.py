@@ -39,8 +39,6 @@ _PROBES = 24
 _NEGLIGIBLE_RIDGE = 0.04
 # With more directions than this, ridges and contrasts would cost more than the sweeps.
 _MOST_AXES = 64
-# With so many rows for each coefficient, contrasts change a variance by about 1% or less.
-_AMPLE_ROWS = 150
 # So many rows give a skewness to about a tenth of its size.
 _FEWEST_SAMPLED, _SAMPLED_PER_DIRECTION, _SAMPLED_RUN = 8_000, 300, 16
 _CACHED_VALUES = 2**17
@@ -146,8 +144,7 @@ class Correction:
     def contrasts(self) -> Array:
         """The core's covariance with the uncorrelated directions whose covariance is corrected."""
         covariance, axes = self.point.gaussian.covariance, self._plain
-        ample = self.whole.n_rows > _AMPLE_ROWS * covariance.partition.size
-        if ample or not (covariance.lean and self.rows.problem.family.smooth):
+        if not (covariance.lean and self.rows.problem.family.smooth):
             return axes[:0]
         if len(covariance.core) <= _MOST_AXES:
             axes = _uncorrelated(np.eye(len(covariance.core)), covariance.core)
