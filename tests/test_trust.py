@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import bayesglm as bg
 from benchmarks.trust import judge, small
 
 LOCATIONS = ["mean", "lower", "median", "upper"]
@@ -89,3 +90,26 @@ def test_a_long_run_of_ten_thousand_effective_draws_still_catches_a_tenth_of_an_
     assert caught(shift=0.1)
     assert caught(factor=0.9)
     assert not caught(shift=0.06)
+
+
+def test_joint_draws_keep_their_variance_where_skewed_directions_overlap():
+    # A slope and an intercept that are skewed almost alike, in three groups.
+    rng = np.random.default_rng([8, 2429])
+    kind, name, data = small.draw_case(rng, tuple(small.KINDS), tuple(small.RESPONSES))
+    results, found = small.fitted(kind, name, data, progress=False)
+    line = judge.verdict(results, found, *small.truth(kind, name, data, found))
+    assert line["method"] == "ep"
+    assert line["effects"] < 1
+    assert results.sample(20_000)["x"].std() == pytest.approx(found.loc["x", "sd"], rel=0.03)
+
+
+def test_the_levels_that_a_second_mode_puts_off_are_named_and_most_others_are_not():
+    rng = np.random.default_rng([8, 3039])
+    kind, name, data = small.draw_case(rng, tuple(small.KINDS), tuple(small.RESPONSES))
+    results, found = small.fitted(kind, name, data, method="ep", progress=False)
+    shares = judge.shares(found, small.truth(kind, name, data, found)[0]).max(axis=1)
+    labels = data["g"].unique()
+    off = {f"(1 | g)[{labels[int(row.split()[1])]}]" for row in shares.index[shares > 1]}
+    assert off
+    assert off <= set(results.diagnostics.doubtful)
+    assert len(results.diagnostics.doubtful) < len(labels) / 2

@@ -103,6 +103,9 @@ SCANT_ROWS, SCANT_ROWS_EACH = 200, 10
 SCANT_EVENTS, LEFT_OVER_IF_SCANT = 10, 0.016
 # The largest first-order change in a contrast's variance that is itself accurate. The study.
 CONTRAST = 0.3
+# The error of a level's series beside its 95% limits, in sds. It stays under 0.03 in the study,
+# except where an outlier gives the level a second mode.
+MISFIT = 0.1
 # The Gaussian probability that may lie where a row has no density.
 OUTSIDE = 1e-3
 

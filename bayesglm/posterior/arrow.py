@@ -13,7 +13,14 @@ from bayesglm.linalg.arrow import MOST_DENSE_VALUES, ArrowCovariance, RowMoments
 from bayesglm.linalg.matrix import Matrix
 from bayesglm.linalg.quadrature import mirrored_normals
 from bayesglm.posterior.gaussian import square_root
-from bayesglm.posterior.hermite import ORDERS, HermiteCurves, hermite_terms
+from bayesglm.posterior.hermite import (
+    ORDERS,
+    HermiteCurves,
+    covariance_of_terms,
+    curved_terms,
+    hermite_terms,
+    linear_term,
+)
 from bayesglm.posterior.large import LargePosterior
 from bayesglm.posterior.normals import Normals
 
@@ -120,8 +127,9 @@ class ArrowGaussian(LargePosterior):
                 spread.own.within(on_own * gain(spread, on_own))
                 * hermite_terms(expansion.level_series, z)[:, None]
             )
-            along = hermite_terms(expansion.core_series, core @ expansion.core_directions.T)
+            along = curved_terms(expansion.core_series, core @ expansion.core_directions.T)
             core += along @ self._loadings + squares @ with_core @ spread.core
+            core -= normals[:, :width] @ self._room[0] @ self._room[1]
             if len(axes):
                 own += np.tensordot(squares, spread.own.solve(with_own), 1)
         return self.center + spread.partition.join(core, own + spread.follow(core))
@@ -177,6 +185,20 @@ class ArrowGaussian(LargePosterior):
     @cached_property
     def _root(self) -> Array:
         return square_root(self.spread.core)
+
+    @cached_property
+    def _room(self) -> tuple[Array, Array]:
+        """Two factors of what the core's root gives up, to make room for the series' variance.
+
+        It is found for all directions together, since the series of similar ones may cancel.
+        """
+        assert self.expansion is not None
+        whitened = self.expansion.core_directions @ self._root
+        span, within = np.linalg.qr(whitened.T)
+        added = covariance_of_terms(self.expansion.core_series, whitened @ whitened.T)
+        shares, turns = np.linalg.eigh(within @ added @ within.T)
+        axes = span @ turns
+        return axes * (1 - linear_term(shares)), (self._root @ axes).T
 
     @cached_property
     def _loadings(self) -> Array:

@@ -29,6 +29,7 @@ _FINE_POINTS = 61
 _PINNED, _LEEWAY = np.array([-1.96, 1.96]), 0.03
 _LEAST_CHANGE = np.linalg.pinv(hermevander(_PINNED, 5)[:, 2:] / _FACTORIALS**0.5)
 _LEAST_CHANGE /= _FACTORIALS[:, None] ** 0.5
+_BESIDE = np.array([-2.2, -1.7, 1.7, 2.2])
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,21 +69,44 @@ def hermite_terms(series: Array, z: Array) -> Array:
     return _polynomial(_powers(series), z)[0] - z
 
 
+def curved_terms(series: Array, z: Array) -> Array:
+    """The same without the change in the linear term."""
+    return _polynomial(_powers(series), z)[0] - linear_term(_variance(series)) * z
+
+
+def covariance_of_terms(series: Array, correlations: Array) -> Array:
+    """That of the `curved_terms` of correlated scores, by Mehler's formula."""
+    power, total = correlations, np.zeros(correlations.shape)
+    for factorial, terms in zip(_FACTORIALS, series, strict=True):
+        power = power * correlations
+        total += factorial * np.outer(terms, terms) * power
+    return total
+
+
+def linear_term(variance: Array) -> Array:
+    """The c1 that makes a unit variance, given that of the higher terms."""
+    return np.sqrt((1 - variance).clip(min=0.1))
+
+
 def from_cumulants(skewness: Array, kurtosis: Array) -> Array:
     """The series of a distribution that is close to Normal."""
     zeros = np.zeros(np.shape(skewness))
     return np.array([skewness / 6, kurtosis / 24 - skewness**2 / 18, zeros, zeros])
 
 
-def from_weights(nodes: Array, weights: Array) -> tuple[Array, Array, Array]:
-    """The means, variances and series of distributions, a column each, on a rule's nodes."""
+def from_weights(nodes: Array, weights: Array) -> tuple[Array, Array, Array, Array]:
+    """The means, variances and series of distributions, a column each, on a rule's nodes.
+
+    Last comes each series' misfit: its worst error beside the 95% limits, in sds.
+    """
     mean = nodes @ weights
     apart = nodes[:, None] - mean
     variance = np.maximum((weights * apart**2).sum(axis=0), 1e-12)
     if len(nodes) <= 9:
         cubes = weights * apart**2 * apart
         skewness, fourth = cubes.sum(axis=0) / variance**1.5, (cubes * apart).sum(axis=0)
-        return mean, variance, from_cumulants(skewness, fourth / variance**2 - 3)
+        series = from_cumulants(skewness, fourth / variance**2 - 3)
+        return mean, variance, series, np.zeros(len(mean))
     # This logarithm of the depth is smooth both in a Normal tail and where the density plunges.
     depth = np.log(weights.max(axis=0)) - np.log(np.maximum(weights, 1e-200))
     density = np.exp(8 - np.exp(_refinement(len(nodes)) @ np.log(8 + depth)))
@@ -92,16 +116,25 @@ def from_weights(nodes: Array, weights: Array) -> tuple[Array, Array, Array]:
     terms = np.einsum("gn,gnm->mn", np.exp(-z * z / 2), hermevander(z, len(ORDERS))[..., 1:])
     step = np.ptp(nodes) / (len(density) - 1) / np.sqrt(2 * np.pi * variance)
     series = terms * step / _FACTORIALS[:, None]
+
+    def missed(scores: Array) -> Array:
+        at, each = (z < scores[:, None, None]).sum(axis=1).clip(1, len(z) - 1), np.arange(len(mean))
+        beyond = (z[at, each] - scores[:, None]) / (z[at, each] - z[at - 1, each] + 1e-12)
+        wanted = nodes[0] + np.ptp(nodes) * (at - beyond.clip(0, 1)) / (len(z) - 1) - mean
+        return wanted / np.sqrt(variance) - _polynomial(_powers(series), scores[:, None])[0]
+
     # Five terms cannot follow a shoulder, so the least change makes them meet the 95% limits.
-    at, each = (z < _PINNED[:, None, None]).sum(axis=1).clip(1, len(z) - 1), np.arange(len(mean))
-    beyond = (z[at, each] - _PINNED[:, None]) / (z[at, each] - z[at - 1, each] + 1e-12)
-    wanted = nodes[0] + np.ptp(nodes) * (at - beyond.clip(0, 1)) / (len(z) - 1) - mean
-    missed = wanted / np.sqrt(variance) - _polynomial(_powers(series), _PINNED[:, None])[0]
-    return mean, variance, series + _LEAST_CHANGE @ (missed - missed.clip(-_LEEWAY, _LEEWAY))
+    errors = missed(_PINNED)
+    series += _LEAST_CHANGE @ (errors - errors.clip(-_LEEWAY, _LEEWAY))
+    return mean, variance, series, np.abs(missed(_BESIDE)).max(axis=0)
+
+
+def _variance(series: Array) -> Array:
+    return np.tensordot(_FACTORIALS, series**2, 1)
 
 
 def _powers(series: Array) -> Array:
-    linear = np.sqrt((1 - np.tensordot(_FACTORIALS, series**2, 1)).clip(min=0.1))
+    linear = linear_term(_variance(series))
     return np.tensordot(_POWERS, np.concatenate([linear[None], series]), (0, 0))
 
 

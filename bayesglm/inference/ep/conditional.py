@@ -177,12 +177,13 @@ class Propagated:
         point = self.at(hyper)
         found = Correction(self.rows, point, self._cells)
         covariance, marginal = point.gaussian.covariance, found.marginal
-        assert found.posterior.expansion is not None
+        level_series, misfit = found.levels
         figures = {
             "residual": point.residual,
             "outside": max(each.outside for each in found.shapes),
             "skewness": 6 * np.abs(marginal.series[0]).max(initial=0),
-            "level_skewness": 6 * np.abs(found.posterior.expansion.level_series[0]).max(),
+            "level_skewness": 6 * np.abs(level_series[0]).max(),
+            "misfit": misfit.max(),
             "shift": np.abs(marginal.mean).max(initial=0),
             "widening": np.abs(np.log(marginal.variance)).max(initial=0),
         }
@@ -202,7 +203,8 @@ class Propagated:
         strict = scant or found.events < tolerances.SCANT_EVENTS
         left = left / (tolerances.LEFT_OVER_IF_SCANT if strict else tolerances.LEFT_OVER)
         whole = max(whole, 2.0 * (scant and several))
-        errors = np.maximum(left, neglected).clip(min=whole)
+        misshapen = covariance.partition.join(np.zeros(len(covariance.core)), misfit)
+        errors = np.max([left, neglected, misshapen / tolerances.MISFIT], axis=0).clip(min=whole)
         return Fitted(
             found.posterior, point.log_evidence, found.log_mass, abs(mass), errors, figures
         )

@@ -118,16 +118,23 @@ class Correction:
         center = center + before.partition.join(step, before.follow(step))
         kept = np.abs(self.series).max(axis=0) > _NEGLIGIBLE_SKEWNESS / 6
         directions = _standardised(self.directions[kept], after.core)[0]
-        levels = np.zeros((len(ORDERS), before.partition.levels.shape[1]))
-
-        def fill(_: Batch, pieces: list[tuple[Array, Array]]) -> None:
-            for at, along in pieces:
-                levels[:, at] = from_weights(rule(len(along))[0], along)[2]
-
-        self.whole.each(fill, self.point.levels)
+        levels = self.levels[0]
         units, ridges = after.unit(gaussian.directions), self._ridges(levels[0])
         expansion = CornishFisher(directions, self.series[:, kept], units, levels, ridges)
         return ArrowGaussian(center, after, expansion)
+
+    @cached_property
+    def levels(self) -> tuple[Array, Array]:
+        """Each level's series, and its misfit to the tilted distribution."""
+        count = self.whole.partition.levels.shape[1]
+        series, misfit = np.zeros((len(ORDERS), count)), np.zeros(count)
+
+        def fill(_: Batch, pieces: list[tuple[Array, Array]]) -> None:
+            for at, along in pieces:
+                series[:, at], misfit[at] = from_weights(rule(len(along))[0], along)[2:]
+
+        self.whole.each(fill, self.point.levels)
+        return series, misfit
 
     @property
     def log_mass(self) -> float:
@@ -189,7 +196,7 @@ class Correction:
             logs = strong + log_weights[:, None] + (third[skewed] - taken[0]) * (s**3 - 3 * s) / 6
             logs += (fourth[skewed] - taken[1]) * (s**4 - 6 * s**2 + 3) / 24
             log_mass = logsumexp(logs, axis=0)
-            exact = log_mass, *from_weights(nodes, np.exp(logs - log_mass))
+            exact = log_mass, *from_weights(nodes, np.exp(logs - log_mass))[:3]
             for whole, part in zip(found, exact, strict=True):
                 whole[..., skewed] = part
         return found
