@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-import bayesglm as bg
 from benchmarks.trust import judge, small
 
 LOCATIONS = ["mean", "lower", "median", "upper"]
