@@ -173,6 +173,7 @@ class Plan:
             many |= (
                 factor_columns(problem.rows.designs[0].columns) >= tolerances.FEWEST_SKEWED_LEVELS
             )
+        many &= problem.rows.n_rows < tolerances.MOST_ROWS_FOR_SWEEPS_FIRST
         between = self._propagated if self._may_propagate and not found.multimodal else tuple
         yield from dense_steps(found, method, self.draws, self.rng, between, first=many)
 

@@ -32,6 +32,8 @@ MOST_OUTER = 40
 MOST_FOR_IMPORTANCE_FIRST = 16
 # Even then, with this many levels of factors one proposal seldom follows all their skews. Timed.
 FEWEST_SKEWED_LEVELS = 4
+# Past this many rows draws come first again: they read only the rows far from quadratic. Timed.
+MOST_ROWS_FOR_SWEEPS_FIRST = 300_000
 # With this many levels of factors and few rows each, a corrected Gaussian is not worth trying.
 FEWEST_THIN_COLUMNS = 50
 # Past this many parameters, chains cannot reach the targets within their budget.

@@ -96,7 +96,7 @@ class Effects:
             notes.append(f"The effect is exactly zero for {listing(dict.fromkeys(null))}.")
         if not has_moments:
             notes.append("Some coefficients have no posterior sd. Use the medians and the limits.")
-        elif rough := [x.label for x in effects if _has_far_tail(x.values, weights)]:
+        elif rough := [f"{x.kind} {x.label}" for x in effects if _has_far_tail(x.values, weights)]:
             notes.append(
                 f"The mean and the sd for {listing(dict.fromkeys(rough))} rest on a far tail, and "
                 "are rough. Use the median and the limits."

@@ -90,7 +90,7 @@ def test_an_update_has_the_priors_of_the_file(path):
         options = {"method": "mcmc", "draws": 128}
     elif loaded.method not in ("conjugate", "mle"):
         options = {"method": "laplace", "refit": path in WHOLE}
-    if path.stem in ("slopes.rowless", "correlated.rowless", "levels.rowless", "series.rowless"):
+    if path.stem in ("slopes.rowless", "correlated.rowless", "levels.rowless"):
         with pytest.raises(bg.UndefinedError, match="remove_data=True"):
             loaded.update(more)
         return
