@@ -181,6 +181,7 @@ def test_the_stated_limits_of_the_checks_are_those_in_force():
         "contrast": tolerances.CONTRAST,
         "residual": tolerances.UNSETTLED_SITES,
         "outside": tolerances.OUTSIDE,
+        "misfit": tolerances.MISFIT,
     }
 
 
