@@ -135,7 +135,10 @@ def _tail_features(sample: Draws, hyper: Array, known: Conditionals) -> Array:
     """For the coefficients that vary most with `hyper`, the probability beyond each 95% limit."""
     means, logs = known.moments[:, 0], np.log(known.moments[:, 1] + 1e-300) / 2
     changes = np.r_[(means - means.mean(axis=0)) / np.exp(logs.mean(axis=0)), logs - logs.mean(0)]
-    followed = qr(changes, mode="r", pivoting=True)[1][:_FOLLOWED]
+    upper, order = qr(changes, mode="r", pivoting=True)
+    # Past the rank of the changes, rounding alone would choose the next.
+    sizes = np.abs(np.diag(upper))[:_FOLLOWED]
+    followed = order[: (sizes >= 1e-9 * sizes[0]).sum()]
     points = sample.normal_scores(known.hyper), sample.normal_scores(hyper)
     means, logs = np.hsplit(interpolate(*points, np.c_[means[:, followed], logs[:, followed]]), 2)
     means, sd = means - means.mean(axis=0), np.exp(logs)
