@@ -110,3 +110,31 @@ def test_a_series_whose_variance_trades_with_the_noise_matches_quadrature(rho):
     for at, (name, row) in enumerate(found[["mean", "sd", "lower", "upper"]].iterrows()):
         truth = figures(axes[at], np.moveaxis(mass, at, 0).sum(axis=(1, 2)))
         assert (abs(row - truth) / truth[1] < [0.05, 0.05, 0.15, 0.15]).all(), name
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("slopes", [False, True])
+def test_levels_that_can_fit_every_row_match_quadrature(slopes, seed):
+    """With a row to each level the rows are independent, and sigma may be as small as it likes."""
+    rng = np.random.default_rng(seed)
+    x, y = rng.normal(size=30), rng.normal(0, 2, 30)
+    terms = ["(1 | g)", "(0 + x | g)"][: 1 + slopes]
+    prior = {"Intercept": Normal(0, 1)} | dict.fromkeys(terms, Normal(0, Exponential(1)))
+    family = bg.families.Gaussian(sigma=Exponential(1))
+    data = {"y": y, "x": x, "g": np.arange(30)}
+    res = bg.glm(f"y ~ {' + '.join(terms)}", data, family, prior=prior).fit()
+
+    axis = (np.arange(80) + 0.5) / 20
+    sigma, one, two = np.meshgrid(axis, axis, axis if slopes else [0], indexing="ij", sparse=True)
+    weights = 1 / ((sigma**2 + one**2)[..., None] + two[..., None] ** 2 * x**2)
+    total = 1 + weights.sum(axis=-1)
+    logs = (
+        np.log(weights).sum(axis=-1) - np.log(total) - weights @ y**2 + (weights @ y) ** 2 / total
+    )
+    mass = special.softmax(logs / 2 - sigma - one - two)
+    found = res.summary_frame().filter(regex="^(sigma|prior_scale)", axis=0)
+    assert res.diagnostics.reliable
+    assert len(found) == 1 + len(terms)
+    for at, (name, row) in enumerate(found[["mean", "sd", "lower", "upper"]].iterrows()):
+        truth = figures(axis, np.moveaxis(mass, at, 0).sum(axis=(1, 2)))
+        assert (abs(row - truth) / truth[1] < [0.05, 0.05, 0.15, 0.15]).all(), name

@@ -14,6 +14,10 @@ from bayesglm.linalg.batched import cholesky_each
 from bayesglm.linalg.levels import as_array, eliminate_chains, invert_blocks
 
 _BATCH_VALUES = 2**17
+# The relative rounding error of a sum of products. If the levels can fit every row, such sums
+# cancel, and a tiny sigma magnifies what is left into false peaks. Diagonals are moved by enough
+# to outweigh the errors, which can only lower the evidence.
+_ROUNDING = 4 * np.finfo(float).eps
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,18 +103,23 @@ class FixedSites:
         flat = prior.scatter.T @ values.T
         on_core, own, chain = np.split(flat, [width**2, width**2 + blocks.size])
         own = own.reshape(*blocks.shape, len(hyper)) + blocks[..., None] * factor
+        # Inverting a level's block adds errors that grow quickly with its size.
+        rounding = _ROUNDING * len(own) ** 4
+        np.einsum("aalm->alm", own)[:] *= 1 + rounding
         data, border = self._augmented
         if prior.chained:
             taken, log_determinants = eliminate_chains(own[0, 0].T, chain.T / 2, border[0])
         else:
             variances, log_determinants = invert_blocks(own)
+            np.einsum("aalm->alm", variances)[:] *= 1 - rounding
             taken = (variances.reshape(-1, len(hyper)).T @ self._products).reshape(-1, *data.shape)
         matrix = self.steady + factor[:, None, None] * (data - factor[:, None, None] * taken)
         matrix[:, :-1, :-1] += on_core.T.reshape(len(hyper), width, width)
+        diagonal = np.einsum("mii->mi", matrix)
+        diagonal += _ROUNDING * len(data) * (diagonal + np.outer(factor, np.diag(data)))
         corner = matrix[:, -1, -1].copy()
         # With a huge corner, the factor's last row holds the whitened linear term.
         matrix[:, -1, -1] = 1e280
-        np.einsum("mii->mi", matrix)[:] *= 1 + 1e-12
         lower = cholesky_each(matrix)
         total = total - np.log(np.einsum("mii->mi", lower)[:, :-1]).sum(axis=1)
         total -= (log_determinants.sum(axis=0) + corner - (lower[:, -1, :-1] ** 2).sum(axis=1)) / 2
