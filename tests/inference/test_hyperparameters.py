@@ -1,5 +1,7 @@
 """The integral over several hyperparameters, and what a fit says when it falls short."""
 
+import inspect
+from dataclasses import replace
 from itertools import count
 
 import numpy as np
@@ -9,6 +11,8 @@ from scipy import special, stats
 
 import bayesglm as bg
 from bayesglm import progress
+from bayesglm.inference.hyper.exploration import Explorer
+from bayesglm.inference.hyper.integration import Integral
 from bayesglm.inference.hyper.nodes import Conditionals, few_nodes
 from bayesglm.posterior.draws import Draws
 from bayesglm.priors import LKJ, Exponential, Normal
@@ -84,6 +88,22 @@ def test_a_fit_that_runs_out_of_time_says_so(pairs, monkeypatch):
     assert not cut.diagnostics.reliable
     assert "prior_scale[(1 | g)]" in cut.diagnostics.doubtful
     assert cut.params["x"] == pytest.approx(whole.params["x"], abs=whole.bse["x"])
+
+
+def test_an_emulator_that_bends_after_its_last_check_is_not_trusted(pairs, monkeypatch):
+    """The nodes agree with the stand-in, but the emulator that they join is always lopsided."""
+    emulated, attempt = Explorer.emulated, Integral._attempt.__code__
+
+    def bent(explorer, stand_in):
+        found = emulated(explorer, stand_in)
+        if inspect.currentframe().f_back.f_code is not attempt:
+            return found
+        return replace(found, emulator=replace(found.emulator, slope=found.emulator.slope + 1))
+
+    monkeypatch.setattr(Explorer, "emulated", bent)
+    with pytest.warns(bg.AccuracyWarning, match="could not be integrated"):
+        res = bg.glm("y ~ x + (1 | g)", pairs, "binomial").fit("ep")
+    assert "prior_scale[(1 | g)]" in res.diagnostics.doubtful
 
 
 @pytest.mark.parametrize("rho", [0.0, 0.7])

@@ -24,7 +24,8 @@ from bayesglm.posterior.draws import Draws
 from bayesglm.progress import out_of_time, report
 
 _MOST_STEPS = 100
-_MOST_ROUNDS = 12
+# A density that takes more rounds is far from Gaussian, and one quiet round may then be luck.
+_FEW_ROUNDS, _MOST_ROUNDS = 3, 12
 # In units of a hyperparameter: a factor of 4.5 on a scale.
 _LONGEST_STEP = 1.5
 _AXIAL_SDS = 1.5
@@ -215,7 +216,8 @@ class Explorer:
         errors = [np.inf if wide.any() else 0.0]
         for count in range(_MOST_ROUNDS * patience):
             full = count and len(self._seen) * (size + 1) > _MOST_EQUATIONS
-            if max(errors[-patience:]) <= SETTLED_EMULATOR or full or out_of_time():
+            quiet = max(patience, 2) if count > _FEW_ROUNDS else patience
+            if max(errors[-quiet:]) <= SETTLED_EMULATOR or full or out_of_time():
                 break
             report("Exploring the hyperparameters", count / _MOST_ROUNDS / patience)
             proposal = importance.with_far_tails(

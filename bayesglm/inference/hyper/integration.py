@@ -16,7 +16,7 @@ from scipy.special import logsumexp
 
 from bayesglm.arrays import Array
 from bayesglm.inference import importance, tolerances
-from bayesglm.inference.accuracy import normalised
+from bayesglm.inference.accuracy import normalised, reweighting_error
 from bayesglm.inference.conjugate import is_linear
 from bayesglm.inference.fit import Check, Evidence, Fit
 from bayesglm.inference.hyper.conditioning import prior_given, units
@@ -154,13 +154,17 @@ class Integral:
         values, corrections, se = np.transpose([each[1:4] for each in fits])
         gaps = values + self._prior.evaluate(nodes.values, 0)[0] - stand_in.at(nodes.values)
         points = stand_in.axes.at(nodes.values), stand_in.axes.at(sample.values)
-        tilt = interpolate(*points, corrections)
+        tilt, moved = interpolate(*points, corrections), 0.0
         if stand_in.emulator is not None:
-            tilt += explorer.emulated(stand_in).at(sample.values) - stand_in.at(sample.values)
+            change = explorer.emulated(stand_in).at(sample.values) - stand_in.at(sample.values)
+            tilt, after = tilt + change, normalised(np.log(sample.weights) + change)
+            moved = reweighting_error(self._reported.values(sample.values), sample.weights, after)
         hyper = Draws(sample.values, normalised(np.log(sample.weights) + tilt))
         weights = normalised(np.log(nodes.weights) + gaps + corrections)
         missed, varied = np.sqrt(np.diag(Draws(np.c_[gaps, corrections], weights).covariance))
         missed /= tolerances.MEAN_TARGET * max(len(peak), 2) ** 0.5
+        # They may agree with it, and still bend the new emulator where none of them lies.
+        missed = max(missed, moved)
         contradicted = error <= tolerances.UNSETTLED_EMULATOR < missed * (1 + cheap / 2)
         error = max(error, missed)
         figures = dict(fits[weights.argmax()].figures)
