@@ -106,7 +106,10 @@ def _as_shift(predictive: Predictive, tails: Array) -> tuple[Array, Array, Array
     moves = 2 * np.vstack([axes, -axes])
     along = np.broadcast_to(typical.predictors.along(moves)[0], (len(moves), len(sd)))
     up, down = np.split((means(theta + moves, [-along, *others]) - middle) / slope, 2)
-    own, bends = (up - down) / 4, (up + down) / 2
+    own = (up - down) / 4
+    # A shift brings the link's own curve with it, which the true effect need not have.
+    curves = 2 * own**2 * (high - 2 * middle + low) / (1e-3 * sd) ** 2 / slope
+    bends = (up + down) / 2 - curves
     total = np.sqrt(sd**2 + (own * (own + along[: len(axes)])).sum(axis=0))
     places = slice(_RULES[0]), slice(_RULES[0], sum(_RULES))
     for place, (_, weights) in zip(places, rules, strict=True):
@@ -116,7 +119,7 @@ def _as_shift(predictive: Predictive, tails: Array) -> tuple[Array, Array, Array
     values = means(theta[None], [steps * (total / sd) + bends.sum(axis=0) / 4, *others])
     each = (DrawnMarginals(values[at], rule[1]) for at, rule in zip(places, rules, strict=True))
     rough, fine = (np.array([drawn.mean, drawn.sd]) for drawn in each)
-    serves = abs(bends).sum(axis=0) < _BEND * total
+    serves = (abs(bends) + abs(curves)).sum(axis=0) < _BEND * total
     serves &= (abs(rough - fine) < _AGREEMENT * fine[1]).all(axis=0)
     traits = [own.sum(axis=0) / total, bends.sum(axis=0) / total, sd / total, total]
     traits.append((fine[0] - middle) / fine[1])

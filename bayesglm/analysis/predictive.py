@@ -40,7 +40,7 @@ class PredictiveModel:
     ----------
     estimand : Estimand or None
         Given where the expected response is more than the family's mean of the predictors.
-    sketch : Posterior or None
+    sketch : PredictiveModel or None
         A quicker stand-in, for the rows whose first predictor has an sd within `reach`.
     correction : Correction, a tuple with one for each class, or None
         What spares many rows the posterior's points; with classes, while the sds of their log
@@ -51,7 +51,7 @@ class PredictiveModel:
     layout: Layout
     posterior: Posterior
     estimand: Estimand | None = None
-    sketch: Posterior | None = None
+    sketch: PredictiveModel | None = None
     reach: float = 0.0
     correction: Any = None
 
@@ -69,7 +69,7 @@ class PredictiveModel:
             with np.errstate(all="ignore"):
                 if self.sketch is None or block.bridges:
                     return work(Predictive(self, block))
-                sketched = Predictive(self._sketched, block)
+                sketched = Predictive(self.sketch, block)
                 near = sketched.marginals.sd <= self.reach
                 if near.all():
                     return work(sketched)
@@ -85,12 +85,8 @@ class PredictiveModel:
     @cached_property
     def plain(self) -> PredictiveModel:
         """The same, for the family's own mean and the response as it was modelled."""
-        return replace(self, estimand=None, correction=None)
-
-    @cached_property
-    def _sketched(self) -> PredictiveModel:
-        assert self.sketch is not None
-        return replace(self, posterior=self.sketch, sketch=None)
+        sketch = None if self.sketch is None else self.sketch.plain
+        return replace(self, estimand=None, sketch=sketch, correction=None)
 
     @cached_property
     def other_axes(self) -> Array | None:

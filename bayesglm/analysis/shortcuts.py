@@ -42,7 +42,11 @@ def quickened(source: PredictiveModel, rows: Rows, alpha: float | None = None) -
         if source.family.has_classes:
             return _for_classes(source, survey, alpha, rng)
         alpha = alpha or 0.05
-        return _corrected(_sketched(source, survey, alpha, rng), survey, alpha, rng)
+        source = _sketched(source, survey, alpha, rng)
+        # A correction holds only for the posterior that it was fitted to, so each gets its own.
+        if source.sketch is not None:
+            source = replace(source, sketch=_corrected(source.sketch, survey, alpha, rng))
+        return _corrected(source, survey, alpha, rng)
 
 
 def _for_classes(
@@ -111,7 +115,8 @@ def _sketched(
         reach = _reach(own, missed)
         served = (sd <= sd[checked][own <= reach].max(initial=-1)).mean()
         if served > most + _FEW:
-            found, most = replace(source, sketch=sketch, reach=reach), served
+            found = replace(source, sketch=replace(source, posterior=sketch), reach=reach)
+            most = served
         if most > 1 - _FEW:
             break
     return found

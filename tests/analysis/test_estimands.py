@@ -175,6 +175,23 @@ def test_back_transform_gives_the_mean_of_y(left, inverse, n_rows):
     )
 
 
+@pytest.mark.parametrize("n_new", [20, 3000])
+@pytest.mark.parametrize("family", ["hurdle_poisson", "hurdle_gamma"])
+def test_an_even_chance_of_zero_does_not_take_the_curve_of_the_link(family, n_new):
+    """There the mean is straight in the zero part's predictor, and curved in the other's."""
+    rng, counts = np.random.default_rng(0), family == "hurdle_poisson"
+    x, new = rng.normal(size=40), np.linspace(-2, 2, n_new)
+    y = 1 + rng.poisson(np.exp(0.5 + 0.3 * x)) if counts else rng.gamma(8, np.exp(0.3 * x) / 8)
+    res = bg.glm("y ~ x", {"x": x, "y": y * (np.arange(40) % 2)}, family).fit()
+    draws, some = res.sample(50_000, seed=1), slice(None, None, n_new // 20)
+    mu = np.exp(draws[["Intercept"]].to_numpy() + np.outer(draws["x"], new[some]))
+    means = mu / -np.expm1(-mu) if counts else mu
+    means *= special.expit(-draws[["zero:Intercept"]].to_numpy())
+    truth = np.c_[means.mean(0), means.std(0), np.quantile(means, [0.025, 0.975], axis=0).T]
+    found = res.get_prediction({"x": new}).summary_frame(obs=False).to_numpy()[some]
+    assert (abs(found - truth) / truth[:, [1]] < [0.05, 0.05, 0.15, 0.15]).all()
+
+
 def test_back_transform_follows_the_noise_of_each_row():
     results = bg.glm("log(y) ~ x", DATA, dispersion_formula="~ f").fit()
     theta, eta = drawn(results)
