@@ -79,7 +79,7 @@ def summarise(predictive: Predictive, tails: Array) -> Array:
             return np.where(serves, found, np.nan)
         return np.where(serves, found, source.correction.applied(found, traits))
 
-    found = predictive.in_pieces(sum(_RULES) + 2 * len(source.other_axes), work)
+    found = predictive.in_pieces(sum(_RULES) + 3 * len(source.other_axes), work)
     predictive.fill(found, np.isnan(found.sum(axis=0)), lambda rest: rest.once_each(exact))
     return found
 
@@ -100,7 +100,8 @@ def _as_shift(predictive: Predictive, tails: Array) -> tuple[Array, Array, Array
 
     table = typical.in_pieces(typical.node_count(3), shape)
     sd, steps = table[0], table[1:]
-    low, middle, high = means(theta[None], [np.outer([-1e-3, 0, 1e-3], sd), *others])
+    near = np.outer([-1e-3, 0, 1e-3, 2, 2 + 1e-3], sd)
+    low, middle, high, aside, beyond = means(theta[None], [near, *others])
     slope = (high - low) / (2e-3 * sd)
     # Each axis moves the predictor too; what it does beyond that is found with the move undone.
     moves = 2 * np.vstack([axes, -axes])
@@ -110,6 +111,9 @@ def _as_shift(predictive: Predictive, tails: Array) -> tuple[Array, Array, Array
     # A shift brings the link's own curve with it, which the true effect need not have.
     curves = 2 * own**2 * (high - 2 * middle + low) / (1e-3 * sd) ** 2 / slope
     bends = (up + down) / 2 - curves
+    # Nor need it be the same two sds aside: a population's spread does nothing at even odds.
+    there = means(theta + 2 * axes, [2 * sd - along[: len(axes)], *others])
+    twists = (there - aside) * 1e-3 * sd / (beyond - aside) - up
     total = np.sqrt(sd**2 + (own * (own + along[: len(axes)])).sum(axis=0))
     places = slice(_RULES[0]), slice(_RULES[0], sum(_RULES))
     for place, (_, weights) in zip(places, rules, strict=True):
@@ -119,7 +123,7 @@ def _as_shift(predictive: Predictive, tails: Array) -> tuple[Array, Array, Array
     values = means(theta[None], [steps * (total / sd) + bends.sum(axis=0) / 4, *others])
     each = (DrawnMarginals(values[at], rule[1]) for at, rule in zip(places, rules, strict=True))
     rough, fine = (np.array([drawn.mean, drawn.sd]) for drawn in each)
-    serves = (abs(bends) + abs(curves)).sum(axis=0) < _BEND * total
+    serves = (abs(bends) + abs(curves) + abs(twists) / 2).sum(axis=0) < _BEND * total
     serves &= (abs(rough - fine) < _AGREEMENT * fine[1]).all(axis=0)
     traits = [own.sum(axis=0) / total, bends.sum(axis=0) / total, sd / total, total]
     traits.append((fine[0] - middle) / fine[1])

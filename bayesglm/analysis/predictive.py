@@ -281,7 +281,10 @@ class Predictive:
         times = [row for each in block.bridges for row in (*each.columns, *1 / each.gaps)]
         responses = () if block.observed.y is None else np.atleast_2d(block.observed.y.T)
         for vector in (*responses, block.observed.size, block.observed.offset, *times):
-            key = key if vector is None else key + rng.standard_normal((2, 1)) * vector
+            if vector is not None:
+                # A censored row's infinite limit would swamp all else, so it counts as a number.
+                finite = np.nan_to_num(vector, True, *rng.standard_normal(3))
+                key = key + rng.standard_normal((2, 1)) * finite
         _, first, places = np.unique([1, 1j] @ np.asarray(key), True, True)
         return among[first], places
 

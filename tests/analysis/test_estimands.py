@@ -192,6 +192,27 @@ def test_an_even_chance_of_zero_does_not_take_the_curve_of_the_link(family, n_ne
     assert (abs(found - truth) / truth[:, [1]] < [0.05, 0.05, 0.15, 0.15]).all()
 
 
+def test_a_population_at_even_odds_is_narrowed_by_the_spread_of_groups():
+    rng, g = np.random.default_rng(0), np.arange(64) % 8
+    res = bg.glm("y ~ (1 | g)", {"y": rng.permutation(64) % 2, "g": g}, "binomial").fit()
+    draws, (nodes, weights) = res.sample(50_000, seed=1), special.roots_hermitenorm(30)
+    eta = draws[["Intercept"]].to_numpy() + np.outer(draws["prior_scale[(1 | g)]"], nodes)
+    means = special.expit(eta) @ weights / weights.sum()
+    truth = np.r_[means.mean(), means.std(), np.quantile(means, [0.025, 0.975])]
+    found = res.get_prediction({"g": [0]}, groups="population").summary_frame(obs=False)
+    assert (abs(found.to_numpy() - truth) / truth[1] < [0.05, 0.05, 0.15, 0.15]).all()
+
+
+def test_censored_rows_each_have_their_own_fitted_value():
+    rng, x = np.random.default_rng(0), np.linspace(-2, 2, 30)
+    data = {"t": np.exp(x) * rng.weibull(2, 30), "x": x, "seen": np.arange(30) % 2}
+    res = bg.glm("Surv(t, seen) ~ x", data, "weibull").fit()
+    draws = res.sample(50_000, seed=1)
+    scales = np.exp(draws[["Intercept"]].to_numpy() + np.outer(draws["x"], x))
+    means = scales * special.gamma(1 + 1 / draws[["shape"]].to_numpy())
+    assert (abs(res.fittedvalues - means.mean(axis=0)) < 0.05 * means.std(axis=0)).all()
+
+
 def test_back_transform_follows_the_noise_of_each_row():
     results = bg.glm("log(y) ~ x", DATA, dispersion_formula="~ f").fit()
     theta, eta = drawn(results)
