@@ -90,6 +90,10 @@ class Draws(Posterior):
             [np.interp(*each, levels) for each in zip(values.T, self._knots, strict=True)]
         )
 
+    def clipped(self, values: Array) -> Array:
+        """Parameter vectors, moved in to the bounds past which their scores no longer change."""
+        return values.clip(self._knots[:, 0], self._knots[:, -1])
+
     @cached_property
     def _knots(self) -> Array:
         knots = DrawnMarginals(self.values, self.weights).quantile(ndtr(_SCORES))

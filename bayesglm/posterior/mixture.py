@@ -147,6 +147,8 @@ class Mixture(LargePosterior):
             own = chosen == index
             theta[own, : self._size] = self.conditionals[index].from_normals(normals[own])
         if self.interpolated:
+            # Further out the rest would not follow, and a mean that depends on both would be wild.
+            theta[:, self._size :] = self.hyper.clipped(theta[:, self._size :])
             scores = map(self.hyper.normal_scores, (self.nodes.values, self.hyper.values[picks]))
             apart = self._centers - self.mean[: self._size]
             theta[:, : self._size] += interpolate(next(scores), next(scores), apart) - apart[chosen]
