@@ -275,17 +275,7 @@ class Predictive:
 
     def distinct(self, among: Array) -> tuple[Array, Array]:
         """One of each set of equal rows among some, and each one's place among those."""
-        block, rng = self.block.take(among), np.random.default_rng(0)
-        # Rows that agree in two random combinations of all that they hold are the same.
-        key = sum(each.dot(rng.standard_normal((2, each.shape[1]))) for each in block.matrices)
-        times = [row for each in block.bridges for row in (*each.columns, *1 / each.gaps)]
-        responses = () if block.observed.y is None else np.atleast_2d(block.observed.y.T)
-        for vector in (*responses, block.observed.size, block.observed.offset, *times):
-            if vector is not None:
-                # A censored row's infinite limit would swamp all else, so it counts as a number.
-                finite = np.nan_to_num(vector, True, *rng.standard_normal(3))
-                key = key + rng.standard_normal((2, 1)) * finite
-        _, first, places = np.unique([1, 1j] @ np.asarray(key), True, True)
+        first, places = self.block.take(among).distinct()
         return among[first], places
 
     def once_each(self, work: Callable[[Predictive], Array]) -> Array:

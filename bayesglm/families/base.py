@@ -320,6 +320,17 @@ class Family(ABC):
         """The extra parameters that are not fixed to a number."""
         return tuple(extra for extra in self.extras if extra.fixed is None)
 
+    @property
+    def plateaus(self) -> Mapping[str, int]:
+        """The extra parameters in which the likelihood levels off: -1 towards zero, 1 away."""
+        return {}
+
+    @property
+    def plateau_sides(self) -> tuple[int, ...]:
+        """The same for each predictor, with 0 for one that has no plateau."""
+        extras = (self.plateaus.get(extra.name, 0) for extra in self.free_extras)
+        return *(0 for _ in self.mean_labels), *extras
+
     def extra_values(self, eta: list[Array]) -> list[Array]:
         """Every extra parameter, fixed or free, on its natural scale."""
         predictors = self._with_fixed(eta)[len(self.mean_labels) :]
@@ -527,6 +538,10 @@ class Compound(Family):
     @property
     def heavy_tailed(self) -> bool:
         return self.plain.heavy_tailed
+
+    @property
+    def plateaus(self) -> Mapping[str, int]:
+        return self.plain.plateaus
 
     @property
     def ratio_name(self) -> str | None:

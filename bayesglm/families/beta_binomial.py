@@ -1,7 +1,7 @@
 """Successes whose probability varies from row to row."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,6 +45,10 @@ class BetaBinomial(Binomial):
     precision: Hyperparameter = None
 
     links = ("logit", "probit", "cloglog", "loglog")
+
+    @property
+    def plateaus(self) -> Mapping[str, int]:
+        return {"precision": 1}
 
     def density(self, y: Array, at: list[Array], size: Array | None) -> Iterator[Any]:
         eta, log_precision = at

@@ -1,7 +1,7 @@
 """Counts that vary more than a Poisson's."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -97,6 +97,10 @@ class NegativeBinomial(Family):
     def unit_deviance(self, y: Array, eta: list[Array], size: Array | None = None) -> Array:
         log_mu, (alpha,) = next(self.link.log_mean(eta[0])), self.extra_values(eta)
         return 2 * np.maximum(_half_deviance(y, log_mu, np.exp(log_mu), 1 / alpha)[1], 0)
+
+    @property
+    def plateaus(self) -> Mapping[str, int]:
+        return {"alpha": -1}
 
     @property
     def ratio_name(self) -> str | None:

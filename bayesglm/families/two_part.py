@@ -117,18 +117,23 @@ class ZeroInflated(TwoPart):
 
     zero_means = "an extra zero"
 
+    @property
+    def plateaus(self) -> Mapping[str, int]:
+        return {**self.plain.plateaus, "zero": -1}
+
     @quiet
     def evaluate(self, y: Array, eta: list[Array], size: Array | None, order: int) -> Jet:
         *rest, logit = eta
         count, zero = self.plain.evaluate(y, rest, size, order), y == 0
         off = Logit().log_complement(logit)
-        extra = np.where(zero, logit, -np.inf)
-        either = np.maximum(count.value, extra) + np.log1p(np.exp(-np.abs(count.value - extra)))
-        value = np.fmax(either + next(off), -np.inf)
+        # The odds of the less likely source of a zero; one exponential serves every derivative.
+        odds = np.exp(-np.abs(count.value - logit)) * zero
+        extra, total = zero & (logit > count.value), 1 + odds
+        value = np.fmax(np.where(extra, logit, count.value) + np.log(total) + next(off), -np.inf)
         if order == 0:
             return Jet(value)
         # The probability that the row came from the counts.
-        weight = np.where(zero, np.exp(count.value - either), 1.0)
+        weight = np.where(extra, odds, 1.0) / total
         slopes = [weight * each for each in count.gradient]
         gradient = [*slopes, 1 - weight + next(off)]
         if order == 1:

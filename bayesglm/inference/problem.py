@@ -28,6 +28,10 @@ class RowDensity(Protocol):
         """Whether it can give up on outlying rows, so that the posterior may have several modes."""
 
     @property
+    def plateau_sides(self) -> tuple[int, ...]:
+        """For each predictor, -1 or 1 if the density levels off on that side, or else 0."""
+
+    @property
     def linear_gaussian(self) -> bool:
         """Whether the response is the first predictor plus Normal noise of sd sigma / sqrt(size).
 

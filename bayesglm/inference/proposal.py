@@ -53,20 +53,20 @@ class StudentComponent:
     def log_density(self, theta: Array) -> Array:
         """The log density times the share, for each row of `theta`."""
         inverse, constant = self._inverse
-        steps = theta - self.center
+        steps = self._steps(theta)
         for at in self.long:
-            scores = steps[:, at] / (sd := np.linalg.norm(self.root[at]))
-            steps[:, at], constant = sd * np.arcsinh(scores), constant - np.log1p(scores**2) / 2
-        z = steps @ inverse.T
+            scores = steps[at] / (sd := np.linalg.norm(self.root[at]))
+            steps[at], constant = sd * np.arcsinh(scores), constant - np.log1p(scores**2) / 2
+        z = inverse @ steps
         if count := len(self.tilts):
-            shift, unit = self._standard
-            tilted = shift + unit * z[:, :count]
+            (shift, unit), tilts = (each[:, None] for each in self._standard), self.tilts[:, None]
+            tilted = shift + unit * z[:count]
             hypotenuse = np.sqrt(1 + tilted**2)
-            z[:, :count] = tilted * np.cosh(self.tilts) - hypotenuse * np.sinh(self.tilts)
-            slopes = np.cosh(self.tilts) - tilted / hypotenuse * np.sinh(self.tilts)
-            constant = constant + np.log(slopes * unit).sum(axis=1)
-        radii = np.einsum("mp,mp->m", z, z)
-        return constant - (self.df + len(self.center)) / 2 * np.log1p(radii / self.df)
+            z[:count] = tilted * np.cosh(tilts) - hypotenuse * np.sinh(tilts)
+            slopes = np.cosh(tilts) - tilted / hypotenuse * np.sinh(tilts)
+            constant = constant + np.log((slopes * unit).prod(axis=0))
+        radii = np.einsum("pm,pm->m", z, z)
+        return constant - (self.df + len(self.center)) / 2 * np.log(1 + radii / self.df)
 
     def from_normals(self, radial: Array, normals: Array) -> Array:
         """The points that standard Normal values stand for."""
@@ -86,21 +86,25 @@ class StudentComponent:
         share = weights.sum()
         weights = weights / share
         count, size, tilted = effective_size(weights), len(self.center), len(self.tilts)
-        z = (theta - self.center) @ self._inverse[0].T
-        mean = weights @ z
-        z -= mean
-        moments = (z.T * weights) @ z
+        z = self._inverse[0] @ self._steps(theta)
+        mean = z @ weights
+        z -= mean[:, None]
+        moments = (z * weights) @ z.T
         trust = count / (count + 5 + size**2 / 2)
         spread = trust * moments + (1 - trust) * np.eye(size)
         # The tilted axes are few, so the points say enough about each of them.
         variances, own_trust = np.diag(moments)[:tilted] + 1e-12, count / (count + 20)
         stretch = np.ones(size)
         stretch[:tilted] = np.sqrt((1 + own_trust * (variances - 1)) / np.diag(spread)[:tilted])
-        skewness = weights @ (z[:, :tilted] ** 2 * z[:, :tilted]) / variances**1.5
+        skewness = (z[:tilted] ** 2 * z[:tilted]) @ weights / variances**1.5
         tilts = self.tilts + count / (count + 100) * (_tilt(skewness) - self.tilts)
         center = self.center + self.root @ mean * count / (count + 2 + size)
         root = self.root @ (stretch[:, None] * np.linalg.cholesky(spread))
         return StudentComponent(share, center, root, self.df, tilts)
+
+    def _steps(self, theta: Array) -> Array:
+        """From the center to each point, as p x m: NumPy is slow along a short last axis."""
+        return np.subtract(theta.T, self.center[:, None], order="C")
 
     @cached_property
     def _standard(self) -> tuple[Array, Array]:

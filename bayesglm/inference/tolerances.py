@@ -108,6 +108,8 @@ CONTRAST = 0.3
 # The error of a level's series beside its 95% limits, in sds. It stays under 0.03 in the study,
 # except where an outlier gives the level a second mode.
 MISFIT = 0.1
+# A node borrows another's corrections if they should differ by less than this share of the targets.
+LENT_CORRECTION = 0.25
 # The Gaussian probability that may lie where a row has no density.
 OUTSIDE = 1e-3
 

@@ -10,7 +10,9 @@ _LENGTH = 3.5
 
 def squared_distances(left: Array, right: Array) -> Array:
     """From each row of `left` to each row of `right`."""
-    return np.vecdot(left, left)[:, None] + np.vecdot(right, right) - 2 * left @ right.T
+    # One product gives all three terms, with no further pass over the table.
+    rows = np.c_[left, np.einsum("ij,ij->i", left, left), np.ones(len(left))]
+    return rows @ np.c_[-2 * right, np.ones(len(right)), np.vecdot(right, right)].T
 
 
 def interpolate(nodes: Array, points: Array, values: Array) -> Array:

@@ -57,6 +57,10 @@ class Matrix(ABC):
         """The diagonal of X middle Z'."""
         return (self.dot(middle.T) * other.to_array().T).sum(axis=0)
 
+    def hashes(self, rng: np.random.Generator) -> Array:
+        """64 bits for each row, which only equal rows share, whatever the columns' units."""
+        return _scrambled(self.to_array().T, _salts(self.shape[1], rng)[:, None]).sum(axis=0)
+
 
 @dataclass(frozen=True, eq=False)
 class Dense(Matrix):
@@ -168,6 +172,10 @@ class Sparse(Matrix):
             total += value * (middle[index, indices] * values).sum(axis=0)
         return total
 
+    def hashes(self, rng: np.random.Generator) -> Array:
+        indices, values = self._padded
+        return _scrambled(values, _salts(self.shape[1], rng)[indices]).sum(axis=0)
+
     @cached_property
     def _transposed(self) -> sparse.csc_array:
         return self.entries.T
@@ -243,8 +251,24 @@ class Mixed(Matrix):
             + self.sparse.paired(between, self.dense)
         )
 
+    def hashes(self, rng: np.random.Generator) -> Array:
+        return self.dense.hashes(rng) + self.sparse.hashes(rng)
+
     def _side_by_side(self, dense: Array, thin: Array) -> Array:
         joined = np.empty((*dense.shape[:-1], self.shape[1]))
         joined[..., self.dense_at] = dense
         joined[..., self.sparse_at] = thin
         return joined
+
+
+def _salts(count: int, rng: np.random.Generator) -> Array:
+    return rng.integers(2**64, size=count, dtype=np.uint64) | np.uint64(1)
+
+
+def _scrambled(values: Array, salts: Array) -> Array:
+    """Each value's bits, mixed by its column's odd multiplier; zero stays zero."""
+    bits = np.add(values, 0.0, dtype=np.float64).view(np.uint64)
+    for _ in range(2):
+        bits ^= bits >> np.uint64(32)
+        bits *= salts
+    return bits

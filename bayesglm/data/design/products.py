@@ -14,9 +14,12 @@ from scipy import sparse
 
 from bayesglm.arrays import Array, Selection
 from bayesglm.data.design.base import Columns, ColumnStatistics, Design
-from bayesglm.data.design.parts import Indicators, Numbers, Part, side_by_side
+from bayesglm.data.design.parts import Expanded, Indicators, Numbers, Part, side_by_side
 from bayesglm.data.design.statistics import column_statistics
 from bayesglm.linalg.matrix import Dense, Matrix, Mixed, Sparse
+
+# A basis costs several times what a pass does with it, so it is kept in a design of up to 32 MB.
+_MOST_KEPT = 2**22
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +45,12 @@ class Product:
         for part in self.parts[1:]:
             product = _pairs(np.multiply, product, part.block(rows))
         return product
+
+    def evaluated(self) -> Product:
+        """The same columns, with any basis worked out for all rows."""
+        if not any(isinstance(part, Expanded) for part in self.parts):
+            return self
+        return Product((Numbers(np.asarray(self.block(slice(None)))),))
 
     def entries(self, rows: Selection, count: int) -> tuple[Array, Array]:
         """The columns and values of each row's possible non-zeros, both e x m."""
@@ -121,6 +130,8 @@ class ProductDesign(Design):
                 joined += [Product((panel,)) for panel in side_by_side(numbers)]
             else:
                 joined += run
+        if self.n_rows * len(self._positions[0]) <= _MOST_KEPT:
+            joined = [product.evaluated() for product in joined]
         return _placed(joined)
 
     @cached_property

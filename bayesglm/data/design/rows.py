@@ -13,7 +13,7 @@ from bayesglm.arrays import Array, Selection
 from bayesglm.data.design.base import Design
 from bayesglm.data.design.bridges import Bridge
 from bayesglm.data.design.threads import in_order
-from bayesglm.linalg.matrix import Matrix
+from bayesglm.linalg.matrix import Dense, Matrix
 from bayesglm.progress import report
 
 Outcome = TypeVar("Outcome")
@@ -87,6 +87,17 @@ class Block:
         """Some of the rows."""
         matrices = tuple(matrix.take(rows) for matrix in self.matrices)
         return Block(matrices, self.observed.take(rows), tuple(b.take(rows) for b in self.bridges))
+
+    def distinct(self) -> tuple[Array, Array]:
+        """The first of each set of rows that differ only in frequency, and each row's set."""
+        observed, rng = self.observed, np.random.default_rng(0)
+        times = [row for each in self.bridges for row in (*each.columns, *each.gaps)]
+        responses = () if observed.y is None else np.atleast_2d(observed.y.T)
+        given = (*responses, observed.size, observed.offset, *times)
+        vectors = [np.broadcast_to(each, self.n_rows) for each in given if each is not None]
+        matrices = *self.matrices, Dense(np.reshape(vectors, (len(vectors), self.n_rows)))
+        _, first, places = np.unique(sum(each.hashes(rng) for each in matrices), True, True)
+        return first, places
 
 
 @dataclass(frozen=True, eq=False)

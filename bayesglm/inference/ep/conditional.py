@@ -16,6 +16,8 @@ from bayesglm.inference.ep.fixed_sites import FixedSites
 from bayesglm.inference.ep.prior import NormalPrior, inner_parts, origin_of
 from bayesglm.inference.ep.propagation import FixedPoint, Product, Start, propagate, taylor_sites
 from bayesglm.inference.ep.rows import Batch, Quadratic, SortedRows
+from bayesglm.inference.ep.shape import Lenders, level_shapes
+from bayesglm.inference.hyper.conditioning import units
 from bayesglm.inference.hyper.integration import Fitted, Integral, Slope
 from bayesglm.inference.linear_data import reduce_rows
 from bayesglm.inference.problem import Problem
@@ -137,11 +139,12 @@ class Propagated:
         self.rows, self.size = rows, len(rows.origin)
         self._earlier: list[FixedPoint] = []
         self._rough: list[Start] = []
+        self._lenders, self._units = Lenders(), units(rows.problem)[self.size :]
 
     @classmethod
     def of(cls, problem: Problem) -> Propagated:
         """For a model that `propagates`."""
-        return cls(SortedRows.of(problem))
+        return cls(SortedRows.of(problem, merge=True))
 
     def mean(self, hyper: Array) -> Array:
         """The posterior mean before its corrections."""
@@ -175,39 +178,36 @@ class Propagated:
     def fit(self, hyper: Array) -> Fitted:
         """The corrected posterior, and how far each coefficient is from passing its check."""
         point = self.at(hyper)
-        found = Correction(self.rows, point, self._cells)
-        covariance, marginal = point.gaussian.covariance, found.marginal
-        level_series, misfit = found.levels
+        covariance, (level_series, misfit) = (
+            point.gaussian.covariance,
+            level_shapes(self.rows, point),
+        )
+        if (found := self._lenders.lend(node := hyper / self._units, covariance.core)) is None:
+            found = Correction(self.rows, point, self._cells).corrected(level_series)
+            self._lenders = self._lenders.joined(node, found, covariance.core)
         figures = {
             "residual": point.residual,
-            "outside": max(each.outside for each in found.shapes),
-            "skewness": 6 * np.abs(marginal.series[0]).max(initial=0),
+            **found.figures,
             "level_skewness": 6 * np.abs(level_series[0]).max(),
             "misfit": misfit.max(),
-            "shift": np.abs(marginal.mean).max(initial=0),
-            "widening": np.abs(np.log(marginal.variance)).max(initial=0),
         }
-        figures["contrast"] = np.abs(np.linalg.eigvalsh(found.excess)).max(initial=0)
-        left, mass = found.left_over
-        figures["left_over"] = left.max()
         whole = max(
             point.residual / tolerances.UNSETTLED_SITES,
             figures["outside"] / tolerances.OUTSIDE,
             figures["contrast"] / tolerances.CONTRAST,
         )
         neglected = point.gaussian.prior.neglected(covariance) / tolerances.NEGLECTED_COUPLING
-        scant = self.rows.n_rows < min(
+        scant = self.rows.n_observations < min(
             tolerances.SCANT_ROWS, tolerances.SCANT_ROWS_EACH * self.size
         )
         several = max(len(covariance.lean), self.rows.problem.layout.size - self.size) > 1
         strict = scant or found.events < tolerances.SCANT_EVENTS
-        left = left / (tolerances.LEFT_OVER_IF_SCANT if strict else tolerances.LEFT_OVER)
+        left = found.left_over / (tolerances.LEFT_OVER_IF_SCANT if strict else tolerances.LEFT_OVER)
         whole = max(whole, 2.0 * (scant and several))
         misshapen = covariance.partition.join(np.zeros(len(covariance.core)), misfit)
         errors = np.max([left, neglected, misshapen / tolerances.MISFIT], axis=0).clip(min=whole)
-        return Fitted(
-            found.posterior, point.log_evidence, found.log_mass, abs(mass), errors, figures
-        )
+        posterior, log_mass = found.shape.posterior(point, level_series), found.shape.log_mass
+        return Fitted(posterior, point.log_evidence, log_mass, found.se, errors, figures)
 
     def surrogate(self, hyper: Array) -> FixedSites | None:
         """The log evidence if the sites stayed as at `hyper`, where that repays its cost."""
@@ -221,10 +221,13 @@ class Propagated:
 
     def at(self, hyper: Array) -> FixedPoint:
         """The fixed point at some values of the other parameters."""
-        earlier = sorted(self._earlier, key=lambda each: np.abs(self._gap(each, hyper)).sum())
-        if earlier and not self._gap(earlier[0], hyper).any():
+        held = [each.theta[self.size :] for each in self._earlier]
+        gaps = np.reshape(held, (len(held), len(hyper))) - hyper
+        order = np.abs(gaps).sum(axis=1).argsort(kind="stable")
+        earlier, gaps = [self._earlier[at] for at in order], gaps[order]
+        if earlier and not gaps[0].any():
             return earlier[0]
-        starts = self._starts(earlier, hyper)
+        starts = self._starts(earlier, gaps)
         if len(earlier) > 1 and self.rows.n_rows >= tolerances.FEWEST_ROWS_TO_FREEZE:
             # Where a sweep is dear, the last fit says how quickly this one will close in.
             latest = self._earlier[-1].contraction
@@ -245,12 +248,11 @@ class Propagated:
             rest = point.log_evidence - gaussian.log_mass
         return Frozen(rows.prior, rows.origin, gaussian.sites, -2 * rest, 0.0, 1.0, self)
 
-    def _starts(self, earlier: list[FixedPoint], hyper: Array) -> Iterator[Start]:
+    def _starts(self, earlier: list[FixedPoint], gaps: Array) -> Iterator[Start]:
         """The sites on a plane through the nearest earlier ones, then the very nearest."""
-        near = earlier[: min(len(hyper) + 1, _MOST_BLENDED)]
-        if len(near) > 1:
-            gaps = np.array([self._gap(each, hyper) for each in near])
-            steps = gaps[1:] - gaps[0]
+        near = earlier[: min(gaps.shape[1] + 1, _MOST_BLENDED)]
+        if len(near) > 1 and np.abs(gaps[0]).max() < _FARTHEST_BLENDED:
+            steps = gaps[1 : len(near)] - gaps[0]
             # The ridge keeps the plane from reaching far beyond its points.
             ridge = 0.03 * (gaps[0] @ gaps[0]) * np.eye(len(steps))
             weights = np.linalg.solve(steps @ steps.T + ridge, -steps @ gaps[0])
@@ -258,16 +260,12 @@ class Propagated:
             sites = [
                 np.tensordot(weights, own, 1) for own in zip(*(e.sites for e in near), strict=True)
             ]
-            if np.abs(gaps[0]).max() < _FARTHEST_BLENDED:
-                total = Quadratic.blend([each.gaussian.sites for each in near], weights)
-                yield Start(sites, total, max(each.contraction for each in near))
+            total = Quadratic.blend([each.gaussian.sites for each in near], weights)
+            yield Start(sites, total, max(each.contraction for each in near))
         for each in near[:1]:
             yield Start(each.sites, each.gaussian.sites, each.contraction)
         while self._rough:
             yield self._rough.pop()
-
-    def _gap(self, point: FixedPoint, hyper: Array) -> Array:
-        return point.theta[self.size :] - hyper
 
     @cached_property
     def _cells(self) -> Cells | None:

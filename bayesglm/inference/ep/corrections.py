@@ -19,19 +19,25 @@ from scipy.special import logsumexp
 from bayesglm.arrays import Array
 from bayesglm.data.design.rows import add_up
 from bayesglm.inference.ep.cells import Cells
-from bayesglm.inference.ep.contrasts import covariance_change, tilted_excess
+from bayesglm.inference.ep.contrasts import tilted_excess
 from bayesglm.inference.ep.propagation import FixedPoint, roughness
 from bayesglm.inference.ep.rows import Batch, SortedRows
+from bayesglm.inference.ep.shape import (
+    NEGLIGIBLE_SKEWNESS,
+    CoreShape,
+    Corrected,
+    standardised,
+    uncorrelated,
+)
 from bayesglm.inference.ep.tilted import Spread, Tilted, pieces, rule
 from bayesglm.inference.row_averages import most_skewing, unlike
 from bayesglm.inference.tolerances import MILD_KURTOSIS, MILD_SKEWNESS
-from bayesglm.posterior.arrow import ArrowGaussian, CornishFisher, gain
-from bayesglm.posterior.hermite import ORDERS, from_cumulants, from_weights
+from bayesglm.posterior.arrow import gain
+from bayesglm.posterior.hermite import from_cumulants, from_weights
 
 _GRID = 21
 # Rows with a smaller squared correlation enter a direction's integral by their cumulants.
 _WEAK_LINK = 0.01
-_NEGLIGIBLE_SKEWNESS = 0.01
 # Keeps almost equal directions from cancelling with huge coefficients.
 _PENALTY = 0.01
 _PROBES = 24
@@ -104,42 +110,31 @@ class Correction:
         batches, their_sites, counts = zip(*found, strict=True)
         return replace(whole, batches=batches), list(their_sites), list(counts)
 
-    @cached_property
-    def posterior(self) -> ArrowGaussian:
-        """The corrected posterior of the coefficients."""
-        gaussian, found, shares = self.point.gaussian, self.marginal, self.shares
-        before, loadings = gaussian.covariance, self.loadings
-        widening = (shares * (found.variance - 1)).clip(min=-0.5)
-        change = (loadings.T * widening) @ loadings
-        change += self.contrasts.T @ covariance_change(self.excess) @ self.contrasts
-        after = replace(before, core=before.core + change)
-        step = (shares * found.mean) @ loadings
-        center = self.point.theta[: len(self.rows.origin)]
-        center = center + before.partition.join(step, before.follow(step))
-        kept = np.abs(self.series).max(axis=0) > _NEGLIGIBLE_SKEWNESS / 6
-        directions = _standardised(self.directions[kept], after.core)[0]
-        levels = self.levels[0]
-        units, ridges = after.unit(gaussian.directions), self._ridges(levels[0])
-        expansion = CornishFisher(directions, self.series[:, kept], units, levels, ridges)
-        return ArrowGaussian(center, after, expansion)
-
-    @cached_property
-    def levels(self) -> tuple[Array, Array]:
-        """Each level's series, and its misfit to the tilted distribution."""
-        count = self.whole.partition.levels.shape[1]
-        series, misfit = np.zeros((len(ORDERS), count)), np.zeros(count)
-
-        def fill(_: Batch, pieces: list[tuple[Array, Array]]) -> None:
-            for at, along in pieces:
-                series[:, at], misfit[at] = from_weights(rule(len(along))[0], along)[2:]
-
-        self.whole.each(fill, self.point.levels)
-        return series, misfit
-
-    @property
-    def log_mass(self) -> float:
-        """What the corrections add to the log evidence."""
-        return float(self.shares @ self.marginal.log_mass)
+    def corrected(self, level_series: Array) -> Corrected:
+        """The core's shape, given the levels', and what it leaves out."""
+        found, shares = self.marginal, self.shares
+        shape = CoreShape(
+            self.directions,
+            self.loadings,
+            shares * found.mean,
+            (shares * (found.variance - 1)).clip(min=-0.5),
+            self.series,
+            self._axes,
+            self.contrasts,
+            self.excess,
+            self._ridges(level_series[0]),
+            float(shares @ found.log_mass),
+        )
+        left, mass = self.left_over
+        figures = {
+            "outside": max(each.outside for each in self.shapes),
+            "skewness": 6 * np.abs(found.series[0]).max(initial=0),
+            "shift": np.abs(found.mean).max(initial=0),
+            "widening": np.abs(np.log(found.variance)).max(initial=0),
+            "contrast": np.abs(np.linalg.eigvalsh(self.excess)).max(initial=0),
+            "left_over": left.max(),
+        }
+        return Corrected(shape, left, self.events, abs(mass), figures)
 
     @cached_property
     def shapes(self) -> list[RowShapes]:
@@ -150,12 +145,7 @@ class Correction:
     @cached_property
     def contrasts(self) -> Array:
         """The core's covariance with the uncorrelated directions whose covariance is corrected."""
-        covariance, axes = self.point.gaussian.covariance, self._plain
-        if not (covariance.lean and self.rows.problem.family.smooth):
-            return axes[:0]
-        if len(covariance.core) <= _MOST_AXES:
-            axes = _uncorrelated(np.eye(len(covariance.core)), covariance.core)
-        return axes @ covariance.core
+        return self._axes @ self.point.gaussian.covariance.core
 
     @property
     def excess(self) -> Array:
@@ -275,6 +265,15 @@ class Correction:
         return axes[kept], scale * core[kept], scale * own[kept]
 
     @cached_property
+    def _axes(self) -> Array:
+        covariance = self.point.gaussian.covariance
+        if not (covariance.lean and self.rows.problem.family.smooth):
+            return self._plain[:0]
+        if len(covariance.core) > _MOST_AXES:
+            return self._plain
+        return uncorrelated(np.eye(len(covariance.core)), covariance.core)
+
+    @cached_property
     def _cells(self) -> Cells:
         return self.cells or Cells.of(self.rows)
 
@@ -282,12 +281,12 @@ class Correction:
     def _plain(self) -> Array:
         """Uncorrelated directions that span the coefficients of no factor, if those are few."""
         plain = self._cells.plain[: None if len(self._cells.plain) <= _MOST_AXES else 0]
-        return _uncorrelated(plain, self.point.gaussian.covariance.core)
+        return uncorrelated(plain, self.point.gaussian.covariance.core)
 
     @cached_property
     def _standard(self) -> tuple[Array, Array]:
         candidates = np.vstack([self._candidates, self._outlying])
-        return _standardised(candidates, self.point.gaussian.covariance.core)
+        return standardised(candidates, self.point.gaussian.covariance.core)
 
     @cached_property
     def _candidates(self) -> Array:
@@ -416,7 +415,7 @@ class Correction:
 
 def _combined(wanted: Array, overlap: Array) -> Array:
     """The series along correlated directions that together give each the one that is `wanted`."""
-    found, matter = np.zeros(wanted.shape), np.abs(wanted).max(axis=0) > _NEGLIGIBLE_SKEWNESS / 6
+    found, matter = np.zeros(wanted.shape), np.abs(wanted).max(axis=0) > NEGLIGIBLE_SKEWNESS / 6
     overlap = overlap[np.ix_(matter, matter)]
     power, penalty = overlap**2, _PENALTY * np.eye(len(overlap))
     for own, target in zip(found, wanted, strict=True):
@@ -433,17 +432,3 @@ def is_sampled(rows: SortedRows) -> bool:
 
 def _sample_size(rows: SortedRows) -> int:
     return max(_FEWEST_SAMPLED, _SAMPLED_PER_DIRECTION * len(rows.partition.core))
-
-
-def _uncorrelated(combinations: Array, covariance: Array) -> Array:
-    """Combinations with the same span, and the identity for their covariance."""
-    lower = np.linalg.cholesky(combinations @ covariance @ combinations.T)
-    return np.linalg.solve(lower, combinations)
-
-
-def _standardised(combinations: Array, covariance: Array) -> tuple[Array, Array]:
-    """Those that vary, with unit variance, and the covariance times them."""
-    loadings = combinations @ covariance
-    variances = np.vecdot(loadings, combinations)
-    sd = np.sqrt(variances[kept := variances > 1e-200])[:, None]
-    return combinations[kept] / sd, loadings[kept] / sd

@@ -80,7 +80,7 @@ class Cavities:
                 sample = Draws(theta[:, size:], weights)
             fineness = 100 if problem.rows.n_rows <= _FEW_ROWS else 1
             nodes = few_nodes(sample, units(problem)[size:] / fineness, np.True_)
-        return cls(Propagated.of(problem), nodes)
+        return cls(Propagated(SortedRows.of(problem)), nodes)
 
     def of_rows(self) -> tuple[Scores, Array]:
         """The log density of one observation of each row given the others, and given all."""
@@ -230,7 +230,8 @@ def _of_batch(
     center, variance = slope * spread.link / left, 1 + proper * share * w * spread.link**2 / left
     alone = np.repeat(batch.sizes == 1, batch.sizes) & (share == 1)
     reach = np.where(alone, _SDS, np.abs(center) + _SDS * np.sqrt(np.maximum(variance, 1)))
-    steep, found = roughness(rows, point.theta, batch, spread), np.empty((4, len(w)))
+    steep = roughness(rows, point.theta, batch, spread, singly=True)
+    found = np.empty((4, len(w)))
     along = np.maximum(np.abs(steep * spread.link), 2.0 * (reach > _NEAR))
     # The other rows may hold the level less firmly out there than their sites say.
     reach = _SDS + 4 * (reach - _SDS)

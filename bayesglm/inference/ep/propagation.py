@@ -202,11 +202,17 @@ def _settled(
     return FixedPoint(mean, sites, gaussian, *found)
 
 
-def roughness(rows: SortedRows, theta: Array, batch: Batch, spread: Spread) -> Array:
-    """What turns a move of each row's predictor into the units that choose the rules."""
+def roughness(
+    rows: SortedRows, theta: Array, batch: Batch, spread: Spread, singly: bool = False
+) -> Array:
+    """What turns a move of each row's predictor into the units that choose the rules.
+
+    Those are for each cluster as a whole, unless rows matter `singly`, as outliers do.
+    """
     if not rows.problem.family.smooth:
         return _KINK_ROUGHNESS / np.maximum(spread.sd, 1e-150)
-    return steepness(rows.density(batch, theta), spread.mean, spread.sd)
+    starts = None if singly or rows.problem.family.heavy_tailed else batch.starts
+    return steepness(rows.density(batch, theta), spread.mean, spread.sd, starts)
 
 
 def plan(rows: SortedRows, theta: Array, batch: Batch, spread: Spread) -> list[Piece]:

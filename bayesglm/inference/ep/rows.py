@@ -33,6 +33,7 @@ _BATCH_ROWS = 32_768
 _DENSE_ADVANTAGE = 12
 # Levels of more rows than this are summed quicker in place than by a sparse product.
 _LONG_RUN = 32
+_GLANCE_ROWS = 4096
 
 Density = Callable[[Array, int], Jet]
 
@@ -130,12 +131,20 @@ class SortedRows:
     batches: tuple[Batch, ...]
 
     @classmethod
-    def of(cls, problem: Problem) -> SortedRows:
-        """Gather the rows that count, and eliminate the widest term that allows it."""
+    def of(cls, problem: Problem, merge: bool = False) -> SortedRows:
+        """Gather the rows that count, and eliminate the widest term that allows it.
+
+        With `merge`, one row may stand for all that equal it.
+        """
         block, size = problem.rows.take(slice(None)), problem.layout.places[0].stop
         origin, positions = origin_of(problem, size), np.arange(block.n_rows)
         if (frequency := block.observed.frequency) is not None and not frequency.all():
             block = block.take(positions := np.flatnonzero(frequency))
+        if merge and _often_repeats(block):
+            first, sets = block.distinct()
+            counts = np.bincount(sets, block.observed.frequency).astype(float)[first.argsort()]
+            block, positions = block.take(first := np.sort(first)), positions[first]
+            block = replace(block, observed=replace(block.observed, frequency=counts))
         matrix, offset = block.matrices[0], block.observed.offset
         start = matrix.dot(origin) + (0.0 if offset is None else offset)
         others = Block(block.matrices[1:], replace(block.observed, offset=start))
@@ -160,6 +169,12 @@ class SortedRows:
     def n_rows(self) -> int:
         """The number of rows that count."""
         return sum(len(batch.positions) for batch in self.batches)
+
+    @cached_property
+    def n_observations(self) -> float:
+        """The number of rows, with their repeats."""
+        counts = ((len(each.positions), each.others.observed.frequency) for each in self.batches)
+        return sum(count if repeats is None else repeats.sum() for count, repeats in counts)
 
     def each(self, work: Callable[..., Outcome], *lists: Sequence[Any]) -> list[Outcome]:
         """`work(batch, ...)` for each batch, with its item of each of the lists."""
@@ -225,6 +240,13 @@ def factor_columns(columns: Columns) -> int:
     """The number of columns in plain terms that have several, as factors do."""
     widths = [at.stop - at.start for name, at in columns.terms.items() if name not in columns.pools]
     return sum(width for width in widths if width > 1)
+
+
+def _often_repeats(block: Block) -> bool:
+    """Whether about a fifth of the rows repeat another, judged by a sample of them."""
+    total, count = block.n_rows, min(block.n_rows, _GLANCE_ROWS)
+    some = block.take(np.random.default_rng(0).choice(total, count, replace=False))
+    return (count - len(some.distinct()[0])) * total > count * count / 5
 
 
 def _candidates(columns: Columns, matrix: Matrix) -> Iterator[Array | None]:

@@ -49,12 +49,20 @@ class Piece(NamedTuple):
     inner: int
 
 
-def steepness(density: Density, mean: Array, sd: Array) -> Array:
-    """How fast the log of each row's curvature changes with its predictor: 1 for a Poisson."""
+def steepness(density: Density, mean: Array, sd: Array, starts: Array | None) -> Array:
+    """How fast the log of each row's curvature changes with its predictor: 1 for a Poisson.
+
+    Given the `starts` of clusters, a change counts only beside the cluster's typical leverage.
+    """
     x = mean + sd * np.array([[-2.0], [0.0], [2.0]])
     curvature = np.abs(np.broadcast_to(density(x, 2).hessian[0][0], x.shape))
     # A row that is flat throughout needs no care, however fast its curvature vanishes.
-    logs = np.log(curvature + 1e-3 * np.nanmean(curvature[1]))
+    leverage = (curvature + 1e-3 * np.nanmean(curvature[1])) * (sd * sd + 1e-300)
+    if starts is not None and len(starts) < len(sd):
+        # Otherwise one curvature that passes through zero would call for the finest rules.
+        sizes = np.diff(starts, append=len(sd))
+        leverage += np.repeat(np.add.reduceat(leverage, starts, axis=1) / sizes, sizes, axis=1)
+    logs = np.log(leverage)
     change = np.nan_to_num(np.abs(logs[::2] - logs[1]).max(axis=0), nan=20.0, posinf=20.0)
     return change / np.maximum(2 * sd, 1e-150)
 

@@ -124,6 +124,10 @@ class _Held:
         return self.family.heavy_tailed
 
     @property
+    def plateau_sides(self) -> tuple[int, ...]:
+        return tuple(side for k, side in enumerate(self.family.plateau_sides) if k not in self.held)
+
+    @property
     def linear_gaussian(self) -> bool:
         return self.family.linear_gaussian
 

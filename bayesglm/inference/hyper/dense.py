@@ -103,13 +103,14 @@ class NearGaussian:
         )
 
     def _state(self, hyper: Array) -> tuple[Quadratic, GaussianFit]:
-        gaps = [np.abs(each[0] - hyper).sum() for each in self._earlier]
+        if self._earlier:
+            gaps = np.abs(np.array([each[0] for each in self._earlier]) - hyper).sum(axis=1)
+            _, sites, nearest = self._earlier[gaps.argmin()]
+            if not gaps.min():
+                return sites, nearest
         normal, last = self._normal(hyper), self._mode.last
         mean, curvature, inside = last.origin, last.curvature, last.origin
-        if gaps:
-            _, sites, nearest = self._earlier[np.argmin(gaps)]
-            if not min(gaps):
-                return sites, nearest
+        if self._earlier:
             curvature, inside = Curvature.of(sites.precision.core + normal.precision), nearest.mean
             mean = self._origin + curvature.solve(sites.vector + normal.gradient)
         found = _closest(LogJoint((*self._steady, normal)), mean, curvature, inside)

@@ -8,10 +8,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import cho_solve
+from scipy.linalg import cho_factor, cho_solve
 from scipy.special import expit, logsumexp
 
 from bayesglm.arrays import Array
+from bayesglm.inference.hyper.plateaus import Plateaus
 from bayesglm.linalg.interpolation import squared_distances
 
 # The kernel's candidate lengths in posterior sds, and the size of system up to which all are tried.
@@ -26,24 +27,24 @@ _LOG_RATIOS = np.array([-1.0, 0.0, 1.0, 2.2])
 class Axes:
     """Coordinates in which the evidence is smooth and of about unit width.
 
-    The evidence levels off as a prior's scale goes to zero, so the log of a scale gives way to the
-    scale itself below its value at `peak`. A correlation then matters only as a covariance, so it
-    gives way to one; `pairs` holds the positions of the correlations, then of their two scales.
+    They straighten its `plateaus`. As a scale goes to zero, a correlation matters only as a
+    covariance, so it gives way to one; `pairs` holds the positions of the correlations, then of
+    their two scales.
     The data show only sums of the variances of the scales that are `traded`, such as those of the
     noise and of an effect for each row. These give way to the variances.
     """
 
     peak: Array
     scales: Array
+    plateaus: Plateaus
     traded: Array
     pairs: Array
     whitening: Array
 
     def softened(self, hyper: Array) -> Array:
         """The coordinates before whitening, which have unit slope at the peak."""
-        steps, own = hyper - self.peak, self.pairs[0]
-        found = np.where(self.scales, 2 * (np.logaddexp(0, steps) - np.log(2)), steps)
-        found[:, self.traded] = np.expm1(2 * steps[:, self.traded].clip(max=50)) / 2
+        found, own = self.plateaus.steps(hyper, self.peak), self.pairs[0]
+        found[:, self.traded] = np.expm1(2 * found[:, self.traded].clip(max=50)) / 2
         found[:, own] = np.tanh(hyper[:, own]) * self._fading(hyper) - np.tanh(self.peak[own])
         found[:, own] *= np.cosh(self.peak[own]) ** 2
         return found
@@ -85,10 +86,9 @@ class Axes:
         return hyper
 
     def _fading(self, hyper: Array) -> Array:
-        steps = (hyper - self.peak).clip(max=50)
-        return np.where(self.traded, np.exp(steps), 2 * expit(steps))[:, self.pairs[1:]].prod(
-            axis=1
-        )
+        own = self.pairs[1:]
+        steps = (hyper[:, own] - self.peak[own]).clip(max=50)
+        return np.where(self.traded[own], np.exp(steps), 2 * expit(steps)).prod(axis=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,19 +138,29 @@ class Emulator:
 
     def _at(self, points: Array) -> Array:
         here, there, on_slopes = points @ self.metric, self.nodes @ self.metric, self.weights[:, 1:]
-        kernel = 1 / (1 + squared_distances(here, there) / 2)
-        along = here @ on_slopes.T - np.vecdot(there, on_slopes)
-        found = self.level + np.vecdot(self.slope - points @ self.curvature / 2, points)
-        found += np.vecdot(kernel, self.weights[:, 0] + kernel * along)
+        kernel = squared_distances(here, there)
+        kernel += 2
+        np.divide(2, kernel, out=kernel)
+        nearest, found = kernel.argmax(axis=1), self.level + kernel @ self.weights[:, 0]
+        along = np.square(kernel, out=kernel) @ np.c_[on_slopes, np.vecdot(there, on_slopes)]
+        found += _dots(along[:, :-1], here) - along[:, -1]
+        found += _dots(self.slope - points @ self.curvature / 2, points)
         # No ripple may rise far above the nearest node's tangent plane.
-        steps = points - self.nodes[nearest := kernel.argmax(axis=1)]
-        ceiling = self.values[nearest] + np.vecdot(self.gradients[nearest] + steps / 3, steps) + 0.5
-        beyond = np.sqrt(np.vecdot(steps, steps)) - _FREE_REACH - np.sqrt(2 * len(self.slope))
+        steps = points - self.nodes.take(nearest, axis=0)
+        squares = _dots(steps, steps)
+        ceiling = self.values[nearest] + _dots(self.gradients.take(nearest, axis=0), steps)
+        ceiling += squares / 3 + 0.5
+        beyond = np.sqrt(squares) - _FREE_REACH - np.sqrt(2 * len(self.slope))
         return np.minimum(found, ceiling) - beyond.clip(min=0) ** 2 / 2
 
     def scaled(self, points: Array) -> Array:
         """Coordinates in which it varies alike in all directions, none of them stretched."""
         return points @ self.metric / np.linalg.norm(self.metric, axis=0).max()
+
+
+def _dots(left: Array, right: Array) -> Array:
+    """`np.vecdot`, at several times its speed on short rows."""
+    return np.einsum("ij,ij->i", left, right)
 
 
 def _process(
@@ -169,7 +179,8 @@ def _process(
     data = np.c_[values, slopes @ metric * lengths**2].ravel()
     kernel = blocks.swapaxes(1, 2).reshape(len(data), -1)
     errors = np.outer(noise, np.r_[1, 3 * lengths]).ravel() / (amplitude * lengths.min())
-    lower = np.linalg.cholesky(kernel + np.diag(errors**2 + 1e-9))
+    kernel[np.diag_indices(len(data))] += errors**2 + 1e-9
+    lower = cho_factor(kernel.T, lower=True, overwrite_a=True, check_finite=False)[0]
     weights = cho_solve((lower, True), data, check_finite=False)
     fit = -len(data) * np.log(data @ weights + 1e-300) / 2 - np.log(np.diag(lower)).sum()
     return fit + count * np.log(lengths).sum(), metric, weights.reshape(count, -1)

@@ -20,6 +20,7 @@ from bayesglm.inference.proposal import Proposal
 from bayesglm.inference.task import Reported
 from bayesglm.inference.terms import Differentiable
 from bayesglm.inference.tolerances import MISSED_NATS, NARROW_LOG_SD, SETTLED_EMULATOR
+from bayesglm.linalg.interpolation import squared_distances
 from bayesglm.posterior.draws import Draws
 from bayesglm.progress import out_of_time, report
 
@@ -298,7 +299,7 @@ def _least_known(found: StandIn, hyper: Array, depths: Array, ends: Array) -> li
     assert found.emulator is not None
     size, points = hyper.shape[1], found.emulator.scaled(found.axes.at(hyper))
     worth = np.exp(-depths.clip(min=0) / 2.5)
-    squares = ((points[:, None] - found.emulator.scaled(found.emulator.nodes)) ** 2).sum(2).min(1)
+    squares = squared_distances(points, found.emulator.scaled(found.emulator.nodes)).min(axis=1)
     chosen = []
 
     def choose(at: np.intp) -> None:

@@ -23,6 +23,7 @@ from bayesglm.inference.hyper.conditioning import prior_given, units
 from bayesglm.inference.hyper.emulator import Axes
 from bayesglm.inference.hyper.exploration import Explorer, Sheared, Slope, StandIn, Surrogate
 from bayesglm.inference.hyper.nodes import few_nodes
+from bayesglm.inference.hyper.plateaus import Plateaus
 from bayesglm.inference.hyper.search import scan
 from bayesglm.inference.importance import Weighted
 from bayesglm.inference.log_joint import Likelihood, LogJoint, prior_terms
@@ -251,7 +252,10 @@ class Integral:
             if part.correlation is not None and len(part.correlation.positions) == len(couples.T):
                 pairs.append(np.vstack([part.correlation.positions, couples]))
         lower = self.peak[1].lower if "peak" in vars(self) else np.eye(len(hyper))
-        axes = Axes(hyper, (scales | traded)[size:], traded[size:], np.hstack(pairs) - size, lower)
+        plateaus = Plateaus.of(problem, size, (scales & ~traded)[size:])
+        axes = Axes(
+            hyper, (scales | traded)[size:], plateaus, traded[size:], np.hstack(pairs) - size, lower
+        )
         return StandIn(self._prior, self.conditional.surrogate(hyper), axes)
 
     @property

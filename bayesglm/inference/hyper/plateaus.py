@@ -1,0 +1,85 @@
+"""Coordinates for the logarithms in which the evidence levels off.
+
+It does so as a prior's scale goes to zero, or a zero part's probability, or an excess of variance.
+There it is smooth in the quantity itself, which therefore takes over below its value at the peak.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from bayesglm.arrays import Array
+from bayesglm.inference.problem import Problem
+
+# So many rows show a formula's distinct rows; fewer give its average.
+_GLANCE_ROWS, _AVERAGED_ROWS = 2048, 64
+
+
+class Formula(NamedTuple):
+    """Coefficients at `place` whose predictor, times `side`, has its plateau at minus infinity."""
+
+    place: slice
+    intercept: int
+    side: int
+    rows: Array
+
+    def level(self, hyper: Array) -> Array:
+        """The log odds of the rows' mean probability."""
+        chances = expit(self.side * hyper[:, self.place] @ self.rows.T).mean(axis=1)
+        return np.log((chances + 1e-300) / (1 - chances + 1e-15))
+
+
+@dataclass(frozen=True, eq=False)
+class Plateaus:
+    """Combinations that each have a plateau of their own, and formulas that have one as a whole."""
+
+    combinations: Array
+    formulas: tuple[Formula, ...]
+
+    @classmethod
+    def of(cls, problem: Problem, first: int, scales: Array) -> Plateaus:
+        """Among the parameters from `first` on, given which of them are logs of priors' scales."""
+        layout, rows, every = problem.layout, problem.rows, np.eye(len(scales))
+        combinations, formulas = [every[scales]], []
+        predictors = zip(problem.family.plateau_sides, layout.designs, layout.places, strict=True)
+        for side, design, whole in predictors:
+            if not side or whole.start < first:
+                continue
+            place, values = slice(whole.start - first, whole.stop - first), np.ones((1, 1))
+            if design is not None:
+                some = np.arange(0, rows.n_rows, rows.n_rows // _GLANCE_ROWS + 1)
+                values = rows.take(some).matrices[design].to_array()
+            distinct = np.unique(values, axis=0)
+            if len(distinct) == np.linalg.matrix_rank(distinct):  # as with one factor
+                combinations.append(-side * distinct @ every[place])
+            elif (intercept := rows.designs[design or 0].columns.intercept) is not None:
+                chosen = np.random.default_rng(0).permutation(values)[:_AVERAGED_ROWS]
+                formulas.append(Formula(place, place.start + intercept, -side, chosen))
+        return cls(np.vstack(combinations), tuple(formulas))
+
+    def steps(self, hyper: Array, peak: Array) -> Array:
+        """Each row's coordinates, which are zero at the peak."""
+        found = hyper - peak
+        along = found @ self.combinations.T
+        found += (_softened(along) - along) @ self._moves
+        for formula in self.formulas:
+            level = formula.level(hyper) - formula.level(peak[None])
+            # As the whole part vanishes, its slopes cease to matter.
+            found[:, formula.place] *= 2 * expit(level)[:, None]
+            found[:, formula.intercept] = formula.side * _softened(level)
+        return found
+
+    @cached_property
+    def _moves(self) -> Array:
+        """The step that moves each combination by one, and no other."""
+        return np.linalg.pinv(self.combinations).T
+
+
+def _softened(steps: Array) -> Array:
+    """A softplus with no value and unit slope at zero; `logaddexp` is slower."""
+    return 2 * (steps.clip(min=0) + np.log((1 + np.exp(-np.abs(steps))) / 2))
