@@ -44,3 +44,15 @@ def test_products_with_matrices(kind, other_kind):
         np.testing.assert_allclose(matrix.gram(signed), x.T * signed @ x, atol=1e-12)
     np.testing.assert_allclose(matrix.cross(weights, other), x.T * weights @ z, atol=1e-12)
     np.testing.assert_allclose(matrix.paired(middle, other), np.diag(x @ middle @ z.T), atol=1e-12)
+
+
+@pytest.mark.parametrize("kind", ["dense", "sparse", "mixed"])
+def test_only_equal_rows_share_a_hash(kind):
+    rng = np.random.default_rng(0)
+    values = rng.choice([0.0, -0.0, 1.0, -1.0], (400, 4)) * [1e18, 1, 1e-18, 1]
+    dense, thin = Dense(values.T), Sparse(sparse.csr_array(values))
+    mixed = Mixed(Dense(values.T[:2]), Sparse(sparse.csr_array(values[:, 2:])), [0, 1], [2, 3])
+    hashes = {"dense": dense, "sparse": thin, "mixed": mixed}[kind].hashes(rng)
+    np.testing.assert_array_equal(
+        hashes == hashes[:, None], (values == values[:, None]).all(axis=2)
+    )

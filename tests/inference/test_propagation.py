@@ -1,0 +1,101 @@
+"""Expectation propagation: extra parameters with long tails, and the work that it shares."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special, stats
+
+import bayesglm as bg
+from bayesglm.inference import tolerances
+from bayesglm.inference.ep.shape import Lenders
+from bayesglm.priors import LogNormal, Normal
+
+COLUMNS, ALLOWED = ["mean", "sd", "lower", "upper"], [0.05, 0.05, 0.15, 0.15]
+
+
+def assert_matches(found, values, mass):
+    """Four figures, against the distribution of `values` on a grid."""
+    values = np.broadcast_to(values, mass.shape).ravel()
+    values, places = np.unique(values, return_inverse=True)
+    mass = np.bincount(places, mass.ravel())
+    mean, limits = mass @ values, np.interp([0.025, 0.975], mass.cumsum() - mass / 2, values)
+    truth = np.r_[mean, np.sqrt(mass @ (values - mean) ** 2), limits]
+    np.testing.assert_array_less(np.abs(np.asarray(found) - truth) / truth[1], ALLOWED)
+
+
+def test_a_hurdles_mean_follows_alpha_into_its_tail():
+    y = np.repeat([0, 1, 2, 3, 5, 8, 13], [14, 9, 6, 4, 3, 2, 2])
+    family = bg.families.HurdleNegativeBinomial(alpha=LogNormal(-2.3, 2.5))
+    model = bg.glm("y ~ 1", {"y": y}, family, prior_intercept=Normal(1, 2.5))
+    res = model.fit("ep")
+    found = res.get_prediction({"y": [0]}).summary_frame(obs=False).iloc[0]
+
+    eta, log_alpha = np.linspace(-9, 4, 260)[:, None], np.linspace(-9, 10, 120)
+    counts = stats.nbinom(np.exp(-log_alpha), special.expit(-eta - log_alpha))
+    logs = sum(counts.logpmf(each) - counts.logsf(0) for each in y[y > 0])
+    logs += stats.norm.logpdf(eta, 1, 2.5) + stats.norm.logpdf(log_alpha, -2.3, 2.5)
+    logit = np.linspace(-2.5, 1.5, 41)[:, None, None]
+    zeros = stats.binom.logpmf(14, 40, special.expit(logit)) + stats.norm.logpdf(logit, 0, 2.5)
+    assert res.diagnostics.reliable
+    means = special.expit(-logit) * np.exp(eta) / counts.sf(0)
+    assert_matches(found, means, special.softmax(logs + zeros))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_level_with_hardly_an_extra_zero_keeps_its_plateau(seed):
+    rng, f = np.random.default_rng(seed), np.arange(240) % 2
+    y = rng.poisson(1.5, 240) * (rng.random(240) > np.array([0.4, 0.1])[f])
+    options = {
+        "zero_formula": "0 + C(f)",
+        "prior_zero": Normal(0, 4),
+        "prior_intercept": Normal(0, 2),
+    }
+    res = bg.glm("y ~ 1", {"y": y, "f": f}, "zero_inflated_poisson", **options).fit("ep")
+
+    axes = np.linspace(-0.2, 1, 60), np.linspace(-4, 2, 90), np.linspace(-20, 1, 300)
+    eta, *logits = axes = np.meshgrid(*axes, indexing="ij", sparse=True)
+    logs = stats.norm.logpdf(eta, 0, 2) + sum(stats.norm.logpdf(each, 0, 4) for each in logits)
+    for (count, level), times in pd.DataFrame({"y": y, "f": f}).value_counts().items():
+        extra = special.expit(logits[level])
+        chance = extra * (count == 0) + (1 - extra) * stats.poisson.pmf(count, np.exp(eta))
+        logs += times * np.log(chance)
+    assert res.diagnostics.reliable
+    for row, values in zip(res.summary_frame()[COLUMNS].to_numpy(), axes, strict=True):
+        assert_matches(row, values, special.softmax(logs))
+
+
+@pytest.fixture(scope="module")
+def claims():
+    rng = np.random.default_rng(0)
+    g, h, x = rng.integers(60, size=3000), rng.integers(12, size=3000), rng.integers(2, size=3000)
+    eta = rng.normal(0, 0.6, 60)[g] + rng.normal(0, 0.4, 12)[h] + 0.3 * x - 1
+    return pd.DataFrame({"y": rng.poisson(np.exp(eta)), "g": g, "h": h, "x": x})
+
+
+def assert_close(one, other):
+    """To a tenth of what is allowed."""
+    first, second = (each.summary_frame()[COLUMNS] for each in (one, other))
+    np.testing.assert_array_less(
+        10 * (first - second).abs().div(first["sd"], axis=0).max(), ALLOWED
+    )
+    assert one.log_marginal_likelihood == pytest.approx(other.log_marginal_likelihood, abs=0.005)
+
+
+def test_equal_rows_count_as_rows_that_differ_in_their_last_digits(claims):
+    apart = claims.assign(x=claims["x"] + 1e-12 * np.arange(len(claims)))
+    merged, single = (
+        bg.glm("y ~ x + (1 | g)", data, "poisson", prior={"x": Normal(0, 1)}).fit()
+        for data in (claims, apart)
+    )
+    assert merged.method == "ep"
+    assert_close(merged, single)
+    pd.testing.assert_frame_equal(merged.loo().pointwise, single.loo().pointwise, atol=1e-3)
+
+
+def test_corrections_that_are_lent_match_each_nodes_own(claims, monkeypatch):
+    model, loans, lend = bg.glm("y ~ x + (1 | g) + (1 | h)", claims, "poisson"), [], Lenders.lend
+    monkeypatch.setattr(Lenders, "lend", lambda *given: loans.append(lend(*given)) or loans[-1])
+    lent = model.fit()
+    assert any(loans)
+    monkeypatch.setattr(tolerances, "LENT_CORRECTION", -1)
+    assert_close(lent, model.fit())
