@@ -50,10 +50,7 @@ def find_modes(problem: Problem, rng: np.random.Generator, textbook: bool = Fals
     likelihood, prior = Likelihood(problem), prior_terms(problem.prior)
     exact = LogJoint((likelihood, *prior))
     heavy = problem.family.heavy_tailed or any(p.density.heavy_tailed for p in problem.prior.parts)
-    shortcut = _worth_subsampling(problem) and problem.family.smooth and not textbook
-    quick = subsampled_mode(likelihood, prior, rng) if shortcut else None
-    main = quick[0] if quick else main_mode(likelihood, prior, exact=textbook)
-    rows = quick[1] if quick else in_memory(likelihood, prior, main, rng)
+    main, rows = mode_in_memory(likelihood, prior, rng, textbook)
     modes: tuple[Mode, ...] = (main,)
     if heavy:
         searched = exact if rows.error_variance else LogJoint(rows.terms + prior)
@@ -61,7 +58,7 @@ def find_modes(problem: Problem, rng: np.random.Generator, textbook: bool = Fals
     if rows.error_variance and len(modes) > 1:
         rows = Subsample((likelihood,), 0.0)
     elif modes[0] is not main:
-        rows = in_memory(likelihood, prior, modes[0], rng)
+        rows = _in_memory(likelihood, prior, modes[0], rng)
     return ModalTask(
         LogJoint(rows.terms + prior),
         Reported.of(problem),
@@ -74,7 +71,21 @@ def find_modes(problem: Problem, rng: np.random.Generator, textbook: bool = Fals
     )
 
 
-def in_memory(
+def mode_in_memory(
+    likelihood: Likelihood,
+    prior: tuple[Term, ...],
+    rng: np.random.Generator,
+    textbook: bool = False,
+) -> tuple[Mode, Subsample]:
+    """The main mode, and the likelihood or a stand-in for it around that."""
+    shortcut = _worth_subsampling(likelihood.problem) and likelihood.problem.family.smooth
+    if shortcut and not textbook and (quick := subsampled_mode(likelihood, prior, rng)):
+        return quick
+    main = main_mode(likelihood, prior, exact=textbook)
+    return main, _in_memory(likelihood, prior, main, rng)
+
+
+def _in_memory(
     likelihood: Likelihood, prior: tuple[Term, ...], mode: Mode, rng: np.random.Generator
 ) -> Subsample:
     """The likelihood as it is or, given many rows, a stand-in for it around the mode."""

@@ -17,7 +17,8 @@ from bayesglm.inference.starts import subset_fits
 from bayesglm.inference.subsample import Subsample, subsample
 from bayesglm.inference.terms import Differentiable, NormalTerm, Term
 
-_MANY_ROWS = 100_000
+# Rows times parameters, counted as five at least, from which a start on a sample repays its cost.
+_MANY_VALUES = 500_000
 _MOST_SAMPLED = 100_000
 _ROWS_PER_PARAMETER = 50
 _SEARCHED_ROWS = 2000
@@ -94,7 +95,7 @@ def _approach(
     problem = likelihood.problem
     n_rows, start = problem.rows.n_rows, problem.start
     sampled = max(min(n_rows // 32, _MOST_SAMPLED), _ROWS_PER_PARAMETER * len(start))
-    if n_rows < max(_MANY_ROWS, 4 * sampled):
+    if n_rows < max(_MANY_VALUES / max(len(start), 5), 4 * sampled):
         return None
     # Random rows, since every 32nd could fall in step with a pattern in the data.
     positions = np.sort(np.random.default_rng(0).integers(n_rows, size=sampled))

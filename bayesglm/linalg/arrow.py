@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,8 @@ from bayesglm.linalg.matrix import Dense, Matrix, Mixed, Sparse
 
 # The most values in a dense table of levels by core coefficients: 32 MB.
 MOST_DENSE_VALUES = 2**22
+# A pass over this many values costs as much as one more call of NumPy.
+VALUES_PER_CALL = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -248,7 +251,7 @@ class ArrowCovariance:
             used, at = _distinct(level[some])
             dense, dense_at, thin, thin_at = _parts(rows if len(level) <= step else rows.take(some))
             table = lean[used] @ self.core
-            found[some] = np.einsum("pn,pn->n", dense, table.T[dense_at].take(at, axis=1))
+            found[some] = _by_runs(dense, table[:, dense_at], at)
             if thin.nnz:
                 owners = np.repeat(np.arange(len(at)), np.diff(thin.indptr))
                 products = thin.data * table[at[owners], thin_at[thin.indices]]
@@ -349,6 +352,15 @@ def _distinct(level: Array) -> tuple[Selection, Array]:
     if high - low <= len(level):
         return slice(low, high), level - low
     return np.unique(level, return_inverse=True)  # type: ignore[return-value]
+
+
+def _by_runs(columns: Array, table: Array, at: Array) -> Array:
+    """Each of the p x n `columns` times its row of `table`; a long run of one row shares it."""
+    starts = np.flatnonzero(np.diff(at, prepend=-1))
+    if columns.size <= VALUES_PER_CALL * len(starts):
+        return np.einsum("pn,pn->n", columns, table.T.take(at, axis=1))
+    runs = pairwise([*starts.tolist(), len(at)])
+    return np.concatenate([table[at[first]] @ columns[:, first:stop] for first, stop in runs])
 
 
 def _inverse(matrix: Array) -> tuple[Array, float]:

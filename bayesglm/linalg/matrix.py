@@ -15,6 +15,9 @@ from scipy import sparse
 
 from bayesglm.arrays import Array, Selection
 
+# A sparse matrix of this size is worked on quicker as a dense one.
+_FEW_VALUES = 2**15
+
 
 class Matrix(ABC):
     """An n x p matrix X, known by its products."""
@@ -164,7 +167,7 @@ class Sparse(Matrix):
         return self._transposed @ np.multiply(other.to_array(), weights[:, None], order="C")
 
     def paired(self, middle: Array, other: Matrix) -> Array:
-        if other is not self:
+        if other is not self or self.shape[0] * self.shape[1] <= _FEW_VALUES:
             return super().paired(middle, other)
         indices, values = self._padded
         total = np.zeros(self.shape[0])

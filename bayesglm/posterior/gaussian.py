@@ -35,7 +35,8 @@ class Skew:
     @classmethod
     def matching(cls, combinations: Array, skewness: Array, covariance: Array) -> Skew:
         """The smallest third cumulant that gives each combination its skewness."""
-        overlap = (combinations @ covariance @ combinations.T) ** 3
+        overlap = combinations @ covariance @ combinations.T
+        overlap *= overlap * overlap
         # The ridge keeps almost collinear combinations from cancelling with huge weights.
         return cls(combinations, np.linalg.solve(overlap + 1e-3 * np.eye(len(overlap)), skewness))
 

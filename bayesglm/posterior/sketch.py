@@ -99,7 +99,7 @@ class OfDraws:
         units = matrix.to_array() / self.rough_sd(matrix)[:, None]
         series, loadings = self._series(units), units @ self.draws.covariance
         overlap = loadings @ units.T
-        left, kernel = series.copy(), overlap**3 + 1e-3 * np.eye(len(units))
+        left, kernel = series.copy(), overlap**2 * overlap + 1e-3 * np.eye(len(units))
         chosen: list[int] = []
         for count in _DIRECTIONS:
             while len(chosen) < min(count, len(units) // 2):

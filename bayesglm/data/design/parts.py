@@ -11,6 +11,8 @@ from numpy.lib.stride_tricks import as_strided
 
 from bayesglm.arrays import Array, Selection
 
+_GLANCE_ROWS = 2048
+
 
 @dataclass(frozen=True, eq=False)
 class Numbers:
@@ -111,7 +113,12 @@ class Expanded:
 
     def block(self, rows: Selection) -> Array:
         """Some rows as a k x m array."""
-        return self.basis.at(np.vstack([each.block(rows) for each in self.inputs]))
+        x = np.vstack([each.block(rows) for each in self.inputs])
+        # Ages, hours and days repeat, and a basis costs more than a look-up.
+        if len(x) == 1 and len(np.unique(x[0, :_GLANCE_ROWS])) < min(x.size, _GLANCE_ROWS) / 2:
+            values, places = np.unique(x[0], return_inverse=True)
+            return self.basis.at(values[None]).take(places, axis=1)
+        return self.basis.at(x)
 
 
 Part: TypeAlias = Numbers | Indicators | Contrasts | Expanded

@@ -21,6 +21,7 @@ from bayesglm.inference.problem import Problem
 from bayesglm.inference.tolerances import FEWEST_ELIMINATED_LEVELS, MOST_IN_CORE
 from bayesglm.linalg.arrow import (
     MOST_DENSE_VALUES,
+    VALUES_PER_CALL,
     ArrowPrecision,
     Partition,
     SplitRows,
@@ -28,7 +29,7 @@ from bayesglm.linalg.arrow import (
 )
 from bayesglm.linalg.matrix import Dense, Matrix
 
-_BATCH_ROWS = 32_768
+_BATCH_ROWS = 65_536
 # BLAS does about this many dense products in the time that SciPy takes for a sparse one.
 _DENSE_ADVANTAGE = 12
 # Levels of more rows than this are summed quicker in place than by a sparse product.
@@ -111,11 +112,15 @@ class Batch:
     def border(self, weights: Array, dense: bool) -> Any:
         """The weighted total of each level's rows of the core."""
         core = self.rows.core
-        if dense and isinstance(core, Dense) and len(weights) > _LONG_RUN * len(self.starts):
-            return self.by_level(core.columns * weights).T
-        count, bounds = len(weights), np.arange(self.levels.start, self.levels.stop + 1)
-        layout = weights, np.arange(count), np.searchsorted(self.rows.level, bounds)
-        return combined(sparse.csr_array(layout, (len(bounds) - 1, count)), core, dense)
+        count, levels = len(weights), np.arange(self.levels.start, self.levels.stop + 1)
+        bounds = np.searchsorted(self.rows.level, levels)
+        if dense and isinstance(core, Dense) and count > _LONG_RUN * len(self.starts):
+            if core.columns.size <= VALUES_PER_CALL * len(levels):
+                return self.by_level(core.columns * weights).T
+            runs = (slice(*ends) for ends in pairwise(bounds.tolist()))
+            return np.array([core.columns[:, run] @ weights[run] for run in runs])
+        layout = weights, np.arange(count), bounds
+        return combined(sparse.csr_array(layout, (len(levels) - 1, count)), core, dense)
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,7 +184,7 @@ class SortedRows:
     def each(self, work: Callable[..., Outcome], *lists: Sequence[Any]) -> list[Outcome]:
         """`work(batch, ...)` for each batch, with its item of each of the lists."""
         tasks = list(zip(self.batches, *lists, strict=True))
-        if self.n_rows <= _BATCH_ROWS / 4:
+        if self.n_rows <= _BATCH_ROWS / 8:
             return [work(*task) for task in tasks]
         return list(in_order(lambda task: work(*task), tasks))
 
@@ -284,10 +289,11 @@ def _batches(
     with_level = int(np.searchsorted(keys, n_levels))
     count = -(-with_level // step)
     # An odd batch would leave threads idle.
-    marks = np.linspace(0, with_level, count + count % 2 * (count > 1), endpoint=False).astype(int)
+    count += count % 2 * (with_level > step / 2)
+    marks = np.linspace(0, with_level, count, endpoint=False).astype(int)
     firsts = np.unique(np.r_[0, keys[marks[1:]], n_levels]) if depth else marks[:0]
     spans = [(*np.searchsorted(keys, ends), slice(*ends)) for ends in pairwise(firsts)]
-    spans += [(at, at + step, slice(0, 0)) for at in range(with_level, len(keys), step)]
+    spans += [(at, at + step // 2, slice(0, 0)) for at in range(with_level, len(keys), step // 2)]
     dense = width <= _DENSE_ADVANTAGE * (matrix.entries_per_row - depth)
     dense &= width * len(keys) <= 4 * MOST_DENSE_VALUES
 

@@ -113,7 +113,7 @@ class Spread:
     @cached_property
     def sd(self) -> Array:
         """Each row's sd."""
-        return np.hypot(self.link, self.rest)
+        return np.sqrt(self.link**2 + self.rest**2)
 
     def take(self, rows: Selection) -> Spread:
         """Some of the rows."""

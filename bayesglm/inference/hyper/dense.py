@@ -19,8 +19,7 @@ from bayesglm.inference.gaussian_fit import GaussianFit, first_fit, improve
 from bayesglm.inference.hyper.conditioning import given, prior_given
 from bayesglm.inference.hyper.integration import Fitted, Slope
 from bayesglm.inference.log_joint import Likelihood, LogJoint, prior_terms
-from bayesglm.inference.modal import ModalTask, in_memory
-from bayesglm.inference.modes import main_mode
+from bayesglm.inference.modal import ModalTask, mode_in_memory
 from bayesglm.inference.newton import Curvature, Mode, climb
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.subsample import Subsample
@@ -95,12 +94,10 @@ class NearGaussian:
         """The closest Gaussian."""
         return self._state(hyper)[1]
 
-    @cached_property
+    @property
     def rows(self) -> Subsample:
         """The likelihood in memory."""
-        return in_memory(
-            Likelihood(self._inner), prior_terms(self._inner.prior), self._mode, self._rng
-        )
+        return self._first[1]
 
     def _state(self, hyper: Array) -> tuple[Quadratic, GaussianFit]:
         if self._earlier:
@@ -108,7 +105,7 @@ class NearGaussian:
             _, sites, nearest = self._earlier[gaps.argmin()]
             if not gaps.min():
                 return sites, nearest
-        normal, last = self._normal(hyper), self._mode.last
+        normal, last = self._normal(hyper), self._first[0].last
         mean, curvature, inside = last.origin, last.curvature, last.origin
         if self._earlier:
             curvature, inside = Curvature.of(sites.precision.core + normal.precision), nearest.mean
@@ -160,10 +157,10 @@ class NearGaussian:
         )
 
     @cached_property
-    def _mode(self) -> Mode:
-        mode = main_mode(Likelihood(self._inner), prior_terms(self._inner.prior), exact=False)
-        mode.require_resolution()
-        return mode
+    def _first(self) -> tuple[Mode, Subsample]:
+        found = mode_in_memory(Likelihood(self._inner), prior_terms(self._inner.prior), self._rng)
+        found[0].require_resolution()
+        return found
 
     @cached_property
     def _steady(self) -> tuple:

@@ -50,7 +50,8 @@ def few_nodes(
     """
     count, sd = len(units), np.sqrt(np.diag(sample.covariance))
     degrees = _DEGREES[np.searchsorted(_WIDTHS, sd / units)]
-    skewed = np.abs(sample.weights @ ((sample.values - sample.mean) / sd) ** 3) > _MILD_SKEWNESS
+    z = (sample.values - sample.mean) / sd
+    skewed = np.abs(sample.weights @ (z * z * z)) > _MILD_SKEWNESS
     degrees = np.where(scales | skewed, degrees, degrees.clip(max=4))
     close = cheap & scales & (degrees > 4) & (count <= _MOST_CLOSE)
     if count == 1:

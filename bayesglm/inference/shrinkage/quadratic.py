@@ -15,8 +15,7 @@ from bayesglm.inference.conjugate import is_linear
 from bayesglm.inference.hyper.conditioning import given
 from bayesglm.inference.linear_data import LinearData, reduce_rows
 from bayesglm.inference.log_joint import Likelihood, LogJoint, prior_terms
-from bayesglm.inference.modal import in_memory
-from bayesglm.inference.modes import main_mode
+from bayesglm.inference.modal import mode_in_memory
 from bayesglm.inference.newton import Curvature
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.subsample import Subsample
@@ -79,10 +78,9 @@ class Quadratic:
             read = _unreduced if problem.rows.n_rows < size else reduce_rows
             return cls._linear(problem, read(problem.rows, origin))
         inner = given(problem, np.arange(size, problem.prior.size), problem.start)
-        likelihood, prior = Likelihood(inner), prior_terms(inner.prior)
-        mode = main_mode(likelihood, prior, exact=False)
+        mode, rows = mode_in_memory(Likelihood(inner), prior_terms(inner.prior), rng)
         start = np.r_[mode.theta, problem.start[size:]]
-        found = cls(problem, origin, (), 0.0, start, rows=in_memory(likelihood, prior, mode, rng))
+        found = cls(problem, origin, (), 0.0, start, rows=rows)
         return found.refitted(mode.theta[None], mode.last.curvature.covariance)
 
     @classmethod
