@@ -13,18 +13,18 @@ from bayesglm.priors import LogNormal, Normal
 COLUMNS, ALLOWED = ["mean", "sd", "lower", "upper"], [0.05, 0.05, 0.15, 0.15]
 
 
-def assert_matches(found, values, mass):
+def assert_matches(found, values, mass, share=1.0):
     """Four figures, against the distribution of `values` on a grid."""
     values = np.broadcast_to(values, mass.shape).ravel()
     values, places = np.unique(values, return_inverse=True)
     mass = np.bincount(places, mass.ravel())
     mean, limits = mass @ values, np.interp([0.025, 0.975], mass.cumsum() - mass / 2, values)
     truth = np.r_[mean, np.sqrt(mass @ (values - mean) ** 2), limits]
-    np.testing.assert_array_less(np.abs(np.asarray(found) - truth) / truth[1], ALLOWED)
+    np.testing.assert_array_less(np.abs(np.asarray(found) - truth) / truth[1] / share, ALLOWED)
 
 
 def test_a_hurdles_mean_follows_alpha_into_its_tail():
-    y = np.repeat([0, 1, 2, 3, 5, 8, 13], [14, 9, 6, 4, 3, 2, 2])
+    y = np.repeat([0, 1, 2, 3, 5, 7, 8, 12], [14, 3, 7, 5, 5, 1, 4, 1])
     family = bg.families.HurdleNegativeBinomial(alpha=LogNormal(-2.3, 2.5))
     model = bg.glm("y ~ 1", {"y": y}, family, prior_intercept=Normal(1, 2.5))
     res = model.fit("ep")
@@ -38,7 +38,7 @@ def test_a_hurdles_mean_follows_alpha_into_its_tail():
     zeros = stats.binom.logpmf(14, 40, special.expit(logit)) + stats.norm.logpdf(logit, 0, 2.5)
     assert res.diagnostics.reliable
     means = special.expit(-logit) * np.exp(eta) / counts.sf(0)
-    assert_matches(found, means, special.softmax(logs + zeros))
+    assert_matches(found, means, special.softmax(logs + zeros), share=0.6)
 
 
 @pytest.mark.parametrize("seed", range(3))
