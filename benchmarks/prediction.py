@@ -1,6 +1,7 @@
 """Means and their intervals for a million rows: python -m benchmarks.prediction [CASE ...]
 
-Each time is set beside that of statsmodels' `get_prediction` for the same rows and fixed effects.
+Each time is set beside that of statsmodels' `get_prediction` for the same rows and fixed effects;
+where it has no such intervals, beside those of its logistic model.
 The errors, in sds, are against the posterior itself, on the widest rows and some others.
 """
 
@@ -31,6 +32,12 @@ CASES = {
     "tweedie": ("tweedie", 2000, 0, "auto"),
     "groups": ("binomial", 10_000, 1000, "auto"),
     "many_groups": ("binomial", 500_000, 100_000, "auto"),
+    "population": ("binomial", 10_000, 1000, "auto"),
+    "population_few_rows": ("binomial", 300, 20, "auto"),
+    "zeros": ("zero_inflated_poisson", 2000, 0, "auto"),
+    "ordinal": ("ordinal", 2000, 0, "auto"),
+    "ordinal_few_rows": ("ordinal", 300, 0, "auto"),
+    "categorical": ("categorical", 2000, 0, "auto"),
 }
 
 
@@ -45,11 +52,16 @@ def table(family, n_rows, n_groups, seed):
         data["g"] = rng.permutation(n_rows) % n_groups
         eta += np.random.default_rng(0).normal(0, 0.8, n_groups)[data["g"]]
     counts = rng.poisson(np.exp(eta))
+    latent = eta + rng.logistic(size=n_rows)
+    data["event"], classes = 1 * (latent > 0), np.digitize(latent, [-2, -1, 0.5])
     data["y"] = {
         "gaussian": eta + rng.standard_normal(n_rows),
-        "binomial": 1 * (eta + rng.logistic(size=n_rows) > 0),
+        "binomial": data["event"],
         "poisson": counts,
         "tweedie": rng.gamma(2 * counts, 0.5),
+        "zero_inflated_poisson": rng.poisson(4 * np.exp(eta)) * (rng.random(n_rows) > 0.3),
+        "ordinal": classes,
+        "categorical": classes,
     }[family]
     return data
 
@@ -58,16 +70,21 @@ def measure(name, clock=time.perf_counter):
     """Our seconds, statsmodels', and the largest errors in a moment and in a limit."""
     family, n_rows, n_groups, method = CASES[name]
     data, new = table(family, n_rows, n_groups, 1), table(family, 1_000_000, n_groups, 2)
+    new["f"] = new["f"].where(new["f"].isin(data["f"]), "a")
     ours = bg.glm(f"y ~ {FIXED}" + " + (1 | g)" * bool(n_groups), data, family).fit(method=method)
-    peer = smf.glm(f"y ~ {FIXED}", data[:20_000], family=PEERS[family]).fit()
+    response, kind = ("y", family) if family in PEERS else ("event", "binomial")
+    known = data[:20_000] if n_rows >= 1000 else new[:2000]
+    peer = smf.glm(f"{response} ~ {FIXED}", known, family=PEERS[kind]).fit()
+    groups = "population" if name.startswith("population") else "observed"
     start = clock()
-    found = ours.get_prediction(new).summary_frame(obs=False)
+    found = ours.get_prediction(new, groups=groups).summary_frame(obs=False)
     middle = clock()
     peer.get_prediction(new).summary_frame()
     end = clock()
-    some = found.index[:300].union(found["mean_se"].nlargest(100).index)
-    exact = ours.get_prediction(new.loc[some]).summary_frame(obs=False)
-    errors = (found.loc[some] - exact).abs().div(exact["mean_se"], axis=0).max().to_numpy()
+    some = found.index[:300].union(found[["mean_se"]].max(axis=1).nlargest(100).index)
+    exact = ours.get_prediction(new.loc[some], groups=groups).summary_frame(obs=False)
+    found, exact = (each.to_numpy().reshape(len(some), 4, -1) for each in (found.loc[some], exact))
+    errors = (abs(found - exact) / exact[:, 1:2]).max(axis=(0, 2))
     return ours.method, middle - start, end - middle, errors[:2].max(), errors[2:].max()
 
 

@@ -14,6 +14,7 @@ from bayesglm.analysis.predictive import Predictive, sigma_steps
 from bayesglm.arrays import Array
 from bayesglm.linalg.matrix import Ones
 from bayesglm.linalg.quadrature import normal_rule
+from bayesglm.links.probability import Logit
 
 # Up to this sd, the log odds of each class are nearly Normal, and are used without a check.
 NORMAL_LOG_ODDS = 0.15
@@ -39,7 +40,8 @@ def log_odds(predictive: Predictive) -> Array:
     """
 
     def work(piece: Predictive) -> Array:
-        odds = special.logit(_at_sigma_points(piece))
+        chances = _at_sigma_points(piece)
+        odds = np.log(chances / (1 - chances))
         center, (up, down) = odds[:, 0], np.split(odds[:, 1:] - odds[:, :1], 2, axis=1)
         slopes, bends = (up - down) ** 2 / (4 * up.shape[1]), (up + down) / up.shape[1]
         bent = (bends**2).sum(axis=1) / 2
@@ -55,7 +57,8 @@ def from_log_odds(traits: Array, tails: Array, corrections: Sequence[Correction]
     """`summarise_classes` from `log_odds` (Cornish and Fisher, 1937), and corrections."""
     (center, sd, skew, _), (nodes, weights) = traits, normal_rule(_NODES)
     z = np.r_[nodes, special.ndtri(tails)][:, None, None]
-    values = special.expit(center + sd * (z + skew * (z**2 - 1) / 6) / np.sqrt(1 + skew**2 / 18))
+    scale = sd / np.sqrt(1 + skew**2 / 18)
+    values = Logit().inverse(center + scale * z + scale * skew * ((z**2 - 1) / 6))
     mean = np.tensordot(weights, values[:_NODES], 1)
     spread = np.sqrt(np.tensordot(weights, (values[:_NODES] - mean) ** 2, 1))
     found = np.stack([mean, spread, *values[_NODES:]])

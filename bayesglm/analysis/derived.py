@@ -37,12 +37,13 @@ class Correction:
     weights: Array
 
     @classmethod
-    def of(cls, predictive: Predictive, tails: Array) -> Correction | None:
-        """Fitted to some rows; None if a shift serves them all as it is."""
-        found, serves, traits = _as_shift(predictive, tails)
+    def of(cls, survey: Predictive, rows: Array, tails: Array) -> Correction | None:
+        """Fitted to some rows and the `extremes`; None if a shift serves all as it is."""
+        found, serves, traits = _as_shift(survey, tails)
         if serves.all() or not np.isfinite(traits).all():
             return None
-        return cls.between(found, at_points(predictive, tails), traits)
+        rows = np.union1d(rows, extremes(traits))
+        return cls.between(found[:, rows], at_points(survey.take(rows), tails), traits[:, rows])
 
     @classmethod
     def between(cls, found: Array, exact: Array, traits: Array) -> Correction:
@@ -65,6 +66,11 @@ class Correction:
         unit = np.vstack([np.ones(traits.shape[1]), unit])
         first, second = np.triu_indices(len(unit))
         return unit[first] * unit[second]
+
+
+def extremes(traits: Array) -> Array:
+    """The rows that have the least or the most of some trait."""
+    return np.unique([traits.argmin(axis=-1), traits.argmax(axis=-1)])
 
 
 def summarise(predictive: Predictive, tails: Array) -> Array:
@@ -147,11 +153,7 @@ def at_points(predictive: Predictive, tails: Array, fine: bool = True) -> Array:
         else:
             means = source.estimand.means(piece.block, points)
         drawn = DrawnMarginals(np.moveaxis(means, -2, 0).reshape(len(points), -1), weights)
-        limits = drawn.quantile
-        if source.family.has_classes:
-            limits = partial(
-                np.quantile, drawn.values, axis=0, weights=weights, method="inverted_cdf"
-            )
+        limits = drawn.order_statistic if source.family.has_classes else drawn.quantile
         found = np.vstack([drawn.mean, drawn.sd, *(limits(tails) if len(tails) else ())])
         found[:, np.isnan(drawn.mean)] = np.nan
         return found.reshape(len(found), *means.shape[:-2], piece.n_rows)

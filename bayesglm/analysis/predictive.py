@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -45,6 +45,8 @@ class PredictiveModel:
     correction : Correction, a tuple with one for each class, or None
         What spares many rows the posterior's points; with classes, while the sds of their log
         odds are within `reach`.
+    points : callable
+        `Posterior.points`, with a memory that the model's variants share.
     """
 
     family: Family
@@ -54,6 +56,9 @@ class PredictiveModel:
     sketch: PredictiveModel | None = None
     reach: float = 0.0
     correction: Any = None
+    points: Callable[[Posterior, int], tuple[Array, Array]] = field(
+        default_factory=lambda: cache(lambda posterior, count: posterior.points(count))
+    )
 
     @classmethod
     def of(cls, estimand: Estimand, posterior: Posterior) -> PredictiveModel:
@@ -94,7 +99,7 @@ class PredictiveModel:
 
         None if there are many of those.
         """
-        first, whole = self.layout.places[0].stop, getattr(self.posterior, "whole", self.posterior)
+        first, whole = self.layout.places[0].stop, self.whole
         if len(whole.mean) - first > _MOST_OTHER_AXES:
             return None
         if isinstance(whole, Mixture) and len(whole.conditionals[0].mean) == first:
@@ -108,15 +113,20 @@ class PredictiveModel:
         scores, sds, _ = np.linalg.svd(apart[:, first:], full_matrices=False)
         return scores[:, sds > 1e-9].T @ apart if (sds > 1e-9).any() else np.zeros_like(apart[:1])
 
-    @cached_property
+    @property
+    def whole(self) -> Any:
+        """The posterior itself, where it is sketched."""
+        return getattr(self.posterior, "whole", self.posterior)
+
+    @property
     def cubature(self) -> tuple[Array, Array]:
         """Weighted points that stand for the joint posterior."""
-        return self.posterior.points(_CUBATURE_POINTS)
+        return self.points(self.whole, _CUBATURE_POINTS)
 
     @cached_property
     def by_nodes(self) -> bool:
         """Whether it is too large for points, and a mixture over all but the first predictor."""
-        whole = getattr(self.posterior, "whole", self.posterior)
+        whole = self.whole
         return (
             isinstance(whole, Mixture)
             and whole.affordable(_CUBATURE_POINTS) < _CUBATURE_POINTS
@@ -128,10 +138,10 @@ class PredictiveModel:
         """About how many values `Predictive.joint` gives for a row."""
         return _CUBATURE_POINTS if self.by_nodes else len(self.cubature[1])
 
-    @cached_property
+    @property
     def fine_cubature(self) -> tuple[Array, Array]:
         """More such points, for quantiles."""
-        return self.posterior.points(_FINE_POINTS)
+        return self.points(self.whole, _FINE_POINTS)
 
     @cached_property
     def restricted(self) -> bool:
@@ -217,7 +227,7 @@ class Predictive:
         if not self.source.by_nodes:
             points, weights = self.source.cubature
             return self.at(points), weights
-        whole: Any = getattr(self.source.posterior, "whole", self.source.posterior)
+        whole = self.source.whole
         outer, own = (
             whole.nodes.values,
             Predictive(replace(self.source, posterior=whole), self.block),

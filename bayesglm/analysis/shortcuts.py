@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayesglm.analysis.classes import NORMAL_LOG_ODDS, from_log_odds, log_odds
-from bayesglm.analysis.derived import Correction, at_points
+from bayesglm.analysis.derived import Correction, at_points, extremes
 from bayesglm.analysis.means import mean_summary
 from bayesglm.analysis.predictive import Predictive, PredictiveModel
 from bayesglm.arrays import Array
@@ -62,7 +62,7 @@ def _for_classes(
     if not np.isfinite(traits).all() or widths.max() < unchecked:
         return source
     training, checked = (_of_all_sizes(widths, n, rng) for n in _CORRECTED_ROWS)
-    training = np.union1d(training, [traits.argmin(axis=-1), traits.argmax(axis=-1)])
+    training = np.union1d(training, extremes(traits))
 
     def exact(rows: Array) -> Array:
         return at_points(Predictive(source, survey.take(rows)), tails)
@@ -83,8 +83,9 @@ def _corrected(
         return source
     apart = Predictive(source, survey).center[0]
     apart = abs(apart - np.median(apart))
-    training, checked = (survey.take(_of_all_sizes(apart, n, rng)) for n in _CORRECTED_ROWS)
-    correction = Correction.of(Predictive(source, training), np.array([alpha / 2, 1 - alpha / 2]))
+    training, others = (_of_all_sizes(apart, n, rng) for n in _CORRECTED_ROWS)
+    tails, checked = np.array([alpha / 2, 1 - alpha / 2]), survey.take(others)
+    correction = Correction.of(Predictive(source, survey), training, tails)
     if correction is None:
         return source
     corrected = replace(source, correction=correction)

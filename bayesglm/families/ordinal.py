@@ -218,7 +218,9 @@ class Ordinal(Classes):
 
     def _distances(self, eta: list[Array]) -> Array:
         """Each cut less eta. Sorting mends a rare Gaussian draw in which two have crossed."""
-        return np.stack([cut - eta[0] for cut in np.sort(self._cuts(self._gaps(eta[1:])), axis=0)])
+        cuts = self._cuts(self._gaps(eta[1:]))
+        cuts = np.sort(cuts, axis=0) if (cuts[1:] < cuts[:-1]).any() else cuts
+        return np.stack([cut - eta[0] for cut in cuts])
 
 
 def _chosen(options: list[Any], code: Array) -> Array:

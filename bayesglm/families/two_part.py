@@ -61,7 +61,7 @@ class TwoPart(Compound):
 
     @quiet
     def mean(self, eta: list[Array]) -> Array:
-        return np.exp(special.log_expit(-eta[-1]) + np.log(self.conditional_mean(eta)))
+        return np.exp(next(Logit().log_complement(eta[-1])) + np.log(self.conditional_mean(eta)))
 
     @quiet
     def conditional_mean(self, eta: list[Array]) -> Array:

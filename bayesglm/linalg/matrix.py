@@ -211,14 +211,17 @@ class Mixed(Matrix):
         return self.dense.entries_per_row + self.sparse.entries_per_row
 
     def dot(self, coefficients: Array) -> Array:
-        dense, thin = coefficients[..., self.dense_at], coefficients[..., self.sparse_at]
+        dense, entries, at = coefficients[..., self.dense_at], self.sparse.entries, self.sparse_at
         if coefficients.ndim == 2 and len(coefficients) >= 16:
+            if entries.nnz < len(at):  # a few rows need not read every level's draws
+                used = np.unique(entries.indices)
+                entries, at = entries[:, used], at[used]
             # A sparse product comes with its rows first; adding across layouts would be slow.
-            total = self.sparse.entries @ thin.T
+            total = entries @ coefficients[:, at].T
             total += self.dense.columns.T @ dense.T
             return total.T
         total = self.dense.dot(dense)
-        total += self.sparse.dot(thin)
+        total += self.sparse.dot(coefficients[..., at])
         return total
 
     def pullback(self, values: Array) -> Array:

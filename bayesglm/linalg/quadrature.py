@@ -7,6 +7,8 @@ from scipy.special import ndtri
 
 from bayesglm.arrays import Array
 
+# Past this, whitening takes longer than the points themselves.
+_MOST_WHITENED = 512
 _MOST_SOBOL_DIMENSIONS = 1024
 
 
@@ -37,7 +39,7 @@ def even_normals(count: int, dimensions: int, rng: np.random.Generator) -> Array
 def mirrored_normals(count: int, dimensions: int) -> Array:
     """Fixed, even points with mean zero and, where there are enough, exactly unit covariance."""
     half = even_normals(max(count // 2, 1), dimensions, np.random.default_rng(0))
-    if len(half) >= 4 * dimensions:
+    if dimensions <= min(len(half) / 4, _MOST_WHITENED):
         variances, axes = np.linalg.eigh(half.T @ half / len(half))
         half = half @ (axes / np.sqrt(variances)) @ axes.T
     return np.vstack([half, -half])

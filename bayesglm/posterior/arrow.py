@@ -151,8 +151,11 @@ class ArrowGaussian(LargePosterior):
         both = np.array(
             [through_core + (on_own * moments.with_own).sum(axis=0) * unit, through_core]
         )
-        powers = np.cumprod([both**2 * both, *(both for _ in ORDERS[1:])], axis=0)
-        return self.expansion.level_series.take(level, axis=-1) * (powers[:, 0] - powers[:, 1])
+        power, found = both**2, self.expansion.level_series.take(level, axis=-1)
+        for terms in found:
+            power *= both
+            terms *= power[0] - power[1]
+        return found
 
     def _across_levels(self, matrix: Matrix) -> Normals:
         """The marginals of rows that may each involve several levels."""

@@ -32,8 +32,16 @@ class DrawnMarginals(Marginals):
         return np.sqrt(self.weights @ (self.values - self.mean) ** 2)
 
     def quantile(self, probabilities: Array) -> Array:
-        found = [np.interp(probabilities, *table) for table in zip(*self._sorted, strict=True)]
+        ends, weights, values = self._sorted
+        middles = np.broadcast_to(ends - weights / 2, values.shape)
+        found = [np.interp(probabilities, *table) for table in zip(middles, values, strict=True)]
         return np.reshape(found, (-1, len(probabilities))).T
+
+    def order_statistic(self, probabilities: Array) -> Array:
+        """The first draws at which the distribution function reaches some probabilities."""
+        ends, _, values = self._sorted
+        ranks = [(ends < each * ends[:, -1:]).sum(axis=1) for each in probabilities]
+        return values[np.arange(len(values)), ranks]
 
     def cdf(self, values: Array) -> Array:
         return (self.weights @ (self.values <= values)).clip(0, 1)
@@ -42,15 +50,14 @@ class DrawnMarginals(Marginals):
         return self.values, self.weights
 
     @cached_property
-    def _sorted(self) -> tuple[Array, Array]:
-        """For each quantity, the probability below the middle of each draw, and the draws."""
+    def _sorted(self) -> tuple[Array, Array, Array]:
+        """For each quantity, the probability up to each draw, its weight, and the draws."""
         by_quantity = np.ascontiguousarray(self.values.T)
         if np.ptp(self.weights) == 0:
-            below = self.weights.cumsum() - self.weights / 2
-            return np.broadcast_to(below, by_quantity.shape), np.sort(by_quantity, axis=1)
+            return self.weights.cumsum()[None], self.weights, np.sort(by_quantity, axis=1)
         order = by_quantity.argsort(axis=1)
         weights = self.weights[order]
-        return weights.cumsum(axis=1) - weights / 2, np.take_along_axis(by_quantity, order, axis=1)
+        return weights.cumsum(axis=1), weights, np.take_along_axis(by_quantity, order, axis=1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -226,7 +226,8 @@ class LogCauchyDensity(StandardDensity):
         return 1.0
 
     def _value(self, z: Array) -> Array:
-        return math.log(2 / math.pi) - np.logaddexp(z, -z)
+        size = np.abs(z)  # `logaddexp` takes several times as long
+        return math.log(2 / math.pi) - size - np.log(1 + np.exp(-2 * size))
 
     def _slope(self, z: Array) -> Array:
         return -np.tanh(z)
