@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import special
 
 from benchmarks.trust import judge, small
 
@@ -112,3 +113,18 @@ def test_the_levels_that_a_second_mode_puts_off_are_named_and_most_others_are_no
     assert off
     assert off <= set(results.diagnostics.doubtful)
     assert len(results.diagnostics.doubtful) < len(labels) / 2
+
+
+def test_the_quadrature_of_a_factor_with_one_event_matches_weighted_draws_from_the_prior():
+    kind, name, data = small.draw_case(np.random.default_rng([12, 1760]))
+    found = small.fitted(kind, name, data, progress=False)[1]
+    truth = small.truth(kind, name, data, found)[0]
+
+    design = np.c_[pd.get_dummies(data["g"]).iloc[:, 1:], data["x"] / data["x"].std()].astype(float)
+    scale = small.restated(name, data, pooled=False).level_sd
+    draws = np.random.default_rng(0).normal(0, scale, (500_000, 1 + design.shape[1]))
+    intercepts = draws[:, 0] - draws[:, 1:] @ design.mean(axis=0)
+    eta = intercepts[:, None] + draws[:, 1:] @ design.T
+    weights = special.ndtr(eta * (2 * data["y"].to_numpy() - 1)).prod(axis=1)
+    sd = np.sqrt(np.cov(intercepts, aweights=weights))
+    assert truth.loc["a", "sd"] == pytest.approx(sd, rel=0.02)

@@ -66,8 +66,10 @@ class Axis:
         values = transform(self.points)
         mean, sd = _moments(values, masses)
         coarse = _moments(values[::2], masses[::2] / masses[::2].sum())
-        ends = masses[[0, -1]] * (1 + ((values[[0, -1]] - mean) / sd) ** 2)
-        if ends.max() > 1e-3 or np.abs(np.subtract(coarse, (mean, sd))).max() > 0.06 * sd:
+        shares = masses * (1 + ((values - mean) / sd) ** 2)
+        # Too few waves for a factor's prior show as negative masses in the tails.
+        strays = max(*shares[[0, -1]], -shares.clip(max=0).sum())
+        if strays > 1e-3 or np.abs(np.subtract(coarse, (mean, sd))).max() > 0.06 * sd:
             raise Unresolved
         return [
             mean,
