@@ -72,12 +72,14 @@ class FittedModel:
 
 def doubtful(model: ModelSpec, check: Check) -> tuple[str, ...]:
     """The reported parameters that depend on any that missed their check."""
-    at_fault = np.full(model.prior.joint.size, not (check.passed or check.doubtful), float)
+    if check.passed:
+        return ()
+    at_fault = np.full(model.prior.joint.size, not check.doubtful, float)
     # Random weights cannot cancel in a combination.
     at_fault[list(check.doubtful)] = np.random.default_rng(0).uniform(1, 2, len(check.doubtful))
     return tuple(
         group.names[at]
-        for group in (() if check.passed else model.parameters)
+        for group in model.parameters
         for at in np.flatnonzero(group.matrix.dot(at_fault[group.place]) + (not check.doubtful))
     )
 

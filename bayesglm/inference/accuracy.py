@@ -20,30 +20,28 @@ def monte_carlo_error(values: Array, weights: Array, groups: int) -> tuple[Array
     The rows of `values` fall into `groups` equal, consecutive and independent runs, whose
     disagreement gives the standard errors of each column's mean, sd, median and 95% limits.
     """
-    count = values.shape[1]
-    z = values - weights @ values
-    z /= np.maximum(np.sqrt(weights @ (z * z)), 1e-300)
-    by_group = weights.reshape(groups, 1, -1)
+    count, by_group = values.shape[1], weights.reshape(groups, -1)
+    z = np.subtract(values.T, (weights @ values)[:, None], order="C")
+    squares = z * z
+    variances = np.maximum(squares @ weights, 1e-300)
+    z /= np.sqrt(variances)[:, None]
     shares_of_groups = by_group.sum(axis=-1)
 
-    def se(totals: Array) -> Array:
-        return np.sqrt((totals**2).sum(axis=0) * groups / (groups - 1))
+    def se(terms: Array) -> Array:
+        totals = np.vecdot(terms.reshape(count, groups, -1), by_group)
+        apart = totals - totals.sum(axis=1, keepdims=True) * shares_of_groups
+        return np.sqrt(np.vecdot(apart, apart) * groups / (groups - 1))
 
-    grouped = z.reshape(groups, -1, count)
-    of_mean = se((by_group @ grouped)[:, 0])
-    of_sd = se((by_group @ (grouped * grouped))[:, 0] - shares_of_groups) / 2
-    shares = [of_mean / MEAN_TARGET, of_sd / SD_TARGET]
+    of_mean = se(z)
+    shares = [of_mean / MEAN_TARGET, se(squares) / variances / 2 / SD_TARGET]
 
     # A histogram places the quantiles well enough for this, and far faster than sorting.
     bins = np.fmin(np.fmax(z / _BIN_SDS + _BINS / 2, 0), _BINS - 1).astype(np.intp)
-    cells = bins + _BINS * np.arange(count)
-    mass = np.bincount(cells.ravel(), weights.repeat(count), _BINS * count).reshape(count, _BINS)
-    below, each = mass.cumsum(axis=1), np.arange(count)
+    below = np.cumsum([np.bincount(own, weights, _BINS) for own in bins], axis=1)
     for level, half_width in zip(_LEVELS, _HALF_WIDTHS, strict=True):
         lower, at, upper = ((below < level + side * half_width).sum(axis=1) for side in (-1, 0, 1))
         slope = np.maximum(upper - lower, 0.5) * _BIN_SDS / (2 * half_width)
-        inside = (by_group @ (bins <= at).reshape(grouped.shape))[:, 0]
-        shares.append(se(inside - shares_of_groups * below[each, at]) * slope / QUANTILE_TARGET)
+        shares.append(se(bins <= at[:, None]) * slope / QUANTILE_TARGET)
     found = np.nan_to_num([STANDARD_ERRORS * np.max(shares, 0), of_mean], nan=np.inf, posinf=np.inf)
     return found[0], float(found[1].max())
 

@@ -73,16 +73,18 @@ class Weighted:
         """Both sets of points, which come from the same proposal, with their groups merged."""
 
         def merged(one: Array, two: Array) -> Array:
-            halves = [part.reshape(self.groups, -1, *part.shape[1:]) for part in (one, two)]
+            halves = [part.reshape(runs, -1, *part.shape[1:]) for part in (one, two)]
             return np.concatenate(halves, axis=1).reshape(-1, *one.shape[1:])
 
+        runs = self.groups if len(self.theta) > _FIRST_DRAWS else 1
         ratios = merged(self.log_ratios, other.log_ratios)
         return Weighted(self.proposal, merged(self.theta, other.theta), ratios)
 
     @property
     def groups(self) -> int:
         """The number of equal, consecutive runs whose disagreement measures the error."""
-        return _FEW_GROUPS if self.proposal.size <= 12 else _MANY_GROUPS
+        few = _FEW_GROUPS * (1 + (len(self.theta) > _FIRST_DRAWS))
+        return few if self.proposal.size <= 12 else _MANY_GROUPS
 
     @cached_property
     def weights(self) -> Array:

@@ -17,6 +17,7 @@ from bayesglm.linalg.quadrature import even_normals, systematic_picks
 
 # The mean of sqrt(1 + z^2) under a standard Normal.
 _MEAN_HYPOTENUSE = 1.3545
+_SCORES = np.linspace(-6.2, 6.2, 400)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,16 +71,16 @@ class StudentComponent:
 
     def from_normals(self, radial: Array, normals: Array) -> Array:
         """The points that standard Normal values stand for."""
-        z = normals * np.exp(np.interp(radial, *_log_stretches(self.df)))[:, None]
+        z = np.multiply(normals.T, _stretches(radial, self.df), order="C")
         if count := len(self.tilts):
-            (shift, unit), plain = self._standard, z[:, :count]
-            tilted = plain * np.cosh(self.tilts) + np.sqrt(1 + plain**2) * np.sinh(self.tilts)
-            z[:, :count] = (tilted - shift) / unit
-        steps = z @ self.root.T
+            (shift, unit), tilts = (each[:, None] for each in self._standard), self.tilts[:, None]
+            tilted = z[:count] * np.cosh(tilts) + np.sqrt(1 + z[:count] ** 2) * np.sinh(tilts)
+            z[:count] = (tilted - shift) / unit
+        steps = self.root @ z
         for at in self.long:
             sd = np.linalg.norm(self.root[at])
-            steps[:, at] = sd * np.sinh((steps[:, at] / sd).clip(-200, 200))
-        return self.center + steps
+            steps[at] = sd * np.sinh((steps[at] / sd).clip(-200, 200))
+        return (steps + self.center[:, None]).T
 
     def refitted(self, theta: Array, weights: Array) -> StudentComponent:
         """Move towards the moments of weighted points, as far as their number justifies."""
@@ -230,8 +231,14 @@ def _tilt(skewness: Array) -> Array:
     return np.clip(0.6 * skewness, -0.7, 0.7)
 
 
+def _stretches(scores: Array, df: float) -> Array:
+    """For Normal scores, the factors that turn a Normal into a Student-t."""
+    logs, places = _log_stretches(df), (scores - _SCORES[0]) / (_SCORES[1] - _SCORES[0])
+    # `np.interp` would search the even grid for each score.
+    at = (places := places.clip(0, len(logs) - 1.000001)).astype(np.intp)
+    return np.exp(logs[at] + (places - at) * np.diff(logs)[at])
+
+
 @lru_cache
-def _log_stretches(df: float) -> tuple[Array, Array]:
-    """A table from a Normal score to the log of the factor that turns a Normal into a Student-t."""
-    scores = np.linspace(-6.2, 6.2, 400)
-    return scores, -np.log(gammainccinv(df / 2, ndtr(scores)) * 2 / df) / 2
+def _log_stretches(df: float) -> Array:
+    return -np.log(gammainccinv(df / 2, ndtr(_SCORES)) * 2 / df) / 2

@@ -82,14 +82,16 @@ class Reported:
     def values(self, points: Array) -> Array:
         """The quantities, up to their units, for each row of `points`."""
         theta = points if self.parameters is None else self.parameters(points)
-        values = theta @ self.combinations.T
+        # Each quantity's values lie together: NumPy is slow along a short last axis.
+        values = (self.combinations @ theta.T).T
         if self.logged.any():
             logs = values[:, self.logged]
             values[:, self.logged] = np.exp((logs - np.median(logs, axis=0)).clip(max=100))
         if self.means:
             # A rate's far tail would rule its sd, which no number of draws could then settle.
             eta = values[:, -self.means :]
-            means = self.inverse_link(eta.clip(*np.quantile(eta[::7], [0.003, 0.997], axis=0)))
+            some = np.sort(eta[::7], axis=0)
+            means = self.inverse_link(eta.clip(some[end := len(some) // 333], some[-1 - end]))
             usable = np.isfinite(means).all(axis=0) & (np.ptp(means, axis=0) > 0)
             eta[:, usable] = means[:, usable]
         for column in self.momentless:

@@ -118,6 +118,8 @@ OUTSIDE = 1e-3
 # New nodes that move the reported figures by less than this share of the targets end the search.
 # What is still unknown is smaller again, so a fit fails only well past the targets. The study.
 SETTLED_EMULATOR, UNSETTLED_EMULATOR = 0.6, 1.5
+# Below this share, a search over few rows gets more rounds, which cost less than a sampler would.
+LOST_EMULATOR = 10.0
 # A linear model's evidence is cheap, so it must stay settled for so many rounds.
 LINEAR_PATIENCE = 3
 # A miss of this many nats at one node, among two hyperparameters, counts as the whole of a target.

@@ -9,7 +9,9 @@ from bayesglm.arrays import Array
 
 # Past this, whitening takes longer than the points themselves.
 _MOST_WHITENED = 512
-_MOST_SOBOL_DIMENSIONS = 1024
+_MOST_SOBOL_DIMENSIONS, _BITS = 1024, 30
+# A sequence of up to this many values takes longer to set up than to use.
+_MOST_KEPT = 2**17
 
 
 @lru_cache
@@ -23,22 +25,37 @@ def normal_rule(count: int) -> tuple[Array, Array]:
     return nodes, weights / weights.sum()
 
 
-def even_normals(count: int, dimensions: int, rng: np.random.Generator) -> Array:
-    """Standard Normals from a scrambled Sobol sequence (Owen 1998); best a power of two of them."""
-    from scipy.stats import qmc
+def even_normals(count: int, dimensions: int, rng: np.random.Generator | None = None) -> Array:
+    """Standard Normals from a scrambled Sobol sequence (Owen 1998); best a power of two of them.
 
+    They are fixed, unless `rng` gives them a random digital shift.
+    """
     leading = min(dimensions, _MOST_SOBOL_DIMENSIONS)
-    cells = qmc.Sobol(leading, seed=rng).random_base2(int(count - 1).bit_length())[:count]
-    # The middle of each cell of the 30-bit grid is never 0.
-    points = ndtri(cells + 2.0**-31)
+    cells = (_kept_cells if count * leading <= _MOST_KEPT else _cells)(count, leading)
+    if rng is not None:
+        cells = cells ^ rng.integers(2**_BITS, size=(leading, 1), dtype=cells.dtype)
+    # The middle of a cell is never 0.
+    points = ndtri((cells + 0.5) / 2**_BITS).T
     if leading == dimensions:
         return points
-    return np.hstack([points, rng.standard_normal((count, dimensions - leading))])
+    rest = (rng or np.random.default_rng(0)).standard_normal((count, dimensions - leading))
+    return np.hstack([points, rest])
+
+
+def _cells(count: int, dimensions: int) -> Array:
+    from scipy.stats import qmc
+
+    sequence = qmc.Sobol(dimensions, bits=_BITS, seed=np.random.default_rng(0))
+    points = sequence.random_base2(int(count - 1).bit_length())[:count]
+    return (points.T * 2**_BITS).astype(np.int32, order="C")
+
+
+_kept_cells = lru_cache(32)(_cells)
 
 
 def mirrored_normals(count: int, dimensions: int) -> Array:
     """Fixed, even points with mean zero and, where there are enough, exactly unit covariance."""
-    half = even_normals(max(count // 2, 1), dimensions, np.random.default_rng(0))
+    half = even_normals(max(count // 2, 1), dimensions)
     if dimensions <= min(len(half) / 4, _MOST_WHITENED):
         variances, axes = np.linalg.eigh(half.T @ half / len(half))
         half = half @ (axes / np.sqrt(variances)) @ axes.T

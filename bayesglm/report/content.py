@@ -132,14 +132,15 @@ def _legend(
     table: pd.DataFrame, sections: tuple[Section, ...], model: ModelSpec
 ) -> tuple[str, ...]:
     """What the rows, columns and marks of special terms and priors mean."""
+    headings = table.columns.tolist()
     marks = {cell for section in sections for row in section.rows for cell in row[1:3]}
     notes = {
         "A group's sd is its term's prior_scale. See group_effects() and "
         "variance_components().": groupings(model),
         "A curve's prior_scale is the size of its bends (for gp, its amplitude), and edf is "
-        "its effective degrees of freedom.": "edf" in table,
+        "its effective degrees of freedom.": "edf" in headings,
         "P(in) is the posterior probability that the coefficient is not zero.": "inclusion"
-        in table,
+        in headings,
         "A learned value maximises the evidence, and is then taken as known.": "learned" in marks,
         "A pruned coefficient has a learned prior scale of zero; see relevance.": "pruned" in marks,
     }

@@ -91,7 +91,8 @@ def _parameter_rows(
     )
     shown, frame = display_names(labels, estimates.names), tabulated(some, pd.Index(listed), alpha)
     numeric = [key for key in keys if key != "prob_positive"]
-    numbers, positive = frame[numeric].to_numpy(), frame["prob_positive"].to_numpy()
+    columns = dict(zip(frame, frame.to_numpy().T, strict=True))
+    numbers, positive = np.transpose([columns[key] for key in numeric]), columns["prob_positive"]
     lower, upper = some.quantile(np.array([0.25, 0.75]))
     spreads = np.fmin(some.sd, upper - np.where(np.isinf(lower), 0, lower))
     rows = {}

@@ -29,6 +29,8 @@ _MOST_SWEEPS = 60
 _MOST_NEWTON_STEPS = 100
 _LEAST_DAMPING = 0.02
 _LEAST_CONTRACTION = 0.02
+# Sweeps that end with updates this large have run away, which another start may not do.
+_ASTRAY = 100.0
 # Where a kink hides the curvature, this stands for a steepness that calls for fine rules.
 _KINK_ROUGHNESS = 2.0
 
@@ -149,7 +151,9 @@ def propagate(rows: SortedRows, theta: Array, starts: Iterable[Start] = ()) -> F
     for start in starts:
         with suppress(np.linalg.LinAlgError, FitError):
             gaussian = Product.of(rows.partition, prior, start.total)
-            return _settled(rows, theta, start.sites, gaussian, start.contraction)
+            found = _settled(rows, theta, start.sites, gaussian, start.contraction)
+            if found.residual < _ASTRAY:
+                return found
     return _settled(rows, theta, *taylor_sites(rows, theta, prior), 1.0)
 
 

@@ -38,7 +38,7 @@ from bayesglm.posterior.mixture import Mixture
 from bayesglm.priors.tails import heavy_scales
 from bayesglm.progress import out_of_time, report
 
-_MOST_ATTEMPTS = 3
+_USUAL_ATTEMPTS, _MOST_ATTEMPTS = 3, 5
 _VERDICTS = {
     "conjugate": "Exact given the hyperparameters, which are integrated numerically.",
     "ep": "Expectation propagation has settled, and what its corrections leave out is small.",
@@ -118,9 +118,10 @@ class Integral:
             return self._finished(method, only.posterior, only.errors, only.figures, evidence)
 
         # Nodes that contradict the stand-in show where to explore further.
-        for _ in range(_MOST_ATTEMPTS):
+        for count in range(1, _MOST_ATTEMPTS + 1):
             found, contradicted = self._attempt(method)
-            if not contradicted or out_of_time():
+            enough = count >= _USUAL_ATTEMPTS and found.check.passed
+            if not contradicted or enough or out_of_time():
                 break
         return found
 
@@ -167,6 +168,8 @@ class Integral:
         # They may agree with it, and still bend the new emulator where none of them lies.
         missed = max(missed, moved)
         contradicted = error <= tolerances.UNSETTLED_EMULATOR < missed * (1 + cheap / 2)
+        # A search that ended on a ripple often settles if it goes on.
+        contradicted |= cheap and tolerances.UNSETTLED_EMULATOR < error < tolerances.LOST_EMULATOR
         error = max(error, missed)
         figures = dict(fits[weights.argmax()].figures)
         figures |= {"emulator_error": error * tolerances.MEAN_TARGET, "evidence_tilt": varied}

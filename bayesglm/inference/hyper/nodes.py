@@ -22,8 +22,8 @@ _MOST_CROSSED = 8
 # What is not a scale moves the other parameters about linearly, unless it is more skewed.
 _MILD_SKEWNESS = 0.3
 _FARTHEST_SCORE = 2.8
-# The share of the targets that is left to the nodes.
-_ENOUGH = 0.12
+# The share of the targets that is left to the nodes. Past the second, predictions may miss.
+_ENOUGH, _TOLERABLE = 0.12, 0.16
 _EVEN_SCORES, _MOST_CLOSE = np.linspace(-3.25, 3.25, 11), 2
 _PICKS, _CANDIDATES, _KERNELS, _FOLLOWED = 2048, 512, 64, 12
 
@@ -91,7 +91,7 @@ def _empirical_cubature(
 
     The integrands are the first two moments, Gaussian kernels of the given `lengths`, and what is
     `known` of the coefficients; each is in units of the error that it is allowed. Points are
-    added until there are `most`, or no error is above `enough`.
+    added until no error is above `enough`, or there are `most`: twice that, if errors stay large.
     """
     from scipy.optimize import nnls
 
@@ -114,12 +114,13 @@ def _empirical_cubature(
     features = np.c_[np.full(len(inner), 300.0), powers[inner], others[inner]]
     wanted, sizes = 300.0 * (np.arange(features.shape[1]) == 0), np.linalg.norm(features, axis=1)
     chosen, missed = np.empty(0, int), wanted
-    for _ in range(3 * most):
+    for _ in range(5 * most):
         chosen = np.r_[chosen, np.argmax(features @ missed / sizes)]
         weights = nnls(features[chosen].T, wanted)[0]
         chosen, weights = chosen[weights > 1e-5], weights[weights > 1e-5]
         missed = wanted - weights @ features[chosen]
-        if len(chosen) == most or np.abs(missed).max() < enough:
+        allowed = enough if len(chosen) < most else _TOLERABLE
+        if len(chosen) == 2 * most or np.abs(missed).max() < allowed:
             break
     order = np.argsort(-weights)
     return Draws(hyper[inner[chosen[order]]], weights[order] / weights.sum())
@@ -135,13 +136,15 @@ def _kernel_features(points: Array) -> Array:
 def _tail_features(sample: Draws, hyper: Array, known: Conditionals) -> Array:
     """For the coefficients that vary most with `hyper`, the probability beyond each 95% limit."""
     means, logs = known.moments[:, 0], np.log(known.moments[:, 1] + 1e-300) / 2
-    changes = np.r_[(means - means.mean(axis=0)) / np.exp(logs.mean(axis=0)), logs - logs.mean(0)]
+    means, typical = means - means.mean(axis=0), logs.mean(axis=0)
+    changes = np.r_[means / np.exp(typical), logs - typical]
     upper, order = qr(changes, mode="r", pivoting=True)
     # Past the rank of the changes, rounding alone would choose the next.
     sizes = np.abs(np.diag(upper))[:_FOLLOWED]
     followed = order[: (sizes >= 1e-9 * sizes[0]).sum()]
     points = sample.normal_scores(known.hyper), sample.normal_scores(hyper)
-    means, logs = np.hsplit(interpolate(*points, np.c_[means[:, followed], logs[:, followed]]), 2)
+    means, logs = means[:, followed] / np.exp(typical[followed]), (logs - typical)[:, followed]
+    means, logs = np.hsplit(interpolate(*points, np.c_[means, logs]), 2)
     means, sd = means - means.mean(axis=0), np.exp(logs)
     total = np.sqrt((squares := means**2 + sd**2).mean(axis=0))
     drawn = means + sd * np.random.default_rng(0).standard_normal((len(sd), 1))
