@@ -72,6 +72,8 @@ CHEAP_EVIDENCE = 1000
 CHEAP_CHAIN = 6000
 # Up to this many rows, a few more nodes add tenths of a second at most.
 MOST_ROWS_FOR_FINE_NODES = 5_000
+# The same for the number of hyperparameters. A linear model's fits are cheap, so it has one more.
+MOST_FOR_FINE_NODES = 2
 # A hyperparameter with a smaller sd on its log scale is Gaussian, to a third of the targets.
 NARROW_LOG_SD = 0.07
 # With a larger one, its own sd may rest on a tail that no draw near the peak would find.

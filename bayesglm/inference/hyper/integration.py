@@ -138,8 +138,9 @@ class Integral:
         assert total is not None
         sample = Draws(stand_in.axes.unsheared(sample.values), sample.weights)
         cheap = self.problem.rows.n_rows <= tolerances.MOST_ROWS_FOR_FINE_NODES
+        close = cheap * (tolerances.MOST_FOR_FINE_NODES + is_linear(self.problem))
         nodes = few_nodes(
-            sample, self._units, self._reported.logged, cheap, explorer.conditionals()
+            sample, self._units, self._reported.logged, close, explorer.conditionals()
         )
         fits: list[Fitted] = []
         for hyper in nodes.values:

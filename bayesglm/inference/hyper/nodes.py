@@ -24,7 +24,7 @@ _MILD_SKEWNESS = 0.3
 _FARTHEST_SCORE = 2.8
 # The share of the targets that is left to the nodes. Past the second, predictions may miss.
 _ENOUGH, _TOLERABLE = 0.12, 0.16
-_EVEN_SCORES, _MOST_CLOSE = np.linspace(-3.25, 3.25, 11), 2
+_EVEN_SCORES = np.linspace(-3.25, 3.25, 11)
 _PICKS, _CANDIDATES, _KERNELS, _FOLLOWED = 2048, 512, 64, 12
 
 
@@ -39,21 +39,21 @@ def few_nodes(
     sample: Draws,
     units: Array,
     scales: Array | np.bool_,
-    cheap: bool = False,
+    most_close: int = 0,
     known: Conditionals | None = None,
 ) -> Draws:
     """Nodes and weights that integrate smooth functions of the Normal scores; heaviest first.
 
-    `scales` says which of the hyperparameters are logs of scales. Where fits are `cheap`, a wide
-    scale gets closer nodes, since the limits of a level that it governs may rest on a small part
-    of its range. The nodes also reproduce the limits of the coefficients that are `known`.
+    `scales` says which of the hyperparameters are logs of scales. Among up to `most_close` of
+    them, a wide scale gets closer nodes, since the limits of a level that it governs may rest on a
+    small part of its range. The nodes also give the limits of the coefficients that are `known`.
     """
     count, sd = len(units), np.sqrt(np.diag(sample.covariance))
     degrees = _DEGREES[np.searchsorted(_WIDTHS, sd / units)]
     z = (sample.values - sample.mean) / sd
     skewed = np.abs(sample.weights @ (z * z * z)) > _MILD_SKEWNESS
     degrees = np.where(scales | skewed, degrees, degrees.clip(max=4))
-    close = cheap & scales & (degrees > 4) & (count <= _MOST_CLOSE)
+    close = scales & (degrees > 4) & (count <= most_close)
     if count == 1:
         scores, weights = normal_rule(degrees[0] // 2 + 1 + (degrees[0] > 6))
         if close.all():
