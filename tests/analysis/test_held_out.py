@@ -192,6 +192,15 @@ def test_frequencies_count_as_repeated_rows():
         )
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_far_node_whose_sweeps_run_away_starts_afresh(seed):
+    data = gaussian_data().assign(y=lambda frame: frame.y > 0)
+    model = bg.glm(
+        "y ~ x + (1 | g)", data.loc[data.index.repeat(np.arange(70) % 3 + 1)], "binomial"
+    )
+    assert model.fit(seed=seed).loo().pointwise["reliable"].all()
+
+
 def test_as_many_folds_as_observations_leave_one_out():
     data = bg.datasets.load("stackloss")[4:12].assign(n=[1, 2] * 4)
     fit = bg.glm("STACKLOSS ~ AIRFLOW", data, freq_weights="n").fit()

@@ -120,6 +120,32 @@ def test_gp_matches_exact_regression(term, kernel, tolerance):
     assert res.summary().table.loc[term, "edf"] == pytest.approx(np.trace(gain), abs=0.1)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_gp_with_free_scales_matches_quadrature_of_exact_regression(seed):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 6, 150)
+    y = np.sin(x) + rng.normal(0, 0.8, 150)
+    scale = bg.priors.LogNormal(0, 0.6)
+    family, prior = bg.families.Gaussian(sigma=scale), {"gp(x, k=60)": Kernel(scale, scale)}
+    res = bg.glm("y ~ 0 + gp(x, k=60)", {"x": x, "y": y}, family, prior=prior).fit(seed=seed)
+
+    amplitude, sigma = np.meshgrid(np.geomspace(0.1, 10, 25), np.geomspace(0.55, 1.2, 21))
+    amplitude, sigma, logs, moments = amplitude.reshape(-1, 1), sigma.reshape(-1, 1), [], []
+    for length in np.geomspace(0.1, 6, 31):
+        values, vectors = np.linalg.eigh(RBF(length)(x[:, None]))
+        signal, along = amplitude**2 * values.clip(min=0), y @ vectors
+        total, priors = signal + sigma**2, np.log(amplitude) ** 2 + np.log(sigma) ** 2
+        logs.append(-(np.log(total) + along**2 / total).sum(axis=1) / 2)
+        logs[-1] -= (priors[:, 0] + np.log(length) ** 2) / (2 * 0.6**2)
+        mean = signal / total * along @ vectors.T
+        moments.append([mean, mean**2 + signal * sigma**2 / total @ vectors.T**2])
+    mean, square = np.einsum("lg,lmgn->mn", np.exp(logs - logsumexp(logs)), moments)
+    found, sd = res.get_prediction().summary_frame(obs=False), np.sqrt(square - mean**2)
+    assert res.diagnostics.reliable
+    assert (abs(found["mean"] - mean) / sd).max() < 0.05
+    assert_allclose(found["mean_se"], sd, rtol=0.05)
+
+
 def test_a_sampled_gp_is_reliable_and_matches_the_closed_form():
     rng = np.random.default_rng(0)
     data = pd.DataFrame({"x": rng.uniform(-2, 2, 80)})
