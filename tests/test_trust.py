@@ -103,6 +103,12 @@ def test_joint_draws_keep_their_variance_where_skewed_directions_overlap():
     assert results.sample(20_000)["x"].std() == pytest.approx(found.loc["x", "sd"], rel=0.03)
 
 
+def test_a_slope_among_more_levels_than_events_gives_true_effects_and_means():
+    line = small.trial(2577, seed=13)
+    assert line["reliable"]
+    assert not misses(line), line
+
+
 def test_the_levels_that_a_second_mode_puts_off_are_named_and_most_others_are_not():
     rng = np.random.default_rng([8, 3039])
     kind, name, data = small.draw_case(rng, tuple(small.KINDS), tuple(small.RESPONSES))

@@ -103,8 +103,9 @@ LEFT_OVER = 0.06
 # Rows are scant below so many in all, and for each coefficient. Sampling then takes seconds.
 SCANT_ROWS, SCANT_ROWS_EACH = 200, 10
 # With several effects in each level, or several parameters beside the mean, predicted limits then
-# miss. Then, or with so few events, the sds of rates and effects miss at a lower share. The study.
-SCANT_EVENTS, LEFT_OVER_IF_SCANT = 10, 0.016
+# miss. Then, or with fewer events than coefficients (counted within these bounds), the sds of rates
+# and effects miss at a lower share. The study.
+SCANT_EVENTS, LEFT_OVER_IF_SCANT = (10, 25), 0.016
 # The largest first-order change in a contrast's variance that is itself accurate. The study.
 CONTRAST = 0.3
 # The error of a level's series beside its 95% limits, in sds. It stays under 0.03 in the study,

@@ -201,7 +201,7 @@ class Propagated:
             tolerances.SCANT_ROWS, tolerances.SCANT_ROWS_EACH * self.size
         )
         several = max(len(covariance.lean), self.rows.problem.layout.size - self.size) > 1
-        strict = scant or found.events < tolerances.SCANT_EVENTS
+        strict = scant or found.events < np.clip(self.size, *tolerances.SCANT_EVENTS)
         left = found.left_over / (tolerances.LEFT_OVER_IF_SCANT if strict else tolerances.LEFT_OVER)
         whole = max(whole, 2.0 * (scant and several))
         misshapen = covariance.partition.join(np.zeros(len(covariance.core)), misfit)
