@@ -73,7 +73,7 @@ def measure(name, clock=time.perf_counter):
     new["f"] = new["f"].where(new["f"].isin(data["f"]), "a")
     ours = bg.glm(f"y ~ {FIXED}" + " + (1 | g)" * bool(n_groups), data, family).fit(method=method)
     response, kind = ("y", family) if family in PEERS else ("event", "binomial")
-    known = data[:20_000] if n_rows >= 1000 else new[:2000]
+    known = data[:20_000] if n_rows >= 1000 else table(family, 2000, n_groups, 1)
     peer = smf.glm(f"{response} ~ {FIXED}", known, family=PEERS[kind]).fit()
     groups = "population" if name.startswith("population") else "observed"
     start = clock()
