@@ -26,6 +26,14 @@ def _power(exponent: float, x: Array) -> Array:
     return np.maximum(x, 0) ** exponent
 
 
+def _cube(x: Array) -> Array:
+    return x * x * x
+
+
+def _sine(x: Array) -> Array:
+    return np.sin(np.clip(x, -np.pi / 2, np.pi / 2))
+
+
 # The steps that undo each function.
 _INVERSES: dict[str, tuple[Step, ...]] = {
     "I": (),
@@ -36,11 +44,18 @@ _INVERSES: dict[str, tuple[Step, ...]] = {
     "log2": (partial(np.multiply, np.log(2)), np.exp),
     "log10": (partial(np.multiply, np.log(10)), np.exp),
     "sqrt": (partial(_power, 2.0),),
-    "cbrt": (lambda x: x * x * x,),
+    "cbrt": (_cube,),
     "logit": (special.expit,),
     "arcsinh": (np.sinh,),
     "asinh": (np.sinh,),
-    "arcsin": (lambda x: np.sin(np.clip(x, -np.pi / 2, np.pi / 2)),),
+    "arcsin": (_sine,),
+}
+_FORWARD: dict[Step, Step] = {
+    np.exp: np.log,
+    special.expit: special.logit,
+    np.sinh: np.arcsinh,
+    _cube: np.cbrt,
+    _sine: np.arcsin,
 }
 _LINEAR = np.add, np.multiply
 _NODES = 24
@@ -79,6 +94,16 @@ class BackTransform:
         """The column's values, from the response's."""
         for step in self.steps:
             values = step(values)
+        return values
+
+    def forward(self, values: Array) -> Array:
+        """The response's values, from the column's."""
+        for step in reversed(self.steps):
+            if isinstance(step, partial):
+                (number,) = step.args
+                values = step.func(-number if step.func is np.add else 1 / number, values)
+            else:
+                values = _FORWARD[step](values)
         return values
 
     def mean(self, center: Array, sd: Array) -> Array:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
-from itertools import product
+from functools import cached_property, partial
 from typing import Any, TypeAlias, cast
 
 import numpy as np
@@ -14,7 +13,7 @@ from scipy import sparse
 from bayesglm.analysis.back_transform import BackTransform
 from bayesglm.analysis.forecast import with_bridges
 from bayesglm.analysis.lenient import LenientReader
-from bayesglm.analysis.population import populations
+from bayesglm.analysis.population import Axis, Population, averaged, populations
 from bayesglm.arguments import check_choice
 from bayesglm.arrays import Array
 from bayesglm.data.design.predictors import Predictors
@@ -24,9 +23,8 @@ from bayesglm.data.formula import Reader
 from bayesglm.errors import InputError, UndefinedError
 from bayesglm.fitting.spec import ModelSpec
 from bayesglm.linalg.matrix import Ones
-from bayesglm.linalg.quadrature import mirrored_normals, normal_rule
+from bayesglm.links import Logit
 from bayesglm.phrases import listing
-from bayesglm.priors.joint import Density
 
 GroupsOption: TypeAlias = str | Mapping[Hashable, str]
 
@@ -36,9 +34,6 @@ MEANINGS = {
     "population": "averaged over",
     "new": "those of a new level",
 }
-# Nodes, and the largest sd of the effects at which they give a logistic mean to 1e-4.
-_NODES = ((5, 0.6), (12, 1.5), (30, 2.7), (48, 5.0), (96, np.inf))
-_EVEN_POINTS = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,6 +158,13 @@ class Estimand:
         return np.array(found, int)
 
     @cached_property
+    def unread(self) -> Array:
+        """Where the first predictor's coefficients have no bearing on the expected response."""
+        pools = self.model.reader.columns[0].pools
+        terms = self.terms("typical") + self.terms("population")
+        return np.concatenate([[], *(pools[term.name].members for at, term in terms if not at)])
+
+    @cached_property
     def hyperparameters(self) -> Array:
         """Where the parameter vector holds what the populations of group effects depend on."""
         prior = self.model.prior.joint
@@ -192,18 +194,28 @@ class Estimand:
         """
         if theta.ndim == 1:
             return self.means(block, theta[None], shift)[..., 0, :]
-        predictors, size = self.predictors(block), block.observed.size
-        eta = [np.broadcast_to(each, (len(theta), block.n_rows)) for each in predictors.at(theta)]
-        eta = eta if shift is None else list(map(np.add, eta, shift))
+        return self.at(theta)(block, shift)
+
+    def at(self, theta: Array) -> Callable[..., Array]:
+        """`means` at fixed parameter vectors, whose populations are found once for all blocks."""
+        spares, prior = self.spares("population"), self.model.prior.joint
+        own = (spares[(at.start <= spares) & (spares < at.stop)] for at in self.model.layout.places)
         with np.errstate(all="ignore"):
-            axes = self._integrate_out(predictors, theta, eta)
-            total: Any = 0.0
-            for point, weight in zip(*_rule(axes), strict=True):
-                moved = list(eta)
-                for (k, sd, _), z in zip(axes, point, strict=True):
-                    moved[k] = moved[k] + z * sd
-                total = total + weight * self.mean(moved, size)
-        return np.asarray(total)
+            every = [list(populations(prior, each, theta)) if len(each) else [] for each in own]
+
+        @np.errstate(all="ignore")
+        def means(block: Block, shift: list[Array] | None = None) -> Array:
+            predictors, shape = self.predictors(block), (len(theta), block.n_rows)
+            eta = [np.broadcast_to(each, shape) for each in predictors.at(theta)]
+            eta = eta if shift is None else list(map(np.add, eta, shift))
+            axes = self._integrate_out(predictors, theta, every, eta)
+            mean = partial(self.mean, size=block.observed.size)
+            simple = self.inverse is None and not (
+                self.uses_extras or self.model.family.has_classes
+            )
+            return averaged(mean, eta, axes, only_first=simple)
+
+        return means
 
     def mean(self, eta: list[Array], size: Array | None) -> Array:
         """The expected response given all of a row's predictors, group effects included."""
@@ -212,15 +224,24 @@ class Estimand:
             return family.mean(eta) if self.which == "mean" else family.predictions[self.which](eta)
         return self.inverse.mean(family.mean(eta), family.spread(eta, size))
 
+    @cached_property
+    def scale(self) -> tuple[Callable[[Array], Array], Callable[[Array], Array]]:
+        """To and from a scale on which the expected response is near a line in the predictors."""
+        link, inverse = Logit() if self.which == "zero" else self.model.family.link, self.inverse
+        if inverse is None:
+            return link, link.inverse
+        return lambda y: link(inverse.forward(y)), lambda eta: inverse(link.inverse(eta))
+
     def _integrate_out(
-        self, predictors: Predictors, theta: Array, eta: list[Array]
-    ) -> list[tuple[int, Array, Density]]:
-        """Centre `eta` on the populations, and give the predictor, sd and density of each axis."""
-        axes, spares = [], self.spares("population")
-        every: Any = zip(predictors.matrices, predictors.places, strict=True)
-        for k, (matrix, place) in enumerate(every):
-            own, normal, variance = spares[(place.start <= spares) & (spares < place.stop)], None, 0
-            for each in populations(self.model.prior.joint, own, theta) if len(own) else ():
+        self, predictors: Predictors, theta: Array, every: list[list[Population]], eta: list[Array]
+    ) -> list[Axis]:
+        """Centre `eta` on each predictor's populations, and give the axes along which they vary."""
+        axes = []
+        for k, (matrix, place) in enumerate(
+            zip(predictors.matrices, predictors.places, strict=True)
+        ):
+            normal, variance = None, 0
+            for each in every[k]:
                 values = matrix.dot(1.0 * (each.positions[:, None] == np.r_[place]))
                 eta[k] = eta[k] + (each.loc - theta[:, each.positions]) @ values
                 values = values[:, :1] if (values == values[:, :1]).all() else values
@@ -229,8 +250,8 @@ class Estimand:
                     normal, variance = each.density, variance + (loadings**2).sum(axis=0)
                 else:
                     self._require_finite_mean()
-                    axes += [(k, sd, each.density) for sd in loadings]
-            axes += [] if normal is None else [(k, np.sqrt(variance), normal)]
+                    axes += [Axis(k, sd, each.density) for sd in loadings]
+            axes += [] if normal is None else [Axis(k, np.sqrt(variance), normal)]
         return axes
 
     def _require_finite_mean(self) -> None:
@@ -266,19 +287,3 @@ def _terms(model: ModelSpec) -> list[tuple[int, Any]]:
 
 def _name(grouping: Any) -> Hashable:
     return grouping.columns[0] if len(grouping.columns) == 1 else grouping.name
-
-
-def _rule(axes: list[tuple[int, Array, Density]]) -> tuple[Any, Any]:
-    """Points and weights over the standardised effects."""
-    if len(axes) <= 2 and all(density.gaussian for *_, density in axes):
-        widest = (np.quantile(sd.max(axis=-1, initial=0), 0.99) for _, sd, _ in axes)
-        rules = [normal_rule(next(n for n, most in _NODES if not sd > most)) for sd in widest]
-        weights = reduce(np.multiply.outer, [each for _, each in rules], np.ones(1))
-        return list(product(*(nodes for nodes, _ in rules))), weights.ravel()
-    points, rng = mirrored_normals(_EVEN_POINTS, len(axes)), np.random.default_rng(0)
-    for at, (*_, density) in enumerate(axes):
-        if not density.gaussian:
-            drawn = density.sample((128 * _EVEN_POINTS,), rng)
-            strata = np.median(np.sort(np.r_[drawn, -drawn]).reshape(_EVEN_POINTS, -1), axis=1)
-            points[:, at] = strata[points[:, at].argsort().argsort()]
-    return points, np.full(_EVEN_POINTS, 1 / _EVEN_POINTS)

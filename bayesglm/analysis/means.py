@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 import numpy as np
+from scipy.special import ndtri
 
 from bayesglm.analysis.classes import summarise_classes
 from bayesglm.analysis.derived import summarise
@@ -44,6 +45,11 @@ def mean_summary(predictive: Predictive, alpha: float) -> Array:
     if predictive.source.estimand is not None:
         return summarise(predictive, tails)
     return np.concatenate([_moments(predictive), _limits(predictive, tails)])
+
+
+def far_tailed(summary: Array, alpha: float) -> Array:
+    """Each row's sd, over that of a Normal curve with the same limits."""
+    return summary[1] * 2 * ndtri(1 - alpha / 2) / (summary[3] - summary[2])
 
 
 def _moments(predictive: Predictive) -> Array:

@@ -1,16 +1,26 @@
-"""The distribution from which the levels of group terms come, at given parameter vectors."""
+"""The distribution from which the levels of group terms come, and averages over it."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import reduce
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesglm.arrays import Array
+from bayesglm.linalg.interpolation import cubic_spline
+from bayesglm.linalg.quadrature import mirrored_normals, normal_rule
 from bayesglm.priors.joint import Density, JointPrior, PriorPart
 
 _VALUES_AT_ONCE = 2**20
+# Nodes, and the largest sd of the effects at which they give a logistic mean to 1e-4.
+_NODES = ((5, 0.6), (8, 1.05), (12, 1.5), (30, 2.7), (48, 5.0), (96, np.inf))
+_EVEN_POINTS = 512
+# A table's knots, the step that keeps an exponential to 1e-7, and the values that repay each knot.
+_KNOTS, _WIDEST_STEP, _FEWEST_TABULATED = 1024, 0.07, 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,3 +72,55 @@ def _correlation_root(part: PriorPart, own: Array, theta: Array) -> Array:
     precision[:, rows, columns] = table[..., kind[among]]
     at = np.searchsorted(block, own)
     return np.linalg.cholesky(np.linalg.inv(precision)[:, at[:, None], at])
+
+
+class Axis(NamedTuple):
+    """An independent source of group effects: its predictor, its m x n or m x 1 sds, and its law."""
+
+    predictor: int
+    sd: Array
+    density: Density
+
+
+def averaged(
+    mean: Callable[[list[Array]], Array], eta: list[Array], axes: list[Axis], only_first: bool
+) -> Array:
+    """The `mean` of some predictors, averaged along axes; it may read `only_first` of them.
+
+    Where many rows share their sds as well, that is one curve, which is cheaper to tabulate.
+    """
+    points, weights = _rule(axes)
+
+    def at(eta: list[Array]) -> Array:
+        total: Any = 0.0
+        for point, weight in zip(points, weights, strict=True):
+            moved = list(eta)
+            for axis, z in zip(axes, point, strict=True):
+                moved[axis.predictor] = moved[axis.predictor] + z * axis.sd
+            total = total + weight * mean(moved)
+        return np.asarray(total)
+
+    shared = only_first and axes and all(axis.sd.shape[-1] == 1 for axis in axes)
+    if shared and eta[0].size >= _FEWEST_TABULATED * _KNOTS * len(axes[0].sd):
+        ends, others = (eta[0].min(), eta[0].max()), [each[..., :1] for each in eta[1:]]
+        if 0 < np.ptp(ends) < _KNOTS * _WIDEST_STEP:
+            knots = np.linspace(*ends, _KNOTS)
+            if np.isfinite(table := at([knots[None], *others])).all():
+                return cubic_spline(knots, table, eta[0])
+    return at(eta)
+
+
+def _rule(axes: list[Axis]) -> tuple[Any, Any]:
+    """Points and weights over the standardised effects."""
+    if len(axes) <= 2 and all(density.gaussian for *_, density in axes):
+        widest = (np.quantile(sd.max(axis=-1, initial=0), 0.99) for _, sd, _ in axes)
+        rules = [normal_rule(next(n for n, most in _NODES if not sd > most)) for sd in widest]
+        weights = reduce(np.multiply.outer, [each for _, each in rules], np.ones(1))
+        return list(product(*(nodes for nodes, _ in rules))), weights.ravel()
+    points, rng = mirrored_normals(_EVEN_POINTS, len(axes)), np.random.default_rng(0)
+    for at, (*_, density) in enumerate(axes):
+        if not density.gaussian:
+            drawn = density.sample((128 * _EVEN_POINTS,), rng)
+            strata = np.median(np.sort(np.r_[drawn, -drawn]).reshape(_EVEN_POINTS, -1), axis=1)
+            points[:, at] = strata[points[:, at].argsort().argsort()]
+    return points, np.full(_EVEN_POINTS, 1 / _EVEN_POINTS)

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
+from operator import call
 from typing import Any
 
 import numpy as np
 
 from bayesglm.analysis.estimand import Estimand
 from bayesglm.analysis.forecast import bridged
+from bayesglm.analysis.other_nodes import OtherNodes
 from bayesglm.arrays import Array, Selection
 from bayesglm.data.design.predictors import Layout, Predictors
 from bayesglm.data.design.rows import Block, Rows
@@ -25,7 +27,7 @@ _BUDGET = 2**18
 _CUBATURE_POINTS = 4096
 # The most values in a block's marginals that are kept for its pieces to share: 16 MB an array.
 _KEPT = 2**21
-_MOST_OTHER_AXES = 40
+_MOST_OTHERS = 40
 # A limit in a long tail is then good to about 0.05 sd.
 _FINE_POINTS = 16_384
 # A row has no prediction when more of its posterior than this lies past an end of the link.
@@ -46,7 +48,7 @@ class PredictiveModel:
         What spares many rows the posterior's points; with classes, while the sds of their log
         odds are within `reach`.
     points : callable
-        `Posterior.points`, with a memory that the model's variants share.
+        Calls a posterior's `points` or the like, with a memory that the model's variants share.
     """
 
     family: Family
@@ -56,9 +58,7 @@ class PredictiveModel:
     sketch: PredictiveModel | None = None
     reach: float = 0.0
     correction: Any = None
-    points: Callable[[Posterior, int], tuple[Array, Array]] = field(
-        default_factory=lambda: cache(lambda posterior, count: posterior.points(count))
-    )
+    points: Callable[[Any, int], tuple[Array, Array]] = field(default_factory=lambda: cache(call))
 
     @classmethod
     def of(cls, estimand: Estimand, posterior: Posterior) -> PredictiveModel:
@@ -68,24 +68,24 @@ class PredictiveModel:
 
     def over(self, rows: Rows, work: Callable[[Predictive], Array]) -> Array:
         """`work` for every row, joined along the last axis."""
+        return np.concatenate(rows.map(partial(self.on, work=work)), axis=-1)
 
-        def whole_block(block: Block) -> Array:
-            # Rows outside the link's domain, or beyond floating point, come out as NaN or inf.
-            with np.errstate(all="ignore"):
-                if self.sketch is None or block.bridges:
-                    return work(Predictive(self, block))
-                sketched = Predictive(self.sketch, block)
-                near = sketched.marginals.sd <= self.reach
-                if near.all():
-                    return work(sketched)
-                far = sketched.distinct(np.flatnonzero(~near))
-                rest = work(Predictive(self, block.take(far[0])))
-                found = np.empty((*rest.shape[:-1], block.n_rows))
-                found[..., ~near] = rest[..., far[1]]
-                sketched.fill(found, near, work)
-                return found
-
-        return np.concatenate(rows.map(whole_block), axis=-1)
+    # Rows outside the link's domain, or beyond floating point, come out as NaN or inf.
+    @np.errstate(all="ignore")
+    def on(self, block: Block, work: Callable[[Predictive], Array]) -> Array:
+        """`work` for one block, by the sketch for the rows that it reaches."""
+        if self.sketch is None or block.bridges:
+            return work(Predictive(self, block))
+        sketched = Predictive(self.sketch, block)
+        near = sketched.marginals.sd <= self.reach
+        if near.all():
+            return work(sketched)
+        far = sketched.distinct(np.flatnonzero(~near))
+        rest = work(Predictive(self, block.take(far[0])))
+        found = np.empty((*rest.shape[:-1], block.n_rows))
+        found[..., ~near] = rest[..., far[1]]
+        sketched.fill(found, near, work)
+        return found
 
     @cached_property
     def plain(self) -> PredictiveModel:
@@ -94,24 +94,14 @@ class PredictiveModel:
         return replace(self, estimand=None, sketch=sketch, correction=None)
 
     @cached_property
-    def other_axes(self) -> Array | None:
-        """How all parameters move with each principal axis of those beyond the first predictor's.
-
-        None if there are many of those.
-        """
+    def other_nodes(self) -> OtherNodes | None:
+        """A rule over the parameters beyond the first predictor's; None if those are many."""
         first, whole = self.layout.places[0].stop, self.whole
-        if len(whole.mean) - first > _MOST_OTHER_AXES:
+        if self.estimand is None or len(whole.mean) - first > _MOST_OTHERS:
             return None
         if isinstance(whole, Mixture) and len(whole.conditionals[0].mean) == first:
-            centers = [each.mean for each in whole.conditionals]
-            drawn = Draws(np.hstack([centers, whole.nodes.values]), whole.nodes.weights)
-        else:
-            drawn = Draws(*self.cubature)
-        if len(drawn.weights) == 1:
-            return None
-        apart = (drawn.values - drawn.mean) * np.sqrt(drawn.weights)[:, None]
-        scores, sds, _ = np.linalg.svd(apart[:, first:], full_matrices=False)
-        return scores[:, sds > 1e-9].T @ apart if (sds > 1e-9).any() else np.zeros_like(apart[:1])
+            return OtherNodes.of(self.estimand, whole.mean, whole.hyper, whole.means_given)
+        return OtherNodes.among(self.estimand, Draws(*self.cubature), first)
 
     @property
     def whole(self) -> Any:
@@ -121,7 +111,7 @@ class PredictiveModel:
     @property
     def cubature(self) -> tuple[Array, Array]:
         """Weighted points that stand for the joint posterior."""
-        return self.points(self.whole, _CUBATURE_POINTS)
+        return self.points(self.whole.points, _CUBATURE_POINTS)
 
     @cached_property
     def by_nodes(self) -> bool:
@@ -138,10 +128,13 @@ class PredictiveModel:
         """About how many values `Predictive.joint` gives for a row."""
         return _CUBATURE_POINTS if self.by_nodes else len(self.cubature[1])
 
-    @property
-    def fine_cubature(self) -> tuple[Array, Array]:
-        """More such points, for quantiles."""
-        return self.points(self.whole, _FINE_POINTS)
+    def points_for_means(self, fine: bool) -> tuple[Array, Array]:
+        """Such points, less any levels that no mean reads; more of them if `fine`."""
+        count, whole = _FINE_POINTS if fine else _CUBATURE_POINTS, self.whole
+        if self.estimand is not None and isinstance(whole, Mixture) and len(whole.levels):
+            unread = np.isin(whole.levels, self.estimand.unread).all()
+            return self.points(whole.core_points if unread else whole.points, count)
+        return self.points(whole.points, count)
 
     @cached_property
     def restricted(self) -> bool:

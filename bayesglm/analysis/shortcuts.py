@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from bayesglm.analysis.classes import NORMAL_LOG_ODDS, from_log_odds, log_odds
-from bayesglm.analysis.derived import Correction, at_points, extremes
-from bayesglm.analysis.means import mean_summary
+from bayesglm.analysis.derived import Correction, at_points, by_cumulants, extremes
+from bayesglm.analysis.means import far_tailed, mean_summary
 from bayesglm.analysis.predictive import Predictive, PredictiveModel
 from bayesglm.arrays import Array
 from bayesglm.data.design.rows import Block, Rows
@@ -18,7 +19,11 @@ from bayesglm.posterior.sketch import sketches
 _MANY_ROWS = 2000
 _SURVEYED_ROWS = 16_384
 # About how many rows each is fitted to, and then checked on.
-_SKETCHED_ROWS, _CORRECTED_ROWS = (384, 128), (96, 48)
+_SKETCHED_ROWS, _CORRECTED_ROWS = (384, 128), (128, 48)
+# Each further try of a correction takes twice as many new rows.
+_ATTEMPTS = 4
+# By `far_tailed`: a log-normal with an sd of 1.15 on the log scale, whose kurtosis is 270.
+_UNSURE_SD = 1.3
 # In sds, for the mean, the sd and the limits. Draws have about half of this as noise of their own.
 _ALLOWED = np.array([0.03, 0.03, 0.08, 0.08])
 # The draws' noise puts a few rows past that, which should not cost all wider rows their sketch.
@@ -42,11 +47,7 @@ def quickened(source: PredictiveModel, rows: Rows, alpha: float | None = None) -
         if source.family.has_classes:
             return _for_classes(source, survey, alpha, rng)
         alpha = alpha or 0.05
-        source = _sketched(source, survey, alpha, rng)
-        # A correction holds only for the posterior that it was fitted to, so each gets its own.
-        if source.sketch is not None:
-            source = replace(source, sketch=_corrected(source.sketch, survey, alpha, rng))
-        return _corrected(source, survey, alpha, rng)
+        return _corrected(_sketched(source, survey, alpha, rng), survey, alpha, rng)
 
 
 def _for_classes(
@@ -78,19 +79,36 @@ def _for_classes(
 def _corrected(
     source: PredictiveModel, survey: Block, alpha: float, rng: np.random.Generator
 ) -> PredictiveModel:
-    """With a correction that was fitted to some rows, if it holds on others."""
-    if source.estimand is None or source.other_axes is None:
+    """With a correction that was fitted to some rows and holds on others; or else to more rows."""
+    quick, tails = source.sketch or source, np.array([alpha / 2, 1 - alpha / 2])
+    if quick.other_nodes is None:
         return source
-    apart = Predictive(source, survey).center[0]
-    apart = abs(apart - np.median(apart))
-    training, others = (_of_all_sizes(apart, n, rng) for n in _CORRECTED_ROWS)
-    tails, checked = np.array([alpha / 2, 1 - alpha / 2]), survey.take(others)
-    correction = Correction.of(Predictive(source, survey), training, tails)
-    if correction is None:
+    _, serves, traits = by_cumulants(Predictive(quick, survey), tails)
+    usable = np.flatnonzero(np.isfinite(traits).all(axis=0))
+    if serves[usable].all():
         return source
-    corrected = replace(source, correction=correction)
-    missed = _missed(_summary(corrected, checked, alpha), _summary(source, checked, alpha))
-    return source if missed.any() else corrected
+    apart = abs(traits[0, usable] - np.median(traits[0, usable]))
+    rows, exact = np.empty(0, int), np.empty((4, 0))
+
+    def drawn(count: int, *also: Array) -> tuple[Array, Array]:
+        chosen = np.concatenate([_of_all_sizes(apart, count, rng), *also])
+        chosen = np.setdiff1d(usable[chosen], rows)
+        return chosen, at_points(Predictive(source, survey.take(chosen)), tails)
+
+    def fitted(own: PredictiveModel) -> PredictiveModel:
+        found, _, of_rows = by_cumulants(Predictive(own, survey.take(rows)), tails)
+        return replace(own, correction=Correction.between(found, exact, of_rows))
+
+    rows, exact = drawn(_CORRECTED_ROWS[0], extremes(traits[:, usable]))
+    for attempt in range(_ATTEMPTS):
+        # A correction holds only for the posterior that it was fitted to, so each gets its own.
+        corrected = replace(fitted(source), sketch=source.sketch and fitted(source.sketch))
+        checked, wanted = drawn(_CORRECTED_ROWS[1] << attempt)
+        found = corrected.on(survey.take(checked), partial(mean_summary, alpha=alpha))
+        if not _missed_by_more_than_chance(found, wanted, alpha).any():
+            return corrected
+        rows, exact = np.r_[rows, checked], np.c_[exact, wanted]
+    return source
 
 
 def _sketched(
@@ -110,8 +128,7 @@ def _sketched(
     exact = _summary(plain, block, alpha)
     for sketch in sketcher.candidates(survey.matrices[0].take(training)):
         quick = _summary(replace(plain, posterior=sketch), block, alpha)
-        if (missed := _missed(quick, exact)).mean() < _STRAYS:
-            missed = _missed(quick, exact, _FOR_STRAYS)
+        missed = _missed_by_more_than_chance(quick, exact, alpha)
         own = sketch.marginals(block.matrices[0], source.layout.places[0]).sd
         reach = _reach(own, missed)
         served = (sd <= sd[checked][own <= reach].max(initial=-1)).mean()
@@ -133,6 +150,14 @@ def _missed(found: Array, exact: Array, allowed: Array = _ALLOWED) -> Array:
     allowed, exact = np.multiply.outer(allowed[: len(found)], exact[1]), exact[: len(found)]
     held = abs(found - exact) <= allowed + 1e-12 * abs(exact)
     return np.asarray(~(held | np.isnan(found) & np.isnan(exact)).all(axis=0))
+
+
+def _missed_by_more_than_chance(found: Array, exact: Array, alpha: float) -> Array:
+    # An sd that rests on the far tail is largely the draws' own noise.
+    noisy = (far_tailed(exact, alpha) > _UNSURE_SD) & (abs(np.log(found[1] / exact[1])) < 0.5)
+    found = np.array([found[0], np.where(noisy, exact[1], found[1]), *found[2:]])
+    missed = _missed(found, exact)
+    return _missed(found, exact, _FOR_STRAYS) if missed.mean() < _STRAYS else missed
 
 
 def _of_all_sizes(sizes: Array, count: int, rng: np.random.Generator) -> Array:

@@ -1,4 +1,4 @@
-"""Smooth interpolation between a few scattered points, in coordinates of about unit spread."""
+"""Smooth curves and surfaces through a few points, in coordinates of about unit spread."""
 
 import numpy as np
 
@@ -22,3 +22,25 @@ def interpolate(nodes: Array, points: Array, values: Array) -> Array:
         return 100 + left @ nodes.T + 1 / (1 + squared_distances(left, nodes) / (2 * _LENGTH**2))
 
     return kernel(points) @ np.linalg.solve(kernel(nodes) + 1e-3 * np.eye(len(nodes)), values)
+
+
+def cubic_spline(knots: Array, table: Array, values: Array) -> Array:
+    """m curves, tabulated at even knots, each at its own row of (..., m, n) values among those."""
+    from scipy.interpolate import CubicSpline
+
+    # SciPy would search for each value's interval, which takes longer than all the rest.
+    powers = CubicSpline(np.arange(len(knots)), table.T).c.swapaxes(1, 2).reshape(4, -1)
+    rest = (values - knots[0]) * ((len(knots) - 1) * (1 - 1e-15) / np.ptp(knots))
+    rest -= (at := rest.astype(np.intp))
+    at += (len(knots) - 1) * np.arange(len(table))[:, None]
+    found = powers[0].take(at)
+    for power in powers[1:]:
+        found *= rest
+        found += power.take(at)
+    return found
+
+
+def ridge(features: Array, values: Array) -> Array:
+    """Least squares in which almost collinear features cannot cancel with huge weights."""
+    gram = features.T @ features + 0.03 * np.eye(features.shape[1])
+    return np.linalg.solve(gram, features.T @ values)

@@ -12,6 +12,7 @@ from bayesglm.arrays import Array
 from bayesglm.linalg.interpolation import interpolate
 from bayesglm.linalg.matrix import Dense, Matrix
 from bayesglm.linalg.quadrature import mirrored_normals, systematic_picks
+from bayesglm.posterior.arrow import ArrowGaussian
 from bayesglm.posterior.base import Marginals
 from bayesglm.posterior.draws import Draws
 from bayesglm.posterior.hermite import HermiteCurves
@@ -19,6 +20,7 @@ from bayesglm.posterior.large import LargePosterior
 from bayesglm.posterior.normals import NormalMixtures, Normals
 
 _OUTER_DRAWS = 4096
+_NONE = np.empty(0, int)
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,6 +131,20 @@ class Mixture(LargePosterior):
         )
         return theta, np.full(len(theta), 1 / len(theta))
 
+    @property
+    def levels(self) -> Array:
+        """The positions of the coefficients that were eliminated level by level."""
+        first = self.conditionals[0]
+        return first.spread.partition.levels.ravel() if isinstance(first, ArrowGaussian) else _NONE
+
+    def core_points(self, count: int) -> tuple[Array, Array]:
+        """`points` with zeros for the `levels`, which would take nearly all of the time."""
+        cores = replace(self, conditionals=tuple(each.of_core for each in self.conditionals))
+        points, weights = cores.points(self.affordable(count))
+        theta = np.zeros((len(points), len(self.mean)), order="F")
+        theta[:, np.delete(np.arange(len(self.mean)), self.levels)] = points
+        return theta, weights
+
     def _normals(self, matrix: Matrix, place: slice) -> Normals:
         each = [conditional.marginals(matrix, place) for conditional in self.conditionals]
         if isinstance(each[0], HermiteCurves):
@@ -149,10 +165,15 @@ class Mixture(LargePosterior):
         if self.interpolated:
             # Further out the rest would not follow, and a mean that depends on both would be wild.
             theta[:, self._size :] = self.hyper.clipped(theta[:, self._size :])
-            scores = map(self.hyper.normal_scores, (self.nodes.values, self.hyper.values[picks]))
-            apart = self._centers - self.mean[: self._size]
-            theta[:, : self._size] += interpolate(next(scores), next(scores), apart) - apart[chosen]
+            moves = self.means_given(self.hyper.values[picks]) - self._centers[chosen]
+            theta[:, : self._size] += moves
         return theta
+
+    def means_given(self, hyper: Array) -> Array:
+        """The other parameters' means at some values of the hyperparameters."""
+        nodes, wanted = map(self.hyper.normal_scores, (self.nodes.values, hyper))
+        mean = self.mean[: self._size]
+        return mean + interpolate(nodes, wanted, self._centers - mean)
 
     @cached_property
     def _node_shares(self) -> Array:

@@ -17,6 +17,7 @@ from scipy.special import ndtr
 
 from bayesglm.arrays import Array
 from bayesglm.data.design.predictors import Predictors
+from bayesglm.linalg.interpolation import ridge
 from bayesglm.linalg.matrix import Matrix
 from bayesglm.posterior.base import Marginals, Posterior
 from bayesglm.posterior.draws import DrawnMarginals, Draws
@@ -110,7 +111,7 @@ class OfDraws:
             # Many slightly skewed directions add up to a skew that is linear in the row.
             common = [overlap / 3, np.ones((len(units), 1))]
             fits = [
-                _ridge(np.hstack([overlap[:, chosen] ** (order + 1), common[order % 2]]), own)
+                ridge(np.hstack([overlap[:, chosen] ** (order + 1), common[order % 2]]), own)
                 for order, own in zip(ORDERS, series, strict=True)
             ]
             weights, rest = (
@@ -217,9 +218,3 @@ def _collapsed(mixture: NormalMixtures) -> HermiteCurves:
     elif parts.skewness is not None:
         series[0] += (share * parts.skewness).sum(axis=0) / 6
     return HermiteCurves(mixture.mean, sd, series=series)
-
-
-def _ridge(features: Array, values: Array) -> Array:
-    """The ridge keeps almost collinear directions from cancelling with huge weights."""
-    gram = features.T @ features + 0.03 * np.eye(features.shape[1])
-    return np.linalg.solve(gram, features.T @ values)

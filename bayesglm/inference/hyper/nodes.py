@@ -68,7 +68,12 @@ def few_nodes(
         most = (count + 1) * (count + 2) // 2 + (degrees - 2).clip(max=3).sum() + 6 * close.sum()
         lengths = np.where(close, 1.0, 12 / degrees.clip(max=6))
         return _empirical_cubature(sample, lengths, known, most, 0 if close.any() else _ENOUGH)
-    # A mirrored simplex under a Gaussian copula has every moment right up to the third.
+    return copula_nodes(sample)
+
+
+def copula_nodes(sample: Draws) -> Draws:
+    """A mirrored simplex under a Gaussian copula, which has every moment right up to the third."""
+    count = len(sample.mean)
     root = np.linalg.cholesky(
         np.corrcoef(sample.normal_scores(sample.sample(2048, np.random.default_rng(0))).T)
     )
