@@ -142,7 +142,7 @@ def at_points(predictive: Predictive, tails: Array, fine: bool = True) -> Array:
             AccuracyWarning,
         )
 
-    asked = None if source.estimand is None else source.estimand.at(points)
+    asked = None if source.estimand is None else source.estimand.means_at(points)
 
     def work(piece: Predictive) -> Array:
         means = source.family.mean(piece.at(points)) if asked is None else asked(piece.block)

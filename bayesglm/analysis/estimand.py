@@ -194,9 +194,9 @@ class Estimand:
         """
         if theta.ndim == 1:
             return self.means(block, theta[None], shift)[..., 0, :]
-        return self.at(theta)(block, shift)
+        return self.means_at(theta)(block, shift)
 
-    def at(self, theta: Array) -> Callable[..., Array]:
+    def means_at(self, theta: Array) -> Callable[..., Array]:
         """`means` at fixed parameter vectors, whose populations are found once for all blocks."""
         spares, prior = self.spares("population"), self.model.prior.joint
         own = (spares[(at.start <= spares) & (spares < at.stop)] for at in self.model.layout.places)

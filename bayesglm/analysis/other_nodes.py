@@ -28,7 +28,7 @@ class OtherNodes:
     plane : ndarray
         From m values to their coordinates on orthonormal linear functions of the Normal scores.
     means : callable
-        `Estimand.at(theta)`.
+        `Estimand.means_at(theta)`.
     """
 
     theta: Array
@@ -56,7 +56,7 @@ class OtherNodes:
             plane = (np.linalg.qr(scores * root).Q[:, 1:] * root).T
         theta = np.hstack([given(values), values])
         theta += mean - weights @ theta
-        return cls(theta, weights, plane, estimand.at(theta))
+        return cls(theta, weights, plane, estimand.means_at(theta))
 
     @classmethod
     def among(cls, estimand: Estimand, drawn: Draws, first: int) -> OtherNodes | None:

@@ -75,7 +75,7 @@ def _correlation_root(part: PriorPart, own: Array, theta: Array) -> Array:
 
 
 class Axis(NamedTuple):
-    """An independent source of group effects: its predictor, its m x n or m x 1 sds, and its law."""
+    """An independent source of group effects, with m x n or m x 1 sds."""
 
     predictor: int
     sd: Array

@@ -47,6 +47,10 @@ class Survivors(Estimand):
             raise InputError("times must be finite.")
         return cls(results.model, Estimand.of(results.model, groups).groups, times=values * 1.0)
 
+    @property
+    def uses_extras(self) -> bool:
+        return True
+
     def mean(self, eta: list[Array], size: Array | None) -> Array:
         return self.model.family.sf(self.times[:, None, None], eta, size)
 

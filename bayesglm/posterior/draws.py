@@ -93,9 +93,8 @@ class Draws(Posterior):
     def normal_scores(self, values: Array) -> Array:
         """Each entry of some parameter vectors as a Normal score, smoothly and within bounds."""
         levels = np.r_[-3.5, _SCORES, 3.5]
-        return np.transpose(
-            [np.interp(*each, levels) for each in zip(values.T, self._knots, strict=True)]
-        )
+        found = [np.interp(*each, levels) for each in zip(values.T, self._knots, strict=True)]
+        return np.reshape(found, values.shape[::-1]).T
 
     def clipped(self, values: Array) -> Array:
         """Parameter vectors, moved in to the bounds past which their scores no longer change."""

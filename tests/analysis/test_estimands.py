@@ -6,11 +6,13 @@ import pytest
 from scipy import special, stats
 
 import bayesglm as bg
-from bayesglm.analysis import classes, shortcuts
+from bayesglm.analysis import classes, derived, population, shortcuts
+from bayesglm.analysis.back_transform import BackTransform
 from bayesglm.analysis.new_rows import NewRows
 from bayesglm.analysis.predictive import PredictiveModel
 from bayesglm.posterior.hermite import HermiteCurves
 from bayesglm.posterior.normals import NormalMixtures, Normals
+from bayesglm.priors.densities import NormalDensity
 
 NEW = pd.DataFrame({"x": [-1.5, 0.0, 2.0]})
 X = NEW["x"].to_numpy()
@@ -295,6 +297,47 @@ def test_many_rows_of_a_population_with_few_groups(logistic):
     spread = theta["prior_scale[(1 | g)]"][..., None] * NODES
     frame = logistic.get_prediction(new, groups="population").summary_frame(obs=False)
     assert_describes(frame[:3], special.expit(eta[..., None] + spread) @ WEIGHTS)
+
+
+def test_many_rows_of_a_population_of_slopes_need_few_evaluations(monkeypatch):
+    results = bg.glm("event ~ x + (1 + x | g)", DATA, "binomial").fit()
+    new = pd.DataFrame({"x": np.r_[X, np.random.default_rng(0).normal(size=10_000)]})
+    evaluated, original = [], derived.at_points
+
+    def counted(predictive, **options):
+        evaluated.append(predictive.n_rows)
+        return original(predictive, **options)
+
+    monkeypatch.setattr(derived, "at_points", counted)
+    frame = results.get_prediction(new, groups="population").summary_frame(obs=False)
+    assert sum(evaluated) < 300
+    theta, eta = drawn(results)
+    first, second, tie = (theta[name] for name in results.hyperparameters.index)
+    spread = np.sqrt(first**2 + 2 * tie * first * second * X + (second * X) ** 2)
+    assert_describes(frame[:3], special.expit(eta[..., None] + spread[..., None] * NODES) @ WEIGHTS)
+
+
+def test_a_tabulated_average_over_a_population_has_its_closed_form():
+    rng, sd = np.random.default_rng(0), np.array([[0.3], [1.0], [2.0]])
+    eta, axis = rng.normal(0, 2, (3, 20_000)), population.Axis(0, sd, NormalDensity())
+    sizes = []
+
+    def probit(predictors):
+        sizes.append(predictors[0].size)
+        return special.ndtr(predictors[0])
+
+    found = population.averaged(probit, [eta], [axis], only_first=True)
+    assert max(sizes) < eta.size / 10
+    assert abs(found - special.ndtr(eta / np.sqrt(1 + sd**2))).max() < 1e-4
+
+
+@pytest.mark.parametrize(
+    "left", ["log10(y)", "sqrt(y + 3)", "I(5 - y / 2)", "np.cbrt(y)", "np.arcsinh(y)", "log1p(y)"]
+)
+def test_a_back_transform_runs_both_ways(left):
+    model = bg.glm(f"{left} ~ x", DATA)
+    transform, y = BackTransform.of(model.fit().model), DATA["y"].to_numpy()
+    assert np.allclose(transform(transform.forward(y)), y)
 
 
 def test_a_median_has_an_interval():
