@@ -44,7 +44,12 @@ def mean_summary(predictive: Predictive, alpha: float) -> Array:
         return summarise_classes(predictive, tails)
     if predictive.source.estimand is not None:
         return summarise(predictive, tails)
-    return np.concatenate([_moments(predictive), _limits(predictive, tails)])
+
+    def work(piece: Predictive) -> Array:
+        return np.concatenate([_moments(piece), _limits(piece, tails)])
+
+    # A piece's draws are found once, for the moments and the limits.
+    return predictive.in_pieces(predictive.node_count(3) if predictive.drawn else 1, work)
 
 
 def far_tailed(summary: Array, alpha: float) -> Array:
@@ -63,7 +68,7 @@ def _moments(predictive: Predictive) -> Array:
         predictive.fill(attempt, tried, partial(_integrate, resolution=resolution))
         np.copyto(found, attempt[:2], where=tried)
         pending &= attempt[2] > reach
-        if not pending.any():
+        if predictive.drawn or not pending.any():
             break
     return found
 

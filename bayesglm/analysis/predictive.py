@@ -18,7 +18,7 @@ from bayesglm.data.design.predictors import Layout, Predictors
 from bayesglm.data.design.rows import Block, Rows
 from bayesglm.families.base import Family
 from bayesglm.posterior.base import Marginals, Posterior
-from bayesglm.posterior.draws import Draws
+from bayesglm.posterior.draws import DrawnMarginals, Draws
 from bayesglm.posterior.mixture import Mixture
 from bayesglm.posterior.normals import NormalMixtures, Normals
 
@@ -27,6 +27,8 @@ _BUDGET = 2**18
 _CUBATURE_POINTS = 4096
 # The most values in a block's marginals that are kept for its pieces to share: 16 MB an array.
 _KEPT = 2**21
+# With fewer rows in a piece, reading the draws takes longer than working on them.
+_FEWEST_ROWS = 8
 _MOST_OTHERS = 40
 # A limit in a long tail is then good to about 0.05 sd.
 _FINE_POINTS = 16_384
@@ -264,6 +266,11 @@ class Predictive:
         small = isinstance(first, NormalMixtures) and len(first.weights) * self.n_rows <= _KEPT
         return self.marginals if small or isinstance(first, Normals) else None  # type: ignore[return-value]
 
+    @property
+    def drawn(self) -> bool:
+        """Whether the marginals are draws, which are the same at any resolution."""
+        return isinstance(self._first, DrawnMarginals)
+
     @cached_property
     def _first(self) -> Marginals:
         found = vars(self).get("marginals", self.known)
@@ -288,7 +295,7 @@ class Predictive:
 
     def in_pieces(self, width: int, work: Callable[[Predictive], Array]) -> Array:
         """`work`, which needs `width` values per row, on a few rows at a time."""
-        step = max(1, _BUDGET // width)
+        step = max(_BUDGET // width, min(_FEWEST_ROWS, _KEPT // width), 1)
         if self.n_rows <= step:
             return work(self)
         starts = range(0, self.n_rows, step)

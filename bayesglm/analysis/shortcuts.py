@@ -13,13 +13,13 @@ from bayesglm.analysis.means import far_tailed, mean_summary
 from bayesglm.analysis.predictive import Predictive, PredictiveModel
 from bayesglm.arrays import Array
 from bayesglm.data.design.rows import Block, Rows
-from bayesglm.posterior.sketch import sketches
+from bayesglm.posterior.sketch import sketchers
 
 # Below this many rows, finding a stand-in costs about what it saves.
 _MANY_ROWS = 2000
 _SURVEYED_ROWS = 16_384
-# About how many rows each is fitted to, and then checked on.
-_SKETCHED_ROWS, _CORRECTED_ROWS = (384, 128), (128, 48)
+# About how many rows a sketch is checked on; and a correction is fitted to, and then checked on.
+_CHECKED_ROWS, _CORRECTED_ROWS = 128, (128, 48)
 # Each further try of a correction takes twice as many new rows.
 _ATTEMPTS = 4
 # By `far_tailed`: a log-normal with an sd of 1.15 on the log scale, whose kurtosis is 270.
@@ -47,7 +47,7 @@ def quickened(source: PredictiveModel, rows: Rows, alpha: float | None = None) -
         if source.family.has_classes:
             return _for_classes(source, survey, alpha, rng)
         alpha = alpha or 0.05
-        return _corrected(_sketched(source, survey, alpha, rng), survey, alpha, rng)
+        return _corrected(_sketched(source, survey, rows.n_rows, alpha, rng), survey, alpha, rng)
 
 
 def _for_classes(
@@ -112,31 +112,33 @@ def _corrected(
 
 
 def _sketched(
-    source: PredictiveModel, survey: Block, alpha: float, rng: np.random.Generator
+    source: PredictiveModel, survey: Block, n_rows: int, alpha: float, rng: np.random.Generator
 ) -> PredictiveModel:
     """With the sketch of the posterior that serves most rows.
 
     A predictor's skew grows with its sd. So a sketch is fitted to rows of all sds, compared with
     the posterior on others, and used only below the least sd at which it missed.
     """
-    if (sketcher := sketches(source.posterior, source.layout.places[0])) is None:
-        return source
-    sd = sketcher.rough_sd(survey.matrices[0])
-    training, checked = (_of_all_sizes(sd, n, rng) for n in _SKETCHED_ROWS)
-    block, found, most = survey.take(checked), source, 0.0
+    found, most, place = source, 0.0, source.layout.places[0]
     plain = source if source.family.mean_uses_extras else source.plain
-    exact = _summary(plain, block, alpha)
-    for sketch in sketcher.candidates(survey.matrices[0].take(training)):
-        quick = _summary(replace(plain, posterior=sketch), block, alpha)
-        missed = _missed_by_more_than_chance(quick, exact, alpha)
-        own = sketch.marginals(block.matrices[0], source.layout.places[0]).sd
-        reach = _reach(own, missed)
-        served = (sd <= sd[checked][own <= reach].max(initial=-1)).mean()
-        if served > most + _FEW:
-            found = replace(source, sketch=replace(source, posterior=sketch), reach=reach)
-            most = served
-        if most > 1 - _FEW:
+    for sketcher in sketchers(source.posterior, place):
+        # Fitting to a row costs about what it does to predict it from the posterior.
+        if (1 - most) * n_rows < 2 * sketcher.n_rows:
             break
+        sd = sketcher.rough_sd(survey.matrices[0])
+        training, checked = (_of_all_sizes(sd, n, rng) for n in (sketcher.n_rows, _CHECKED_ROWS))
+        exact = _summary(plain, block := survey.take(checked), alpha)
+        for sketch in sketcher.candidates(survey.matrices[0].take(training)):
+            quick = _summary(replace(plain, posterior=sketch), block, alpha)
+            missed = _missed_by_more_than_chance(quick, exact, alpha)
+            own = sketch.marginals(block.matrices[0], place).sd
+            reach = _reach(own, missed)
+            served = (sd <= sd[checked][own <= reach].max(initial=-1)).mean()
+            if served > most + _FEW:
+                found = replace(source, sketch=replace(source, posterior=sketch), reach=reach)
+                most = served
+            if most > 1 - _FEW:
+                return found
     return found
 
 

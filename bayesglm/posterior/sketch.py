@@ -29,9 +29,7 @@ from bayesglm.posterior.pinned import Pinned
 
 # Past this, a row's variance costs as much as its draws do.
 _MOST_COLUMNS = 3000
-_SHAPE_DRAWS = 16_384
 _SCORES = np.linspace(-2.6, 2.6, 27)
-_DIRECTIONS = (0, 6, 24, 96)
 _COMPONENTS = (1, 2, 3, 5, 8, 13)
 _CACHED_VALUES = 2**16
 
@@ -68,23 +66,33 @@ class Sketch(Posterior):
         return self.whole.with_noise(matrix, place, size)
 
 
-def sketches(posterior: Posterior, place: slice) -> OfDraws | OfMixture | None:
-    """What makes a posterior's sketches; None if it is quick as it is, or has none."""
+def sketchers(posterior: Posterior, place: slice) -> list[OfDraws | OfMixture]:
+    """What makes a posterior's sketches, cheapest first; none if it is quick as it is."""
     inner = posterior.free if isinstance(posterior, Pinned) else posterior
     if isinstance(inner, Draws) and 0 < place.stop <= _MOST_COLUMNS:
-        return OfDraws(posterior, place, Draws(inner.values[:, place], inner.weights))
+        draws = Draws(inner.values[:, place], inner.weights)
+        return [
+            OfDraws(posterior, place, draws, 384, 2**14, (0, 6, 24, 96)),
+            OfDraws(posterior, place, draws, 2048, 2**17, (24, 96, 384)),
+        ]
     if isinstance(inner, Mixture | LinearPosterior):
-        return OfMixture(posterior, place, inner)
-    return None
+        return [OfMixture(posterior, place, inner, 384)]
+    return []
 
 
 @dataclass(frozen=True, eq=False)
 class OfDraws:
-    """Sketches of the `draws` of one predictor's coefficients."""
+    """Sketches of the `draws` of one predictor's coefficients, with each count of `directions`.
+
+    They are fitted to about `n_rows` rows, whose shapes come from up to `n_draws` even draws.
+    """
 
     whole: Posterior
     place: slice
     draws: Draws
+    n_rows: int
+    n_draws: int
+    directions: tuple[int, ...]
 
     def rough_sd(self, matrix: Matrix) -> Array:
         """Each row's sd."""
@@ -102,12 +110,13 @@ class OfDraws:
         overlap = loadings @ units.T
         left, kernel = series.copy(), overlap**2 * overlap + 1e-3 * np.eye(len(units))
         chosen: list[int] = []
-        for count in _DIRECTIONS:
+        for count in self.directions:
             while len(chosen) < min(count, len(units) // 2):
                 chosen.append(worst := int(abs(left[0]).argmax()))
                 column = kernel[worst] / kernel[worst, worst]
                 left -= np.outer(left[:, worst], column)
-                kernel -= np.outer(kernel[worst], column) - 1e-9 * np.eye(len(units))
+                kernel -= np.outer(kernel[worst], column)
+                kernel[np.diag_indices_from(kernel)] += 1e-9
             # Many slightly skewed directions add up to a skew that is linear in the row.
             common = [overlap / 3, np.ones((len(units), 1))]
             fits = [
@@ -143,21 +152,26 @@ class OfDraws:
     def _series(self, units: Array) -> Array:
         """The series of some combinations, from their quantiles."""
         values = self.draws.values
-        if np.ptp(self.draws.weights) or len(values) > _SHAPE_DRAWS:
-            values = self.draws.sample(_SHAPE_DRAWS, np.random.default_rng(0))
-        drawn = DrawnMarginals((units @ values.T).T, np.full(len(values), 1 / len(values)))
-        table = (drawn.quantile(ndtr(_SCORES)) - drawn.mean) / np.maximum(drawn.sd, 1e-150)
+        if np.ptp(self.draws.weights) or len(values) > self.n_draws:
+            values = self.draws.sample(self.n_draws, np.random.default_rng(0))
+
+        def standard(some: Array) -> Array:
+            drawn = DrawnMarginals((some @ values.T).T, np.full(len(values), 1 / len(values)))
+            return (drawn.quantile(ndtr(_SCORES)) - drawn.mean) / np.maximum(drawn.sd, 1e-150)
+
+        table = np.hstack([standard(units[at : at + 16]) for at in range(0, len(units), 16)])
         root = np.exp(-(_SCORES[:, None] ** 2) / 4)
         return np.linalg.lstsq(hermevander(_SCORES, 5)[:, 1:] * root, table * root)[0][1:]
 
 
 @dataclass(frozen=True, eq=False)
 class OfMixture:
-    """Sketches of a posterior whose marginals are mixtures of Normal curves."""
+    """Sketches of a posterior whose marginals are mixtures of Normal curves, on `n_rows` rows."""
 
     whole: Posterior
     place: slice
     inner: Any
+    n_rows: int
 
     def rough_sd(self, matrix: Matrix) -> Array:
         """Each row's sd, at the heaviest node if there are nodes."""

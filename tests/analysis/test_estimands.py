@@ -265,6 +265,27 @@ def test_many_rows_keep_the_skew_of_a_thin_level(method):
     assert_describes(frame.loc[some.index], values)
 
 
+def test_very_many_rows_of_a_tiny_fit_get_a_finer_sketch():
+    def table(n_rows):
+        data = pd.DataFrame(rng.normal(size=(n_rows, 5))).add_prefix("x")
+        return data.assign(thin=1.0 * (np.arange(n_rows) % 25 == 0))
+
+    rng = np.random.default_rng(0)
+    data, new = table(70), table(30_000)
+    data["y"] = rng.poisson(np.exp(0.5 * data["x0"] - 1))
+    results = bg.glm(f"y ~ {' + '.join(new)}", data, "poisson").fit(method="importance")
+    posterior, design = results.fit.posterior, np.c_[np.ones(len(new)), new]
+    source = PredictiveModel(results.model.family, results.model.layout, posterior)
+    sd = np.sqrt(np.vecdot(design @ posterior.covariance, design))
+    coarse, fine = (
+        (sd <= shortcuts.quickened(source, NewRows.of(results.model, rows).rows).reach).mean()
+        for rows in (new[:3000], new)
+    )
+    assert fine > coarse
+    frame = results.get_prediction(new).summary_frame(obs=False)
+    assert_describes(frame[1:25], np.exp(results.sample(200_000).to_numpy() @ design[1:25].T))
+
+
 def test_one_stray_row_does_not_cost_the_sketch(monkeypatch):
     results = bg.glm("event ~ x + f", DATA, "binomial").fit(method="importance")
     source = PredictiveModel(results.model.family, results.model.layout, results.fit.posterior)
