@@ -100,12 +100,17 @@ MILD_SKEWNESS, MILD_KURTOSIS = 0.3, 0.25
 NEGLECTED_COUPLING = 0.04
 # The share of a variance owed to third cumulants that no series stands for. Set in the study.
 LEFT_OVER = 0.06
-# Rows are scant below so many in all, and for each coefficient. Sampling then takes seconds.
-SCANT_ROWS, SCANT_ROWS_EACH = 200, 10
-# With several effects in each level, or several parameters beside the mean, predicted limits then
-# miss. Then, or with fewer events than coefficients (counted within these bounds), the sds of rates
-# and effects miss at a lower share. The study.
+# Rows are few below so many in all, and for each coefficient. Sampling then takes seconds.
+FEW_ROWS, FEW_ROWS_EACH = 300, 15
+# Then, or with fewer events than coefficients (counted within these bounds), the sds of rates and
+# effects miss at a lower share. The study.
 SCANT_EVENTS, LEFT_OVER_IF_SCANT = (10, 25), 0.016
+# With fewer still, and several effects in each level or several parameters beside the mean,
+# predicted limits miss. The study.
+SCANT_ROWS, SCANT_ROWS_EACH = 200, 10
+# The core's corrections times a level's. Of 880 small models with a slope and groups, 15 in 100
+# were past this, and among them all 12 whose predicted means missed. The study.
+INTERPLAY = 0.1
 # The largest first-order change in a contrast's variance that is itself accurate. The study.
 CONTRAST = 0.3
 # The error of a level's series beside its 95% limits, in sds. It stays under 0.03 in the study,

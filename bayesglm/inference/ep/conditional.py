@@ -17,6 +17,7 @@ from bayesglm.inference.ep.prior import NormalPrior, inner_parts, origin_of
 from bayesglm.inference.ep.propagation import FixedPoint, Product, Start, propagate, taylor_sites
 from bayesglm.inference.ep.rows import Batch, Quadratic, SortedRows
 from bayesglm.inference.ep.shape import Lenders, level_shapes
+from bayesglm.inference.ep.verdict import shares_of_limits
 from bayesglm.inference.hyper.conditioning import units
 from bayesglm.inference.hyper.integration import Fitted, Integral, Slope
 from bayesglm.inference.linear_data import reduce_rows
@@ -191,21 +192,7 @@ class Propagated:
             "level_skewness": 6 * np.abs(level_series[0]).max(),
             "misfit": misfit.max(),
         }
-        whole = max(
-            point.residual / tolerances.UNSETTLED_SITES,
-            figures["outside"] / tolerances.OUTSIDE,
-            figures["contrast"] / tolerances.CONTRAST,
-        )
-        neglected = point.gaussian.prior.neglected(covariance) / tolerances.NEGLECTED_COUPLING
-        scant = self.rows.n_observations < min(
-            tolerances.SCANT_ROWS, tolerances.SCANT_ROWS_EACH * self.size
-        )
-        several = max(len(covariance.lean), self.rows.problem.layout.size - self.size) > 1
-        strict = scant or found.events < np.clip(self.size, *tolerances.SCANT_EVENTS)
-        left = found.left_over / (tolerances.LEFT_OVER_IF_SCANT if strict else tolerances.LEFT_OVER)
-        whole = max(whole, 2.0 * (scant and several))
-        misshapen = covariance.partition.join(np.zeros(len(covariance.core)), misfit)
-        errors = np.max([left, neglected, misshapen / tolerances.MISFIT], axis=0).clip(min=whole)
+        errors = shares_of_limits(self.rows, point, found, misfit, figures)
         posterior, log_mass = found.shape.posterior(point, level_series), found.shape.log_mass
         return Fitted(posterior, point.log_evidence, log_mass, found.se, errors, figures)
 

@@ -1,0 +1,50 @@
+"""How near a corrected fixed point comes to the limits of what its corrections can do."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from bayesglm.arrays import Array
+from bayesglm.inference import tolerances
+from bayesglm.inference.ep.propagation import FixedPoint
+from bayesglm.inference.ep.rows import SortedRows
+from bayesglm.inference.ep.shape import Corrected
+
+
+def shares_of_limits(
+    rows: SortedRows,
+    point: FixedPoint,
+    found: Corrected,
+    misfit: Array,
+    figures: Mapping[str, float],
+) -> Array:
+    """For each coefficient, the largest of the figures that bear on it, over that figure's limit.
+
+    Where sampling takes only seconds, the limits are those that predictions and effects need.
+    """
+    covariance, size, count = point.gaussian.covariance, len(rows.origin), rows.n_observations
+    few = count < tolerances.FEW_ROWS
+    scant = count < min(tolerances.SCANT_ROWS, tolerances.SCANT_ROWS_EACH * size)
+    several = max(len(covariance.lean), rows.problem.layout.size - size) > 1
+    sloped = len(covariance.lean) > 0 and len(covariance.core) > 1
+    whole = max(
+        point.residual / tolerances.UNSETTLED_SITES,
+        figures["outside"] / tolerances.OUTSIDE,
+        figures["contrast"] / tolerances.CONTRAST,
+        _interplay(figures) / tolerances.INTERPLAY * (few and sloped),
+        2.0 * (scant and several),
+    )
+    strict = few and count < tolerances.FEW_ROWS_EACH * size
+    strict |= found.events < np.clip(size, *tolerances.SCANT_EVENTS)
+    left = found.left_over / (tolerances.LEFT_OVER_IF_SCANT if strict else tolerances.LEFT_OVER)
+    neglected = point.gaussian.prior.neglected(covariance) / tolerances.NEGLECTED_COUPLING
+    misshapen = covariance.partition.join(np.zeros(len(covariance.core)), misfit)
+    return np.max([left, neglected, misshapen / tolerances.MISFIT], axis=0).clip(min=whole)
+
+
+def _interplay(figures: Mapping[str, float]) -> float:
+    """The size of the products of the core's corrections with a level's, which are left out."""
+    core = figures["skewness"] + figures["contrast"]
+    return core * (figures["skewness"] / 3 + figures["level_skewness"])
