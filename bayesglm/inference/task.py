@@ -166,7 +166,7 @@ def logged_parameters(problem: Problem) -> Array:
 
 
 def _level_predictors(problem: Problem) -> Array:
-    """The first predictor at each level of each plain factor, with other columns at their centres.
+    """The first predictor at each level of each factor, with other columns at their centres.
 
     A level's coefficient shares the reference level's skew, and its predictions do not.
     """
@@ -178,7 +178,8 @@ def _level_predictors(problem: Problem) -> Array:
             every != columns.intercept
         )
         for name, place in columns.terms.items():
-            if indicates[place].all() and name not in columns.pools:
+            curve = name in columns.pools and columns.pools[name].kind != "group"
+            if indicates[place].all() and not curve:
                 own = np.zeros((len(every[place]) + 1, len(problem.start)))
                 own[:, columns.intercept], own[1:, place] = 1, np.eye(len(own) - 1)
                 own[:, place] -= center[place]
