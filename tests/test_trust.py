@@ -96,9 +96,8 @@ def test_joint_draws_keep_their_variance_where_skewed_directions_overlap():
     # A slope and an intercept that are skewed almost alike, in three groups.
     rng = np.random.default_rng([8, 2429])
     kind, name, data = small.draw_case(rng, tuple(small.KINDS), tuple(small.RESPONSES))
-    results, found = small.fitted(kind, name, data, progress=False)
+    results, found = small.fitted(kind, name, data, method="ep", progress=False)
     line = judge.verdict(results, found, *small.truth(kind, name, data, found))
-    assert line["method"] == "ep"
     assert line["effects"] < 1
     assert results.sample(20_000)["x"].std() == pytest.approx(found.loc["x", "sd"], rel=0.03)
 
@@ -107,6 +106,24 @@ def test_a_slope_among_more_levels_than_events_gives_true_effects_and_means():
     line = small.trial(2577, seed=13)
     assert line["reliable"]
     assert not misses(line), line
+
+
+@pytest.mark.parametrize(
+    ("seed", "index"),
+    [(15, 2631), (13, 984), (15, 825), (14, 2925)],
+    ids=["a skewed level", "a skewed slope", "thin levels", "the tails of two scales"],
+)
+def test_small_models_give_true_predicted_means(seed, index):
+    line = small.trial(index, seed=seed)
+    assert line["reliable"]
+    assert not misses(line), line
+
+
+def test_a_level_that_jumps_between_the_nodes_is_not_passed():
+    # An outlying level stands apart only at a second mode of the groups' sd.
+    line = small.trial(1365, seed=15, method="ep")
+    assert line["parameters"] > 1
+    assert not line["reliable"]
 
 
 def test_the_levels_that_a_second_mode_puts_off_are_named_and_most_others_are_not():

@@ -23,7 +23,9 @@ from bayesglm.errors import AccuracyWarning, DataWarning, InputError, UndefinedE
 from bayesglm.fitting.estimates import Estimates
 from bayesglm.fitting.fit import FittedModel
 from bayesglm.fitting.spec import ModelSpec
+from bayesglm.inference.tolerances import MOST_KURTOSIS
 from bayesglm.posterior.base import Posterior
+from bayesglm.posterior.draws import Draws
 
 _MEAN_COLUMNS = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
 _OBS_COLUMNS = ["obs_ci_lower", "obs_ci_upper"]
@@ -229,6 +231,9 @@ class Prediction:
                 found[:4] = target.compute(source, means, (4,))
                 target.warn_of_gaps(source, found[:4])
             self._target.warn_of_gaps(source, found)
+        drawn = isinstance(source.posterior, Draws) or source.estimand is not None
+        if drawn and not (source.family.has_classes or np.isfinite(source.family.support).all()):
+            _warn_of_far_tails(target, found)
         if self._estimate is not None:
             at_estimate = replace(self._source, posterior=self._estimate)
             found[0] = target.compute(at_estimate, expected_means, found.shape[1:-1])
@@ -282,6 +287,21 @@ def _warn_of_tails(estimates: Estimates, which: str) -> None:
                 AccuracyWarning,
             )
             return
+
+
+def _warn_of_far_tails(target: NewRows, summary: Array) -> None:
+    """Warn of positive means whose sd, over some draws, is many times their expectation.
+
+    Their kurtosis is at least the square of that ratio, less one.
+    """
+    mean, sd, lower = summary[:3] if target.kept is None else summary[:3, target.kept]
+    rough = (lower > 0) & (sd > np.sqrt(MOST_KURTOSIS + 1) * mean) & (sd < np.inf)
+    if rough.any():
+        warn(
+            f"The mean and its sd rest on a far tail in {target.name(np.flatnonzero(rough))}, and "
+            "are rough. Use the limits.",
+            AccuracyWarning,
+        )
 
 
 def _log_densities(estimand: Estimand, posterior: Posterior, target: NewRows) -> pd.Series:

@@ -134,6 +134,9 @@ LINEAR_PATIENCE = 3
 MISSED_NATS = 0.2
 # How much the corrections may vary among the nodes, in nats, and still be interpolated. The study.
 EVIDENCE_TILT = 0.3
+# The share of a row's variance that may lie between the nodes, with few rows; and with any number
+# if a prior's location is unknown, which moves a row without widening it. The study.
+BETWEEN, BETWEEN_LOCATIONS = 0.6, 0.3
 # From this many rows, the sweeps cost more than a search with the sites held fixed. Timed.
 FEWEST_ROWS_TO_FREEZE = 10_000
 # Fixed sites serve if refitting them moves the peak by less than this share of its last move.

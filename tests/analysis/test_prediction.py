@@ -261,3 +261,14 @@ def test_several_means_give_a_column_per_class(known):
     frame = intervals(results, new)
     assert_allclose(frame["mean_ci_upper"].iloc[0], np.quantile(drawn, 0.975, axis=1), atol=5e-3)
     assert_allclose(results.log_predictive_density(new)[0], np.log(drawn[1].mean()), atol=3e-3)
+
+
+def test_a_mean_that_rests_on_a_few_draws_comes_with_a_warning():
+    data = pd.DataFrame({"x": np.linspace(-1, 1, 12), "y": [0, 1, 0, 2, 1, 0, 1, 3, 0, 1, 2, 1]})
+    results = bg.glm("y ~ x", data, "poisson").fit(method="importance")
+    new = pd.DataFrame({"x": [np.nan, 0.0, 12.0]}, ["missing", "near", "far"])
+    rates = np.exp(results.sample(20_000) @ [1, 12])
+    assert stats.kurtosis(rates) > 30
+    with pytest.warns(bg.AccuracyWarning, match="far tail in row far,"):
+        results.get_prediction(new).summary_frame(obs=False)
+    assert results.get_prediction(new[1:2]).summary_frame().notna().all(axis=None)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy.special import logsumexp
@@ -140,7 +140,7 @@ class Integral:
         cheap = self.problem.rows.n_rows <= tolerances.MOST_ROWS_FOR_FINE_NODES
         close = cheap * (tolerances.MOST_FOR_FINE_NODES + is_linear(self.problem))
         nodes = few_nodes(
-            sample, self._units, self._reported.logged, close, explorer.conditionals()
+            sample, self._units, self._reported.logged, close, explorer.conditionals(), self._fine
         )
         fits: list[Fitted] = []
         for hyper in nodes.values:
@@ -174,12 +174,13 @@ class Integral:
         error = max(error, missed)
         figures = dict(fits[weights.argmax()].figures)
         figures |= {"emulator_error": error * tolerances.MEAN_TARGET, "evidence_tilt": varied}
+        posterior = self._mixture(Draws(nodes.values, weights), fits, hyper)
         doubt = max(
             error / tolerances.UNSETTLED_EMULATOR,
             varied / tolerances.EVIDENCE_TILT,
             0.0 if outer.check.passed else 2.0,
+            self._lumpiness(posterior),
         )
-        posterior = self._mixture(Draws(nodes.values, weights), fits, hyper)
         errors = np.r_[weights @ [each.errors for each in fits], np.full(prior.size - size, doubt)]
         if not doubt <= 1:
             # A coefficient is no surer than the hyperparameters that move it.
@@ -188,6 +189,26 @@ class Integral:
         evidence = Evidence(float(value), float(np.hypot(total.se, weights @ se)))
         found = self._finished(method, posterior, errors, figures, evidence)
         return found, contradicted and stand_in.emulator is not None
+
+    def _lumpiness(self, posterior: Mixture) -> float:
+        """The most that a row's variance lies between the nodes, over what is allowed.
+
+        A few narrow components make poor tails. Nodes are chosen for the coefficients' limits, and
+        lie evenly along a single hyperparameter, but nothing else guards those of a row.
+        """
+        problem = self.problem
+        located = any(part.shifted_by is not None for part in problem.prior.parts)
+        if not (located or (self._fine and posterior.nodes.values.shape[1] > 1)):
+            return 0.0
+        rows = problem.rows.take(slice(0, tolerances.FEW_ROWS)).matrices[0]
+        found: Any = posterior.marginals(rows, problem.layout.places[0])
+        within = found.weights @ found.parts.spread**2
+        between = ((found.sd**2 - within) / (found.sd**2 + 1e-300)).max()
+        return float(between / (tolerances.BETWEEN_LOCATIONS if located else tolerances.BETWEEN))
+
+    @property
+    def _fine(self) -> bool:
+        return self.problem.rows.n_rows < tolerances.FEW_ROWS and not is_linear(self.problem)
 
     def _sample(self, stand_in: StandIn, pilot: Weighted) -> Fit:
         # Where draws are cheap, they are held to tighter targets than usual.

@@ -21,7 +21,9 @@ _DEGREES, _WIDTHS = np.array([2, 4, 6, 9]), (NARROW_LOG_SD, 0.2, 0.45)
 _MOST_CROSSED = 8
 # What is not a scale moves the other parameters about linearly, unless it is more skewed.
 _MILD_SKEWNESS = 0.3
-_FARTHEST_SCORE = 2.8
+_FARTHEST_SCORE, _FARTHEST_IF_FINE = 2.8, 3.3
+# With few rows, a rate's sd and limits rest on both scales' tails, which take so many nodes.
+_FINE_NODES, _FINE_LENGTH = 32, 0.7
 # The share of the targets that is left to the nodes. Past the second, predictions may miss.
 _ENOUGH, _TOLERABLE = 0.12, 0.16
 _EVEN_SCORES = np.linspace(-3.25, 3.25, 11)
@@ -41,12 +43,14 @@ def few_nodes(
     scales: Array | np.bool_,
     most_close: int = 0,
     known: Conditionals | None = None,
+    fine: bool = False,
 ) -> Draws:
     """Nodes and weights that integrate smooth functions of the Normal scores; heaviest first.
 
     `scales` says which of the hyperparameters are logs of scales. Among up to `most_close` of
     them, a wide scale gets closer nodes, since the limits of a level that it governs may rest on a
-    small part of its range. The nodes also give the limits of the coefficients that are `known`.
+    small part of its range; closer still, and further out, if `fine`. The nodes also give the
+    limits of the coefficients that are `known`.
     """
     count, sd = len(units), np.sqrt(np.diag(sample.covariance))
     degrees = _DEGREES[np.searchsorted(_WIDTHS, sd / units)]
@@ -66,8 +70,10 @@ def few_nodes(
     if count <= _MOST_CROSSED:
         # With so many nodes, errors on simulated models stay within a third of the targets.
         most = (count + 1) * (count + 2) // 2 + (degrees - 2).clip(max=3).sum() + 6 * close.sum()
-        lengths = np.where(close, 1.0, 12 / degrees.clip(max=6))
-        return _empirical_cubature(sample, lengths, known, most, 0 if close.any() else _ENOUGH)
+        most = _FINE_NODES if (fine := fine and bool(close.any())) else most
+        lengths = np.where(close, _FINE_LENGTH if fine else 1.0, 12 / degrees.clip(max=6))
+        enough = 0 if close.any() else _ENOUGH
+        return _empirical_cubature(sample, lengths, known, most, enough, fine)
     return copula_nodes(sample)
 
 
@@ -90,7 +96,7 @@ def _simplex(count: int) -> Array:
 
 
 def _empirical_cubature(
-    sample: Draws, lengths: Array, known: Conditionals | None, most: int, enough: float
+    sample: Draws, lengths: Array, known: Conditionals | None, most: int, enough: float, fine: bool
 ) -> Draws:
     """Some of the points, weighted to integrate what all do (Hernández, Caicedo and Ferrer 2017).
 
@@ -107,7 +113,7 @@ def _empirical_cubature(
     moments = np.r_[sample.weights @ scores, squares[first, second] / 1.5]
     hyper, scores = sample.values[picks], scores[picks]
     powers = np.c_[scores, scores[:, first] * scores[:, second] / 1.5] - moments
-    others = _kernel_features(scores / lengths) / MEAN_TARGET
+    others = _kernel_features(scores / lengths, _KERNELS << fine) / MEAN_TARGET
     if known is not None:
         others = np.c_[others, _tail_features(sample, hyper, known)]
     # The picks' own error, as far as their moments show it, is taken out of the other integrals.
@@ -115,7 +121,8 @@ def _empirical_cubature(
     others -= np.linalg.lstsq(np.c_[np.ones(_PICKS), powers], others)[0][0]
 
     # Points far in the tails would be chosen first, and are the hardest to fit at.
-    inner = np.flatnonzero(np.abs(scores).max(axis=1) < _FARTHEST_SCORE)[:_CANDIDATES]
+    farthest = _FARTHEST_IF_FINE if fine else _FARTHEST_SCORE
+    inner = np.flatnonzero(np.abs(scores).max(axis=1) < farthest)[: _CANDIDATES << fine]
     features = np.c_[np.full(len(inner), 300.0), powers[inner], others[inner]]
     wanted, sizes = 300.0 * (np.arange(features.shape[1]) == 0), np.linalg.norm(features, axis=1)
     chosen, missed = np.empty(0, int), wanted
@@ -131,10 +138,10 @@ def _empirical_cubature(
     return Draws(hyper[inner[chosen[order]]], weights[order] / weights.sum())
 
 
-def _kernel_features(points: Array) -> Array:
+def _kernel_features(points: Array, count: int) -> Array:
     """Functions whose errors add up to the worst of any smooth function's, by Nyström's method."""
-    kernel = np.exp(-squared_distances(points, points[:_KERNELS]) / 2)
-    values, turns = np.linalg.eigh(kernel[:_KERNELS])
+    kernel = np.exp(-squared_distances(points, points[:count]) / 2)
+    values, turns = np.linalg.eigh(kernel[:count])
     return kernel @ turns[:, values > 1e-6] / np.sqrt(values[values > 1e-6])
 
 
