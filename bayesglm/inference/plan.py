@@ -372,10 +372,20 @@ def sampling_steps(
     rng: np.random.Generator,
     between: Callable[[], Iterable[Fit]] = tuple,
 ) -> Iterator[Fit]:
-    """Importance sampling, then Hamiltonian Monte Carlo, from a rough picture of the posterior."""
+    """Importance sampling, then Hamiltonian Monte Carlo, from a rough picture of the posterior.
+
+    The steps of `between` come before the chains, or before many costly draws.
+    """
     pilot = importance.adapt(task.target, proposal, rng)
     hopeless = pilot.efficiency < tolerances.LEAST_EFFICIENCY
     hopeless &= pilot.proposal.size > tolerances.MOST_FOR_MIXTURE
+    waiting = method == "auto" and not draws and between is not tuple
+    if waiting and not hopeless and task.target.cost > tolerances.COSTLY_DRAW:
+        brief = Budget(tolerances.BRIEF_DRAWS * task.target.cost)
+        found, pilot = importance.fit(task, pilot, brief, rng, hasty=True)
+        yield found
+        yield from between()
+        waiting = False
     if method == "importance" or (method == "auto" and not hopeless):
         budget = Budget(
             tolerances.IMPORTANCE_WORK if method == "auto" else tolerances.MCMC_WORK, draws
@@ -386,7 +396,7 @@ def sampling_steps(
         if found.check.passed or method == "importance" or as_good or out_of_time():
             yield found
             return
-    if method == "auto" and not draws:
+    if waiting:
         yield from between()
     yield mcmc.fit(task, pilot, Budget(tolerances.MCMC_WORK, draws), rng)
 

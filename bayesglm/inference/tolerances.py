@@ -62,6 +62,8 @@ STRICT_SHRINKAGE_WORK = 1e8
 MOST_FOR_MIXTURE = 16
 # Below this share of effective draws, Hamiltonian Monte Carlo is the cheaper way on. Timed.
 LEAST_EFFICIENCY = 0.07
+# Where a draw takes more row evaluations than this, sweeps are quicker than more such draws. Timed.
+COSTLY_DRAW, BRIEF_DRAWS = 1000, 20_000
 # Row evaluations allowed to each sampler; a hundred million take about a second.
 IMPORTANCE_WORK, MCMC_WORK, EVIDENCE_WORK, HYPER_WORK = 6e8, 5e9, 3e8, 1e9
 # Up to this much, about half a second, a summary computes the evidence unasked.
