@@ -6,8 +6,10 @@ import pytest
 from scipy import special, stats
 
 import bayesglm as bg
+from bayesglm.arrays import Jet
 from bayesglm.inference import tolerances
 from bayesglm.inference.ep.shape import Lenders
+from bayesglm.inference.ep.tilted import steepness
 from bayesglm.priors import LogNormal, Normal
 
 COLUMNS, ALLOWED = ["mean", "sd", "lower", "upper"], [0.05, 0.05, 0.15, 0.15]
@@ -99,3 +101,10 @@ def test_corrections_that_are_lent_match_each_nodes_own(claims, monkeypatch):
     assert any(loans)
     monkeypatch.setattr(tolerances, "LENT_CORRECTION", -1)
     assert_close(lent, model.fit())
+
+
+def test_rows_without_any_curvature_get_the_finest_rule_and_no_warning():
+    def density(x, order):
+        return Jet(np.nan * x, [np.nan * x], [[np.nan * x]])
+
+    assert (steepness(density, np.zeros(3), np.ones(3), None) == 10).all()

@@ -57,7 +57,8 @@ def steepness(density: Density, mean: Array, sd: Array, starts: Array | None) ->
     x = mean + sd * np.array([[-2.0], [0.0], [2.0]])
     curvature = np.abs(np.broadcast_to(density(x, 2).hessian[0][0], x.shape))
     # A row that is flat throughout needs no care, however fast its curvature vanishes.
-    leverage = (curvature + 1e-3 * np.nanmean(curvature[1])) * (sd * sd + 1e-300)
+    typical = np.nansum(curvature[1]) / max((~np.isnan(curvature[1])).sum(), 1)
+    leverage = (curvature + 1e-3 * typical) * (sd * sd + 1e-300)
     if starts is not None and len(starts) < len(sd):
         # Otherwise one curvature that passes through zero would call for the finest rules.
         sizes = np.diff(starts, append=len(sd))
