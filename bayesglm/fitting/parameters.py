@@ -185,7 +185,7 @@ def group_parameters(
     shown = np.arange(mean.columns.n_reported)
     if family.cut_names:
         shown = shown[shown != mean.columns.intercept]
-    matrix, groups = _printed(mean, shown), []
+    matrix, groups = _as_matrix(mean.printing[shown]), []
     for label, place in zip(family.mean_labels, layout.places, strict=False):
         names = tuple(map(mean.names[place].__getitem__, shown.tolist()))
         groups.append(
@@ -199,7 +199,7 @@ def group_parameters(
         if design is not None:
             shown = np.arange(coefficients[design].columns.n_reported)
             names = coefficients[design].names[: len(shown)]
-            matrix = _printed(coefficients[design], shown)
+            matrix = _as_matrix(coefficients[design].printing[: len(shown)])
             group = ParameterGroup(
                 names, "dispersion", place, matrix, None, extra.name, None, design, shown
             )
@@ -229,15 +229,6 @@ def _cuts(family: Ordinal, mean: Coefficients, size: int) -> ParameterGroup:
     entries = sparse.hstack([shift, sparse.csr_array(family.cut_map)], format="csr")
     matrix, logged = _as_matrix(entries), tuple(mean.width + at for at in family.thin)
     return ParameterGroup(family.cut_names, "cut", slice(0, size), matrix, logged=logged)
-
-
-def _printed(own: Coefficients, shown: Array) -> Matrix:
-    """Some rows of `printing`, without sparse arithmetic where it would slow a small fit."""
-    if own.basis is not None or own.width > _WIDEST_DENSE:
-        return _as_matrix(own.printing[shown])
-    columns = np.eye(own.width)
-    columns[:, own.columns.intercept or 0] -= own.statistics.center
-    return Dense(columns.take(shown, axis=1))
 
 
 def _as_matrix(entries: sparse.csr_array) -> Matrix:
