@@ -9,7 +9,7 @@ import bayesglm as bg
 from bayesglm.arrays import Jet
 from bayesglm.inference import tolerances
 from bayesglm.inference.ep.shape import Lenders
-from bayesglm.inference.ep.tilted import steepness
+from bayesglm.inference.ep.tilted import Spread, Tilted, pieces, steepness
 from bayesglm.priors import LogNormal, Normal
 
 COLUMNS, ALLOWED = ["mean", "sd", "lower", "upper"], [0.05, 0.05, 0.15, 0.15]
@@ -108,3 +108,32 @@ def test_rows_without_any_curvature_get_the_finest_rule_and_no_warning():
         return Jet(np.nan * x, [np.nan * x], [[np.nan * x]])
 
     assert (steepness(density, np.zeros(3), np.ones(3), None) == 10).all()
+
+
+def test_a_wide_row_takes_a_fine_rule_alone_and_its_cluster_keeps_its_mass():
+    rng = np.random.default_rng(0)
+    clusters, size = 40, 100
+    mean, sign = rng.normal(size=clusters * size), rng.choice([-1, 1], clusters * size)
+    link, rest = np.full(len(mean), 0.1), np.full(len(mean), 0.05)
+    starts = size * np.arange(clusters)
+    rest[starts[::3] + 7] = 2.0
+
+    def density(rows):
+        return lambda x, order: Jet(special.log_expit(sign[rows] * x), [], [])
+
+    # Sites with the rows' slopes and curvatures, as at a fixed point.
+    w = special.expit(mean) * special.expit(-mean)
+    sites = np.array([w, w * mean + sign * special.expit(-sign * mean)]) * (rest < 1)
+    found, values = np.empty(clusters), 0
+    for piece in pieces(starts, link, rest):
+        found[piece.clusters] = Tilted(piece, density, sites, Spread(mean, link, rest), 0).log_mass
+        values += sum(part.inner * len(part.rows) for part in piece.parts)
+    assert values < 3 * len(mean)
+
+    grid = np.linspace(-7, 7, 57)
+    log_weights = special.log_softmax(-(grid**2) / 2)[:, None]
+    x = mean + link * grid[:, None] + rest * grid[:, None, None]
+    logs = special.log_expit(sign * x) + x * (sites[0] * x / 2 - sites[1])
+    by_row = special.logsumexp(logs + log_weights[..., None], axis=0)
+    exact = special.logsumexp(np.add.reduceat(by_row, starts, axis=1) + log_weights, axis=0)
+    np.testing.assert_allclose(found, exact, atol=1e-4)

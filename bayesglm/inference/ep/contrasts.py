@@ -12,29 +12,31 @@ import numpy as np
 from scipy import sparse
 
 from bayesglm.arrays import Array
-from bayesglm.inference.ep.tilted import Piece, Tilted
+from bayesglm.inference.ep.tilted import Tilted, weighted
 
 # Past this change in a precision, the first order means little.
 _LARGEST_LOSS = 0.5
 
 
-def tilted_excess(
-    piece: Piece, tilted: Tilted, scores: Array, curvatures: Array, links: Array
-) -> Array:
+def tilted_excess(tilted: Tilted, links: Array) -> Array:
     """What a piece's clusters add to the covariance of K standardised directions.
 
-    `scores` and `curvatures` are the derivatives of each row over its site at the nodes, and
-    `links` holds the K x n covariances of the directions with the rows.
+    `links` holds the K x n covariances of the directions with the batch's rows.
     """
-    sizes = np.diff(piece.starts, append=len(piece.rows))
-    weighted = tilted.weighted(scores)
-    # Given the outer node, the rows of a cluster are independent.
-    shared = weighted.sum(axis=0) / np.repeat(np.sqrt(tilted.along + 1e-300), sizes, axis=-1)
-    own = tilted.weighted(curvatures + scores * scores).sum(axis=(0, 1)) - (shared**2).sum(axis=0)
-    count, nodes = len(piece.rows), len(shared)
-    firsts = np.r_[(piece.starts + count * np.arange(nodes)[:, None]).ravel(), shared.size]
-    totals = sparse.csr_array((shared.ravel(), np.tile(np.arange(count), nodes), firsts)) @ links.T
-    return (links * own) @ links.T + totals.T @ totals
+    root, count = np.sqrt(tilted.along + 1e-300), len(links)
+    found, totals = np.zeros((count, count)), np.zeros((*root.shape, count))
+    for nodes, weights in tilted:
+        part, slopes, own = nodes.part, nodes.slopes, links[:, nodes.part.rows]
+        # Given the outer node, the rows of a cluster are independent.
+        shared = weighted(weights, slopes).sum(axis=0) / part.for_rows(root)
+        squares = weighted(weights, nodes.curvatures + slopes * slopes).sum(axis=(0, 1))
+        found += (own * (squares - (shared**2).sum(axis=0))) @ own.T
+        outer, n_rows = shared.shape
+        firsts = np.append(part.starts + n_rows * np.arange(outer)[:, None], shared.size)
+        by_run = sparse.csr_array((shared.ravel(), np.tile(np.arange(n_rows), outer), firsts))
+        totals[:, part.clusters] += (by_run @ own.T).reshape(outer, -1, count)
+    totals = totals.reshape(-1, count)
+    return found + totals.T @ totals
 
 
 def covariance_change(excess: Array) -> Array:

@@ -21,7 +21,7 @@ from bayesglm.data.design.rows import add_up
 from bayesglm.inference.ep.cells import Cells
 from bayesglm.inference.ep.contrasts import tilted_excess
 from bayesglm.inference.ep.propagation import FixedPoint, roughness
-from bayesglm.inference.ep.rows import Batch, SortedRows
+from bayesglm.inference.ep.rows import Batch, Density, SortedRows
 from bayesglm.inference.ep.shape import (
     NEGLIGIBLE_SKEWNESS,
     CoreShape,
@@ -29,7 +29,7 @@ from bayesglm.inference.ep.shape import (
     standardised,
     uncorrelated,
 )
-from bayesglm.inference.ep.tilted import Spread, Tilted, pieces, rule
+from bayesglm.inference.ep.tilted import Spread, Tilted, pieces, rule, weighted
 from bayesglm.inference.row_averages import most_skewing, unlike
 from bayesglm.inference.tolerances import MILD_KURTOSIS, MILD_SKEWNESS
 from bayesglm.posterior.arrow import gain
@@ -315,26 +315,27 @@ class Correction:
         units = roughness(self.rows, theta, batch, spread)
         cumulants, outside = np.empty((2, len(units))), 0.0
         paired = len(self.contrasts) > 0 and len(batch.starts) < len(units)
-        excess = np.zeros(2 * (len(self.contrasts),))
+        excess, density = (
+            np.zeros(2 * (len(self.contrasts),)),
+            partial(self.rows.density, batch, theta),
+        )
         if paired:
             links = self.point.gaussian.covariance.with_core(batch.rows, self.contrasts)
             links *= np.sqrt(counts)
         for piece in pieces(batch.starts, units * spread.link, units * spread.rest):
-            at, own = piece.rows, spread.take(piece.rows)
-            density = self.rows.density(batch, theta, at)
-            tilted = Tilted(piece, density, sites[:, at], own, 1 + paired)
-            # By Stein's identity, the slope of a row over its site gives the row's share.
-            slope = tilted.jet.gradient[0] + sites[0, at] * (own.mean + tilted.steps) - sites[1, at]
+            tilted = Tilted(piece, density, sites, spread, 1 + paired)
             if paired:
-                curvatures = tilted.jet.hessian[0][0] + sites[0, at]
-                excess += tilted_excess(piece, tilted, slope, curvatures, links[:, at])
-            t, slope = tilted.steps / np.maximum(own.sd, 1e-150), tilted.weighted(slope)
-            second = t * t - 1
-            for index, hermite in enumerate((second, t * (second - 2))):
-                cumulants[index, at] = own.sd * np.einsum("jqn,jqn->n", slope, hermite)
-            if not np.isfinite(tilted.jet.value.sum()):
-                lost = np.isinf(tilted.jet.value).any(axis=(0, 2))
-                outside = max(outside, np.exp(rule(piece.outer)[1][lost]).sum())
+                excess += tilted_excess(tilted, links)
+            for nodes, weights in tilted:
+                at, slope = nodes.part.rows, weighted(weights, nodes.slopes)
+                t = nodes.steps / np.maximum(spread.sd[at], 1e-150)
+                second = t * t - 1
+                # By Stein's identity, the slope of a row over its site gives the row's share.
+                for own, hermite in zip(cumulants, (second, t * (second - 2)), strict=True):
+                    own[at] = spread.sd[at] * np.einsum("jqn,jqn->n", slope, hermite)
+                if not np.isfinite(nodes.jet.value.sum()):
+                    lost = np.isinf(nodes.jet.value).any(axis=(0, 2))
+                    outside = max(outside, np.exp(rule(piece.outer)[1][lost]).sum())
         return RowShapes(spread, units, cumulants * counts, counts, outside, excess)
 
     def _links(
@@ -401,14 +402,17 @@ class Correction:
         along = np.sign(along) * np.minimum(np.abs(along), np.sqrt(left))
         held = Spread.of(spread.mean + nodes[:, None] * link, left, along)
         units, hermite = shapes.units[row], np.array([nodes, (nodes**2 - 1) / np.sqrt(2)])
+        sites, counts = sites[:, row], shapes.counts[row[starts]]
+
+        def density(at: Array) -> Density:
+            return self.rows.density(batch, self.point.theta, row[at])
+
         for piece in pieces(starts, units * held.link, units * held.rest, _GRID):
-            at = row[piece.rows]
-            density = self.rows.density(batch, self.point.theta, at)
-            logs = Tilted(piece, density, sites[:, at], held.take(piece.rows), 0).log_mass
+            logs = Tilted(piece, density, sites, held, 0).log_mass
             logs -= logsumexp(logs + log_weights[:, None], axis=0)
             # The rest of a cluster cancels its first-order error, or else `excess` counts it.
             logs -= hermite.T @ (hermite @ np.exp(logs + log_weights[:, None]))
-            logs *= shapes.counts[at[piece.starts]]
+            logs *= counts[piece.clusters]
             np.add.at(total, direction[starts[piece.clusters]], logs.T)
         return total.T, *taken
 

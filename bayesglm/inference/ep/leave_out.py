@@ -232,13 +232,13 @@ def _of_batch(
     reach = np.where(alone, _SDS, np.abs(center) + _SDS * np.sqrt(np.maximum(variance, 1)))
     steep = roughness(rows, point.theta, batch, spread, singly=True)
     found = np.empty((4, len(w)))
-    along = np.maximum(np.abs(steep * spread.link), 2.0 * (reach > _NEAR))
+    along = np.maximum(np.abs(steep * spread.link), 3.0 * (reach > _NEAR))
     # The other rows may hold the level less firmly out there than their sites say.
     reach = _SDS + 4 * (reach - _SDS)
     for piece in pieces(batch.starts, along, steep * spread.rest):
         at, sizes = piece.rows, np.diff(piece.starts, append=len(piece.rows))
         z, log_z = _outer_rule(piece, reach[at], sizes)
-        t, log_t = (each[:, None, None] for each in rule(piece.inner))
+        t, log_t = (each[:, None, None] for each in rule(piece.parts[-1].inner))
         x = spread.mean[at] + spread.link[at] * z + spread.rest[at] * t
         value = np.fmax(rows.density(batch, point.theta, at)(x, 0).value, _FLOOR)
         logs = value + x * (w[at] / 2 * x - b[at]) + log_t
@@ -246,7 +246,7 @@ def _of_batch(
         every = _totals(own, piece)
         weights = log_z + (z * z - (z - center[at]) ** 2 / variance[at]) / 2
         lacking = every - share[at] * own
-        if piece.outer > 9 and piece.inner > 1 and len(at) > len(piece.starts):
+        if piece.outer > 9 and len(t) > 1 and len(at) > len(piece.starts):
             mean, link, rest = spread.mean[at], spread.link[at], spread.rest[at]
             steps = (np.exp(logs - own) * t).sum(axis=0)
             removed = rest * share[at] * (w[at] * (mean + link * z) - b[at])

@@ -20,7 +20,7 @@ from bayesglm.arrays import Array
 from bayesglm.errors import FitError
 from bayesglm.inference.ep.prior import PriorAt
 from bayesglm.inference.ep.rows import Batch, Quadratic, SortedRows
-from bayesglm.inference.ep.tilted import Piece, Spread, Tilted, pieces, steepness
+from bayesglm.inference.ep.tilted import Piece, Spread, Tilted, pieces, steepness, weighted
 from bayesglm.inference.newton import BAD_START
 from bayesglm.inference.tolerances import SETTLED_SITES, UNSETTLED_SITES
 from bayesglm.linalg.arrow import ArrowCovariance, Partition
@@ -234,15 +234,17 @@ def _update(
     moments, log_mass = np.empty((3 + count, len(spread.mean))), 0.0
     levels = []
     for piece in own:
-        at = piece.rows
-        tilted = Tilted(piece, rows.density(batch, theta, at), sites[:, at], spread.take(at), 1)
-        steps, scores = tilted.steps, [tilted.weighted(each) for each in tilted.jet.gradient]
-        moved = tilted.weights * steps
-        moments[1:3, at] = [np.einsum("jqn,jqn->n", each, steps) for each in (moved, scores[0])]
-        moments[0, at], moments[3:, at] = moved.sum(axis=(0, 1)), [s.sum((0, 1)) for s in scores]
+        tilted = Tilted(piece, partial(rows.density, batch, theta), sites, spread, 1)
+        for nodes, weights in tilted:
+            steps, scores = nodes.steps, [weighted(weights, each) for each in nodes.jet.gradient]
+            moved = weights * steps
+            products = (np.einsum("jqn,jqn->n", each, steps) for each in (moved, scores[0]))
+            found = moved.sum(axis=(0, 1)), *products, *(s.sum(axis=(0, 1)) for s in scores)
+            for whole, each in zip(moments, found, strict=True):
+                whole[nodes.part.rows] = each
         log_mass += tilted.log_mass.sum()
         if batch.has_levels:
-            levels.append((batch.rows.level[at[piece.starts]], tilted.along))
+            levels.append((batch.rows.level[batch.starts[piece.clusters]], tilted.along))
     step, square, product, score = moments[:4]
     # A tilted distribution on one node alone is far from the Gaussian, and says only which way.
     variance = square - step**2

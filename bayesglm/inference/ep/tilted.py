@@ -6,9 +6,10 @@ given it. So one outer rule over z, with an inner rule for each row, gives every
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -20,12 +21,14 @@ from bayesglm.linalg.quadrature import normal_rule
 
 # Nodes, and the largest roughness for which they are accurate to about 1e-4 on logistic and
 # Poisson rows. Up to 9 they are Gauss-Hermite; past that an even grid follows a step better.
-_OUTER_NODES, _OUTER_REACH = (5, 9, 21, 41, 81, 121), (0.25, 0.6, 1.5, 3.5)
+_OUTER_NODES, _OUTER_REACH = (5, 9, 15, 21, 31, 41, 81, 121), (0.25, 0.6, 1.0, 1.5, 2.3, 3.5)
 _INNER_NODES, _INNER_REACH = (1, 2, 3, 5, 9, 21), (0.004, 0.12, 0.35, 0.7, 1.3)
 # The last grid is twice as wide: a level that gives up on its rows has a second mode far out.
 _GRID_SDS = 6.0
 # Arrays of this many values stay in the processor's cache.
 _PIECE_VALUES = 2**16
+# The calls for one more part take as long as so many values.
+_PART_VALUES = 4000
 
 
 @lru_cache
@@ -39,14 +42,35 @@ def rule(count: int) -> tuple[Array, Array]:
     return nodes, np.log(weights)
 
 
+class Part(NamedTuple):
+    """The rows of a piece that share an inner rule, in runs from some of its clusters."""
+
+    rows: Array
+    clusters: Selection
+    starts: Array
+    inner: int
+
+    def for_rows(self, by_cluster: Array) -> Array:
+        """Each row's entry of something that the piece's clusters have, on the last axis."""
+        found = by_cluster[..., self.clusters]
+        if len(self.starts) == len(self.rows):
+            return found
+        return np.repeat(found, run_lengths(self.starts, len(self.rows)), axis=-1)
+
+
 class Piece(NamedTuple):
-    """Some whole clusters that share their rules."""
+    """Some whole clusters that share an outer rule."""
 
     clusters: Array
     rows: Array
     starts: Array
     outer: int
-    inner: int
+    parts: list[Part]
+
+
+def run_lengths(starts: Array, count: int) -> Array:
+    """The lengths of the runs that begin at `starts`, among `count` rows."""
+    return np.concatenate([starts[1:], [count]]) - starts
 
 
 def steepness(density: Density, mean: Array, sd: Array, starts: Array | None) -> Array:
@@ -61,7 +85,7 @@ def steepness(density: Density, mean: Array, sd: Array, starts: Array | None) ->
     leverage = (curvature + 1e-3 * typical) * (sd * sd + 1e-300)
     if starts is not None and len(starts) < len(sd):
         # Otherwise one curvature that passes through zero would call for the finest rules.
-        sizes = np.diff(starts, append=len(sd))
+        sizes = run_lengths(starts, len(sd))
         leverage += np.repeat(np.add.reduceat(leverage, starts, axis=1) / sizes, sizes, axis=1)
     logs = np.log(leverage)
     change = np.nan_to_num(np.abs(logs[::2] - logs[1]).max(axis=0), nan=20.0, posinf=20.0)
@@ -72,26 +96,41 @@ def pieces(
     starts: Array, link: Array, rest: Array, copies: int = 1, heavy: bool = False
 ) -> Iterator[Piece]:
     """Group clusters by the rules that they need; `link` and `rest` are in units of steepness."""
-    sizes, reach = np.diff(starts, append=len(link)), np.abs(link)
-    outer = np.searchsorted(_OUTER_REACH, np.maximum.reduceat(reach, starts))
+    sizes, reach = run_lengths(starts, len(link)), np.abs(link)
+    tiers = np.searchsorted(_OUTER_REACH, np.maximum.reduceat(reach, starts))
     if heavy:
-        outer[outer > 1] = len(_OUTER_NODES) - 1
+        tiers[tiers > 1] = len(_OUTER_NODES) - 1
     # A row that z hardly moves shows its curvature only through an inner rule.
     rest = np.where(rest > reach, np.maximum(rest, 2 * _INNER_REACH[0]), rest)
-    inner = np.searchsorted(_INNER_REACH, np.maximum.reduceat(rest, starts))
-    tiers, counts = outer * len(_INNER_NODES) + inner, np.outer(_OUTER_NODES, _INNER_NODES).ravel()
-    # One call on finer rules costs less than several on a few rows each.
-    top = outer.max() * len(_INNER_NODES) + inner.max()
-    if copies * (counts[top] * len(link) - counts[tiers] @ sizes) < _PIECE_VALUES / 4:
-        tiers[:] = top
-    for tier in np.unique(tiers):
-        clusters = np.flatnonzero(tiers == tier)
-        totals = sizes[clusters].cumsum() * (counts[tier] * copies) // _PIECE_VALUES
+    inner = np.take(_INNER_NODES, np.searchsorted(_INNER_REACH, rest))
+    outer, widths = np.take(_OUTER_NODES, tiers), copies * np.add.reduceat(inner, starts)
+    for count, clusters in _by_rule(outer, widths, 2 * _PART_VALUES):
+        totals = widths[clusters].cumsum() * count // _PIECE_VALUES
         for own in np.split(clusters, np.flatnonzero(np.diff(totals)) + 1):
             firsts = sizes[own].cumsum() - sizes[own]
             rows = np.repeat(starts[own] - firsts, sizes[own]) + np.arange(sizes[own].sum())
-            at, within = divmod(tier, len(_INNER_NODES))
-            yield Piece(own, rows, firsts, _OUTER_NODES[at], _INNER_NODES[within])
+            parts = _parts(rows, firsts, inner[rows], count * copies)
+            yield Piece(own, rows, firsts, count, list(parts))
+
+
+def _parts(rows: Array, starts: Array, inner: Array, width: int) -> Iterator[Part]:
+    for count, own in _by_rule(inner, np.full(len(rows), width), _PART_VALUES):
+        if len(own) == len(rows):
+            yield Part(rows, slice(None), starts, count)
+        else:
+            firsts = np.searchsorted(own, starts)
+            clusters = np.flatnonzero(run_lengths(firsts, len(own)))
+            yield Part(rows[own], clusters, firsts[clusters], count)
+
+
+def _by_rule(nodes: Array, widths: Array, spare: int) -> Iterator[tuple[int, Array]]:
+    """Each rule in use, and which items take it: a finer one, if that costs few `spare` values."""
+    totals = np.bincount(nodes, widths)
+    counts, least = np.flatnonzero(totals).tolist(), 0
+    for count, finer in zip_longest(counts, counts[1:]):
+        if finer is None or (finer - count) * totals[least : count + 1].sum() > spare:
+            yield count, np.flatnonzero((least <= nodes) & (nodes <= count))
+            least = count + 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,16 +161,11 @@ class Spread:
 
 
 class Tilted:
-    """The tilted distributions of a piece's clusters.
-
-    Arrays run over the inner nodes, the outer nodes, any leading axes of the mean, and the rows.
+    """The tilted distributions of a piece's clusters, given the `density` of some of the rows.
 
     Attributes
     ----------
-    steps : ndarray
-        The predictors at the nodes, less their means.
-    jet : Jet
-        The log density there.
+    parts : list of Nodes
     log_mass : ndarray
         For each cluster, the log of the Gaussian's mean of its rows over their sites.
     along : ndarray
@@ -139,43 +173,88 @@ class Tilted:
     """
 
     def __init__(
-        self, piece: Piece, density: Density, sites: Array, spread: Spread, order: int
+        self,
+        piece: Piece,
+        density: Callable[[Array], Density],
+        sites: Array,
+        spread: Spread,
+        order: int,
     ) -> None:
-        (z, log_z), (t, log_t) = rule(piece.outer), rule(piece.inner)
-        outer = (-1,) + (1,) * spread.mean.ndim
-        inner = (*outer, 1)
-        self.steps = spread.link * z.reshape(outer) + spread.rest * t.reshape(inner)
-        x = spread.mean + self.steps
-        self.jet = density(x, order)
-        logs = x * (sites[0] / 2)
-        logs -= sites[1]
-        logs *= x
-        logs += self.jet.value
-        self._inner: Array | None = None
-        if len(t) > 1:
-            top = np.maximum(logs.max(axis=0), -1e300)
-            logs -= top
-            logs += log_t.reshape(inner)
-            total = np.exp(logs, out=logs).sum(axis=0) + 1e-300
-            self._inner, by_row = np.divide(logs, total, out=logs), top + np.log(total)
-        else:
-            by_row = logs[0]
-        self._sizes = np.diff(piece.starts, append=len(piece.rows))
-        self._alone = len(piece.starts) == len(piece.rows)
-        logs = by_row if self._alone else np.add.reduceat(by_row, piece.starts, axis=-1)
-        logs += log_z.reshape(outer)
+        self.parts = [
+            Nodes(part, piece.outer, density(part.rows), sites, spread, order)
+            for part in piece.parts
+        ]
+        logs = np.empty((piece.outer, *spread.mean.shape[:-1], len(piece.clusters)))
+        logs.T[:] = rule(piece.outer)[1]
+        for nodes in self.parts:
+            logs[..., nodes.part.clusters] += nodes.by_cluster
         top = np.maximum(logs.max(axis=0), -1e300)
         along = np.exp(logs - top)
         total = along.sum(axis=0)
         self.log_mass, self.along = top + np.log(total), along / total
 
-    @cached_property
-    def weights(self) -> Array:
-        """Each row's probability of each pair of nodes."""
-        outer = self.along if self._alone else np.repeat(self.along, self._sizes, axis=-1)
-        return outer[None] if self._inner is None else self._inner * outer
+    def __iter__(self) -> Iterator[tuple[Nodes, Array]]:
+        """Each part, with its rows' probability of each pair of nodes."""
+        for nodes in self.parts:
+            outer = nodes.part.for_rows(self.along)
+            yield nodes, outer[None] if nodes.inner is None else nodes.inner * outer
 
-    def weighted(self, values: Array) -> Array:
-        """Values times their weights, which are zero wherever the values overflow."""
-        found = self.weights * values
-        return found if np.isfinite(found.sum()) else np.where(self.weights > 0, found, 0.0)
+
+class Nodes:
+    """A part's rows at each pair of nodes.
+
+    Arrays run over the inner nodes, the outer nodes, any leading axes of the mean, and the rows.
+
+    Attributes
+    ----------
+    steps : ndarray
+        The predictors, less their means.
+    jet : Jet
+        The log density there.
+    inner : ndarray or None
+        The probability of each inner node given the outer, if there are several.
+    by_cluster : ndarray
+        Given the outer node, the log of the mean of a cluster's rows over their sites.
+    """
+
+    def __init__(
+        self, part: Part, outer: int, density: Density, sites: Array, spread: Spread, order: int
+    ) -> None:
+        self.part, spread, (w, b) = part, spread.take(part.rows), sites.take(part.rows, axis=1)
+        z, (t, log_t), shape = rule(outer)[0], rule(part.inner), (-1,) + (1,) * spread.mean.ndim
+        self.steps = spread.link * z.reshape(shape) + spread.rest * t.reshape(*shape, 1)
+        x = spread.mean + self.steps
+        self.jet = density(x, order)
+        logs = x * (w / 2)
+        logs -= b
+        logs *= x
+        logs += self.jet.value
+        self.inner: Array | None = None
+        if len(t) > 1:
+            top = np.maximum(logs.max(axis=0), -1e300)
+            logs -= top
+            logs += log_t.reshape(*shape, 1)
+            total = np.exp(logs, out=logs).sum(axis=0) + 1e-300
+            self.inner, by_row = np.divide(logs, total, out=logs), top + np.log(total)
+        else:
+            by_row = logs[0]
+        alone = len(part.starts) == len(part.rows)
+        self.by_cluster = by_row if alone else np.add.reduceat(by_row, part.starts, axis=-1)
+        self._sites, self._mean = (w, b), spread.mean
+
+    @cached_property
+    def slopes(self) -> Array:
+        """Those of the log of each row over its site."""
+        w, b = self._sites
+        return self.jet.gradient[0] + w * self.steps + (w * self._mean - b)
+
+    @property
+    def curvatures(self) -> Array:
+        """Its second derivatives."""
+        return self.jet.hessian[0][0] + self._sites[0]
+
+
+def weighted(weights: Array, values: Array) -> Array:
+    """Values times their weights, which are zero wherever the values overflow."""
+    found = weights * values
+    return found if np.isfinite(found.sum()) else np.where(weights > 0, found, 0.0)
