@@ -74,10 +74,14 @@ def summary_frame(results: FittedModel, alpha: float = 0.05) -> pd.DataFrame:
 
 
 def tabulated(estimates: Estimates, index: pd.Index, alpha: float) -> pd.DataFrame:
-    """The `COLUMNS` of some estimates."""
+    """The `COLUMNS` of some estimates, as a frame."""
+    return pd.DataFrame(figures(estimates, alpha).T, index, _FRAME_COLUMNS.view(), copy=False)
+
+
+def figures(estimates: Estimates, alpha: float) -> Array:
+    """A row for each of the `COLUMNS`."""
     quantiles = estimates.quantile(np.array([0.5, alpha / 2, 1 - alpha / 2]))
-    values = np.vstack([estimates.mean, estimates.sd, quantiles, estimates.prob_positive()])
-    return pd.DataFrame(values.T, index, _FRAME_COLUMNS.view(), copy=False)
+    return np.vstack([estimates.mean, estimates.sd, quantiles, estimates.prob_positive()])
 
 
 def credible_limits(quantile: Callable[[Array], Array], prob: float, kind: str) -> Array:

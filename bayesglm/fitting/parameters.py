@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 from scipy import sparse
 
-from bayesglm.arrays import Array
+from bayesglm.arrays import Array, Selection
 from bayesglm.data.design.base import Columns, ColumnStatistics
 from bayesglm.data.design.predictors import Layout
 from bayesglm.data.formula import Reader
@@ -185,7 +185,7 @@ def group_parameters(
     shown = np.arange(mean.columns.n_reported)
     if family.cut_names:
         shown = shown[shown != mean.columns.intercept]
-    matrix, groups = _as_matrix(mean.printing[shown]), []
+    matrix, groups = _as_matrix(mean.printing, shown), []
     for label, place in zip(family.mean_labels, layout.places, strict=False):
         names = tuple(map(mean.names[place].__getitem__, shown.tolist()))
         groups.append(
@@ -199,7 +199,7 @@ def group_parameters(
         if design is not None:
             shown = np.arange(coefficients[design].columns.n_reported)
             names = coefficients[design].names[: len(shown)]
-            matrix = _as_matrix(coefficients[design].printing[: len(shown)])
+            matrix = _as_matrix(coefficients[design].printing, shown)
             group = ParameterGroup(
                 names, "dispersion", place, matrix, None, extra.name, None, design, shown
             )
@@ -231,7 +231,7 @@ def _cuts(family: Ordinal, mean: Coefficients, size: int) -> ParameterGroup:
     return ParameterGroup(family.cut_names, "cut", slice(0, size), matrix, logged=logged)
 
 
-def _as_matrix(entries: sparse.csr_array) -> Matrix:
+def _as_matrix(entries: sparse.csr_array, rows: Selection = slice(None)) -> Matrix:
     """The map from some parameters to what is printed."""
     narrow = entries.shape[1] <= _WIDEST_DENSE
-    return Dense(entries.T.toarray(order="C")) if narrow else Sparse(entries)
+    return Dense(entries.toarray()[rows].T.copy()) if narrow else Sparse(entries[rows])

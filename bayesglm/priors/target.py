@@ -56,10 +56,13 @@ class Coefficients:
     @cached_property
     def printing(self) -> sparse.csr_array:
         """The map from one vector of parameters to its printed coefficients."""
-        matrix = sparse.eye_array(self.width, format="csr") if self.basis is None else self.basis
+        values, rows, columns = np.ones(self.width), *np.diag_indices(self.width)
+        if self.basis is not None:
+            rows, columns, values = sparse.find(self.basis)
         used = np.flatnonzero(center := self.statistics.center)
-        rows = np.full(len(used), self.columns.intercept or 0)
-        return matrix - sparse.csr_array((center[used], (rows, used)), matrix.shape)
+        intercepts = np.full(len(used), self.columns.intercept or 0)
+        places = np.append(rows, intercepts), np.append(columns, used)
+        return sparse.csr_array((np.append(values, -center[used]), places), (self.width,) * 2)
 
     @cached_property
     def recentred(self) -> Array:

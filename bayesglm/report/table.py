@@ -10,7 +10,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesglm.analysis.parameters import Chosen, inclusion_probabilities, relevance, tabulated
+from bayesglm.analysis.parameters import (
+    COLUMNS,
+    Chosen,
+    figures,
+    inclusion_probabilities,
+    relevance,
+)
 from bayesglm.arguments import display_names
 from bayesglm.arrays import Array
 from bayesglm.errors import UndefinedError
@@ -89,9 +95,9 @@ def _parameter_rows(
     some = (
         estimates if len(listed) == len(estimates.names) else Chosen.at_positions(results, listed)
     )
-    shown, frame = display_names(labels, estimates.names), tabulated(some, pd.Index(listed), alpha)
+    shown = display_names(labels, estimates.names)
     numeric = [key for key in keys if key != "prob_positive"]
-    columns = dict(zip(frame, frame.to_numpy().T, strict=True))
+    columns = dict(zip(COLUMNS, figures(some, alpha), strict=True))
     numbers, positive = np.transpose([columns[key] for key in numeric]), columns["prob_positive"]
     lower, upper = some.quantile(np.array([0.25, 0.75]))
     spreads = np.fmin(some.sd, upper - np.where(np.isinf(lower), 0, lower))

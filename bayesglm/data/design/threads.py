@@ -32,7 +32,7 @@ class _BlasLimit:
                 _set_threads([1] * len(self._counts))
             self._holders += 1
         try:
-            yield min(self._counts, default=os.cpu_count() or 1)
+            yield min(self._counts or [os.cpu_count() or 1])
         finally:
             with self._lock:
                 self._holders -= 1

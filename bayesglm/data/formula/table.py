@@ -18,7 +18,7 @@ from bayesglm.data.design.response import RawResponse
 from bayesglm.data.formula.complete import Argument, CompleteRows
 from bayesglm.data.formula.frames import Frame, as_frame
 from bayesglm.data.formula.levels import sorted_levels
-from bayesglm.data.formula.variables import Variable, has_long_integers, merged_as_floats, to_series
+from bayesglm.data.formula.variables import Labels, has_long_integers, merged_as_floats, to_series
 from bayesglm.data.formula.vectors import checked
 
 
@@ -100,8 +100,20 @@ class Table:
 
     def select(self, names: Iterable[Hashable], every_digit: bool = False) -> pd.DataFrame:
         """Some columns of `data`; by default long integers are floats unless some would merge."""
-        columns = {name: _cleaned(self.complete.variables[name], every_digit) for name in names}
+        columns = {name: self._column(name, every_digit) for name in names}
         return pd.DataFrame(columns, index=self.index, copy=False)
+
+    def _column(self, name: Hashable, every_digit: bool) -> Any:
+        if isinstance(variable := self.complete.variables[name], Numbers):
+            return _numbers(variable, every_digit)
+        # The notes ask for each factor many times, and to sort its levels is the slow part.
+        if name not in self._factors:
+            self._factors[name] = _labelled(variable)
+        return self._factors[name].copy()
+
+    @cached_property
+    def _factors(self) -> dict[Hashable, Any]:
+        return {}
 
 
 class Reader(ABC):
@@ -162,17 +174,19 @@ class Reader(ABC):
         """
 
 
-def _cleaned(variable: Variable, every_digit: bool) -> Any:
-    if isinstance(variable, Numbers):
-        stored = variable.stored()
-        if (has_long_integers if every_digit else merged_as_floats)(stored):
-            return stored.copy()
-        if variable.owner is None:
-            return variable.floats()
-        # A column large enough to be read in place is shown in place too.
-        view = stored.astype(np.float64, copy=False)
-        view.flags.writeable = False
-        return view
+def _numbers(variable: Numbers, every_digit: bool) -> Array:
+    stored = variable.stored()
+    if (has_long_integers if every_digit else merged_as_floats)(stored):
+        return stored.copy()
+    if variable.owner is None:
+        return variable.floats()
+    # A column large enough to be read in place is shown in place too.
+    view = stored.astype(np.float64, copy=False)
+    view.flags.writeable = False
+    return view
+
+
+def _labelled(variable: Labels) -> Any:
     if variable.kind in ("boolean", "time"):
         return to_series(variable).array
     levels = pd.Index(sorted_levels(variable), tupleize_cols=False)
