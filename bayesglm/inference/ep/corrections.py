@@ -286,7 +286,7 @@ class Correction:
     @cached_property
     def _standard(self) -> tuple[Array, Array]:
         candidates = np.vstack([self._candidates, self._outlying])
-        return standardised(candidates, self.point.gaussian.covariance.core)
+        return standardised(candidates, self.point.gaussian.covariance.core)[:2]
 
     @cached_property
     def _candidates(self) -> Array:

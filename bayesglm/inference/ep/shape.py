@@ -56,7 +56,7 @@ class CoreShape:
 
     def carried(self, covariance: Array) -> CoreShape:
         """The same, for another covariance of the core."""
-        directions, loadings = standardised(self.directions, covariance)
+        directions, loadings, _ = standardised(self.directions, covariance)
         axes = uncorrelated(self.axes, covariance)
         return replace(
             self, directions=directions, loadings=loadings, axes=axes, contrasts=axes @ covariance
@@ -72,8 +72,9 @@ class CoreShape:
         center = point.theta[: len(gaussian.mean)]
         center = center + before.partition.join(step, before.follow(step))
         kept = np.abs(self.series).max(axis=0) > NEGLIGIBLE_SKEWNESS / 6
-        directions = standardised(self.directions[kept], after.core)[0]
-        units, series = after.unit(gaussian.directions), self.series[:, kept]
+        # Corrections far past their limits can narrow a direction to nothing.
+        directions, _, vary = standardised(self.directions[kept], after.core)
+        units, series = after.unit(gaussian.directions), self.series[:, kept][:, vary]
         expansion = CornishFisher(directions, series, units, level_series, self.ridges)
         return ArrowGaussian(center, after, expansion)
 
@@ -162,9 +163,9 @@ def uncorrelated(combinations: Array, covariance: Array) -> Array:
     return np.linalg.solve(lower, combinations)
 
 
-def standardised(combinations: Array, covariance: Array) -> tuple[Array, Array]:
-    """Those that vary, with unit variance, and the covariance times them."""
+def standardised(combinations: Array, covariance: Array) -> tuple[Array, Array, Array]:
+    """Those that vary, with unit variance; the covariance times them; and which they are."""
     loadings = combinations @ covariance
     variances = np.vecdot(loadings, combinations)
     sd = np.sqrt(variances[kept := variances > 1e-200])[:, None]
-    return combinations[kept] / sd, loadings[kept] / sd
+    return combinations[kept] / sd, loadings[kept] / sd, kept
