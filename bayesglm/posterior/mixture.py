@@ -20,6 +20,10 @@ from bayesglm.posterior.large import LargePosterior
 from bayesglm.posterior.normals import NormalMixtures, Normals
 
 _OUTER_DRAWS = 4096
+# Draws that lost all of this would have their 95% limits off by 0.05 sd.
+_SLIGHT_SKEWNESS = 0.1
+# Among so few hyperparameters, each value has a node near enough to keep the skewness.
+_CLOSELY_COVERED = 2
 _NONE = np.empty(0, int)
 
 
@@ -39,6 +43,8 @@ class Mixture(LargePosterior):
         The noise sd at each node, for a linear Gaussian model.
     interpolated : bool
         Whether a draw follows its own hyperparameters, and not only its node's.
+    extras : int or None
+        How many of the hyperparameters, from the first, are the family's own.
     """
 
     schema = "posterior.mixture"
@@ -48,6 +54,7 @@ class Mixture(LargePosterior):
     hyper: Draws
     sigma: Array | None = None
     interpolated: bool = False
+    extras: int | None = None
 
     @cached_property
     def mean(self) -> Array:
@@ -165,8 +172,8 @@ class Mixture(LargePosterior):
         if self.interpolated:
             # Further out the rest would not follow, and a mean that depends on both would be wild.
             theta[:, self._size :] = self.hyper.clipped(theta[:, self._size :])
-            moves = self.means_given(self.hyper.values[picks]) - self._centers[chosen]
-            theta[:, : self._size] += moves
+            followed = np.where(self._held, self.nodes.values[chosen], self.hyper.values[picks])
+            theta[:, : self._size] += self.means_given(followed) - self._centers[chosen]
         return theta
 
     def means_given(self, hyper: Array) -> Array:
@@ -176,12 +183,30 @@ class Mixture(LargePosterior):
         return mean + interpolate(nodes, wanted, self._centers - mean)
 
     @cached_property
+    def _held(self) -> Array:
+        """The hyperparameters in which a draw keeps its node's means, as it does its variances.
+
+        One that moves both skews a parameter, and to follow it in the means alone would undo that.
+        The family's own are always followed, since an expected response may depend on the pair.
+        """
+        count = self.nodes.values.shape[1]
+        if self.extras is None or count <= _CLOSELY_COVERED:
+            return np.zeros(count, bool)
+        root, scores = np.sqrt(self.nodes.weights), self.hyper.normal_scores(self.nodes.values)
+        slopes = (np.linalg.pinv(np.c_[root, scores * root[:, None]]) * root)[1:]
+        widening = slopes @ [each.variances for each in self.conditionals]
+        third = 3 * abs(slopes @ self._centers * widening)
+        skewing = np.any(third > _SLIGHT_SKEWNESS * self.variances[: self._size] ** 1.5, axis=1)
+        return skewing & (np.arange(count) >= self.extras)
+
+    @cached_property
     def _node_shares(self) -> Array:
         """How each value of the hyperparameters is shared among nearby nodes, cumulatively.
 
         Sinkhorn's scaling makes the shares add up to each node's weight.
         """
-        sd = np.sqrt(np.diag(self.hyper.covariance))
+        # Where the means do not follow, a node must be nearer.
+        sd = np.sqrt(np.diag(self.hyper.covariance)) / (1 + self._held)
         distances = (((self.hyper.values[:, None] - self.nodes.values) / sd) ** 2).sum(axis=-1)
         distances -= distances.min(axis=1, keepdims=True)
         shares = np.exp(-distances / (0.15 * len(sd))) + 1e-30

@@ -11,6 +11,8 @@ from bayesglm.inference import tolerances
 from bayesglm.inference.ep.shape import Lenders
 from bayesglm.inference.ep.tilted import Spread, Tilted, pieces, steepness
 from bayesglm.priors import LogNormal, Normal
+from benchmarks.awkward import draw_case
+from benchmarks.changes import Variant
 
 COLUMNS, ALLOWED = ["mean", "sd", "lower", "upper"], [0.05, 0.05, 0.15, 0.15]
 
@@ -137,3 +139,22 @@ def test_a_wide_row_takes_a_fine_rule_alone_and_its_cluster_keeps_its_mass():
     by_row = special.logsumexp(logs + log_weights[..., None], axis=0)
     exact = special.logsumexp(np.add.reduceat(by_row, starts, axis=1) + log_weights, axis=0)
     np.testing.assert_allclose(found, exact, atol=1e-4)
+
+
+def test_joint_draws_keep_the_skew_that_a_few_groups_get_from_their_sd():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=400), "g": np.arange(400) % 6})
+    latent = 0.5 * data["x"] + 0.3 * np.cos(data["g"]) + rng.logistic(size=400)
+    data["y"] = np.digitize(latent, [-1.5, -0.5, 0.5, 1.5])
+    res = bg.glm("y ~ x + (1 | g)", data, "ordinal").fit("ep")
+    table, limits = res.summary_frame(), res.sample(100_000).quantile([0.025, 0.975]).T
+    errors = (table[["lower", "upper"]] - limits.to_numpy()).div(table["sd"], axis=0)
+    assert errors.abs().max(axis=None) < 0.1
+
+
+def test_corrections_that_overshoot_give_a_warning_and_no_crash():
+    case = draw_case(101)
+    with pytest.warns(bg.AccuracyWarning):
+        res = Variant(case, case.data[:3]).model().fit("ep")
+    assert not res.diagnostics.reliable
+    assert len(res.summary_frame()) == len(res.sample(10).columns)

@@ -231,9 +231,9 @@ class Integral:
                 sigma = np.full(len(fits), family.known_sigma)
             elif self.conditional.size < self.problem.layout.size:
                 sigma = np.exp(nodes.values[:, 0])
-        return Mixture(
-            nodes, tuple(each.posterior for each in fits), hyper, sigma, interpolated=True
-        )
+        conditionals = tuple(each.posterior for each in fits)
+        extras = max(self.problem.layout.size - self.conditional.size, 0)
+        return Mixture(nodes, conditionals, hyper, sigma, interpolated=True, extras=extras)
 
     def _finished(
         self,
