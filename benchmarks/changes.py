@@ -154,7 +154,7 @@ def change_response_units(variant, rng):
     in_units = family.support[0] < 0  # the noise is measured as the response is
 
     def undo(answer):
-        unmoved = r"mean |sigma|scale|shape|df|disp|zero|corr|rho|length|prior_scale\[zero"
+        unmoved = r"mean |sigma|scale(?!\()|shape|df|disp|zero|corr|rho|length|prior_scale\[zero"
         answer = answer.mapped(rf"^(?!{unmoved})", 1 / stretch)
         answer = answer.mapped(r"^Intercept|^linear ", plus=-np.log(factor) * logged)
         answer = answer.mapped(r"^mean " + r"|^(sigma|scale)$" * in_units, 1 / factor)
