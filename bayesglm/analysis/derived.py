@@ -7,16 +7,16 @@ cumulants' error is better learned from some of them.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from bayesglm.analysis.predictive import Predictive
+from bayesglm.analysis.predictive import Predictive, PredictiveModel
 from bayesglm.arrays import Array
 from bayesglm.errors import AccuracyWarning, warn
-from bayesglm.linalg.interpolation import ridge
 from bayesglm.linalg.matrix import Dense, Matrix, Mixed, Sparse
 from bayesglm.linalg.quadrature import normal_rule
 from bayesglm.posterior.draws import DrawnMarginals
@@ -29,44 +29,6 @@ _RULES, _AGREEMENT = (4, 7), 0.02
 _FEW_POINTS = 2000
 
 
-@dataclass(frozen=True, eq=False)
-class Correction:
-    """The error of a quick summary, in sds, as a quadratic in the traits of rows within a range."""
-
-    low: Array
-    high: Array
-    weights: Array
-
-    @classmethod
-    def between(cls, found: Array, exact: Array, traits: Array) -> Correction:
-        """By ridge regression, since the exact limits have noise of their own."""
-        errors = (exact - found) / found[1]
-        usable = np.isfinite(traits).all(axis=0) & np.isfinite(errors).all(axis=0)
-        errors, traits = errors[:, usable], traits[:, usable]
-        low = traits.min(axis=1, keepdims=True, initial=np.inf)
-        high = traits.max(axis=1, keepdims=True, initial=-np.inf)
-        margin = 0.1 * (high - low) + 1e-6
-        empty = cls(low - margin, high + margin, np.empty(0))
-        return replace(empty, weights=ridge(empty._terms(traits).T, errors.T).T)
-
-    def applied(self, found: Array, traits: Array) -> Array:
-        """The corrected summaries; NaN outside the range."""
-        inside = ((self.low <= traits) & (traits <= self.high)).all(axis=0)
-        errors = self.weights[: len(found)] @ self._terms(traits)
-        return np.where(inside, found + found[1] * errors, np.nan)
-
-    def _terms(self, traits: Array) -> Array:
-        unit = (2 * traits - self.low - self.high) / (self.high - self.low)
-        unit = np.vstack([np.ones(traits.shape[1]), unit])
-        first, second = np.triu_indices(len(unit))
-        return unit[first] * unit[second]
-
-
-def extremes(traits: Array) -> Array:
-    """The rows that have the least or the most of some trait."""
-    return np.unique([traits.argmin(axis=-1), traits.argmax(axis=-1)])
-
-
 def summarise(predictive: Predictive, tails: Array) -> Array:
     """The mean, the sd and the quantiles at `tails` of each row's expected response, stacked."""
     exact, source = partial(at_points, tails=tails), predictive.source
@@ -77,7 +39,8 @@ def summarise(predictive: Predictive, tails: Array) -> Array:
         found, serves, traits = by_cumulants(piece, tails)
         if source.correction is None:
             return np.where(serves, found, np.nan)
-        return np.where(serves, found, source.correction.applied(found, traits))
+        errors = source.correction.errors(traits, piece.block.matrices[0])[: len(found)]
+        return np.where(serves, found, found + found[1] * errors)
 
     found = predictive.in_pieces(sum(_RULES) + 3 * len(source.other_nodes.weights), work)
     predictive.fill(found, np.isnan(found.sum(axis=0)), lambda rest: rest.once_each(exact))
@@ -141,18 +104,34 @@ def at_points(predictive: Predictive, tails: Array, fine: bool = True) -> Array:
             "their limits are rough. For finer ones, summarise sample_predictions(new, 10_000).",
             AccuracyWarning,
         )
+    return over_points(predictive, points, weights, summary(source, tails))
 
+
+def over_points(
+    predictive: Predictive, points: Array, weights: Array, describe: Callable[..., Array]
+) -> Array:
+    """What `describe` finds in the distribution of each row's expected response at some points."""
+    source = predictive.source
     asked = None if source.estimand is None else source.estimand.means_at(points)
 
     def work(piece: Predictive) -> Array:
         means = source.family.mean(piece.at(points)) if asked is None else asked(piece.block)
         drawn = DrawnMarginals(np.moveaxis(means, -2, 0).reshape(len(points), -1), weights)
-        limits = drawn.order_statistic if source.family.has_classes else drawn.quantile
-        found = np.vstack([drawn.mean, drawn.sd, *(limits(tails) if len(tails) else ())])
+        found = describe(drawn)
         found[:, np.isnan(drawn.mean)] = np.nan
         return found.reshape(len(found), *means.shape[:-2], piece.n_rows)
 
     return predictive.in_pieces(len(weights), work)
+
+
+def summary(source: PredictiveModel, tails: Array) -> Callable[[DrawnMarginals], Array]:
+    """What stacks the mean, the sd and the quantiles at `tails`."""
+
+    def describe(drawn: DrawnMarginals) -> Array:
+        limits = drawn.order_statistic if source.family.has_classes else drawn.quantile
+        return np.vstack([drawn.mean, drawn.sd, *(limits(tails) if len(tails) else ())])
+
+    return describe
 
 
 def without_populations(predictive: Predictive) -> Predictive:

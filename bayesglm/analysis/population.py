@@ -19,8 +19,8 @@ _VALUES_AT_ONCE = 2**20
 # Nodes, and the largest sd of the effects at which they give a logistic mean to 1e-4.
 _NODES = ((5, 0.6), (8, 1.05), (12, 1.5), (30, 2.7), (48, 5.0), (96, np.inf))
 _EVEN_POINTS = 512
-# A table's knots, the step that keeps an exponential to 1e-7, and the values that repay each knot.
-_KNOTS, _WIDEST_STEP, _FEWEST_TABULATED = 1024, 0.07, 6
+# A table's step, which keeps an exponential to 1e-7, and the values that repay each knot.
+_STEP, _FEWEST_TABULATED = 0.07, 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,10 +101,11 @@ def averaged(
         return np.asarray(total)
 
     shared = only_first and axes and all(axis.sd.shape[-1] == 1 for axis in axes)
-    if shared and eta[0].size >= _FEWEST_TABULATED * _KNOTS * len(axes[0].sd):
+    if shared and eta[0].size:
         ends, others = (eta[0].min(), eta[0].max()), [each[..., :1] for each in eta[1:]]
-        if 0 < np.ptp(ends) < _KNOTS * _WIDEST_STEP:
-            knots = np.linspace(*ends, _KNOTS)
+        count = np.ptp(ends) / _STEP + 4
+        if count > 4 and _FEWEST_TABULATED * count * len(axes[0].sd) <= eta[0].size:
+            knots = np.linspace(*ends, int(count))
             if np.isfinite(table := at([knots[None], *others])).all():
                 return cubic_spline(knots, table, eta[0])
     return at(eta)

@@ -7,9 +7,10 @@ from functools import partial
 
 import numpy as np
 
-from bayesglm.analysis.classes import NORMAL_LOG_ODDS, from_log_odds, log_odds
-from bayesglm.analysis.derived import Correction, at_points, by_cumulants, extremes
-from bayesglm.analysis.means import far_tailed, mean_summary
+from bayesglm.analysis import agreement, classes
+from bayesglm.analysis.correction import Correction, extremes
+from bayesglm.analysis.derived import at_points, by_cumulants
+from bayesglm.analysis.means import mean_summary
 from bayesglm.analysis.predictive import Predictive, PredictiveModel
 from bayesglm.arrays import Array
 from bayesglm.data.design.rows import Block, Rows
@@ -20,16 +21,10 @@ _MANY_ROWS = 2000
 _SURVEYED_ROWS = 16_384
 # About how many rows a sketch is checked on; and a correction is fitted to, and then checked on.
 _CHECKED_ROWS, _CORRECTED_ROWS = 128, (128, 48)
+# With classes it is fitted to many more, each at a share of the points.
+_CLASS_ROWS = 2048
 # Each further try of a correction takes twice as many new rows.
 _ATTEMPTS = 4
-# By `far_tailed`: a log-normal with an sd of 1.15 on the log scale, whose kurtosis is 270.
-_UNSURE_SD = 1.3
-# In sds, for the mean, the sd and the limits. Draws have about half of this as noise of their own.
-_ALLOWED = np.array([0.03, 0.03, 0.08, 0.08])
-# The draws' noise puts a few rows past that, which should not cost all wider rows their sketch.
-_STRAYS, _FOR_STRAYS = 0.03, 1.4 * _ALLOWED
-# Class probabilities otherwise come from fewer points, whose own errors reach this.
-_FOR_CLASSES = np.array([0.03, 0.05, 0.12, 0.12])
 # A stand-in that leaves no more than this share of the rows to the posterior is good enough.
 _FEW = 0.002
 
@@ -53,27 +48,26 @@ def quickened(source: PredictiveModel, rows: Rows, alpha: float | None = None) -
 def _for_classes(
     source: PredictiveModel, survey: Block, alpha: float | None, rng: np.random.Generator
 ) -> PredictiveModel:
-    """With corrected curves for the log odds, used below the least sd at which they missed."""
+    """With corrected curves for the log odds, used up to the sd at which they stop holding."""
     tails = np.array([alpha / 2, 1 - alpha / 2] if alpha else [])
-    traits, unchecked = (
-        log_odds(Predictive(source, survey)),
-        NORMAL_LOG_ODDS * (not source.estimand),
-    )
-    widths = traits[1].max(axis=0)
+    traits = classes.log_odds(Predictive(source, survey))
+    widths, unchecked = traits[1].max(axis=0), classes.NORMAL_LOG_ODDS * (not source.estimand)
     if not np.isfinite(traits).all() or widths.max() < unchecked:
         return source
-    training, checked = (_of_all_sizes(widths, n, rng) for n in _CORRECTED_ROWS)
-    training = np.union1d(training, extremes(traits))
-
-    def exact(rows: Array) -> Array:
-        return at_points(Predictive(source, survey.take(rows)), tails)
-
-    tables = from_log_odds(traits[..., training], tails), exact(training), traits[..., training]
-    corrections = tuple(map(Correction.between, *(each.swapaxes(0, 1) for each in tables)))
-    found = from_log_odds(traits[..., checked], tails, corrections)
-    missed = _missed(found if alpha else found[:1], exact(checked), _FOR_CLASSES).any(axis=0)
-    reach = _reach(widths[checked], np.asarray(missed))
-    return replace(source, reach=reach, correction=corrections) if reach > unchecked else source
+    checked = _of_all_sizes(widths, _CHECKED_ROWS, rng)
+    training = np.union1d(_of_all_sizes(widths, _CLASS_ROWS, rng), extremes(traits))
+    block, own = survey.take(training), traits[..., training]
+    errors = classes.observed_errors(own, tails, agreement.by_shares(source, block, tails, rng))
+    corrections = tuple(
+        Correction.of(errors[:, at], own[:, at], block.matrices[0]) for at in range(own.shape[1])
+    )
+    corrected, block = replace(source, correction=corrections), survey.take(checked)
+    some, own = Predictive(corrected, block), traits[..., checked]
+    found = classes.from_log_odds(own, tails, classes.predicted_errors(some, own))
+    exact, noise = at_points(some, tails), agreement.noise(source, block, tails, rng)
+    errors = agreement.errors(found if alpha else found[:1], exact, noise)
+    reach = agreement.reach(widths[checked], errors)
+    return replace(corrected, reach=reach) if reach > unchecked else source
 
 
 def _corrected(
@@ -96,16 +90,18 @@ def _corrected(
         return chosen, at_points(Predictive(source, survey.take(chosen)), tails)
 
     def fitted(own: PredictiveModel) -> PredictiveModel:
-        found, _, of_rows = by_cumulants(Predictive(own, survey.take(rows)), tails)
-        return replace(own, correction=Correction.between(found, exact, of_rows))
+        found, _, of_rows = by_cumulants(Predictive(own, block := survey.take(rows)), tails)
+        errors = (exact - found) / found[1]
+        return replace(own, correction=Correction.of(errors, of_rows, block.matrices[0]))
 
     rows, exact = drawn(_CORRECTED_ROWS[0], extremes(traits[:, usable]))
     for attempt in range(_ATTEMPTS):
         # A correction holds only for the posterior that it was fitted to, so each gets its own.
         corrected = replace(fitted(source), sketch=source.sketch and fitted(source.sketch))
         checked, wanted = drawn(_CORRECTED_ROWS[1] << attempt)
-        found = corrected.on(survey.take(checked), partial(mean_summary, alpha=alpha))
-        if not _missed_by_more_than_chance(found, wanted, alpha).any():
+        found = corrected.on(block := survey.take(checked), partial(mean_summary, alpha=alpha))
+        noise = agreement.noise(source, block, tails, rng)
+        if agreement.holds(agreement.errors(found, wanted, noise, alpha))[-1:].all():
             return corrected
         rows, exact = np.r_[rows, checked], np.c_[exact, wanted]
     return source
@@ -117,7 +113,7 @@ def _sketched(
     """With the sketch of the posterior that serves most rows.
 
     A predictor's skew grows with its sd. So a sketch is fitted to rows of all sds, compared with
-    the posterior on others, and used only below the least sd at which it missed.
+    the posterior on others, and used only up to the sd at which it stops holding.
     """
     found, most, place = source, 0.0, source.layout.places[0]
     plain = source if source.family.mean_uses_extras else source.plain
@@ -128,11 +124,12 @@ def _sketched(
         sd = sketcher.rough_sd(survey.matrices[0])
         training, checked = (_of_all_sizes(sd, n, rng) for n in (sketcher.n_rows, _CHECKED_ROWS))
         exact = _summary(plain, block := survey.take(checked), alpha)
+        noise = agreement.noise(plain, block, np.array([alpha / 2, 1 - alpha / 2]), rng)
         for sketch in sketcher.candidates(survey.matrices[0].take(training)):
             quick = _summary(replace(plain, posterior=sketch), block, alpha)
-            missed = _missed_by_more_than_chance(quick, exact, alpha)
+            errors = agreement.errors(quick, exact, noise, alpha)
             own = sketch.marginals(block.matrices[0], place).sd
-            reach = _reach(own, missed)
+            reach = agreement.reach(own, errors)
             served = (sd <= sd[checked][own <= reach].max(initial=-1)).mean()
             if served > most + _FEW:
                 found = replace(source, sketch=replace(source, posterior=sketch), reach=reach)
@@ -140,26 +137,6 @@ def _sketched(
             if most > 1 - _FEW:
                 return found
     return found
-
-
-def _reach(sds: Array, missed: Array) -> float:
-    """The largest sd below every one that missed, or a little past them all if none did."""
-    held = sds[sds < sds[missed].min(initial=np.inf)]
-    return float(held.max(initial=-1) * (1 if missed.any() else 1.1))
-
-
-def _missed(found: Array, exact: Array, allowed: Array = _ALLOWED) -> Array:
-    allowed, exact = np.multiply.outer(allowed[: len(found)], exact[1]), exact[: len(found)]
-    held = abs(found - exact) <= allowed + 1e-12 * abs(exact)
-    return np.asarray(~(held | np.isnan(found) & np.isnan(exact)).all(axis=0))
-
-
-def _missed_by_more_than_chance(found: Array, exact: Array, alpha: float) -> Array:
-    # An sd that rests on the far tail is largely the draws' own noise.
-    noisy = (far_tailed(exact, alpha) > _UNSURE_SD) & (abs(np.log(found[1] / exact[1])) < 0.5)
-    found = np.array([found[0], np.where(noisy, exact[1], found[1]), *found[2:]])
-    missed = _missed(found, exact)
-    return _missed(found, exact, _FOR_STRAYS) if missed.mean() < _STRAYS else missed
 
 
 def _of_all_sizes(sizes: Array, count: int, rng: np.random.Generator) -> Array:

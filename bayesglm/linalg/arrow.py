@@ -105,10 +105,11 @@ class Partition:
         dense, dense_at, thin, thin_at = _parts(matrix)
         slots, width = self.slots, size - self.levels.size
         in_core = slots[dense_at] < width
-        extra, rows = np.nonzero(dense[~in_core])
+        extra, rows = np.divmod(np.flatnonzero((dense != 0)[~in_core]), max(count, 1))
         entry_rows = np.r_[np.repeat(np.arange(count), np.diff(thin.indptr)), rows]
-        entry_slots = slots[np.r_[thin_at[thin.indices], dense_at[~in_core][extra]]]
-        data = np.r_[thin.data, dense[~in_core][extra, rows]]
+        extra = np.flatnonzero(~in_core)[extra]
+        entry_slots = slots[np.r_[thin_at[thin.indices], dense_at[extra]]]
+        data = np.r_[thin.data, dense[extra, rows]]
 
         own = entry_slots >= width
         component, own_level = np.divmod(entry_slots[own] - width, n_levels)
@@ -234,7 +235,8 @@ class ArrowCovariance:
         found = rows.core.dot(loadings)
         used, at = _distinct(rows.level)
         for values, lean in zip(rows.values, self.lean, strict=True):
-            found -= values * (lean[used] @ loadings.T).T.take(at, axis=1)
+            if values.any():
+                found -= values * (lean[used] @ loadings.T).T.take(at, axis=1)
         return found
 
     def unit(self, directions: Array) -> Array:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr
@@ -14,6 +16,8 @@ from bayesglm.linalg.quadrature import systematic_picks
 from bayesglm.posterior.base import Marginals, Posterior
 
 _SCORES = np.linspace(-3.0, 3.0, 13)
+# Up to this share of so many values or more, it pays to sort only a tail.
+_TAIL, _MANY_VALUES = 0.051, 2**16
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,16 +36,11 @@ class DrawnMarginals(Marginals):
         return np.sqrt(self.weights @ (self.values - self.mean) ** 2)
 
     def quantile(self, probabilities: Array) -> Array:
-        ends, weights, values = self._sorted
-        middles = np.broadcast_to(ends - weights / 2, values.shape)
-        found = [np.interp(probabilities, *table) for table in zip(middles, values, strict=True)]
-        return np.reshape(found, (-1, len(probabilities))).T
+        return self._read(probabilities, _interpolated)
 
     def order_statistic(self, probabilities: Array) -> Array:
         """The first draws at which the distribution function reaches some probabilities."""
-        ends, _, values = self._sorted
-        ranks = [(ends < each * ends[:, -1:]).sum(axis=1) for each in probabilities]
-        return values[np.arange(len(values)), ranks]
+        return self._read(probabilities, _first_to_reach)
 
     def cdf(self, values: Array) -> Array:
         return (self.weights @ (self.values <= values)).clip(0, 1)
@@ -49,15 +48,58 @@ class DrawnMarginals(Marginals):
     def nodes(self, count: int) -> tuple[Array, Array]:
         return self.values, self.weights
 
+    def _read(self, probabilities: Array, read: Callable[[Array, _Table], Array]) -> Array:
+        if len(probabilities) == 2 and self.values.size > _MANY_VALUES and np.ptp(self.weights):
+            low, high = np.array([[probabilities[0]], [1 - probabilities[1]]])
+            if 0 < low < _TAIL and 0 < high < _TAIL:
+                lower, upper = self._tail(low.item(), 1), self._tail(high.item(), -1)
+                return np.vstack([read(low, lower), -read(high, upper)])
+        return read(probabilities, self._sorted)
+
+    def _tail(self, probability: float, sign: int) -> _Table:
+        """The start of the table of the draws times a sign, to a little past a probability."""
+        values, count = np.multiply(self.values.T, sign, order="C"), len(self.weights)
+        # Light weights in a tail call for more of the draws.
+        for share in (2 * probability, 6 * probability, 1):
+            kept = values.argpartition(last := int(share * (count - 1)), axis=1)[:, : last + 1]
+            table = _Table.of(np.take_along_axis(values, kept, axis=1), self.weights[kept])
+            if (table.ends[:, -1] - table.weights[:, -1] > probability).all():
+                break
+        return table._replace(total=1.0)
+
     @cached_property
-    def _sorted(self) -> tuple[Array, Array, Array]:
-        """For each quantity, the probability up to each draw, its weight, and the draws."""
-        by_quantity = np.ascontiguousarray(self.values.T)
+    def _sorted(self) -> _Table:
+        values = np.ascontiguousarray(self.values.T)
         if np.ptp(self.weights) == 0:
-            return self.weights.cumsum()[None], self.weights, np.sort(by_quantity, axis=1)
-        order = by_quantity.argsort(axis=1)
-        weights = self.weights[order]
-        return weights.cumsum(axis=1), weights, np.take_along_axis(by_quantity, order, axis=1)
+            ends = self.weights.cumsum()[None]
+            return _Table(ends, self.weights, np.sort(values, axis=1), ends[:, -1:])
+        return _Table.of(values, np.broadcast_to(self.weights, values.shape))
+
+
+class _Table(NamedTuple):
+    """For each quantity, the probability up to each draw, its weight, the draws, and the whole."""
+
+    ends: Array
+    weights: Array
+    values: Array
+    total: Array | float
+
+    @classmethod
+    def of(cls, values: Array, weights: Array) -> _Table:
+        order = values.argsort(axis=1)
+        ends = (weights := np.take_along_axis(weights, order, axis=1)).cumsum(axis=1)
+        return cls(ends, weights, np.take_along_axis(values, order, axis=1), ends[:, -1:])
+
+
+def _interpolated(probabilities: Array, table: _Table) -> Array:
+    middles = np.broadcast_to(table.ends - table.weights / 2, table.values.shape)
+    found = [np.interp(probabilities, *each) for each in zip(middles, table.values, strict=True)]
+    return np.reshape(found, (-1, len(probabilities))).T
+
+
+def _first_to_reach(probabilities: Array, table: _Table) -> Array:
+    ranks = [(table.ends < each * table.total).sum(axis=1) for each in probabilities]
+    return table.values[np.arange(len(table.values)), ranks]
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,7 @@
 """`groups=`, `unseen=`, `back_transform=` and many rows, against plain NumPy on `sample()`."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,9 +12,11 @@ from bayesglm.analysis import classes, derived, population, shortcuts
 from bayesglm.analysis.back_transform import BackTransform
 from bayesglm.analysis.new_rows import NewRows
 from bayesglm.analysis.predictive import PredictiveModel
+from bayesglm.posterior.draws import DrawnMarginals
 from bayesglm.posterior.hermite import HermiteCurves
 from bayesglm.posterior.normals import NormalMixtures, Normals
 from bayesglm.priors.densities import NormalDensity
+from benchmarks.prediction import table
 
 NEW = pd.DataFrame({"x": [-1.5, 0.0, 2.0]})
 X = NEW["x"].to_numpy()
@@ -266,23 +270,22 @@ def test_many_rows_keep_the_skew_of_a_thin_level(method):
 
 
 def test_very_many_rows_of_a_tiny_fit_get_a_finer_sketch():
-    def table(n_rows):
-        data = pd.DataFrame(rng.normal(size=(n_rows, 5))).add_prefix("x")
-        return data.assign(thin=1.0 * (np.arange(n_rows) % 25 == 0))
-
-    rng = np.random.default_rng(0)
-    data, new = table(70), table(30_000)
-    data["y"] = rng.poisson(np.exp(0.5 * data["x0"] - 1))
+    data, new = (
+        pd.get_dummies(table("poisson", n_rows, 0, seed), drop_first=True, dtype=float)
+        for n_rows, seed in [(100, 1), (20_000, 2)]
+    )
+    new = new.drop(columns=["y", "event", "f_g"])
     results = bg.glm(f"y ~ {' + '.join(new)}", data, "poisson").fit(method="importance")
     posterior, design = results.fit.posterior, np.c_[np.ones(len(new)), new]
     source = PredictiveModel(results.model.family, results.model.layout, posterior)
-    sd = np.sqrt(np.vecdot(design @ posterior.covariance, design))
+    survey = NewRows.of(results.model, new).rows.take(slice(0, 16_384))
     coarse, fine = (
-        (sd <= shortcuts.quickened(source, NewRows.of(results.model, rows).rows).reach).mean()
-        for rows in (new[:3000], new)
+        shortcuts._sketched(source, survey, n_rows, 0.05, np.random.default_rng(0)).reach
+        for n_rows in (3000, 1_000_000)
     )
-    assert fine > coarse
-    frame = results.get_prediction(new).summary_frame(obs=False)
+    assert fine > coarse > 0
+    with warnings.catch_warnings(action="ignore", category=bg.AccuracyWarning):  # of far tails
+        frame = results.get_prediction(new).summary_frame(obs=False)
     assert_describes(frame[1:25], np.exp(results.sample(200_000).to_numpy() @ design[1:25].T))
 
 
@@ -388,6 +391,38 @@ def test_many_rows_of_classes_need_few_evaluations(monkeypatch):
     low, high = (special.expit(theta[[cut]].to_numpy() - eta) for cut in ("cut[0|1]", "cut[1|2]"))
     for label, values in zip(frame["mean"], [low, high - low, 1 - high], strict=True):
         assert_describes(frame.xs(label, axis=1, level=1)[:60], values)
+
+
+def test_many_rows_of_a_small_sampled_fit_of_classes_need_few_evaluations(monkeypatch):
+    data = DATA[:150].assign(kind=lambda d: np.digitize(d["z"], [-1.5, -0.5, 0.5]))
+    results = bg.glm("kind ~ x + f", data, "categorical").fit("importance", draws=40_000)
+    new, evaluated, original = simulated(10_000, 30, seed=1), [], classes.at_points
+
+    def counted(predictive, **options):
+        evaluated.append(predictive.n_rows)
+        return original(predictive, **options)
+
+    monkeypatch.setattr(classes, "at_points", counted)
+    frame = results.get_prediction(new).summary_frame()
+    assert sum(evaluated) < 100
+    theta, some = results.sample(100_000), new[:30]
+    design = np.array([np.ones(30), some["f"] == "b", some["f"] == "c", some["x"]])
+    names = results.params.index.to_numpy().reshape(-1, 4)
+    eta = [theta[own].to_numpy() @ design for own in names]
+    chances = special.softmax([0 * eta[0]] * (4 - len(eta)) + eta, axis=0)
+    for label, values in zip(frame["mean"], chances, strict=True):
+        assert_describes(frame.xs(label, axis=1, level=1)[:30], values)
+
+
+@pytest.mark.parametrize("light", [0.0, 0.3, 1.5])
+def test_limits_from_the_tails_alone_are_those_of_all_the_draws(light):
+    rng, tails = np.random.default_rng(0), np.array([0.025, 0.975])
+    values = rng.normal(size=(30_000, 3)).round(4)
+    weights = special.softmax(rng.normal(size=30_000) - light * values[:, 0] ** 2)
+    drawn = DrawnMarginals(values, weights)
+    wanted = np.quantile(values, tails, axis=0, weights=weights, method="inverted_cdf")
+    assert np.array_equal(drawn.order_statistic(tails), wanted)
+    assert np.allclose(drawn.quantile(tails), wanted, atol=3e-3)
 
 
 @pytest.mark.parametrize("gap", [0.1, 8.0])
