@@ -92,7 +92,7 @@ def rename_levels(variant, rng):
     names = {}
     for column in filter(case.data.__contains__, columns):
         levels = sorted({*case.data[column], *variant.new[column]})
-        is_group = column == "h" and "h)" in case.formula
+        is_group = column == "h" and re.search(r"\|[^)]*\bh\)", case.formula)
         ranks = rng.permutation(len(levels)) if is_group else range(len(levels))
         names |= {old: f"é{rank:02} [{old}]: 5%" for rank, old in zip(ranks, levels, strict=True)}
 
