@@ -28,7 +28,7 @@ def summarise_classes(predictive: Predictive, tails: Array) -> Array:
     reach = max(source.reach, NORMAL_LOG_ODDS * (source.estimand is None))
 
     def exact(some: Predictive, fine: bool) -> Array:
-        return some.once_each(partial(at_points, tails=tails, fine=fine and len(tails) > 0))
+        return some.once_each(partial(at_points, tails=tails, fine=fine))
 
     if not reach:
         return exact(predictive, fine=False)
