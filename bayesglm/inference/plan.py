@@ -27,7 +27,7 @@ from bayesglm.inference.ep.rows import factor_columns, widest_term
 from bayesglm.inference.fit import Fit, Learned
 from bayesglm.inference.hyper import joint
 from bayesglm.inference.hyper.conditioning import given
-from bayesglm.inference.hyper.dense import NearGaussian
+from bayesglm.inference.hyper.dense import NearGaussian, anchored
 from bayesglm.inference.hyper.integration import Integral as HyperIntegral
 from bayesglm.inference.hyper.learn import learn
 from bayesglm.inference.kinks import kinked_mode
@@ -179,8 +179,7 @@ class Plan:
 
     def _nested(self) -> Iterator[Fit]:
         problem, method = self.problem, self.method
-        dense = NearGaussian(problem, _GAUSSIAN.get(method), self.rng)
-        integral = HyperIntegral(problem, dense, self.rng)
+        integral, dense = anchored(problem, _GAUSSIAN.get(method), self.rng)
         if method in _GAUSSIAN:
             yield integral.fit(method)
             return
@@ -228,8 +227,12 @@ class Plan:
         wide = self.by_levels and problem.layout.size > tolerances.FEWEST_ELIMINATED_IF_CONJUGATE
         if self._linear:
             return learn(problem, Exact.of(problem, self.by_levels), wide, self.rng)
-        conditional = Propagated.of(problem) if wide else NearGaussian(problem, None, self.rng)
-        return learn(problem, conditional, wide, self.rng)
+        if wide:
+            return learn(problem, Propagated.of(problem), wide, self.rng)
+        dense = NearGaussian(problem, None, self.rng)
+        if max(problem.prior.learned) >= dense.size:
+            dense = anchored(problem, None, self.rng)[1]
+        return learn(problem, dense, wide, self.rng)
 
     @property
     def _hypers(self) -> int:
@@ -332,8 +335,7 @@ def _bounded(
     def picture(free: Problem) -> tuple[SamplingTask, Proposal]:
         if free.prior.size == free.layout.size:
             return (found := find_modes(free, rng)), gaussian_routes.proposal(found, None)
-        dense = NearGaussian(free, None, rng)
-        return joint.standardised(HyperIntegral(free, dense, rng), dense)
+        return joint.standardised(*anchored(free, None, rng))
 
     task, proposal = bounded.unbounded(problem, picture)
     for found in sampling_steps(task, proposal, method, draws, rng):

@@ -23,6 +23,8 @@ from bayesglm.inference.terms import TaylorTerm, Term
 
 _FEWEST_ROWS = 600
 _MOST_VALUES = 1.2e7
+# In nats squared. Each mean is then off by about 0.005 sd, and the worst of a hundred by 0.02.
+_VARIANCE_EACH, _MOST_VARIANCE = 2e-5, 0.015
 _PROBES = 8
 # Remainders lie between 2^-100 and 1.
 _OCTAVES = 100
@@ -49,7 +51,8 @@ def subsample(
     width = sum(matrix.entries_per_row + 4 for matrix in rows.take(slice(0, 256)).matrices)
     most = max(_MOST_VALUES / width, 20 * size)
     counts, totals = add_up(rows.each_part(lambda *part: _by_octave(remainders(*part))))
-    threshold, variance = _threshold(counts, totals, min(4e-4 * np.sqrt(size), 0.015), most)
+    wanted = min(_VARIANCE_EACH * size, _MOST_VARIANCE)
+    threshold, variance = _threshold(counts, totals, wanted, most)
 
     def draw(part: Rows, first: int) -> tuple[Array, Array, float]:
         chances = np.minimum(remainders(part, first) / threshold, 1)

@@ -162,3 +162,6 @@ MOST_RHAT = 1.01
 MOST_DIVERGENT = 0.01
 # The sd of a subsample's error in the log likelihood, in nats; it moves means by a third as much.
 MOST_SUBSAMPLE_ERROR = 0.15
+# A fold is made for one posterior's spread, and its error grows as the cube of the distance. Rows
+# are folded again if the peak lies so many variances away, and a node is checked on all past this.
+DRIFT_AT_PEAK, DRIFT_AT_NODES = 0.1, 1.5

@@ -11,6 +11,8 @@ from scipy import special, stats
 
 import bayesglm as bg
 from bayesglm import progress
+from bayesglm.inference import modal
+from bayesglm.inference.hyper.dense import NearGaussian
 from bayesglm.inference.hyper.exploration import Explorer
 from bayesglm.inference.hyper.integration import Integral
 from bayesglm.inference.hyper.nodes import Conditionals, few_nodes
@@ -158,3 +160,28 @@ def test_levels_that_can_fit_every_row_match_quadrature(slopes, seed):
     for at, (name, row) in enumerate(found[["mean", "sd", "lower", "upper"]].iterrows()):
         truth = figures(axis, np.moveaxis(mass, at, 0).sum(axis=(1, 2)))
         assert (abs(row - truth) / truth[1] < [0.05, 0.05, 0.15, 0.15]).all(), name
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_fold_of_many_rows_follows_a_curve_far_from_where_its_scale_starts(seed, monkeypatch):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, 20_000)
+    data = {"x": x, "y": 1 * (5 * np.sin(12 * x) + rng.logistic(size=len(x)) > 0)}
+    model = bg.glm("y ~ s(x, k=30)", data, "binomial")
+    folded = model.fit("corrected_laplace", seed=seed)
+    monkeypatch.setattr(modal, "_WORTH_SUBSAMPLING", np.inf)
+    whole = model.fit("corrected_laplace")
+    found, wanted = folded.summary_frame(), whole.summary_frame()
+    assert folded.diagnostics.reliable
+    assert (abs(found["mean"] - wanted["mean"]) < 0.025 * wanted["sd"]).all()
+    assert abs(folded.fit.evidence.value - whole.fit.evidence.value) < 0.025
+
+
+@np.errstate(all="ignore")
+def test_a_node_far_from_the_fold_is_checked_on_all_rows():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, 20_000)
+    data = {"x": x, "y": 1 * (12 * np.sin(12 * x) + rng.logistic(size=len(x)) > 0)}
+    dense = NearGaussian(bg.glm("y ~ s(x, k=30)", data, "binomial").problem, None, rng)
+    peak = Integral(dense.problem, dense, rng).peak[0]
+    assert dense._fold_error(peak) > 1 > dense._fold_error(dense.problem.start[dense.size :])

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 
 from bayesglm.arrays import Array
-from bayesglm.inference import gaussian_routes
+from bayesglm.inference import gaussian_routes, tolerances
 from bayesglm.inference.corrected import Correction
 from bayesglm.inference.ep.fixed_sites import FixedSites
 from bayesglm.inference.ep.prior import NormalPrior, origin_of
@@ -17,7 +18,7 @@ from bayesglm.inference.ep.rows import Quadratic
 from bayesglm.inference.fit import Check, Fit
 from bayesglm.inference.gaussian_fit import GaussianFit, first_fit, improve
 from bayesglm.inference.hyper.conditioning import given, prior_given
-from bayesglm.inference.hyper.integration import Fitted, Slope
+from bayesglm.inference.hyper.integration import Fitted, Integral, Slope
 from bayesglm.inference.log_joint import Likelihood, LogJoint, prior_terms
 from bayesglm.inference.modal import ModalTask, mode_in_memory
 from bayesglm.inference.newton import Curvature, Mode, climb
@@ -25,10 +26,11 @@ from bayesglm.inference.problem import Problem
 from bayesglm.inference.subsample import Subsample
 from bayesglm.inference.task import Reported
 from bayesglm.inference.terms import Averages, TaylorTerm
-from bayesglm.inference.tolerances import CHEAP_EVIDENCE
 from bayesglm.linalg.arrow import ArrowCovariance, ArrowPrecision, Partition
 
-_RESOLUTION = 5
+Route: TypeAlias = Callable[[ModalTask], Fit] | None
+
+_RESOLUTION, _MOST_ANCHORS = 5, 4
 # The most numbers kept for warm starts: 160 MB.
 _MOST_REMEMBERED = 2e7
 
@@ -38,13 +40,15 @@ class NearGaussian:
 
     Priors that depend on them are taken as Normal for that. At the nodes, the true density is
     fitted by `route`, or by default by Laplace's approximation with higher-order terms.
+    Many rows are folded about the mode at the hyperparameters of the parameter vector `anchor`.
     """
 
     def __init__(
-        self, problem: Problem, route: Callable[[ModalTask], Fit] | None, rng: np.random.Generator
+        self, problem: Problem, route: Route, rng: np.random.Generator, anchor: Array | None = None
     ) -> None:
         self.problem, self.size = problem, problem.layout.size
         self._route, self._rng = route, rng
+        self._anchor = problem.start if anchor is None else anchor
         dependent = tuple(part for part in problem.prior.parts if part.depends)
         self._prior = NormalPrior(dependent, Partition.of(self.size))
         self._origin = origin_of(problem, self.size)
@@ -64,9 +68,15 @@ class NearGaussian:
         assert found.evidence is not None
         se = np.hypot(np.nan_to_num(found.evidence.se, nan=1.0), self.rows.error_variance)
         # A node may fail if it carries under a tenth of the weight.
-        errors = np.full(self.size, 10.0 * (not found.check.passed))
+        errors = np.full(self.size, max(10.0 * (not found.check.passed), self._fold_error(hyper)))
         gain = found.evidence.value - rough.bound
         return Fitted(found.posterior, rough.bound, gain, se, errors, found.check.figures)
+
+    def drift(self, hyper: Array) -> float:
+        """How far the posterior is from where the rows were folded, if they were, in variances."""
+        first = self._first[0].last
+        moved = (self.mean(hyper) - first.origin) @ first.curvature.lower
+        return float(np.mean(moved**2)) if self.rows.error_variance else 0.0
 
     def mean(self, hyper: Array) -> Array:
         """A rough posterior mean."""
@@ -84,7 +94,11 @@ class NearGaussian:
     def surrogate(self, hyper: Array) -> FixedSites | None:
         """The log evidence if the likelihood were quadratic, where that repays its cost."""
         found = self.fixed_sites(hyper)
-        return found if found is not None and found.cost <= CHEAP_EVIDENCE * len(hyper) else None
+        return (
+            found
+            if found is not None and found.cost <= tolerances.CHEAP_EVIDENCE * len(hyper)
+            else None
+        )
 
     def fixed_sites(self, hyper: Array) -> FixedSites | None:
         """The log evidence if all but the dependent priors stayed as they are at `hyper`."""
@@ -98,6 +112,16 @@ class NearGaussian:
     def rows(self) -> Subsample:
         """The likelihood in memory."""
         return self._first[1]
+
+    def _fold_error(self, hyper: Array) -> float:
+        """After a long drift, its error in a mean or in the density, as a share of their limits."""
+        if self.drift(hyper) <= tolerances.DRIFT_AT_NODES:
+            return 0.0
+        found, terms = self.at(hyper), (self.rows.terms, (Likelihood(self._inner),))
+        folded, whole = (LogJoint(each).evaluate(found.mean, 1) for each in terms)
+        shifts = found.curvature.solve(whole[1] - folded[1])
+        shifts /= np.sqrt(np.diag(found.curvature.covariance)) * tolerances.MEAN_TARGET
+        return max(abs(shifts).max(), abs(whole[0] - folded[0]) / tolerances.MOST_SUBSAMPLE_ERROR)
 
     def _state(self, hyper: Array) -> tuple[Quadratic, GaussianFit]:
         if self._earlier:
@@ -152,9 +176,8 @@ class NearGaussian:
 
     @cached_property
     def _inner(self) -> Problem:
-        return given(
-            self.problem, np.arange(self.size, self.problem.prior.size), self.problem.start
-        )
+        outer = np.arange(self.size, self.problem.prior.size)
+        return given(replace(self.problem, start=self._anchor), outer, self._anchor)
 
     @cached_property
     def _first(self) -> tuple[Mode, Subsample]:
@@ -174,6 +197,19 @@ class NearGaussian:
     @cached_property
     def _reported(self) -> Reported:
         return Reported.of(self._inner)
+
+
+def anchored(
+    problem: Problem, route: Route, rng: np.random.Generator
+) -> tuple[Integral, NearGaussian]:
+    """An integral whose rows, if they are folded, are so about its peak."""
+    anchor = peak = None
+    for _ in range(_MOST_ANCHORS):
+        integral = Integral(problem, dense := NearGaussian(problem, route, rng, anchor), rng, peak)
+        if dense.drift(peak := integral.peak[0]) <= tolerances.DRIFT_AT_PEAK:
+            break
+        anchor = np.r_[dense.mean(peak), peak]
+    return integral, dense
 
 
 def _closest(target: LogJoint, mean: Array, curvature: Curvature, inside: Array) -> GaussianFit:

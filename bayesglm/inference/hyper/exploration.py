@@ -150,7 +150,7 @@ class Explorer:
     def conditionals(self) -> Conditionals:
         """The coefficients' moments at the values so far that lie in the bulk or near it."""
         least = max(each.value for _, each in self._seen) - _TAIL_DEPTH - len(self._units)
-        near = [(at, each.moments) for at, each in self._seen if each.value > least]
+        near = [(at, each.moments) for at, each in self._seen if each.value >= least]
         return Conditionals(*map(np.array, zip(*near, strict=True)))
 
     def climb(self, hyper: Array, tolerance: float = 0.2) -> tuple[Array, Curvature]:
