@@ -165,3 +165,5 @@ MOST_SUBSAMPLE_ERROR = 0.15
 # A fold is made for one posterior's spread, and its error grows as the cube of the distance. Rows
 # are folded again if the peak lies so many variances away, and a node is checked on all past this.
 DRIFT_AT_PEAK, DRIFT_AT_NODES = 0.1, 1.5
+# Far from its origin a fold may rise without end, and a fit that has gone so far is on that slope.
+RUNAWAY_DRIFT = 1e4

@@ -185,3 +185,12 @@ def test_a_node_far_from_the_fold_is_checked_on_all_rows():
     dense = NearGaussian(bg.glm("y ~ s(x, k=30)", data, "binomial").problem, None, rng)
     peak = Integral(dense.problem, dense, rng).peak[0]
     assert dense._fold_error(peak) > 1 > dense._fold_error(dense.problem.start[dense.size :])
+
+
+def test_a_steep_curve_of_counts_is_the_same_on_a_fold_and_on_all_rows():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, 12_000)
+    y = rng.poisson(np.exp(2 + 3 * np.sin(12 * x)) * rng.gamma(2, 0.5, len(x)))
+    model = bg.glm("y ~ s(x, k=25)", {"x": x, "y": y}, "negative_binomial")
+    found, wanted = (model.fit(method).summary_frame() for method in ("auto", "ep"))
+    assert (abs(found["mean"] - wanted["mean"]) < 0.05 * wanted["sd"]).all()

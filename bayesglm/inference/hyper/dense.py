@@ -10,6 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from bayesglm.arrays import Array
+from bayesglm.errors import FitError
 from bayesglm.inference import gaussian_routes, tolerances
 from bayesglm.inference.corrected import Correction
 from bayesglm.inference.ep.fixed_sites import FixedSites
@@ -17,7 +18,7 @@ from bayesglm.inference.ep.prior import NormalPrior, origin_of
 from bayesglm.inference.ep.rows import Quadratic
 from bayesglm.inference.fit import Check, Fit
 from bayesglm.inference.gaussian_fit import GaussianFit, first_fit, improve
-from bayesglm.inference.hyper.conditioning import given, prior_given
+from bayesglm.inference.hyper.conditioning import given, prior_given, units
 from bayesglm.inference.hyper.integration import Fitted, Integral, Slope
 from bayesglm.inference.log_joint import Likelihood, LogJoint, prior_terms
 from bayesglm.inference.modal import ModalTask, mode_in_memory
@@ -73,10 +74,8 @@ class NearGaussian:
         return Fitted(found.posterior, rough.bound, gain, se, errors, found.check.figures)
 
     def drift(self, hyper: Array) -> float:
-        """How far the posterior is from where the rows were folded, if they were, in variances."""
-        first = self._first[0].last
-        moved = (self.mean(hyper) - first.origin) @ first.curvature.lower
-        return float(np.mean(moved**2)) if self.rows.error_variance else 0.0
+        """How far the posterior is from where the rows were folded, in the rows' variances."""
+        return self._drift(self.mean(hyper))
 
     def mean(self, hyper: Array) -> Array:
         """A rough posterior mean."""
@@ -88,7 +87,7 @@ class NearGaussian:
         normal = all(part.density.gaussian for part in self._prior.parts)
         if not (normal and problem.smooth) or problem.family.heavy_tailed:
             return False
-        found = self._corrected(hyper)
+        found = self._corrected(hyper) if self.drift(hyper) <= tolerances.DRIFT_AT_NODES else None
         return found is not None and found.small
 
     def surrogate(self, hyper: Array) -> FixedSites | None:
@@ -109,9 +108,25 @@ class NearGaussian:
         return self._state(hyper)[1]
 
     @property
+    def origin(self) -> Array:
+        """The mode at the anchor."""
+        return self._first[0].last.origin
+
+    @property
     def rows(self) -> Subsample:
         """The likelihood in memory."""
         return self._first[1]
+
+    def _drift(self, mean: Array) -> float:
+        if not self.rows.error_variance:
+            return 0.0
+        moved = mean - self.origin
+        return float(moved @ self._of_rows @ moved) / self.size
+
+    @cached_property
+    def _of_rows(self) -> Array:
+        """The precision at the origin, less that of the priors which the anchor sets."""
+        return self._first[0].last.precision - self._normal(self._anchor[self.size :]).precision
 
     def _fold_error(self, hyper: Array) -> float:
         """After a long drift, its error in a mean or in the density, as a share of their limits."""
@@ -135,6 +150,8 @@ class NearGaussian:
             curvature, inside = Curvature.of(sites.precision.core + normal.precision), nearest.mean
             mean = self._origin + curvature.solve(sites.vector + normal.gradient)
         found = _closest(LogJoint((*self._steady, normal)), mean, curvature, inside)
+        if not self._drift(found.mean) < tolerances.RUNAWAY_DRIFT:
+            raise FitError("The stand-in for the rows has no peak here. Use method='ep'.")
         precision = found.averages.precision - normal.precision
         # A repair would fill in the zeros between levels, so a merely singular matrix is kept.
         if not (repaired := Curvature.of(precision + 1e-6 * normal.precision)).definite:
@@ -204,11 +221,14 @@ def anchored(
 ) -> tuple[Integral, NearGaussian]:
     """An integral whose rows, if they are folded, are so about its peak."""
     anchor = peak = None
+    last, reach = (each[problem.layout.size :] for each in (problem.start, 3 * units(problem)))
     for _ in range(_MOST_ANCHORS):
         integral = Integral(problem, dense := NearGaussian(problem, route, rng, anchor), rng, peak)
         if dense.drift(peak := integral.peak[0]) <= tolerances.DRIFT_AT_PEAK:
             break
-        anchor = np.r_[dense.mean(peak), peak]
+        # Far from its origin, a fold's own mean and peak may be anywhere.
+        peak = peak.clip(last - reach, last + reach)
+        anchor, last = np.r_[dense.origin, peak], peak
     return integral, dense
 
 
