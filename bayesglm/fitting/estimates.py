@@ -136,6 +136,7 @@ class Estimates:
     def _marginals(self) -> list[tuple[ParameterGroup, Marginals]]:
         return [(group, self._marginals_of(group)) for group in self.model.parameters]
 
+    @np.errstate(all="ignore")  # a failed fit has its own warning
     def _marginals_of(self, group: ParameterGroup) -> Marginals:
         posterior = self.fit.posterior
         if not (group.logged and self.maximum_likelihood):
