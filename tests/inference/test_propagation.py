@@ -158,3 +158,24 @@ def test_corrections_that_overshoot_give_a_warning_and_no_crash():
         res = Variant(case, case.data[:3]).model().fit("ep")
     assert not res.diagnostics.reliable
     assert len(res.summary_frame()) == len(res.sample(10).columns)
+
+
+def test_a_sample_of_many_rows_keeps_those_of_a_thin_level():
+    rng, count = np.random.default_rng(1), 40_000
+    data = pd.DataFrame({"g": rng.integers(60, size=count), "x": rng.normal(size=count), "f": 0})
+    data["y"] = rng.poisson(np.exp(-3 + 0.2 * np.cos(data["g"])))
+    # Levels of a few rows and no event take most of a sample that follows leverage alone.
+    data.loc[:59, "f"], data.loc[:59, "y"] = 7 + np.arange(60) // 3, 0
+    thin = 60 + rng.choice(count - 60, (6, 50), replace=False)
+    for level, rows in enumerate(thin, 1):
+        data.loc[rows, "f"], data.loc[rows, "y"] = level, 1 * (np.arange(50) < 3)
+    model = bg.glm("y ~ x + C(f) + (1 | g)", data, "poisson", prior=Normal(0, 3))
+    res = model.fit("ep")
+    found = res.summary_frame()
+
+    # All else is known so well that each thin level is a problem of its own.
+    effects, expected = np.linspace(-5, 3, 2000), res.predict(data.assign(f=0)).to_numpy()
+    for level, rows in enumerate(thin, 1):
+        logs = 3 * effects - expected[rows].sum() * np.exp(effects) - effects**2 / 18
+        own = found.loc[f"C(f)[T.{level}]", COLUMNS]
+        assert_matches(own, effects, special.softmax(logs), share=0.5)

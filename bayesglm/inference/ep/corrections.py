@@ -47,6 +47,8 @@ _NEGLIGIBLE_RIDGE = 0.04
 _MOST_AXES = 64
 # So many rows give a skewness to about a tenth of its size.
 _FEWEST_SAMPLED, _SAMPLED_PER_DIRECTION, _SAMPLED_RUN = 8_000, 300, 16
+# A direction's skewness is about its sd. So many rows for each unit of variance find it to 0.06.
+_PER_VARIANCE = 300
 _CACHED_VALUES = 2**17
 
 
@@ -102,11 +104,14 @@ class Correction:
                 starts := np.flatnonzero(within % _SAMPLED_RUN == 0), append=len(within)
             )
             chances = (np.add.reduceat(leverage, starts) / (unit * sizes) + 1e-9).clip(max=1)
-            kept = np.diff(np.floor(np.r_[0, chances.cumsum()] + 0.5)) > 0
-            if len(rows := np.flatnonzero(np.repeat(kept, sizes))):
-                found.append(
-                    (batch.take(rows), sites[:, rows], 1 / np.repeat(chances, sizes)[rows])
-                )
+            kept, chances = (np.repeat(each, sizes) for each in (_systematic(chances), chances))
+            # The few rows that decide a wide direction's skew must not be lost in their runs.
+            sd = np.cbrt(leverage / (abs(sites[0]) + abs(sites[0]).mean() / 20 + 1e-300))
+            needed = (_PER_VARIANCE * leverage * sd).clip(max=1)
+            singly = needed > chances
+            kept[singly], chances[singly] = _systematic(needed[singly]), needed[singly]
+            if len(rows := np.flatnonzero(kept)):
+                found.append((batch.take(rows), sites[:, rows], 1 / chances[rows]))
         batches, their_sites, counts = zip(*found, strict=True)
         return replace(whole, batches=batches), list(their_sites), list(counts)
 
@@ -427,6 +432,10 @@ def _combined(wanted: Array, overlap: Array) -> Array:
         if target.any():
             own[matter] = np.linalg.solve(power + penalty, target[matter]) * (1 + _PENALTY)
     return found
+
+
+def _systematic(chances: Array) -> Array:
+    return np.diff(np.floor(np.r_[0, chances.cumsum()] + 0.5)) > 0
 
 
 def is_sampled(rows: SortedRows) -> bool:
