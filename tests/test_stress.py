@@ -12,7 +12,7 @@ from scipy import integrate, optimize, stats
 import bayesglm as bg
 from bayesglm import families, priors
 from bayesglm.results import Results
-from benchmarks import awkward, changes
+from benchmarks import awkward, changes, shortcuts
 from benchmarks.stress import exercise, rows_to_predict, stress
 
 TERMS = "(1 | h)", "(x0 | h)", "ar1(t)", "s(u, k=6)", "gp(u, k=12)", "g * u", "ns(u, df=3)"
@@ -235,3 +235,8 @@ def test_intervals_for_a_linear_mean_warn_of_a_coefficient_without_a_mean():
 def test_an_sd_of_a_few_rounding_errors_is_refused():
     with pytest.raises(bg.FitError, match="narrower than rounding error"):
         awkward.draw_case(1).model().fit()
+
+
+@pytest.mark.parametrize("number", [0, 1, 2])
+def test_the_shortcuts_for_many_rows_do_not_change_the_answer(number):
+    assert shortcuts.compare(number)[0] == "agreed"
