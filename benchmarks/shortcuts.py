@@ -15,7 +15,7 @@ import pandas as pd
 
 import bayesglm as bg
 from bayesglm.inference import modal, tolerances
-from bayesglm.inference.ep import corrections
+from bayesglm.inference.ep import thinning
 from benchmarks.awkward import pick
 from benchmarks.capped import capped, report
 from benchmarks.stress import answer, disagreement
@@ -70,7 +70,7 @@ def compare(number):
             return "flagged", quick.method
         with (
             mock.patch.object(modal, "_WORTH_SUBSAMPLING", np.inf),
-            mock.patch.object(corrections, "_FEWEST_SAMPLED", len(data)),
+            mock.patch.object(thinning, "_FEWEST_SAMPLED", len(data)),
             mock.patch.multiple(tolerances, FEWEST_ROWS_TO_FREEZE=np.inf, LENT_CORRECTION=-1),
         ):
             full = model.fit(

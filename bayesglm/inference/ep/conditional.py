@@ -11,12 +11,13 @@ import numpy as np
 from bayesglm.arrays import Array
 from bayesglm.inference import tolerances
 from bayesglm.inference.ep.cells import Cells
-from bayesglm.inference.ep.corrections import Correction, is_sampled
+from bayesglm.inference.ep.corrections import Correction
 from bayesglm.inference.ep.fixed_sites import FixedSites
 from bayesglm.inference.ep.prior import NormalPrior, inner_parts, origin_of
 from bayesglm.inference.ep.propagation import FixedPoint, Product, Start, propagate, taylor_sites
 from bayesglm.inference.ep.rows import Batch, Quadratic, SortedRows
 from bayesglm.inference.ep.shape import Lenders, level_shapes
+from bayesglm.inference.ep.thinning import is_sampled
 from bayesglm.inference.ep.verdict import shares_of_limits
 from bayesglm.inference.hyper.conditioning import units
 from bayesglm.inference.hyper.integration import Fitted, Integral, Slope

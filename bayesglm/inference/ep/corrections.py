@@ -9,7 +9,7 @@ Heskes 2011). Either also corrects its mean and variance, and the evidence.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -29,6 +29,7 @@ from bayesglm.inference.ep.shape import (
     standardised,
     uncorrelated,
 )
+from bayesglm.inference.ep.thinning import Thinned, is_sampled, thinned
 from bayesglm.inference.ep.tilted import Spread, Tilted, pieces, rule, weighted
 from bayesglm.inference.row_averages import most_skewing, unlike
 from bayesglm.inference.tolerances import MILD_KURTOSIS, MILD_SKEWNESS
@@ -45,10 +46,6 @@ _PROBES = 24
 _NEGLIGIBLE_RIDGE = 0.04
 # With more directions than this, ridges and contrasts would cost more than the sweeps.
 _MOST_AXES = 64
-# So many rows give a skewness to about a tenth of its size.
-_FEWEST_SAMPLED, _SAMPLED_PER_DIRECTION, _SAMPLED_RUN = 8_000, 300, 16
-# A direction's skewness is about its sd. So many rows for each unit of variance find it to 0.06.
-_PER_VARIANCE = 300
 _CACHED_VALUES = 2**17
 
 
@@ -87,33 +84,11 @@ class Correction:
     @property
     def rows(self) -> SortedRows:
         """The rows that the core's corrections come from."""
-        return self._thinned[0]
+        return self._thinned.rows
 
     @cached_property
-    def _thinned(self) -> tuple[SortedRows, list[Array], list[Array]]:
-        """Of very many rows, a sample in proportion to their leverage; its sites and its counts."""
-        whole, point = self.whole, self.point
-        most = _sample_size(whole)
-        if not is_sampled(whole):
-            return whole, point.sites, [np.ones(len(each)) for each in point.leverage]
-        found, unit = [], sum(each.sum(dtype=float) for each in point.leverage) / most
-        for batch, sites, leverage in zip(whole.batches, point.sites, point.leverage, strict=True):
-            # A small cluster is taken whole, since its rows err together.
-            within = np.arange(len(leverage)) - np.repeat(batch.starts, batch.sizes)
-            sizes = np.diff(
-                starts := np.flatnonzero(within % _SAMPLED_RUN == 0), append=len(within)
-            )
-            chances = (np.add.reduceat(leverage, starts) / (unit * sizes) + 1e-9).clip(max=1)
-            kept, chances = (np.repeat(each, sizes) for each in (_systematic(chances), chances))
-            # The few rows that decide a wide direction's skew must not be lost in their runs.
-            sd = np.cbrt(leverage / (abs(sites[0]) + abs(sites[0]).mean() / 20 + 1e-300))
-            needed = (_PER_VARIANCE * leverage * sd).clip(max=1)
-            singly = needed > chances
-            kept[singly], chances[singly] = _systematic(needed[singly]), needed[singly]
-            if len(rows := np.flatnonzero(kept)):
-                found.append((batch.take(rows), sites[:, rows], 1 / chances[rows]))
-        batches, their_sites, counts = zip(*found, strict=True)
-        return replace(whole, batches=batches), list(their_sites), list(counts)
+    def _thinned(self) -> Thinned:
+        return thinned(self.whole, self.point)
 
     def corrected(self, level_series: Array) -> Corrected:
         """The core's shape, given the levels', and what it leaves out."""
@@ -145,7 +120,7 @@ class Correction:
     def shapes(self) -> list[RowShapes]:
         """Those of each batch."""
         _ = self.point.gaussian.directions, self.contrasts  # before the threads need them
-        return self.rows.each(self._shapes, *self._thinned[1:])
+        return self.rows.each(self._shapes, self._thinned.sites, self._thinned.counts)
 
     @cached_property
     def contrasts(self) -> Array:
@@ -160,7 +135,7 @@ class Correction:
     @property
     def events(self) -> float:
         """The rows' information, in units that make it a Poisson model's number of events."""
-        pairs = zip(self._thinned[1], self.shapes, strict=True)
+        pairs = zip(self._thinned.sites, self.shapes, strict=True)
         return sum(np.abs(w) @ (each.counts / (each.units**2 + 1e-300)) for (w, _), each in pairs)
 
     @property
@@ -186,7 +161,7 @@ class Correction:
         skewed = sizes > 1 + (np.arange(len(sizes)) >= len(sizes) - len(self._outlying))
         if skewed.any():
             work = partial(self._integrals, self.loadings[skewed])
-            strong, *taken = add_up(self.rows.each(work, self.shapes, self._thinned[1]))
+            strong, *taken = add_up(self.rows.each(work, self.shapes, self._thinned.sites))
             (nodes, log_weights), s = rule(_GRID), rule(_GRID)[0].clip(-4, 4)[:, None]
             logs = strong + log_weights[:, None] + (third[skewed] - taken[0]) * (s**3 - 3 * s) / 6
             logs += (fourth[skewed] - taken[1]) * (s**4 - 6 * s**2 + 3) / 24
@@ -432,16 +407,3 @@ def _combined(wanted: Array, overlap: Array) -> Array:
         if target.any():
             own[matter] = np.linalg.solve(power + penalty, target[matter]) * (1 + _PENALTY)
     return found
-
-
-def _systematic(chances: Array) -> Array:
-    return np.diff(np.floor(np.r_[0, chances.cumsum()] + 0.5)) > 0
-
-
-def is_sampled(rows: SortedRows) -> bool:
-    """Whether the rows are so many that a sample of them gives the core's corrections."""
-    return rows.n_rows >= 2 * _sample_size(rows)
-
-
-def _sample_size(rows: SortedRows) -> int:
-    return max(_FEWEST_SAMPLED, _SAMPLED_PER_DIRECTION * len(rows.partition.core))
