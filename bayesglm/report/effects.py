@@ -96,11 +96,8 @@ class Effects:
             notes.append(f"The effect is exactly zero for {listing(dict.fromkeys(null))}.")
         if not has_moments:
             notes.append("Some coefficients have no posterior sd. Use the medians and the limits.")
-        elif rough := [f"{x.kind} {x.label}" for x in effects if _has_far_tail(x.values, weights)]:
-            notes.append(
-                f"The mean and the sd for {listing(dict.fromkeys(rough))} rest on a far tail, and "
-                "are rough. Use the median and the limits."
-            )
+        elif rough := _far_tails(effects, weights):
+            notes.append(rough)
         if is_streamed(results):
             notes.append(f"The figures come from {STREAMED_DRAWS:,} random draws of the posterior.")
         what = modelled(model)
@@ -160,13 +157,20 @@ class Effects:
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """The `lower` and `upper` limits of each effect, with `alpha / 2` in each tail."""
-        return self.summary_frame(alpha)[["lower", "upper"]]
+        return self._frame(alpha)[["lower", "upper"]]
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """The `mean`, `sd`, `median`, `lower`, `upper` and `prob_positive` of each effect.
 
-        For a ratio, `prob_positive` is the probability that it is above one.
+        For a ratio, `prob_positive` is the probability that it is above one. A mean and an sd that
+        rest on a far tail come with an `AccuracyWarning`.
         """
+        frame = self._frame(alpha)
+        if self.has_moments and (rough := _far_tails(self.effects, self.weights)):
+            warn(rough, AccuracyWarning)
+        return frame
+
+    def _frame(self, alpha: float) -> pd.DataFrame:
         check_alpha(alpha)
         found = np.array(
             [
@@ -214,8 +218,12 @@ class Effects:
                 for x in self.effects
             )
         compared = [f"{names[a]} vs {names[b]}" for a, b in zip(later, earlier, strict=True)]
+        notes = [note for note in self.notes if note != _far_tails(self.effects, self.weights)]
+        if self.has_moments and (rough := _far_tails(effects, self.weights)):
+            notes.append(rough)
         return replace(
             self,
+            notes=tuple(notes),
             title=f"{self.title}: differences between subgroups",
             effects=effects,
             subgroups=pd.DataFrame({dict(self.facts)["By"][0]: compared}),
@@ -224,7 +232,7 @@ class Effects:
 
     def summary(self, alpha: float = 0.05, labels: Mapping[str, str] | None = None) -> Summary:
         """A report to print or export, with readable `labels` for some effects or subgroups."""
-        frame, (names, subgroups) = self.summary_frame(alpha), self._names(labels)
+        frame, (names, subgroups) = self._frame(alpha), self._names(labels)
         limits = percent(alpha / 2), percent(1 - alpha / 2)
         headings = dict(zip(COLUMNS, ("mean", "sd", "median", *limits, "P(>0)"), strict=True))
         notes = self.notes
@@ -277,7 +285,7 @@ class Effects:
         fig : Figure, optional
             Where to draw; `ax` holds one section.
         """
-        wide, narrow = self.summary_frame(alpha), self.summary_frame(0.5)
+        wide, narrow = self._frame(alpha), self._frame(0.5)
         limits = np.array([wide.lower, narrow.lower, wide["median"], narrow.upper, wide.upper])
         (names, subgroups), sections = self._names(labels), defaultdict(list)
         for at, ((each, name), subgroup) in enumerate(
@@ -443,6 +451,17 @@ def contrast(
     )
     keys = {"kind": "kind", "label": str(variable)}
     return Effects.of(results, f"Contrasts of {variable}", found, keys)
+
+
+def _far_tails(effects: Iterable[Effect], weights: Array) -> str:
+    """A caution about the effects whose moments a few draws decide, if there are any."""
+    rough = [f"{x.kind} {x.label}".strip() for x in effects if _has_far_tail(x.values, weights)]
+    if not rough:
+        return ""
+    return (
+        f"The mean and the sd for {listing(dict.fromkeys(rough))} rest on a far tail, and are "
+        "rough. Use the median and the limits."
+    )
 
 
 @np.errstate(all="ignore")

@@ -51,7 +51,9 @@ def test_rate_ratio_is_the_exponentiated_coefficient():
 
 
 def test_numbers_default_to_their_quartiles(grades):
-    data, found = bg.datasets.load("spector"), grades.contrast("GPA", at={"PSI": 1}).margeff["mean"]
+    data = bg.datasets.load("spector")
+    with pytest.warns(bg.AccuracyWarning, match="'ratio .* far tail"):
+        found = grades.contrast("GPA", at={"PSI": 1}).margeff["mean"]
     for label, value in found.items():
         expected = grades.predict(data.assign(GPA=float(label), PSI=1)).mean()
         assert value == pytest.approx(expected, abs=1e-4)

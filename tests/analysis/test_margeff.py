@@ -86,6 +86,7 @@ def test_linear_effects_are_the_coefficients(data):
     np.testing.assert_allclose(found, expected, atol=0.01)
 
 
+@pytest.mark.filterwarnings("ignore:.*rare.* rest on a far tail")
 @pytest.mark.parametrize("first", [0, 1200])
 def test_sampling_the_rows_changes_nothing(data, first, monkeypatch):
     some = data[first : first + 1200].reset_index()

@@ -272,3 +272,14 @@ def test_a_mean_that_rests_on_a_few_draws_comes_with_a_warning():
     with pytest.warns(bg.AccuracyWarning, match="far tail in row far,"):
         results.get_prediction(new).summary_frame(obs=False)
     assert results.get_prediction(new[1:2]).summary_frame().notna().all(axis=None)
+
+
+def test_an_effect_that_rests_on_a_few_draws_comes_with_a_warning():
+    data = pd.DataFrame({"x": np.linspace(-1, 1, 12), "y": [0, 1, 0, 2, 1, 0, 1, 3, 0, 1, 2, 1]})
+    results = bg.glm("y ~ x", data, "poisson").fit(method="importance")
+    effects = results.get_margeff(at={"x": 12.0})
+    with pytest.warns(bg.AccuracyWarning, match="'slope x' rest on a far tail"):
+        frame = effects.summary_frame()
+    # The limits hold, and the report has a note instead.
+    pd.testing.assert_frame_equal(effects.conf_int(), frame[["lower", "upper"]])
+    assert "far tail" in str(effects)
