@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral, Real
@@ -184,8 +184,10 @@ class Plan:
             yield integral.fit(method)
             return
         if method == "auto" and not (self._linear or self.by_levels):
-            if dense.promising(integral.peak[0]):
-                yield integral.fit("corrected_laplace")
+            # A node may lie beyond the reach of the rows' stand-in, which the sweeps do without.
+            with suppress(FitError):
+                if dense.promising(integral.peak[0]):
+                    yield integral.fit("corrected_laplace")
             if self._may_propagate:
                 yield from self._propagated()
         task, proposal = joint.standardised(integral, dense)

@@ -189,7 +189,9 @@ def fitted(kind, name, data, **options):
         warnings.simplefilter("ignore", bg.BayesGLMWarning)
         results = bg.glm(f"y ~ {' + '.join(terms)}", data, RESPONSES[name].family).fit(**options)
         table = results.summary_frame()[COLUMNS]
-        means = results.get_prediction(pd.DataFrame({"g": labels, "x": 0.0})).summary_frame()
+        means = results.get_prediction(pd.DataFrame({"g": labels, "x": 0.0})).summary_frame(
+            obs=False
+        )
         effect = results.get_margeff("x").summary_frame()[COLUMNS] if "x" in terms else None
     names = {"Intercept": "a", "prior_scale[(1 | g)]": "tau", RESPONSES[name].extra: "extra"}
     for at, label in enumerate(labels):

@@ -67,8 +67,43 @@ def test_nodes_find_the_limits_of_a_coefficient_that_bends_across_the_axes():
     seen = 1.5 * rng.normal(size=(60, 3))
     nodes = few_nodes(sample, np.ones(3), np.True_, known=Conditionals(seen, moments(seen)))
     mean, variance = moments(sample.values)[..., 0].T
-    assert len(nodes.weights) < 25
+    assert len(nodes.weights) < 25 + 2 * 3  # each heavy scale adds two
     assert abs(limits(nodes) - limits(sample)).max() < 0.075 * np.sqrt(mean.var() + variance.mean())
+
+
+def test_nodes_are_found_for_a_sample_that_one_draw_rules():
+    values = np.random.default_rng(0).normal(size=(500, 2))
+    sample = Draws(values, special.softmax(40.0 * (np.arange(500) == 7)))
+    nodes = few_nodes(sample, np.sqrt(sample.variances), np.True_)
+    assert nodes.mean == pytest.approx(values[7])
+
+
+@pytest.mark.parametrize("terms", [1, 2, 9])
+@pytest.mark.parametrize("levels", [3, 4])
+def test_few_groups_that_hardly_differ_have_the_sds_of_quadrature(terms, levels):
+    """Their sds rest on a small chance of a large scale. Separate rows make each term's integral
+    one of its own: with a wide intercept, only the spread of its levels' means tells the scale."""
+    rng, each, loose = np.random.default_rng(levels), 600, 10.0
+    g, part = np.tile(np.arange(levels).repeat(each), terms), np.arange(terms).repeat(levels * each)
+    data = {"y": rng.normal(size=len(g)), "g": g}
+    data |= {f"x{at}": 1.0 * (part == at) for at in range(terms)}
+    data |= {f"g{at}": g for at in range(terms)}
+    formula = " + ".join(f"x{at} + (0 + x{at} | g{at})" for at in range(terms))
+    prior = {f"x{at}": Normal(0, loose) for at in range(terms)}
+    prior |= {f"(0 + x{at} | g{at})": Normal(0, Exponential(1)) for at in range(terms)}
+    res = bg.glm(f"y ~ 0 + {formula}", data, bg.families.Gaussian(sigma=1), prior=prior).fit()
+    assert res.diagnostics.reliable
+
+    scales = np.geomspace(1e-6, 30, 4000)
+    for at, means in enumerate(data["y"].reshape(terms, levels, each).mean(axis=2)):
+        spread = scales**2 + 1 / each
+        shared = loose**2 + spread / levels
+        logs = -((levels - 1) * np.log(spread) + levels * means.var() / spread) / 2
+        logs -= (np.log(shared) + means.mean() ** 2 / shared) / 2
+        mass = special.softmax(logs - scales + np.log(scales))
+        center, variance = means.mean() * loose**2 / shared, loose**2 * spread / levels / shared
+        sd = np.sqrt(mass @ (variance + (center - mass @ center) ** 2))
+        assert res.summary_frame().loc[f"x{at}", "sd"] == pytest.approx(sd, rel=0.05)
 
 
 @pytest.fixture(scope="module")
@@ -185,6 +220,18 @@ def test_a_node_far_from_the_fold_is_checked_on_all_rows():
     dense = NearGaussian(bg.glm("y ~ s(x, k=30)", data, "binomial").problem, None, rng)
     peak = Integral(dense.problem, dense, rng).peak[0]
     assert dense._fold_error(peak) > 1 > dense._fold_error(dense.problem.start[dense.size :])
+
+
+def test_a_node_beyond_the_reach_of_the_fold_leaves_the_fit_to_the_sweeps(monkeypatch):
+    def runaway(self, hyper):
+        raise bg.FitError("The stand-in for the rows has no peak here.")
+
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, 12_000)
+    model = bg.glm("y ~ s(x)", {"x": x, "y": rng.poisson(np.exp(np.sin(3 * x)))}, "poisson")
+    assert model.fit().method == "corrected_laplace"
+    monkeypatch.setattr(NearGaussian, "fit", runaway)
+    assert model.fit().method == "ep"
 
 
 def test_a_steep_curve_of_counts_is_the_same_on_a_fold_and_on_all_rows():

@@ -139,9 +139,8 @@ class Integral:
         sample = Draws(stand_in.axes.unsheared(sample.values), sample.weights)
         cheap = self.problem.rows.n_rows <= tolerances.MOST_ROWS_FOR_FINE_NODES
         close = cheap * (tolerances.MOST_FOR_FINE_NODES + is_linear(self.problem))
-        nodes = few_nodes(
-            sample, self._units, self._reported.logged, close, explorer.conditionals(), self._fine
-        )
+        logged, known = self._reported.logged, explorer.conditionals()
+        nodes = few_nodes(sample, self._units, logged, close, known, self._fine, self._extras)
         fits: list[Fitted] = []
         for hyper in nodes.values:
             report("Integrating the hyperparameters", len(fits) / len(nodes.weights))
@@ -171,6 +170,8 @@ class Integral:
         contradicted = error <= tolerances.UNSETTLED_EMULATOR < missed * (1 + cheap / 2)
         # A search that ended on a ripple often settles if it goes on.
         contradicted |= cheap and tolerances.UNSETTLED_EMULATOR < error < tolerances.LOST_EMULATOR
+        # With few rows, a rate's sd can rest on a tail that is too light to move those figures.
+        contradicted |= self._fine and abs(gaps - weights @ gaps).max() > tolerances.MISSED_IN_TAIL
         error = max(error, missed)
         figures = dict(fits[weights.argmax()].figures)
         figures |= {"emulator_error": error * tolerances.MEAN_TARGET, "evidence_tilt": varied}
@@ -232,8 +233,7 @@ class Integral:
             elif self.conditional.size < self.problem.layout.size:
                 sigma = np.exp(nodes.values[:, 0])
         conditionals = tuple(each.posterior for each in fits)
-        extras = max(self.problem.layout.size - self.conditional.size, 0)
-        return Mixture(nodes, conditionals, hyper, sigma, interpolated=True, extras=extras)
+        return Mixture(nodes, conditionals, hyper, sigma, interpolated=True, extras=self._extras)
 
     def _finished(
         self,
@@ -282,6 +282,10 @@ class Integral:
             hyper, (scales | traded)[size:], plateaus, traded[size:], np.hstack(pairs) - size, lower
         )
         return StandIn(self._prior, self.conditional.surrogate(hyper), axes)
+
+    @property
+    def _extras(self) -> int:
+        return max(self.problem.layout.size - self.conditional.size, 0)
 
     @property
     def _outer(self) -> slice:

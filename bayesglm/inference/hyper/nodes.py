@@ -6,19 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import qr
-from scipy.special import ndtr, softmax
+from scipy.special import expit, ndtr, softmax
 
 from bayesglm.arrays import Array
 from bayesglm.inference.tolerances import MEAN_TARGET, NARROW_LOG_SD, QUANTILE_TARGET
 from bayesglm.linalg.interpolation import interpolate, squared_distances
 from bayesglm.linalg.quadrature import normal_rule, systematic_picks
-from bayesglm.posterior.draws import Draws
+from bayesglm.posterior.draws import DrawnMarginals, Draws
 
 # A wide scale makes long tails in what it governs, which only outlying nodes can show. These are
 # the degrees to follow, up to each sd on the log scale.
 _DEGREES, _WIDTHS = np.array([2, 4, 6, 9]), (NARROW_LOG_SD, 0.2, 0.45)
 # Past this many hyperparameters, their second moments alone would take over 50 nodes.
-_MOST_CROSSED = 8
+_MOST_CROSSED, _MOST_NODES = 8, 120
 # What is not a scale moves the other parameters about linearly, unless it is more skewed.
 _MILD_SKEWNESS = 0.3
 _FARTHEST_SCORE, _FARTHEST_IF_FINE = 2.8, 3.3
@@ -26,7 +26,13 @@ _FARTHEST_SCORE, _FARTHEST_IF_FINE = 2.8, 3.3
 _FINE_NODES, _FINE_LENGTH = 32, 0.7
 # The share of the targets that is left to the nodes. Past the second, predictions may miss.
 _ENOUGH, _TOLERABLE = 0.12, 0.16
-_EVEN_SCORES = np.linspace(-3.25, 3.25, 11)
+# Leaving out this share of a variance takes a fifth of what an sd is allowed.
+_HEAVY_SHARE = 0.02
+# The shares of a mean square that lie below the heights at which its stand-ins level off.
+_CAPS = np.array([0.25, 0.5, 0.75, 1.0])
+_LOW_TAILS = np.array([0.001, 0.01])
+# The last two serve only a heavy scale.
+_EVEN_SCORES = np.linspace(-3.25, 4.55, 13)
 _PICKS, _CANDIDATES, _KERNELS, _FOLLOWED = 2048, 512, 64, 12
 
 
@@ -44,13 +50,15 @@ def few_nodes(
     most_close: int = 0,
     known: Conditionals | None = None,
     fine: bool = False,
+    extras: int = 0,
 ) -> Draws:
     """Nodes and weights that integrate smooth functions of the Normal scores; heaviest first.
 
     `scales` says which of the hyperparameters are logs of scales. Among up to `most_close` of
     them, a wide scale gets closer nodes, since the limits of a level that it governs may rest on a
     small part of its range; closer still, and further out, if `fine`. The nodes also give the
-    limits of the coefficients that are `known`.
+    sds and the limits of the coefficients that are `known`, which all scales but the first `extras`
+    govern.
     """
     count, sd = len(units), np.sqrt(np.diag(sample.covariance))
     degrees = _DEGREES[np.searchsorted(_WIDTHS, sd / units)]
@@ -58,22 +66,28 @@ def few_nodes(
     skewed = np.abs(sample.weights @ (z * z * z)) > _MILD_SKEWNESS
     degrees = np.where(scales | skewed, degrees, degrees.clip(max=4))
     close = scales & (degrees > 4) & (count <= most_close)
+    wide = scales & (degrees > 4) & (known is not None) & (np.arange(count) >= extras)
+    heavy = _heavy(sample, wide)
     if count == 1:
         scores, weights = normal_rule(degrees[0] // 2 + 1 + (degrees[0] > 6))
-        if close.all():
-            scores, weights = _EVEN_SCORES, softmax(-(_EVEN_SCORES**2) / 2)
+        if (close | (wide & (degrees > 6))).all():
+            scores = _EVEN_SCORES[: None if heavy.all() else -2]
+            weights = softmax(-(scores**2) / 2)
         order = np.argsort(-weights)
         return Draws(sample.coordinates().quantile(ndtr(scores[order])), weights[order])
     if degrees.max() == 2:
         values = sample.mean + _simplex(count) @ np.linalg.cholesky(sample.covariance).T
         return Draws(values, np.full(count + 1, 1 / (count + 1)))
-    if count <= _MOST_CROSSED:
+    if count <= _MOST_CROSSED or wide.any():
         # With so many nodes, errors on simulated models stay within a third of the targets.
-        most = (count + 1) * (count + 2) // 2 + (degrees - 2).clip(max=3).sum() + 6 * close.sum()
+        most = min((count + 1) * (count + 2) // 2, 30)
+        most += (degrees - 2).clip(max=3).sum() + 6 * close.sum()
         most = _FINE_NODES if (fine := fine and bool(close.any())) else most
         lengths = np.where(close, _FINE_LENGTH if fine else 1.0, 12 / degrees.clip(max=6))
         enough = 0 if close.any() else _ENOUGH
-        return _empirical_cubature(sample, lengths, known, most, enough, fine)
+        most = min(most + 2 * heavy.sum(), _MOST_NODES // 2)
+        rare = np.c_[_variances(sample, heavy), _shrinkages(sample, wide & fine)]
+        return _empirical_cubature(sample, lengths, heavy, rare, known, most, enough, fine)
     return copula_nodes(sample)
 
 
@@ -96,38 +110,55 @@ def _simplex(count: int) -> Array:
 
 
 def _empirical_cubature(
-    sample: Draws, lengths: Array, known: Conditionals | None, most: int, enough: float, fine: bool
+    sample: Draws,
+    lengths: Array,
+    heavy: Array,
+    rare: Array,
+    known: Conditionals | None,
+    most: int,
+    enough: float,
+    fine: bool,
 ) -> Draws:
     """Some of the points, weighted to integrate what all do (Hernández, Caicedo and Ferrer 2017).
 
-    The integrands are the first two moments, Gaussian kernels of the given `lengths`, and what is
-    `known` of the coefficients; each is in units of the error that it is allowed. Points are
-    added until no error is above `enough`, or there are `most`: twice that, if errors stay large.
+    The integrands are the first two moments, Gaussian kernels of the given `lengths`, columns of
+    mean one that `rare` points decide, and what is `known` of the coefficients; each is in units of
+    the error that it is allowed. Points are added until no error is above `enough`, or there are
+    `most`: twice that, if errors stay large. Only `heavy` scales may take very large values.
     """
     from scipy.optimize import nnls
 
     scores = sample.normal_scores(sample.values)
-    picks = systematic_picks(sample.weights, _PICKS, np.random.default_rng(0))
+    # The rare points are picked more often, and count for less.
+    boosts = 1 + rare.sum(axis=1) / max(rare.shape[1], 1)
+    picks = systematic_picks(sample.weights * boosts, _PICKS, np.random.default_rng(0))
+    picked = Draws(sample.values[picks], softmax(-np.log(boosts[picks])))
     first, second = np.triu_indices(len(lengths))
+    # Too many products to get all right must not spoil the rest.
+    slack = 1.5 * np.where(first == second, 1, max(len(lengths) / _MOST_CROSSED, 1) ** 2)
     squares = (scores.T * sample.weights) @ scores
-    moments = np.r_[sample.weights @ scores, squares[first, second] / 1.5]
-    hyper, scores = sample.values[picks], scores[picks]
-    powers = np.c_[scores, scores[:, first] * scores[:, second] / 1.5] - moments
+    moments = np.r_[sample.weights @ scores, squares[first, second] / slack]
+    scores = scores[picks]
+    powers = np.c_[scores, scores[:, first] * scores[:, second] / slack] - moments
     others = _kernel_features(scores / lengths, _KERNELS << fine) / MEAN_TARGET
     if known is not None:
-        others = np.c_[others, _tail_features(sample, hyper, known)]
+        others = np.c_[others, _tail_features(sample, picked, known)]
     # The picks' own error, as far as their moments show it, is taken out of the other integrals.
-    powers /= 2 * MEAN_TARGET
-    others -= np.linalg.lstsq(np.c_[np.ones(_PICKS), powers], others)[0][0]
+    powers = np.c_[powers, rare[picks] - 1] / (2 * MEAN_TARGET)
+    root = np.sqrt(picked.weights)[:, None]
+    others -= np.linalg.lstsq(root * np.c_[np.ones(_PICKS), powers], root * others)[0][0]
 
     # Points far in the tails would be chosen first, and are the hardest to fit at.
-    farthest = _FARTHEST_IF_FINE if fine else _FARTHEST_SCORE
-    inner = np.flatnonzero(np.abs(scores).max(axis=1) < farthest)[: _CANDIDATES << fine]
+    reaches = np.where(heavy, -scores, abs(scores)).max(axis=1)
+    farthest = max(_FARTHEST_IF_FINE if fine else _FARTHEST_SCORE, reaches.min())
+    inner = np.flatnonzero(reaches <= farthest)[: _CANDIDATES << fine]
     features = np.c_[np.full(len(inner), 300.0), powers[inner], others[inner]]
     wanted, sizes = 300.0 * (np.arange(features.shape[1]) == 0), np.linalg.norm(features, axis=1)
     chosen, missed = np.empty(0, int), wanted
     for _ in range(5 * most):
         chosen = np.r_[chosen, np.argmax(features @ missed / sizes)]
+        # Or else a point that earns no weight would be chosen again and again.
+        sizes[chosen[-1]] *= 2
         weights = nnls(features[chosen].T, wanted)[0]
         chosen, weights = chosen[weights > 1e-5], weights[weights > 1e-5]
         missed = wanted - weights @ features[chosen]
@@ -135,7 +166,42 @@ def _empirical_cubature(
         if len(chosen) == 2 * most or np.abs(missed).max() < allowed:
             break
     order = np.argsort(-weights)
-    return Draws(hyper[inner[chosen[order]]], weights[order] / weights.sum())
+    return Draws(picked.values[inner[chosen[order]]], weights[order] / weights.sum())
+
+
+def _heavy(sample: Draws, scales: Array) -> Array:
+    """Which of some scales owe much of their mean square to values beyond the usual nodes."""
+    logs = sample.values[:, scales]
+    far = logs > DrawnMarginals(logs, sample.weights).quantile(ndtr([_FARTHEST_SCORE]))
+    heavy, squares = scales.copy(), np.exp(2 * (logs - logs.max(axis=0)))
+    heavy[scales] = sample.weights @ (far * squares) > _HEAVY_SHARE * (sample.weights @ squares)
+    return heavy
+
+
+def _variances(sample: Draws, heavy: Array) -> Array:
+    """Each heavy scale's square, levelling off at each of a few heights, over its mean.
+
+    What a scale governs has such a variance, which the data or another prior cap. Among three or
+    four groups with an sd near zero, one draw in a thousand can hold half of it.
+    """
+    found = [np.empty((len(sample.weights), 0))]
+    for logs in sample.values.T[heavy]:
+        squares = np.exp(2 * (logs - logs.max()))[:, None]
+        shares = sample.weights * squares[:, 0] / (sample.weights @ squares)
+        own = squares / (squares + DrawnMarginals(squares, shares).quantile(_CAPS).T)
+        found.append(own / (sample.weights @ own))
+    return np.hstack(found)
+
+
+def _shrinkages(sample: Draws, scales: Array) -> Array:
+    """How far each scale shrinks a level whose noise is as low as the scale rarely is, over its mean.
+
+    An outlying level is pulled in only there, which gives its rate a long tail.
+    """
+    logs = sample.values[:, scales]
+    noises = DrawnMarginals(logs, sample.weights).quantile(_LOW_TAILS)
+    found = np.hstack(expit(2 * (noises[:, None] - logs))) ** 2
+    return found / (sample.weights @ found)
 
 
 def _kernel_features(points: Array, count: int) -> Array:
@@ -145,25 +211,24 @@ def _kernel_features(points: Array, count: int) -> Array:
     return kernel @ turns[:, values > 1e-6] / np.sqrt(values[values > 1e-6])
 
 
-def _tail_features(sample: Draws, hyper: Array, known: Conditionals) -> Array:
+def _tail_features(sample: Draws, picked: Draws, known: Conditionals) -> Array:
     """For the coefficients that vary most with `hyper`, the probability beyond each 95% limit."""
     means, logs = known.moments[:, 0], np.log(known.moments[:, 1] + 1e-300) / 2
     means, typical = means - means.mean(axis=0), logs.mean(axis=0)
     changes = np.r_[means / np.exp(typical), logs - typical]
     upper, order = qr(changes, mode="r", pivoting=True)
     # Past the rank of the changes, rounding alone would choose the next.
-    sizes = np.abs(np.diag(upper))[:_FOLLOWED]
+    sizes = np.abs(np.diag(upper))[: max(_FOLLOWED, 4 * len(sample.mean))]
     followed = order[: (sizes >= 1e-9 * sizes[0]).sum()]
-    points = sample.normal_scores(known.hyper), sample.normal_scores(hyper)
+    points = sample.normal_scores(known.hyper), sample.normal_scores(picked.values)
     means, logs = means[:, followed] / np.exp(typical[followed]), (logs - typical)[:, followed]
-    means, logs = np.hsplit(interpolate(*points, np.c_[means, logs]), 2)
-    means, sd = means - means.mean(axis=0), np.exp(logs)
-    total = np.sqrt((squares := means**2 + sd**2).mean(axis=0))
+    seen = np.c_[means, logs]
+    means, logs = np.hsplit(interpolate(*points, seen).clip(seen.min(axis=0), seen.max(axis=0)), 2)
+    means, sd, weights = means - picked.weights @ means, np.exp(logs), picked.weights
+    total = np.sqrt(weights @ (squares := means**2 + sd**2))
     drawn = means + sd * np.random.default_rng(0).standard_normal((len(sd), 1))
-    z = (np.quantile(drawn, [0.025, 0.975], axis=0)[:, None] - means) / sd
+    z = (DrawnMarginals(drawn, weights).quantile(np.array([0.025, 0.975]))[:, None] - means) / sd
     # The density at a limit turns a probability into sds.
-    densities = (np.exp(-z * z / 2) / sd).mean(axis=1, keepdims=True) / np.sqrt(2 * np.pi)
+    densities = (weights @ (np.exp(-z * z / 2) / sd))[:, None] / np.sqrt(2 * np.pi)
     tails = ndtr(z) / (densities * total).clip(min=0.01) / QUANTILE_TARGET
-    found = np.hstack([means / total / MEAN_TARGET, squares / total**2 / 2 / MEAN_TARGET, *tails])
-    # What only the sample's rarest points decide must not pull the nodes from the rest.
-    return found / (np.ptp(found, axis=0) * MEAN_TARGET / 8).clip(min=1) ** 2
+    return np.hstack([means / total / MEAN_TARGET, squares / total**2 / 2 / MEAN_TARGET, *tails])
