@@ -194,7 +194,7 @@ def _variances(sample: Draws, heavy: Array) -> Array:
 
 
 def _shrinkages(sample: Draws, scales: Array) -> Array:
-    """How far each scale shrinks a level whose noise is as low as the scale rarely is, over its mean.
+    """How far each scale shrinks a level whose noise lies in its low tail, over the mean of that.
 
     An outlying level is pulled in only there, which gives its rate a long tail.
     """
