@@ -29,13 +29,13 @@ _NEGLIGIBLE_NATS = 12.0
 def main_mode(likelihood: Likelihood, prior: tuple[Term, ...], exact: bool = True) -> Mode:
     """The mode that is reached from the model's own starting values.
 
-    Where the family has a kink, a point well inside the posterior will do unless `exact`.
+    Unless `exact`, a hundredth of an sd is near enough; at a kink, a point well inside will do.
     """
     problem = likelihood.problem
     if not problem.family.smooth:
         return _at_kink(likelihood, prior, exact)
     if problem.rows.n_rows <= problem.rows.block_rows:
-        return climb(LogJoint(likelihood.whole() + prior), problem.start)
+        return climb(LogJoint(likelihood.whole() + prior), problem.start, 1e-10 if exact else 1e-4)
     target = LogJoint((likelihood, *prior))
     if (here := _approach(likelihood, prior, 1e-5)) is None:
         return climb(target, problem.start)

@@ -134,16 +134,16 @@ def unlike(combinations: Array, covariance: Array, given: int = 0) -> Array:
 
     A coefficient's skewness says little of that at the edge of a curve, or in a corner of the data.
     """
-    products = combinations @ covariance @ combinations.T
-    sd = np.sqrt(np.diag(products)) + 1e-150
-    alike = np.abs(products) > _ALIKE * np.outer(sd, sd)
-    free = ~alike[:given].any(axis=0) & (sd > 1e-100)
+    loadings = combinations @ covariance
+    sd = np.sqrt(np.vecdot(loadings, combinations))[:, None] + 1e-150
+    units = combinations / sd
+    apart = np.abs(loadings / sd @ units.T) <= _ALIKE
+    free = apart[:given].all(axis=0) & (sd[:, 0] > 1e-100)
     kept: list[int] = []
-    while free.any() and len(kept) < _MOST_OUTLYING:
-        kept.append(at := free.argmax())
-        free &= ~alike[at]
-        free[at] = False
-    return combinations[kept] / sd[kept, None]
+    while len(free) and free[at := int(free.argmax())] and len(kept) < _MOST_OUTLYING:
+        kept.append(at)
+        free &= apart[at]
+    return units[kept]
 
 
 @lru_cache

@@ -177,7 +177,7 @@ def _level_predictors(problem: Problem) -> Array:
         indicates = (np.abs(values * (1 - values)) < 1e-9).all(axis=0) & (
             every != columns.intercept
         )
-        for name, place in columns.terms.items():
+        for name, place in columns.terms.items() if indicates.any() else ():
             curve = name in columns.pools and columns.pools[name].kind != "group"
             if indicates[place].all() and not curve:
                 own = np.zeros((len(every[place]) + 1, len(problem.start)))

@@ -77,7 +77,7 @@ def read_variable(name: Hashable, column: Any) -> Variable:
     if isinstance(dtype, pd.ArrowDtype) and dtype.type is pd.CategoricalDtype.type:
         return _read_dictionary(name, column)
     if isinstance(dtype, np.dtype) and dtype.kind in "fiu":
-        return Numbers(np.asarray(column), owner=column)
+        return Numbers(np.asarray(getattr(column, "values", column)), owner=column)
     if isinstance(dtype, np.dtype) and dtype.kind == "b":
         return Labels(np.asarray(column).astype(np.int8), _FALSE_TRUE, "boolean")
     if dtype.kind == "c":
