@@ -39,6 +39,8 @@ _TYPICAL_PROBES, _FAR_PROBES, _PILOT_ROWS = 3, 2, 128
 # Counterfactuals to add up, each with a factor for all rows or for each.
 Combination = Sequence[tuple[Counterfactual, Array | float]]
 _POINTS = 4096
+# Few groups give long tails, whose limits take four times the points. Few rows can afford them.
+_MORE_POINTS, _FEW_ROWS, _FEW_PARAMETERS = 4 * _POINTS, 512, 128
 _DELTA_METHOD = 1e-3
 # A sampled row's own group adds noise to the remainder, unless each group has several such rows.
 _ROWS_PER_LEVEL = 8
@@ -100,7 +102,9 @@ class Averager:
     def batches(cls, results: FittedModel, scenario: Scenario) -> Iterator[Averager]:
         """One for each batch. The same batches come on every call."""
         source = PredictiveModel(results.model.family, results.model.layout, results.fit.posterior)
-        for batch, cubature in enumerate(Cubature.batches(results)):
+        few = len(scenario.codes) <= _FEW_ROWS and len(source.posterior.mean) <= _FEW_PARAMETERS
+        count = _MORE_POINTS if few and results.model.prior.hypers else _POINTS
+        for batch, cubature in enumerate(Cubature.batches(results, count)):
             yield cls(source, scenario, cubature, batch)
 
     def slopes(self, function: RowFunction, rows: Evaluation, k: int) -> Array:
@@ -320,7 +324,7 @@ class Cubature:
     shrink: float = 1.0
 
     @classmethod
-    def batches(cls, results: FittedModel) -> Iterator[Cubature]:
+    def batches(cls, results: FittedModel, count: int = _POINTS) -> Iterator[Cubature]:
         """The points that stand for a fit: all at once, unless they would fill the memory."""
         posterior = results.fit.posterior
         step = int(2 ** np.log2(max(_BATCH_VALUES / len(posterior.mean), 8)).round())
@@ -329,7 +333,7 @@ class Cubature:
             if is_streamed(results):
                 points, weights = posterior.sample(step, rng), np.full(step, 1 / step)
             else:
-                points, weights = posterior.points(_POINTS)
+                points, weights = posterior.points(count)
             if results.fit.maximum_likelihood:
                 center = posterior.mean if is_streamed(results) else weights @ points
                 yield cls(center + _DELTA_METHOD * (points - center), weights, _DELTA_METHOD)
