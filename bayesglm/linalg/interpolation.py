@@ -15,13 +15,16 @@ def squared_distances(left: Array, right: Array) -> Array:
     return rows @ np.c_[-2 * right, np.ones(len(right)), np.vecdot(right, right)].T
 
 
-def interpolate(nodes: Array, points: Array, values: Array) -> Array:
-    """A plane plus a Gaussian process through values at the nodes, at each of the points."""
+def interpolate(nodes: Array, points: Array, values: Array, slack: Array | float = 1.0) -> Array:
+    """A plane plus a Gaussian process through values at the nodes, at each of the points.
+
+    It passes less closely by a node with more `slack`.
+    """
 
     def kernel(left: Array) -> Array:
         return 100 + left @ nodes.T + 1 / (1 + squared_distances(left, nodes) / (2 * _LENGTH**2))
 
-    return kernel(points) @ np.linalg.solve(kernel(nodes) + 1e-3 * np.eye(len(nodes)), values)
+    return kernel(points) @ np.linalg.solve(kernel(nodes) + 1e-3 * slack * np.eye(len(nodes)), values)
 
 
 def cubic_spline(knots: Array, table: Array, values: Array) -> Array:

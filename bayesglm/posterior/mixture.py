@@ -22,8 +22,8 @@ from bayesglm.posterior.normals import NormalMixtures, Normals
 _OUTER_DRAWS = 4096
 # Draws that lost all of this would have their 95% limits off by 0.05 sd.
 _SLIGHT_SKEWNESS = 0.1
-# Among so few hyperparameters, each value has a node near enough to keep the skewness.
-_CLOSELY_COVERED = 2
+# A lighter node may lie far out in a tail, and to pass through it would bend the means everywhere.
+_LIGHT_NODE = 0.03
 _NONE = np.empty(0, int)
 
 
@@ -173,14 +173,16 @@ class Mixture(LargePosterior):
             # Further out the rest would not follow, and a mean that depends on both would be wild.
             theta[:, self._size :] = self.hyper.clipped(theta[:, self._size :])
             followed = np.where(self._held, self.nodes.values[chosen], self.hyper.values[picks])
-            theta[:, : self._size] += self.means_given(followed) - self._centers[chosen]
+            at_nodes = self.means_given(self.nodes.values)
+            theta[:, : self._size] += self.means_given(followed) - at_nodes[chosen]
         return theta
 
     def means_given(self, hyper: Array) -> Array:
         """The other parameters' means at some values of the hyperparameters."""
         nodes, wanted = map(self.hyper.normal_scores, (self.nodes.values, hyper))
         mean = self.mean[: self._size]
-        return mean + interpolate(nodes, wanted, self._centers - mean)
+        slack = np.maximum(_LIGHT_NODE / self.nodes.weights, 1) ** 3
+        return mean + interpolate(nodes, wanted, self._centers - mean, slack)
 
     @cached_property
     def _held(self) -> Array:
@@ -190,7 +192,8 @@ class Mixture(LargePosterior):
         The family's own are always followed, since an expected response may depend on the pair.
         """
         count = self.nodes.values.shape[1]
-        if self.extras is None or count <= _CLOSELY_COVERED:
+        # Along one hyperparameter, each value has a node near enough to keep the skewness.
+        if self.extras is None or count == 1:
             return np.zeros(count, bool)
         root, scores = np.sqrt(self.nodes.weights), self.hyper.normal_scores(self.nodes.values)
         slopes = (np.linalg.pinv(np.c_[root, scores * root[:, None]]) * root)[1:]

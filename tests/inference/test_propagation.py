@@ -152,6 +152,14 @@ def test_joint_draws_keep_the_skew_that_a_few_groups_get_from_their_sd():
     assert errors.abs().max(axis=None) < 0.1
 
 
+def test_joint_draws_keep_the_sds_of_few_groups_that_hardly_differ():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=6000), "g": np.arange(6000) % 4})
+    data["y"] = np.digitize(0.3 * data["x"] + rng.logistic(size=6000), [0, 2.2, 5.3])
+    res = bg.glm("y ~ x + (x | g)", data, "ordinal").fit()
+    np.testing.assert_allclose(res.sample(400_000).std(), res.summary_frame()["sd"], rtol=0.05)
+
+
 def test_corrections_that_overshoot_give_a_warning_and_no_crash():
     case = draw_case(101)
     with pytest.warns(bg.AccuracyWarning):
