@@ -190,6 +190,9 @@ class ArrowCovariance:
     def of_lean(self) -> Array:
         """The d x d x L covariances of `lean @ core`."""
         found = np.empty(self.own.variances.shape)
+        small = found.size * len(self.core) <= VALUES_PER_CALL * 8
+        if self.lean and small and not any(map(sparse.issparse, self.lean)):
+            return np.einsum("alp,blp->abl", (leans := np.array(self.lean)) @ self.core, leans)
         for a, lean in enumerate(self.lean):
             for b in range(a + 1):
                 other = self.lean[b]

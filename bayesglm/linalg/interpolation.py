@@ -24,7 +24,9 @@ def interpolate(nodes: Array, points: Array, values: Array, slack: Array | float
     def kernel(left: Array) -> Array:
         return 100 + left @ nodes.T + 1 / (1 + squared_distances(left, nodes) / (2 * _LENGTH**2))
 
-    return kernel(points) @ np.linalg.solve(kernel(nodes) + 1e-3 * slack * np.eye(len(nodes)), values)
+    return kernel(points) @ np.linalg.solve(
+        kernel(nodes) + 1e-3 * slack * np.eye(len(nodes)), values
+    )
 
 
 def cubic_spline(knots: Array, table: Array, values: Array) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from bayesglm.arrays import Array
-from bayesglm.linalg.arrow import MOST_DENSE_VALUES, ArrowCovariance, RowMoments
+from bayesglm.linalg.arrow import MOST_DENSE_VALUES, ArrowCovariance, RowMoments, SplitRows
 from bayesglm.linalg.matrix import Matrix
 from bayesglm.linalg.quadrature import mirrored_normals
 from bayesglm.posterior.gaussian import square_root
@@ -85,6 +85,10 @@ class ArrowGaussian(LargePosterior):
     def marginals(self, matrix: Matrix, place: slice) -> Normals:
         if (rows := self.spread.partition.split_rows(matrix)) is None:
             return self._across_levels(matrix)
+        return self.of_rows(rows)
+
+    def of_rows(self, rows: SplitRows) -> Normals:
+        """The `marginals` of rows that are split already."""
         moments = self.spread.of_rows(rows)
         mean, sd = rows.dot(*self._split_center), np.sqrt(moments.variance)
         if self.expansion is None:

@@ -153,7 +153,14 @@ class Mixture(LargePosterior):
         return theta, weights
 
     def _normals(self, matrix: Matrix, place: slice) -> Normals:
-        each = [conditional.marginals(matrix, place) for conditional in self.conditionals]
+        first = self.conditionals[0]
+        rows = (
+            first.spread.partition.split_rows(matrix) if isinstance(first, ArrowGaussian) else None
+        )
+        each = [
+            conditional.marginals(matrix, place) if rows is None else conditional.of_rows(rows)
+            for conditional in self.conditionals
+        ]
         if isinstance(each[0], HermiteCurves):
             center, spread = np.array([[b.center, b.spread] for b in each]).swapaxes(0, 1)
             return HermiteCurves(center, spread, series=np.stack([b.series for b in each], axis=1))

@@ -155,8 +155,9 @@ class Integral:
         # The nodes test the stand-in, and then join it.
         values, corrections, se = np.transpose([each[1:4] for each in fits])
         gaps = values + self._prior.evaluate(nodes.values, 0)[0] - stand_in.at(nodes.values)
-        points = stand_in.axes.at(nodes.values), stand_in.axes.at(sample.values)
-        tilt, moved = interpolate(*points, corrections), 0.0
+        tilt, moved = np.zeros(len(sample.weights)), 0.0
+        if corrections.any():
+            tilt = interpolate(*map(stand_in.axes.at, (nodes.values, sample.values)), corrections)
         if stand_in.emulator is not None:
             change = explorer.emulated(stand_in).at(sample.values) - stand_in.at(sample.values)
             tilt, after = tilt + change, normalised(np.log(sample.weights) + change)

@@ -145,8 +145,9 @@ def _empirical_cubature(
         others = np.c_[others, _tail_features(sample, picked, known)]
     # The picks' own error, as far as their moments show it, is taken out of the other integrals.
     powers = np.c_[powers, rare[picks] - 1] / (2 * MEAN_TARGET)
-    root = np.sqrt(picked.weights)[:, None]
-    others -= np.linalg.lstsq(root * np.c_[np.ones(_PICKS), powers], root * others)[0][0]
+    design = np.c_[np.ones(_PICKS), powers]
+    weighted = design.T * picked.weights
+    others -= np.linalg.pinv(weighted @ design, 1e-12, hermitian=True)[0] @ weighted @ others
 
     # Points far in the tails would be chosen first, and are the hardest to fit at.
     reaches = np.where(heavy, -scores, abs(scores)).max(axis=1)
