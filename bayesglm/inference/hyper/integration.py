@@ -157,7 +157,8 @@ class Integral:
         gaps = values + self._prior.evaluate(nodes.values, 0)[0] - stand_in.at(nodes.values)
         tilt, moved = np.zeros(len(sample.weights)), 0.0
         if corrections.any():
-            tilt = interpolate(*map(stand_in.axes.at, (nodes.values, sample.values)), corrections)
+            points = stand_in.axes.at(nodes.values), stand_in.axes.at(sample.values)
+            tilt = interpolate(*points, corrections)
         if stand_in.emulator is not None:
             change = explorer.emulated(stand_in).at(sample.values) - stand_in.at(sample.values)
             tilt, after = tilt + change, normalised(np.log(sample.weights) + change)
