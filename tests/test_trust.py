@@ -15,6 +15,7 @@ SLICE = [
     ("sd near zero", "gamma"),
     ("large sd", "poisson"),
     ("few groups", "gaussian"),
+    ("large groups", "poisson"),
     ("thin factor", "negative_binomial"),
     ("no levels", "student_t"),
     ("no levels", "beta"),
@@ -95,7 +96,7 @@ def test_a_long_run_of_ten_thousand_effective_draws_still_catches_a_tenth_of_an_
 def test_joint_draws_keep_their_variance_where_skewed_directions_overlap():
     # A slope and an intercept that are skewed almost alike, in three groups.
     rng = np.random.default_rng([8, 2429])
-    kind, name, data = small.draw_case(rng, tuple(small.KINDS), tuple(small.RESPONSES))
+    kind, name, data = small.draw_case(rng)
     results, found = small.fitted(kind, name, data, method="ep", progress=False)
     line = judge.verdict(results, found, *small.truth(kind, name, data, found))
     assert line["effects"] < 1
@@ -128,7 +129,7 @@ def test_a_level_that_jumps_between_the_nodes_is_not_passed():
 
 def test_the_levels_that_a_second_mode_puts_off_are_named_and_most_others_are_not():
     rng = np.random.default_rng([8, 3039])
-    kind, name, data = small.draw_case(rng, tuple(small.KINDS), tuple(small.RESPONSES))
+    kind, name, data = small.draw_case(rng)
     results, found = small.fitted(kind, name, data, method="ep", progress=False)
     shares = judge.shares(found, small.truth(kind, name, data, found)[0]).max(axis=1)
     labels = data["g"].unique()

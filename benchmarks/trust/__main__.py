@@ -7,7 +7,7 @@ import argparse
 import os
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from itertools import product
+from itertools import chain, product
 from multiprocessing import get_context
 
 import pandas as pd
@@ -17,7 +17,9 @@ from benchmarks.trust import judge, small
 
 def by_quadrature(pool, options):
     work = partial(small.trial, seed=options.seed, kinds=options.kinds, responses=options.responses)
-    return pool.map(work, range(options.fits))
+    large = partial(work, kinds=["large groups"])
+    more = range(options.fits // 20 if options.kinds == small.USUAL_KINDS else 0)
+    return chain(pool.map(work, range(options.fits)), pool.map(large, more))
 
 
 def by_long_runs(pool, options):
@@ -37,7 +39,7 @@ def by_long_runs(pool, options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--fits", type=int, default=3000, help="judged by quadrature")
-    parser.add_argument("--kinds", nargs="+", default=list(small.KINDS), choices=small.KINDS)
+    parser.add_argument("--kinds", nargs="+", default=small.USUAL_KINDS, choices=small.KINDS)
     parser.add_argument(
         "--responses", nargs="+", default=list(small.RESPONSES), choices=small.RESPONSES
     )

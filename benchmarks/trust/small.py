@@ -129,18 +129,21 @@ KINDS = {
     "few groups": ((3, 5), (3, 40), (0.0, 0.5, 1.5), (-1.0, 0.5)),
     "thin factor": ((3, 150), (1, 25), (0.3, 1.0), (-2.5, -1.0, 0.0)),
     "no levels": ((1, 1), (8, 200), (0.0,), (-2.5, -1.0, 0.0)),
+    "large groups": ((3, 5), (100, 1500), (0.0, 0.0, 0.1), (-1.0, 0.5)),
 }
+# Large groups are drawn apart, since a further kind would renumber the cases that tests name.
+USUAL_KINDS = tuple(kind for kind in KINDS if kind != "large groups")
 SHARES = {"logit": 6, "poisson": 5, "probit": 1.5, "cloglog": 1.5}
 
 
-def draw_case(rng, kinds=tuple(KINDS), responses=tuple(RESPONSES)):
+def draw_case(rng, kinds=USUAL_KINDS, responses=tuple(RESPONSES)):
     """A kind, a response's name, and the data."""
     shares = np.array([SHARES.get(name, 1) for name in responses])
     kind, name = str(rng.choice(kinds)), str(rng.choice(responses, p=shares / shares.sum()))
     response, (levels, sizes, sds, bases) = RESPONSES[name], KINDS[kind]
     count = int(np.exp(rng.uniform(np.log(levels[0]), np.log(levels[1] + 1))))
     # A second inner axis multiplies the cost of the truth.
-    sloped = rng.random() < (1 if count == 1 else 0.3 * (not response.extra))
+    sloped = rng.random() < (1 if count == 1 else 0.3 * (not response.extra) * (sizes[0] < 100))
     count = min(count, 60) if response.extra else count
     count = min(count, 20) if kind == "thin factor" and (sloped or response.extra) else count
     rows = rng.integers(sizes[0], rng.integers(sizes[0], sizes[1]) + 2, count)
@@ -243,7 +246,7 @@ def truth(kind, name, data, found):
     return solve(model, guesses, chosen)
 
 
-def trial(index, seed=0, kinds=tuple(KINDS), responses=tuple(RESPONSES), **options):
+def trial(index, seed=0, kinds=USUAL_KINDS, responses=tuple(RESPONSES), **options):
     """One model's verdict; without its errors if the quadrature fails its own check."""
     kind, name, data = draw_case(np.random.default_rng([seed, index]), kinds, responses)
     line = {"index": index, "kind": kind, "response": name, "rows": len(data)}
