@@ -111,8 +111,8 @@ def test_a_slope_among_more_levels_than_events_gives_true_effects_and_means():
 
 @pytest.mark.parametrize(
     ("seed", "index"),
-    [(15, 2631), (13, 984), (15, 825), (14, 2925)],
-    ids=["a skewed level", "a skewed slope", "thin levels", "the tails of two scales"],
+    [(15, 2631), (13, 984), (15, 825), (14, 2925), (18, 1510)],
+    ids=["a skewed level", "a skewed slope", "thin levels", "the tails of two scales", "no events"],
 )
 def test_small_models_give_true_predicted_means(seed, index):
     line = small.trial(index, seed=seed)

@@ -72,8 +72,8 @@ PROMPT_EVIDENCE_WORK = 1e8
 CHEAP_EVIDENCE = 1000
 # The same for a series, whose variance trades with the noise along a ridge that is hard to emulate.
 CHEAP_CHAIN = 6000
-# Up to this many rows, a few more nodes add tenths of a second at most.
-MOST_ROWS_FOR_FINE_NODES = 5_000
+# Up to so many rows, another round of the search, or a few more nodes, add under a second.
+MOST_ROWS_FOR_MORE_ROUNDS, MOST_ROWS_FOR_FINE_NODES = 5_000, 50_000
 # The same for the number of hyperparameters. A linear model's fits are cheap, so it has one more.
 MOST_FOR_FINE_NODES = 2
 # A hyperparameter with a smaller sd on its log scale is Gaussian, to a third of the targets.

@@ -137,8 +137,9 @@ class Integral:
         assert isinstance(sample, Draws)
         assert total is not None
         sample = Draws(stand_in.axes.unsheared(sample.values), sample.weights)
-        cheap = self.problem.rows.n_rows <= tolerances.MOST_ROWS_FOR_FINE_NODES
-        close = cheap * (tolerances.MOST_FOR_FINE_NODES + is_linear(self.problem))
+        cheap = self.problem.rows.n_rows <= tolerances.MOST_ROWS_FOR_MORE_ROUNDS
+        close = tolerances.MOST_FOR_FINE_NODES + is_linear(self.problem)
+        close *= self.problem.rows.n_rows <= tolerances.MOST_ROWS_FOR_FINE_NODES
         logged, known = self._reported.logged, explorer.conditionals()
         nodes = few_nodes(sample, self._units, logged, close, known, self._fine, self._extras)
         fits: list[Fitted] = []

@@ -27,7 +27,7 @@ _FINE_NODES, _FINE_LENGTH = 32, 0.7
 # The share of the targets that is left to the nodes. Past the second, predictions may miss.
 _ENOUGH, _TOLERABLE = 0.12, 0.16
 # Leaving out this share of a variance takes a fifth of what an sd is allowed.
-_HEAVY_SHARE = 0.02
+_LOST_SHARE = 0.02
 # The shares of a mean square that lie below the heights at which its stand-ins level off.
 _CAPS = np.array([0.25, 0.5, 0.75, 1.0])
 _LOW_TAILS = np.array([0.001, 0.01])
@@ -67,11 +67,14 @@ def few_nodes(
     degrees = np.where(scales | skewed, degrees, degrees.clip(max=4))
     close = scales & (degrees > 4) & (count <= most_close)
     wide = scales & (degrees > 4) & (known is not None) & (np.arange(count) >= extras)
-    heavy = _heavy(sample, wide)
+    heavy = np.isfinite(reaches := _reaches(sample, wide))
     if count == 1:
         scores, weights = normal_rule(degrees[0] // 2 + 1 + (degrees[0] > 6))
         if (close | (wide & (degrees > 6))).all():
-            scores = _EVEN_SCORES[: None if heavy.all() else -2]
+            edges = sample.coordinates().quantile(
+                ndtr((_EVEN_SCORES[-3:-1] + _EVEN_SCORES[-2:]) / 2)
+            )
+            scores = _EVEN_SCORES[: len(_EVEN_SCORES) - 2 + (edges < reaches).sum()]
             weights = softmax(-(scores**2) / 2)
         order = np.argsort(-weights)
         return Draws(sample.coordinates().quantile(ndtr(scores[order])), weights[order])
@@ -87,7 +90,7 @@ def few_nodes(
         enough = 0 if close.any() else _ENOUGH
         most = min(most + 2 * heavy.sum(), _MOST_NODES // 2)
         rare = np.c_[_variances(sample, heavy), _shrinkages(sample, wide & fine)]
-        return _empirical_cubature(sample, lengths, heavy, rare, known, most, enough, fine)
+        return _empirical_cubature(sample, lengths, reaches, rare, known, most, enough, fine)
     return copula_nodes(sample)
 
 
@@ -112,7 +115,7 @@ def _simplex(count: int) -> Array:
 def _empirical_cubature(
     sample: Draws,
     lengths: Array,
-    heavy: Array,
+    reaches: Array,
     rare: Array,
     known: Conditionals | None,
     most: int,
@@ -124,7 +127,7 @@ def _empirical_cubature(
     The integrands are the first two moments, Gaussian kernels of the given `lengths`, columns of
     mean one that `rare` points decide, and what is `known` of the coefficients; each is in units of
     the error that it is allowed. Points are added until no error is above `enough`, or there are
-    `most`: twice that, if errors stay large. Only `heavy` scales may take very large values.
+    `most`: twice that, if errors stay large. None is far out, except up to finite `reaches`.
     """
     from scipy.optimize import nnls
 
@@ -150,9 +153,9 @@ def _empirical_cubature(
     others -= np.linalg.pinv(weighted @ design, 1e-12, hermitian=True)[0] @ weighted @ others
 
     # Points far in the tails would be chosen first, and are the hardest to fit at.
-    reaches = np.where(heavy, -scores, abs(scores)).max(axis=1)
-    farthest = max(_FARTHEST_IF_FINE if fine else _FARTHEST_SCORE, reaches.min())
-    inner = np.flatnonzero(reaches <= farthest)[: _CANDIDATES << fine]
+    outward = np.where(picked.values <= reaches, -scores, abs(scores)).max(axis=1)
+    farthest = max(_FARTHEST_IF_FINE if fine else _FARTHEST_SCORE, outward.min())
+    inner = np.flatnonzero(outward <= farthest)[: _CANDIDATES << fine]
     features = np.c_[np.full(len(inner), 300.0), powers[inner], others[inner]]
     wanted, sizes = 300.0 * (np.arange(features.shape[1]) == 0), np.linalg.norm(features, axis=1)
     chosen, missed = np.empty(0, int), wanted
@@ -170,13 +173,20 @@ def _empirical_cubature(
     return Draws(picked.values[inner[chosen[order]]], weights[order] / weights.sum())
 
 
-def _heavy(sample: Draws, scales: Array) -> Array:
-    """Which of some scales owe much of their mean square to values beyond the usual nodes."""
-    logs = sample.values[:, scales]
-    far = logs > DrawnMarginals(logs, sample.weights).quantile(ndtr([_FARTHEST_SCORE]))
-    heavy, squares = scales.copy(), np.exp(2 * (logs - logs.max(axis=0)))
-    heavy[scales] = sample.weights @ (far * squares) > _HEAVY_SHARE * (sample.weights @ squares)
-    return heavy
+def _reaches(sample: Draws, scales: Array) -> Array:
+    """How far up the nodes must go to hold the mean square of some scales; NaN if not unusually.
+
+    They go no further, since a level without events is fitted poorly under a huge scale.
+    """
+    found = np.full(len(scales), np.nan)
+    for at in np.flatnonzero(scales):
+        logs = sample.values[:, at]
+        order = logs.argsort()
+        squares = (sample.weights * np.exp(2 * (logs - logs.max())))[order].cumsum()
+        last = np.searchsorted(squares, (1 - _LOST_SHARE) * squares[-1])
+        if sample.weights[order[last:]].sum() < ndtr(-_FARTHEST_SCORE):
+            found[at] = logs[order[last]]
+    return found
 
 
 def _variances(sample: Draws, heavy: Array) -> Array:
