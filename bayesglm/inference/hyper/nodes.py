@@ -82,7 +82,7 @@ def few_nodes(
         values = sample.mean + _simplex(count) @ np.linalg.cholesky(sample.covariance).T
         return Draws(values, np.full(count + 1, 1 / (count + 1)))
     if count <= _MOST_CROSSED or wide.any():
-        # With so many nodes, errors on simulated models stay within a third of the targets.
+        # With so many nodes, 97 in 100 simulated models stay within half of the targets.
         most = min((count + 1) * (count + 2) // 2, 30)
         most += (degrees - 2).clip(max=3).sum() + 6 * close.sum()
         most = _FINE_NODES if (fine := fine and bool(close.any())) else most
