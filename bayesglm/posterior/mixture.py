@@ -188,7 +188,7 @@ class Mixture(LargePosterior):
         """The other parameters' means at some values of the hyperparameters."""
         nodes, wanted = map(self.hyper.normal_scores, (self.nodes.values, hyper))
         mean = self.mean[: self._size]
-        slack = np.maximum(_LIGHT_NODE / self.nodes.weights, 1) ** 3
+        slack = (_LIGHT_NODE / self.nodes.weights.clip(1e-9, _LIGHT_NODE)) ** 3
         return mean + interpolate(nodes, wanted, self._centers - mean, slack)
 
     @cached_property
@@ -221,7 +221,7 @@ class Mixture(LargePosterior):
         distances -= distances.min(axis=1, keepdims=True)
         shares = np.exp(-distances / (0.15 * len(sd))) + 1e-30
         for _ in range(100):
-            shares *= self.nodes.weights / (self.hyper.weights @ shares)
+            shares *= self.nodes.weights / (self.hyper.weights @ shares + 1e-300)
             shares /= shares.sum(axis=1, keepdims=True)
         return shares.cumsum(axis=1)[:, :-1]
 

@@ -1,5 +1,7 @@
 """Expectation propagation: extra parameters with long tails, and the work that it shares."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -158,6 +160,15 @@ def test_joint_draws_keep_the_sds_of_few_groups_that_hardly_differ():
     data["y"] = np.digitize(0.3 * data["x"] + rng.logistic(size=6000), [0, 2.2, 5.3])
     res = bg.glm("y ~ x + (x | g)", data, "ordinal").fit()
     np.testing.assert_allclose(res.sample(400_000).std(), res.summary_frame()["sd"], rtol=0.05)
+
+
+def test_a_node_without_weight_leaves_the_draws_finite():
+    posterior = (
+        bg.glm("Reaction ~ (1 | Subject)", bg.datasets.load("sleepstudy")).fit().fit.posterior
+    )
+    weights = np.r_[posterior.nodes.weights[:-1], 0]
+    nodes = replace(posterior.nodes, weights=weights / weights.sum())
+    assert np.isfinite(replace(posterior, nodes=nodes).sample(100, np.random.default_rng(0))).all()
 
 
 def test_corrections_that_overshoot_give_a_warning_and_no_crash():
