@@ -218,7 +218,8 @@ class Effects:
                 for x in self.effects
             )
         compared = [f"{names[a]} vs {names[b]}" for a, b in zip(later, earlier, strict=True)]
-        notes = [note for note in self.notes if note != _far_tails(self.effects, self.weights)]
+        outdated = _far_tails(self.effects, self.weights)
+        notes = [note for note in self.notes if note != outdated]
         if self.has_moments and (rough := _far_tails(effects, self.weights)):
             notes.append(rough)
         return replace(

@@ -324,7 +324,7 @@ class Cubature:
     shrink: float = 1.0
 
     @classmethod
-    def batches(cls, results: FittedModel, count: int = _POINTS) -> Iterator[Cubature]:
+    def batches(cls, results: FittedModel, count: int) -> Iterator[Cubature]:
         """The points that stand for a fit: all at once, unless they would fill the memory."""
         posterior = results.fit.posterior
         step = int(2 ** np.log2(max(_BATCH_VALUES / len(posterior.mean), 8)).round())
