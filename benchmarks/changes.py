@@ -82,6 +82,9 @@ def repeat_rows(variant, rng):
     if not arguments.pop("freq_weights", None) or data["freq_weights"].sum() > MOST_REPEATED:
         return None
     repeated = data.iloc[np.arange(len(data)).repeat(data["freq_weights"])]
+    # A class that the table lists is one of the model's, even with no weight.
+    if arguments["family"].has_classes and repeated["y"].nunique() < data["y"].nunique():
+        return None
     return variant.with_rows(repeated.assign(freq_weights=1), arguments=arguments)
 
 

@@ -46,6 +46,8 @@ def stress(number, case=None, changes=CHANGES):
         raise AssertionError(f"refused only before the changes: {refusal}") from refusal
     if not results.diagnostics.reliable:
         return "flagged", results.method
+    if results.fit.peakless:
+        return "flagged", "a learned value without a peak"
     try:
         again = exercise(variant)
     except bg.BayesGLMError as refusal:
@@ -93,8 +95,6 @@ def answer(results, new):
     # A mean that is smaller than its sd may rest on a far tail, as do a gp's single waves.
     if results.model.family.link.name != "identity":
         means = means.where(means["unit"] < means["mean"] / 2)
-    # A learned precision that has run off stands for infinity.
-    table = table[~((table.index == "precision") & (table["mean"] > 1e10))]
     table = table[~table.index.str.contains(r"(?:^|:)gp\(")]
     table = pd.concat([table, linear.rename("linear {}".format), means.rename("mean {}".format)])
     width = (table["upper"] - table["lower"]) / 3.92

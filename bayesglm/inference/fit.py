@@ -54,10 +54,14 @@ class Check:
 
 
 class Learned(NamedTuple):
-    """A parameter vector with the best values of learned hyperparameters, and why to doubt them."""
+    """A parameter vector with the best values of learned hyperparameters, and why to doubt them.
+
+    `peakless` is as in `Fit`.
+    """
 
     theta: Array
     doubt: str = ""
+    peakless: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +78,8 @@ class Fit:
         The evidence, or how to compute it when first asked; None under an improper prior.
     evidence_work : float
         What computing it may cost, in evaluations of one row.
+    peakless : tuple of int
+        The learned values in which the evidence levels off, by their negative positions.
     """
 
     method: str
@@ -81,6 +87,7 @@ class Fit:
     check: Check
     find_evidence: Callable[[], Evidence] | Evidence | None
     evidence_work: float = 0.0
+    peakless: tuple[int, ...] = ()
 
     @property
     def evidence_at_hand(self) -> bool:

@@ -115,7 +115,7 @@ class Plan:
         self._require_route()
         if not self.problem.prior.learned:
             return first_reliable(self._steps())
-        positions, (theta, doubt) = np.array(self.problem.prior.learned), self._learned()
+        positions, (theta, doubt, peakless) = np.array(self.problem.prior.learned), self._learned()
         found = first_reliable(
             replace(self, problem=given(self.problem, positions, theta))._steps()
         )
@@ -124,7 +124,7 @@ class Plan:
         if doubt:
             check = replace(check, passed=False, verdict=doubt, doubtful=())
         posterior = Pinned(found.posterior, positions, theta[positions])
-        return replace(found, posterior=posterior, check=check)
+        return replace(found, posterior=posterior, check=check, peakless=peakless)
 
     @cached_property
     def by_levels(self) -> bool:

@@ -127,3 +127,10 @@ def test_what_has_no_meaning_is_refused():
         bg.glm("round(30 * w) ~ x", data, "ordinal")
     with pytest.raises(FitError, match="No row has the class 'fair'"):
         bg.glm("y ~ x", data[data.y != "fair"], "ordinal").fit("mle")
+
+
+def test_a_class_without_weight_is_kept_with_a_note():
+    table = pd.DataFrame({"y": [1, 2, 3, 4] * 2, "x": np.repeat([0, 1], 4)})
+    results = bg.glm("y ~ x", table, "ordinal", freq_weights=[0, 9, 7, 4, 0, 3, 8, 9]).fit()
+    assert "cut[1|2]" in results.summary_frame().index
+    assert results.diagnostics.notes[0].startswith("No row counts for class 1,")

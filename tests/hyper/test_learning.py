@@ -145,3 +145,20 @@ def test_ard_in_a_logistic_regression():
         other = scale.clip(min=1e-6) * np.where(np.arange(5) == at, factor, 1)
         rival = bg.GLM(y > 0, x, "binomial", prior=Normal(0, other)).fit()
         assert rival.log_marginal_likelihood < results.log_marginal_likelihood
+
+
+@pytest.mark.parametrize("groups", ["", " + (1 | g)"])
+@pytest.mark.parametrize("slope", [0.0, 1.0])
+def test_a_scale_that_is_learned_as_zero_gets_a_note(groups, slope):
+    # The noise is orthogonal to x, so without a slope the evidence is highest at a scale of zero.
+    x, noise = np.tile([-1.0, 1.0], 50), np.random.default_rng(0).normal(size=50).repeat(2)
+    data = {"x": x, "y": slope * x + noise, "g": np.arange(100) // 10}
+    notes = bg.glm(f"y ~ x{groups}", data, prior=Normal(0, "learn")).fit().diagnostics.notes
+    assert any("no peak in prior_scale," in note for note in notes) == (slope == 0)
+
+
+@pytest.mark.parametrize("n_rows", [2, 6])
+def test_a_shape_that_is_learned_from_an_exact_fit_gets_a_note(n_rows):
+    data = pd.DataFrame({"x": np.arange(6.0), "y": [0.7, 1.1, 0.4, 2.0, 1.3, 0.9]})[:n_rows]
+    notes = bg.glm("y ~ x", data, bg.families.Gamma(shape="learn")).fit().diagnostics.notes
+    assert any("no peak in shape," in note for note in notes) == (n_rows == 2)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from itertools import compress
+
 import numpy as np
 
 from bayesglm.arrays import Array
+from bayesglm.families import Ordinal
 from bayesglm.fitting.coded import CodedModel
 from bayesglm.fitting.notes.conflict import conflicting
 from bayesglm.fitting.notes.defaults import overruling
@@ -49,10 +52,31 @@ def describe(model: CodedModel, fit: Fit) -> tuple[str, ...]:
     if not (found.separation or confounded):
         aliased = (name for each in found.aliasing for name in each.names)
         notes += overruling(model, fit.posterior, {*unbounded, *aliased, *names})
-    notes += confounded
+    notes += confounded + _empty_classes(model)
     for find in coarse_curves, wide_populations, remarks:
         notes += find(model, fit.posterior)
-    return tuple(notes)
+    return (*notes, *_peakless(model, fit))
+
+
+def _empty_classes(model: CodedModel) -> list[str]:
+    """Unordered classes need no such note, since an empty one separates the data."""
+    if not isinstance(family := model.family, Ordinal):
+        return []
+    empty = list(compress(family.levels, family.tally(model.rows.observed) == 0))
+    note = f"No row counts for class {listing(empty)}, so the prior alone gives it a probability."
+    return [f"{note} Leave it out unless it can occur."] if empty else []
+
+
+def _peakless(model: CodedModel, fit: Fit) -> list[str]:
+    at_limit = np.zeros(model.prior.joint.size)
+    at_limit[list(fit.peakless)] = 1
+    return [
+        f"The evidence has no peak in {name}, so its learned value stands for zero or infinity, "
+        "and intervals can be far too narrow. Give it a prior in place of 'learn'."
+        for group in model.parameters
+        if fit.peakless and group.derived is None
+        for name in compress(group.names, group.matrix.dot(at_limit[group.place]))
+    ]
 
 
 def _unpooled(among: Coefficients) -> Array:

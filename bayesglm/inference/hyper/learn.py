@@ -14,7 +14,7 @@ from bayesglm.inference.fit import Learned
 from bayesglm.inference.hyper.conditioning import given, units
 from bayesglm.inference.hyper.exploration import Explorer, Slope
 from bayesglm.inference.hyper.integration import Conditional, Integral
-from bayesglm.inference.hyper.search import peak
+from bayesglm.inference.hyper.search import levels_off, peak
 from bayesglm.inference.linear_data import reduce_rows
 from bayesglm.inference.log_joint import Likelihood, LogJoint, prior_terms
 from bayesglm.inference.modes import main_mode
@@ -47,10 +47,11 @@ def learn(
 
     if wide or not np.isin(np.arange(problem.layout.size, problem.prior.size), learned).all():
         # An extra parameter that is not among the conditional's arguments stays at its peak.
-        if len(outer := learned[learned >= size]):
-            integral = Integral(problem, conditional, rng)
-            theta[outer] = _integrated(integral, outer - size, best, curvature)
-        return Learned(theta)
+        if not len(outer := learned[learned >= size]):
+            return Learned(theta)
+        integral = Integral(problem, conditional, rng)
+        theta[outer], level = _integrated(integral, outer - size, best, curvature)
+        return Learned(theta, peakless=tuple(outer[level] - len(theta)))
     if conjugate.is_linear(problem):
         evidence = _conjugate(problem, learned)
     else:
@@ -63,8 +64,10 @@ def learn(
 
     # Quadrature over a kink leaves ripples, which a search to finer than 0.01 sd would chase.
     tolerance = 1e-9 if problem.smooth else 1e-4
-    theta[learned] = peak(log_densities, theta[learned], units(problem)[learned], tolerance).theta
-    return Learned(theta)
+    widths = units(problem)[learned]
+    theta[learned] = peak(log_densities, theta[learned], widths, tolerance).theta
+    level = levels_off(log_densities, theta[learned], widths)
+    return Learned(theta, peakless=tuple(learned[level] - len(theta)))
 
 
 def _conjugate(problem: Problem, learned: Array) -> Callable[[Array], float]:
@@ -110,8 +113,13 @@ def _given(problem: Problem, learned: Array, theta: Array, start: Array) -> tupl
     return target, guess if np.isfinite(target.evaluate(guess, 0)[0]) else inner.start
 
 
-def _integrated(integral: Integral, learned: Array, best: Array, curvature: Curvature) -> Array:
-    """The best values of some hyperparameters, with the others integrated over fixed points."""
+def _integrated(
+    integral: Integral, learned: Array, best: Array, curvature: Curvature
+) -> tuple[Array, Array]:
+    """The best values of some hyperparameters, and whether the evidence levels off in each.
+
+    The others are integrated over fixed points.
+    """
     others = np.delete(np.arange(len(best)), learned)
     widths = units(integral.problem)[integral.conditional.size :]
     points, log_proposal = best[None], np.zeros(1)
@@ -136,4 +144,10 @@ def _integrated(integral: Integral, learned: Array, best: Array, curvature: Curv
         return Slope(logsumexp(logs), weights @ gradients[:, learned], information)
 
     flat = LogJoint((NormalTerm.of((), len(learned)),))
-    return Explorer(marginal, flat, widths[learned]).climb(best[learned], 1e-5)[0]
+    explorer = Explorer(marginal, flat, widths[learned])
+    found = explorer.climb(best[learned], 1e-5)[0]
+
+    def log_densities(trials: Array) -> Array:
+        return np.array([at.value if (at := explorer.at(each)) else -np.inf for each in trials])
+
+    return found, levels_off(log_densities, found, widths[learned])

@@ -11,6 +11,8 @@ from bayesglm.arrays import Array
 from bayesglm.inference.newton import Mode, climb
 
 _SCAN = np.arange(-10.0, 11.0)
+# In nats. A peak that falls by less over a factor of e has an sd of over 20 on the log scale.
+_LEVEL = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,3 +56,9 @@ def peak(function: Callable[[Array], Array], start: Array, units: Array, toleran
     """The maximum near `start`; a tighter tolerance takes finer differences."""
     steps = units * (1e-3 if tolerance < 1e-6 else 2e-2)
     return climb(Differenced(function, steps), start, tolerance, most_steps=40)
+
+
+def levels_off(function: Callable[[Array], Array], best: Array, units: Array) -> Array:
+    """For each axis, whether the function is as high a unit away from `best`, on either side."""
+    found = function(best + np.vstack([0 * units, np.diag(units), -np.diag(units)]))
+    return (found[1:] > found[0] - _LEVEL).reshape(2, -1).any(axis=0)

@@ -14,6 +14,7 @@ from bayesglm.inference import conjugate
 from bayesglm.inference.conjugate import is_linear
 from bayesglm.inference.fit import Learned
 from bayesglm.inference.hyper.conditioning import given
+from bayesglm.inference.hyper.search import levels_off
 from bayesglm.inference.linear_data import reduce_rows
 from bayesglm.inference.log_joint import Likelihood, LogJoint, part_term, prior_terms
 from bayesglm.inference.newton import climb
@@ -48,7 +49,8 @@ def learn_scale(problem: Problem) -> Learned | None:
     found = minimize_scalar(loss, bounds=(low, high), options={"xatol": 1e-4})
     if found.x > high - 0.01 or found.fun == _UNREACHABLE:
         return None
-    return Learned(np.r_[problem.start[:at], found.x])
+    level = levels_off(lambda at: -np.array([loss(x) for x in at[:, 0]]), found.x, np.ones(1))
+    return Learned(np.r_[problem.start[:at], found.x], peakless=(-1,) * bool(level))
 
 
 def _exact(problem: Problem) -> Callable[[Problem], float]:
