@@ -38,6 +38,11 @@ CASES = {
     "ordinal": ("ordinal", 2000, 0, "auto"),
     "ordinal_few_rows": ("ordinal", 300, 0, "auto"),
     "categorical": ("categorical", 2000, 0, "auto"),
+    "tiny": ("poisson", 100, 0, "auto"),
+    "tiny_groups": ("poisson", 100, 12, "auto"),
+    "tiny_zeros": ("zero_inflated_poisson", 100, 0, "auto"),
+    "tiny_ordinal": ("ordinal", 100, 0, "auto"),
+    "tiny_categorical": ("categorical", 100, 0, "auto"),
 }
 
 

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from bayesglm.analysis.derived import over_points, summary
+from bayesglm.analysis.derived import over_points
 from bayesglm.analysis.means import far_tailed
 from bayesglm.analysis.predictive import Predictive, PredictiveModel
 from bayesglm.arrays import Array
@@ -25,8 +23,9 @@ _FOR_CLASSES = np.array([0.03, 0.04, 0.1, 0.1])
 _STANDARD_ERRORS = 2.5
 # Chance puts a few rows past that, which should not cost all wider rows their stand-in.
 _STRAYS, _FOR_STRAYS = 0.03, 1.4
-# With so many points, the bias of a row's 95% limits is under 0.01 sd.
-_SHARE = 1024
+_PICKS = 4096
+# In a tail, the error of evenly spread points as a share of that of independent ones.
+_EVENNESS = 0.5
 
 
 def errors(found: Array, exact: Array, noise: Array, alpha: float | None = None) -> Array:
@@ -54,27 +53,13 @@ def reach(sds: Array, errors: Array) -> float:
     return float(np.sort(sds)[held].max(initial=-1) * (1.1 if held[-1] else 1))
 
 
-def by_shares(
-    source: PredictiveModel, block: Block, tails: Array, rng: np.random.Generator
-) -> Array:
-    """`at_points`, with the points shared out among the rows: a regression evens out the noise."""
-    points, weights = source.points_for_means(True)
-    count = min(max(len(points) // _SHARE, 1), block.n_rows)
-    shares = np.array_split(systematic_picks(weights, len(points), rng), count)
-    rows = [np.arange(at, block.n_rows, count) for at in range(count)]
-    found = [
-        _at_picks(source, block.take(own), share, summary(source, tails))
-        for own, share in zip(rows, shares, strict=True)
-    ]
-    return np.concatenate(found, axis=-1)[..., np.concatenate(rows).argsort()]
-
-
 def noise(source: PredictiveModel, block: Block, tails: Array, rng: np.random.Generator) -> Array:
-    """The Monte Carlo errors of a sampled fit's summaries, were its draws independent."""
-    if not isinstance(source.whole, Draws):
+    """The Monte Carlo errors of `at_points`, were a sampled fit's draws independent."""
+    if not source.by_points:
         return np.zeros(1)
-    picks = systematic_picks(source.whole.weights, 4 * _SHARE, rng)
-    squares, z = source.whole.weights[picks] / len(picks), ndtri(tails)
+    points, weights = source.points_for_means(True)
+    picks, z = systematic_picks(weights, _PICKS, rng), ndtri(tails)
+    squares = weights[picks] / _PICKS * (1 if isinstance(source.whole, Draws) else _EVENNESS**2)
 
     def of(drawn: DrawnMarginals) -> Array:
         """By the delta method, from each draw's influence on each figure."""
@@ -86,11 +71,5 @@ def noise(source: PredictiveModel, block: Block, tails: Array, rng: np.random.Ge
             influences.append(slope * ((drawn.values <= limit) - tail))
         return np.sqrt([squares @ each**2 for each in influences])
 
-    return np.nan_to_num(_at_picks(source, block, picks, of), posinf=0)
-
-
-def _at_picks(
-    source: PredictiveModel, block: Block, picks: Array, describe: Callable[..., Array]
-) -> Array:
-    points, even = source.points_for_means(True)[0][picks], np.full(len(picks), 1 / len(picks))
-    return over_points(Predictive(source, block), points, even, describe)
+    even = np.full(_PICKS, 1 / _PICKS)
+    return np.nan_to_num(over_points(Predictive(source, block), points[picks], even, of), posinf=0)

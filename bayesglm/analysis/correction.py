@@ -1,60 +1,160 @@
-"""The error of a quick summary, learned from some rows and predicted for others."""
+"""The error of a quick summary of rows, learned from some of them and predicted for the others.
+
+It is a smooth function of a row, so a Gaussian process follows it (Rasmussen and Williams 2006).
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
 from bayesglm.arrays import Array
-from bayesglm.linalg.interpolation import ridge
+from bayesglm.linalg.interpolation import squared_distances
 from bayesglm.linalg.matrix import Matrix
+from bayesglm.posterior.base import Posterior
 
-# A column's slope needs about this many rows, and with more columns no one of them skews much.
-_ROWS_PER_COLUMN = 15
+# A few hundred rows cannot cover the directions of more columns, and no one of those skews much.
+MOST_COLUMNS = 100
+# The kernel's lengths and the noise's variances that are tried; less would strain single precision.
+_LENGTHS, _NUGGETS = (1.0, 2.0, 4.0, 8.0), 10.0 ** np.arange(-5, 1)
+_CACHED_VALUES = 2**17
+
+
+class Rough(NamedTuple):
+    """A quick summary of some rows' means, each with classes on a further axis if there are any.
+
+    Attributes
+    ----------
+    figures : ndarray
+        The mean, and perhaps the sd and the limits, along the first axis.
+    center, spread : ndarray
+        The mean and the sd on the link's scale.
+    shape : ndarray
+        Whatever else bears on the figures' error, along the first axis.
+    """
+
+    figures: Array
+    center: Array
+    spread: Array
+    shape: Array
+
+    @property
+    def traits(self) -> Array:
+        """All that is known of each row's posterior, with a column for each row."""
+        found = np.concatenate([[self.center, np.log(self.spread)], self.shape])
+        return found.reshape(-1, found.shape[-1])
+
+    @property
+    def width(self) -> Array:
+        """Each row's largest spread."""
+        return np.atleast_2d(self.spread).max(axis=0)
+
+    def take(self, rows: Array) -> Rough:
+        """Some of the rows."""
+        return Rough(*(each[..., rows] for each in self))
+
+    def errors(self, exact: Array, link: Callable[[Array], Array]) -> Array:
+        """How far the figures fall short: the sd in logs, the others on the link's scale."""
+        found = link(exact) - link(self.figures)
+        found[1:2] = np.log(exact[1:2] / self.figures[1:2])
+        return found / self._units
+
+    def less(self, errors: Array, link: Callable, inverse: Callable[[Array], Array]) -> Array:
+        """The figures without their `errors`."""
+        found, others = errors * self._units, np.arange(len(errors)) != 1
+        found[others] = inverse(link(self.figures[others]) + found[others])
+        found[1:2] = self.figures[1:2] * np.exp(found[1:2])
+        return found
+
+    @property
+    def _units(self) -> Array:
+        """The order at which each error vanishes with the spread."""
+        return np.stack([self.spread**2, *[self.spread] * (len(self.figures) - 1)])
 
 
 @dataclass(frozen=True, eq=False)
-class Correction:
-    """A quadratic in the traits of rows within a range, and perhaps a plane in their columns."""
+class RowSpace:
+    """Coordinates in which near rows have a like posterior.
+
+    They are a row's traits and, if `root` whitens the coefficients, its direction among those.
+    """
 
     low: Array
-    high: Array
-    weights: Array
-    slopes: Array | None
+    span: Array
+    root: Array | None
 
     @classmethod
-    def of(cls, errors: Array, traits: Array, matrix: Matrix) -> Correction:
-        """By ridge regression, since the errors are noisy."""
-        usable = np.isfinite(traits).all(axis=0) & np.isfinite(errors).all(axis=0)
-        errors, traits = errors[:, usable].T, traits[:, usable]
-        low = traits.min(axis=1, keepdims=True, initial=np.inf)
-        high = traits.max(axis=1, keepdims=True, initial=-np.inf)
-        margin = 0.1 * (high - low) + 1e-6
-        low, high = low - margin, high + margin
-        terms = _quadratic(traits, low, high).T
-        if _ROWS_PER_COLUMN * matrix.shape[1] > len(terms):
-            return cls(low, high, ridge(terms, errors).T, None)
-        columns = matrix.to_array()[usable]
-        largest = np.maximum(abs(columns).max(axis=0), 1e-150)
-        found = ridge(np.c_[terms, columns / largest], errors).T
-        weights, slopes = np.hsplit(found, [terms.shape[1]])
-        return cls(low, high, weights, slopes / largest)
+    def of(cls, rough: Rough, posterior: Posterior, place: slice) -> RowSpace:
+        """For rows like these. A trait's range is then that of a direction."""
+        traits, root = rough.traits, None
+        if place.stop <= MOST_COLUMNS and len(posterior.mean) <= 10 * MOST_COLUMNS:
+            values, axes = np.linalg.eigh(posterior.covariance[place, place])
+            root = (axes * np.sqrt(values.clip(min=0))).T
+        span = (np.ptp(traits, axis=1) + 0.1) / 2
+        return cls(traits.min(axis=1)[:, None], span[:, None], root)
 
-    def errors(self, traits: Array, matrix: Matrix) -> Array:
-        """Those of some rows; NaN outside the range."""
-        found = self.weights @ _quadratic(traits, self.low, self.high)
-        if self.slopes is not None:
-            found += matrix.dot(self.slopes)
-        found[:, ~((self.low <= traits) & (traits <= self.high)).all(axis=0)] = np.nan
-        return found
+    def at(self, rough: Rough, matrix: Matrix) -> Array:
+        """The coordinates of some rows, a row each."""
+        found = (rough.traits - self.low) / self.span
+        if self.root is not None:
+            whitened = matrix.dot(self.root)
+            found = np.vstack([found, whitened / (np.linalg.norm(whitened, axis=0) + 1e-300)])
+        return found.T
 
 
-def extremes(traits: Array) -> Array:
-    """The rows that have the least or the most of some trait."""
-    return np.unique([traits.argmin(axis=-1), traits.argmax(axis=-1)])
+def covering(points: Array, chosen: Array, count: int) -> tuple[Array, float]:
+    """Up to `count` more points, each the farthest from those chosen (Gonzalez 1985).
+
+    With them comes the squared gap that is left.
+    """
+    gaps = squared_distances(points[chosen], points).min(axis=0, initial=np.inf)
+    squares, more = np.vecdot(points, points), list[int]()
+    while len(more) < count and gaps.max() > 1e-9:
+        more.append(at := int(gaps.argmax()))
+        np.minimum(gaps, squares + squares[at] - 2 * (points @ points[at]), out=gaps)
+    return np.array(more, int), float(gaps.max())
 
 
-def _quadratic(traits: Array, low: Array, high: Array) -> Array:
-    unit = np.vstack([np.ones(traits.shape[1]), (2 * traits - low - high) / (high - low)])
-    return np.vstack([each * unit[at:] for at, each in enumerate(unit)])
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """A Gaussian process's mean, for points within a squared `gap` of one of its `centres`."""
+
+    centres: Array
+    length: float
+    level: Array
+    weights: Array
+    gap: float
+
+    @classmethod
+    def of(cls, centres: Array, values: Array, gap: float) -> Regression:
+        """For values with a centre on each of the last axis, tuned by leaving one out."""
+        level = values.mean(axis=-1, keepdims=True)
+        apart, fits = (values - level).reshape(-1, len(centres)), []
+        squares = squared_distances(centres, centres)
+        spectra = [(each, *np.linalg.eigh(np.exp(-squares / (2 * each**2)))) for each in _LENGTHS]
+        for (length, spectrum, axes), nugget in product(spectra, _NUGGETS):
+            shrunk = axes / (spectrum + nugget)
+            weights = (apart @ axes) @ shrunk.T
+            fits.append((abs(weights / np.vecdot(shrunk, axes)).mean(), length, weights))
+        _, length, weights = min(fits, key=lambda each: each[0])
+        # Rows that were not surveyed leave a somewhat larger gap.
+        return cls(centres, length, level, weights, 1.5 * gap + 1e-4)
+
+    def at(self, points: Array) -> Array:
+        """The values at some points, on the last axis; NaN too far from every centre."""
+        rate, step = -1 / (2 * self.length**2), _CACHED_VALUES // len(self.centres)
+        own, weights = self.centres.astype(np.float32), self.weights.astype(np.float32)
+        # One product gives the kernel's exponent, but for the square of the point itself.
+        own = np.c_[-2 * own, np.vecdot(own, own), np.ones(len(own), np.float32)] * rate
+        table = np.vstack([points.T, np.ones(len(points)), np.vecdot(points, points)], dtype="f4")
+        found, nearest = np.empty((len(weights), len(points))), np.empty(len(points))
+        for some in (slice(at, at + step) for at in range(0, len(points), step)):
+            kernel = own @ table[:, some]
+            nearest[some] = kernel.max(axis=0) / rate
+            found[:, some] = weights @ np.exp(kernel, out=kernel)
+        found[:, ~(nearest <= self.gap)] = np.nan
+        return self.level + found.reshape(*self.level.shape[:-1], -1)

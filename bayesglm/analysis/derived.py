@@ -1,8 +1,7 @@
 """The posterior of an expected response that also depends on the noise or on groups' spread.
 
 Where those are known well enough, a few cumulants describe it, and a row costs a few evaluations.
-Any other row is evaluated at every point of the posterior, unless there are so many that the
-cumulants' error is better learned from some of them.
+Any other row is evaluated at every point of the posterior.
 """
 
 from __future__ import annotations
@@ -14,6 +13,7 @@ from functools import partial
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from bayesglm.analysis.correction import Rough
 from bayesglm.analysis.predictive import Predictive, PredictiveModel
 from bayesglm.arrays import Array
 from bayesglm.errors import AccuracyWarning, warn
@@ -36,19 +36,22 @@ def summarise(predictive: Predictive, tails: Array) -> Array:
         return predictive.once_each(exact)
 
     def work(piece: Predictive) -> Array:
-        found, serves, traits = by_cumulants(piece, tails)
-        if source.correction is None:
-            return np.where(serves, found, np.nan)
-        errors = source.correction.errors(traits, piece.block.matrices[0])[: len(found)]
-        return np.where(serves, found, found + found[1] * errors)
+        rough, serves = by_cumulants(piece, tails)
+        return np.where(serves, rough.figures, np.nan)
 
-    found = predictive.in_pieces(sum(_RULES) + 3 * len(source.other_nodes.weights), work)
+    found = predictive.in_pieces(cumulant_width(source), work)
     predictive.fill(found, np.isnan(found.sum(axis=0)), lambda rest: rest.once_each(exact))
     return found
 
 
-def by_cumulants(predictive: Predictive, tails: Array) -> tuple[Array, Array, Array]:
-    """Each row's quick summary, whether it serves unchecked, and the traits that set its error.
+def cumulant_width(source: PredictiveModel) -> int:
+    """About how many values `by_cumulants` takes for a row."""
+    assert source.other_nodes is not None
+    return sum(_RULES) + 3 * len(source.other_nodes.weights)
+
+
+def by_cumulants(predictive: Predictive, tails: Array) -> tuple[Rough, Array]:
+    """Each row's quick summary, and whether it serves unchecked.
 
     On the link's scale, a small product rule gives the mean three cumulants. The first predictor's
     own quantiles give the rest of its shape (Cornish and Fisher 1937).
@@ -90,8 +93,8 @@ def by_cumulants(predictive: Predictive, tails: Array) -> tuple[Array, Array, Ar
     rough, fine = (np.array([each.mean, each.sd]) for each in drawn)
     serves = (bend < _BEND) & (abs(rough - fine) < _AGREEMENT * fine[1]).all(axis=0)
     curve = (fine[0] - values[_RULES[0] + _RULES[1] // 2]) / fine[1]
-    traits = np.array([center, spread, skew, share, bend, curve])
-    return np.vstack([fine, np.sort(values[sum(_RULES) :], axis=0)]), serves, traits
+    figures = np.vstack([fine, np.sort(values[sum(_RULES) :], axis=0)])
+    return Rough(figures, center, spread, np.array([skew, share, bend, curve])), serves
 
 
 def at_points(predictive: Predictive, tails: Array, fine: bool = True) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -28,6 +29,25 @@ def linear_means(predictive: Predictive) -> Array:
 
 def expected_means(predictive: Predictive) -> Array:
     """The posterior expectation of each row's mean."""
+    return _quickly(predictive, lambda some: _expected(some)[None], 1)[0]
+
+
+def mean_summary(predictive: Predictive, alpha: float) -> Array:
+    """The expectation, sd, lower limit and upper limit of each row's expected response."""
+    return _quickly(predictive, partial(_summary, tails=np.array([alpha / 2, 1 - alpha / 2])), 4)
+
+
+def _quickly(predictive: Predictive, work: Callable[[Predictive], Array], count: int) -> Array:
+    """`work`, which gives `count` figures, left to the source's correction as far as that goes."""
+    if predictive.source.correction is None or predictive.block.bridges:
+        return work(predictive)
+    found = predictive.source.correction.figures(predictive)[:count]
+    left = np.isnan(found.reshape(-1, predictive.n_rows).sum(axis=0))
+    predictive.fill(found, left, lambda rest: rest.once_each(work))
+    return found
+
+
+def _expected(predictive: Predictive) -> Array:
     if predictive.family.has_classes:
         return summarise_classes(predictive, np.empty(0))[0]
     if predictive.source.estimand is not None:
@@ -37,9 +57,7 @@ def expected_means(predictive: Predictive) -> Array:
     return _moments(predictive)[0]
 
 
-def mean_summary(predictive: Predictive, alpha: float) -> Array:
-    """The expectation, sd, lower limit and upper limit of each row's expected response."""
-    tails = np.array([alpha / 2, 1 - alpha / 2])
+def _summary(predictive: Predictive, tails: Array) -> Array:
     if predictive.family.has_classes:
         return summarise_classes(predictive, tails)
     if predictive.source.estimand is not None:

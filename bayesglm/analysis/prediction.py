@@ -209,7 +209,7 @@ class Prediction:
         check_alpha(alpha)
         obs = obs and self._estimand.which == "mean"
         index, target = self._target.index, self._mean_target
-        source = quickened(self._source, target.rows, alpha)
+        source = quickened(self._source, target.rows, alpha, obs)
         means, columns = partial(mean_summary, alpha=alpha), pd.Index(_MEAN_COLUMNS + _OBS_COLUMNS)
         if source.family.has_classes:
             classes = class_labels(self._estimand.model)

@@ -46,9 +46,8 @@ class PredictiveModel:
         Given where the expected response is more than the family's mean of the predictors.
     sketch : PredictiveModel or None
         A quicker stand-in, for the rows whose first predictor has an sd within `reach`.
-    correction : Correction, a tuple with one for each class, or None
-        What spares many rows the posterior's points; with classes, while the sds of their log
-        odds are within `reach`.
+    correction : Corrected or None
+        What spares the means of many rows the posterior's points.
     points : callable
         Calls a posterior's `points` or the like, with a memory that the model's variants share.
     """
@@ -137,6 +136,11 @@ class PredictiveModel:
             unread = np.isin(whole.levels, self.estimand.unread).all()
             return self.points(whole.core_points if unread else whole.points, count)
         return self.points(whole.points, count)
+
+    @property
+    def by_points(self) -> bool:
+        """Whether its means come from points of the posterior, and not from curves."""
+        return isinstance(self.whole, Draws) or self.family.has_classes or self.estimand is not None
 
     @cached_property
     def restricted(self) -> bool:

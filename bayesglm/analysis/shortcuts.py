@@ -2,128 +2,145 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from bayesglm.analysis import agreement, classes
-from bayesglm.analysis.correction import Correction, extremes
-from bayesglm.analysis.derived import at_points, by_cumulants
+from bayesglm.analysis import agreement
+from bayesglm.analysis.corrected import Corrected, Quick
+from bayesglm.analysis.correction import MOST_COLUMNS, Regression, Rough, RowSpace, covering
+from bayesglm.analysis.derived import at_points
 from bayesglm.analysis.means import mean_summary
 from bayesglm.analysis.predictive import Predictive, PredictiveModel
 from bayesglm.arrays import Array
 from bayesglm.data.design.rows import Block, Rows
+from bayesglm.data.design.threads import in_order
 from bayesglm.posterior.sketch import sketchers
 
 # Below this many rows, finding a stand-in costs about what it saves.
 _MANY_ROWS = 2000
 _SURVEYED_ROWS = 16_384
-# About how many rows a sketch is checked on; and a correction is fitted to, and then checked on.
-_CHECKED_ROWS, _CORRECTED_ROWS = 128, (128, 48)
-# With classes it is fitted to many more, each at a share of the points.
-_CLASS_ROWS = 2048
-# Each further try of a correction takes twice as many new rows.
-_ATTEMPTS = 4
+# About how many rows a sketch is checked on.
+_CHECKED_ROWS = 128
+# About how many rows a correction takes at each try. Every row then pays for each that it keeps.
+_NEW_ROWS = (48, 128, 128, 192, 256, 320, 448, 640)
+# So many rows are predicted from a posterior's curves in the time that it takes to learn from one.
+_CURVES_PER_ROW = 20
 # A stand-in that leaves no more than this share of the rows to the posterior is good enough.
 _FEW = 0.002
 
 
-def quickened(source: PredictiveModel, rows: Rows, alpha: float | None = None) -> PredictiveModel:
+def quickened(
+    source: PredictiveModel, rows: Rows, alpha: float | None = None, obs: bool = False
+) -> PredictiveModel:
     """The source with whatever makes it quick for these rows, if they are many.
 
-    Without `alpha`, only their means are wanted.
+    Without `alpha`, only their means are wanted; with `obs`, new observations too.
     """
     if rows.n_rows < _MANY_ROWS or rows.bridges:
         return source
     rng, count = np.random.default_rng(0), min(_SURVEYED_ROWS, rows.n_rows)
     survey = rows.take(np.sort(rng.choice(rows.n_rows, count, replace=False)))
     with np.errstate(all="ignore"):
-        if source.family.has_classes:
-            return _for_classes(source, survey, alpha, rng)
-        alpha = alpha or 0.05
-        return _corrected(_sketched(source, survey, rows.n_rows, alpha, rng), survey, alpha, rng)
-
-
-def _for_classes(
-    source: PredictiveModel, survey: Block, alpha: float | None, rng: np.random.Generator
-) -> PredictiveModel:
-    """With corrected curves for the log odds, used up to the sd at which they stop holding."""
-    tails = np.array([alpha / 2, 1 - alpha / 2] if alpha else [])
-    traits = classes.log_odds(Predictive(source, survey))
-    widths, unchecked = traits[1].max(axis=0), classes.NORMAL_LOG_ODDS * (not source.estimand)
-    if not np.isfinite(traits).all() or widths.max() < unchecked:
-        return source
-    checked = _of_all_sizes(widths, _CHECKED_ROWS, rng)
-    training = np.union1d(_of_all_sizes(widths, _CLASS_ROWS, rng), extremes(traits))
-    block, own = survey.take(training), traits[..., training]
-    errors = classes.observed_errors(own, tails, agreement.by_shares(source, block, tails, rng))
-    corrections = tuple(
-        Correction.of(errors[:, at], own[:, at], block.matrices[0]) for at in range(own.shape[1])
-    )
-    corrected, block = replace(source, correction=corrections), survey.take(checked)
-    some, own = Predictive(corrected, block), traits[..., checked]
-    found = classes.from_log_odds(own, tails, classes.predicted_errors(some, own))
-    exact, noise = at_points(some, tails), agreement.noise(source, block, tails, rng)
-    errors = agreement.errors(found if alpha else found[:1], exact, noise)
-    reach = agreement.reach(widths[checked], errors)
-    return replace(corrected, reach=reach) if reach > unchecked else source
+        if not source.family.has_classes:
+            finest = obs or survey.matrices[0].shape[1] > MOST_COLUMNS
+            source = _sketched(source, survey, rows.n_rows, alpha or 0.05, rng, finest)
+        return _corrected(source, survey, rows.n_rows, alpha, rng)
 
 
 def _corrected(
-    source: PredictiveModel, survey: Block, alpha: float, rng: np.random.Generator
+    source: PredictiveModel,
+    survey: Block,
+    n_rows: int,
+    alpha: float | None,
+    rng: np.random.Generator,
 ) -> PredictiveModel:
-    """With a correction that was fitted to some rows and holds on others; or else to more rows."""
-    quick, tails = source.sketch or source, np.array([alpha / 2, 1 - alpha / 2])
-    if quick.other_nodes is None:
+    """With a correction for the rows that would otherwise need the posterior itself."""
+    tails = np.array([alpha / 2, 1 - alpha / 2] if alpha else [])
+    if (quick := Quick.of(source, tails)) is None:
         return source
-    _, serves, traits = by_cumulants(Predictive(quick, survey), tails)
-    usable = np.flatnonzero(np.isfinite(traits).all(axis=0))
-    if serves[usable].all():
+    rough, serves = quick.rough(Predictive(quick.source, survey))
+    usable = np.isfinite(rough.traits).all(axis=0)
+    # In rows learned from, which cost about what it does to predict them from points.
+    budget = (usable & ~serves).mean() * n_rows / (1 if source.by_points else _CURVES_PER_ROW)
+    if budget < 2 * sum(_NEW_ROWS[:2]):
         return source
-    apart = abs(traits[0, usable] - np.median(traits[0, usable]))
-    rows, exact = np.empty(0, int), np.empty((4, 0))
+    # Only the family's own mean is left to the sketch wherever that serves.
+    plain = source.estimand is None and not source.family.has_classes
+    rows = np.flatnonzero(usable & ~(serves & plain))
+    found, most = None, 0.0
+    tries = _corrections(source, quick, survey.take(rows), rough.take(rows), alpha, rng)
+    for tried, ahead in zip(tries, (*_NEW_ROWS[2:], 0), strict=False):
+        if (served := (rough.width[rows] <= tried.reach).mean()) > most:
+            found, most = tried, served
+        if most > 1 - _FEW or (1 - most) * budget < ahead:
+            break
+    sketch = source.sketch and replace(source.sketch, correction=None if plain else found)
+    return replace(source, correction=found, sketch=sketch)
 
-    def drawn(count: int, *also: Array) -> tuple[Array, Array]:
-        chosen = np.concatenate([_of_all_sizes(apart, count, rng), *also])
-        chosen = np.setdiff1d(usable[chosen], rows)
-        return chosen, at_points(Predictive(source, survey.take(chosen)), tails)
 
-    def fitted(own: PredictiveModel) -> PredictiveModel:
-        found, _, of_rows = by_cumulants(Predictive(own, block := survey.take(rows)), tails)
-        errors = (exact - found) / found[1]
-        return replace(own, correction=Correction.of(errors, of_rows, block.matrices[0]))
-
-    rows, exact = drawn(_CORRECTED_ROWS[0], extremes(traits[:, usable]))
-    for attempt in range(_ATTEMPTS):
-        # A correction holds only for the posterior that it was fitted to, so each gets its own.
-        corrected = replace(fitted(source), sketch=source.sketch and fitted(source.sketch))
-        checked, wanted = drawn(_CORRECTED_ROWS[1] << attempt)
-        found = corrected.on(block := survey.take(checked), partial(mean_summary, alpha=alpha))
-        noise = agreement.noise(source, block, tails, rng)
-        if agreement.holds(agreement.errors(found, wanted, noise, alpha))[-1:].all():
-            return corrected
-        rows, exact = np.r_[rows, checked], np.c_[exact, wanted]
-    return source
+def _corrections(
+    source: PredictiveModel,
+    quick: Quick,
+    survey: Block,
+    rough: Rough,
+    alpha: float | None,
+    rng: np.random.Generator,
+) -> Iterator[Corrected]:
+    """Ever better corrections. New rows show how far one holds, and then teach the next."""
+    space = RowSpace.of(rough, source.posterior, source.layout.places[0])
+    points, work = space.at(rough, survey.matrices[0]), partial(at_points, tails=quick.tails)
+    work = work if source.by_points else partial(mean_summary, alpha=alpha or 0.05)
+    chosen, errors, last = np.empty(0, int), rough.figures[..., :0], None
+    for count in _NEW_ROWS:
+        fair = np.setdiff1d(_of_all_sizes(rough.width, count, rng), chosen)
+        remote, gap = covering(points, np.r_[chosen, fair], count // 4)
+        if not len(new := np.r_[fair, remote]):
+            return
+        exact = _shared_out(source, survey.take(new), work)
+        found = rough.take(new).errors(exact[: len(errors)], quick.scale[0])
+        finite = np.isfinite(found.reshape(-1, len(new))).all(axis=0)
+        chosen = np.r_[chosen, new[finite]]
+        errors = np.concatenate([errors, found[..., finite]], axis=-1)
+        if not len(chosen):
+            return
+        before, last = last, Corrected(quick, space, Regression.of(points[chosen], errors, gap))
+        if before is not None and len(fair):
+            block, exact = survey.take(fair), exact[..., : len(fair)]
+            noise = agreement.noise(source, block, quick.tails, rng)
+            misses = agreement.errors(
+                before.figures(Predictive(source, block)), exact, noise, alpha
+            )
+            reach = agreement.reach(rough.width[fair], misses)
+            yield replace(before if misses.max() <= 1 else last, reach=reach)
 
 
 def _sketched(
-    source: PredictiveModel, survey: Block, n_rows: int, alpha: float, rng: np.random.Generator
+    source: PredictiveModel,
+    survey: Block,
+    n_rows: int,
+    alpha: float,
+    rng: np.random.Generator,
+    finest: bool = True,
 ) -> PredictiveModel:
-    """With the sketch of the posterior that serves most rows.
+    """With the sketch of the posterior that serves most rows; of the cheap ones unless `finest`.
 
     A predictor's skew grows with its sd. So a sketch is fitted to rows of all sds, compared with
     the posterior on others, and used only up to the sd at which it stops holding.
     """
     found, most, place = source, 0.0, source.layout.places[0]
     plain = source if source.family.mean_uses_extras else source.plain
-    for sketcher in sketchers(source.posterior, place):
+    for sketcher in sketchers(source.posterior, place)[: None if finest else 1]:
         # Fitting to a row costs about what it does to predict it from the posterior.
         if (1 - most) * n_rows < 2 * sketcher.n_rows:
             break
         sd = sketcher.rough_sd(survey.matrices[0])
         training, checked = (_of_all_sizes(sd, n, rng) for n in (sketcher.n_rows, _CHECKED_ROWS))
-        exact = _summary(plain, block := survey.take(checked), alpha)
+        exact = _shared_out(
+            plain, block := survey.take(checked), partial(mean_summary, alpha=alpha)
+        )
         noise = agreement.noise(plain, block, np.array([alpha / 2, 1 - alpha / 2]), rng)
         for sketch in sketcher.candidates(survey.matrices[0].take(training)):
             quick = _summary(replace(plain, posterior=sketch), block, alpha)
@@ -148,3 +165,12 @@ def _of_all_sizes(sizes: Array, count: int, rng: np.random.Generator) -> Array:
 
 def _summary(source: PredictiveModel, block: Block, alpha: float) -> Array:
     return mean_summary(Predictive(source, block), alpha)
+
+
+def _shared_out(
+    source: PredictiveModel, block: Block, work: Callable[[Predictive], Array]
+) -> Array:
+    """Costly `work` for a few rows, on every thread."""
+    pieces = [block.take(slice(at, at + 16)) for at in range(0, block.n_rows, 16)]
+    run = partial(replace(source, sketch=None).on, work=work)
+    return np.concatenate([run(pieces[0]), *in_order(run, pieces[1:])], axis=-1)

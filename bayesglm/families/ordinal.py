@@ -142,10 +142,14 @@ class Ordinal(Classes):
     @quiet
     def mean(self, eta: list[Array]) -> Array:
         z = self._distances(eta)
-        below, above = self.link.inverse(z), np.exp(next(self.link.log_complement(z)))
-        lower = np.diff(below, axis=0, prepend=0, append=1)
-        upper = -np.diff(above, axis=0, prepend=1, append=0)
-        return np.where(np.concatenate([below, np.ones_like(below[:1])]) < 0.5, lower, upper)
+        below = self.link.inverse(z)
+        chances = np.concatenate([below[:1], below[1:] - below[:-1], 1 - below[-1:]])
+        # Differences of numbers near one lose their digits, so those come from the upper tail.
+        if (near := below[-1] > 1 - 1e-4).any():
+            above = np.exp(next(self.link.log_complement(z[:, near])))
+            upper = -np.diff(above, axis=0, prepend=1, append=0)
+            chances[:, near] = np.where(upper.cumsum(axis=0) < 0.5, chances[:, near], upper)
+        return chances
 
     def cdf(self, y: Array, eta: list[Array], size: Array | None = None) -> Array:
         code = np.floor(y).clip(-1, len(self.levels) - 1).astype(np.intp)

@@ -76,6 +76,9 @@ class Dense(Matrix):
         return self.columns.shape[1], self.columns.shape[0]
 
     def dot(self, coefficients: Array) -> Array:
+        if coefficients.ndim == 2 and self.shape[0] <= 16 and len(coefficients) > 8192:
+            # Later passes are quick only along a long axis that is contiguous.
+            return (self.columns.T @ coefficients.T).T
         return coefficients @ self.columns
 
     def pullback(self, values: Array) -> Array:

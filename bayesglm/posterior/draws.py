@@ -16,8 +16,8 @@ from bayesglm.linalg.quadrature import systematic_picks
 from bayesglm.posterior.base import Marginals, Posterior
 
 _SCORES = np.linspace(-3.0, 3.0, 13)
-# Up to this share of so many values or more, it pays to sort only a tail.
-_TAIL, _MANY_VALUES = 0.051, 2**16
+# Up to this share of so many draws or more, it pays to sort only a tail.
+_TAIL, _MANY_DRAWS = 0.051, 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,23 +49,34 @@ class DrawnMarginals(Marginals):
         return self.values, self.weights
 
     def _read(self, probabilities: Array, read: Callable[[Array, _Table], Array]) -> Array:
-        if len(probabilities) == 2 and self.values.size > _MANY_VALUES and np.ptp(self.weights):
+        if len(probabilities) == 2 and len(self.weights) > _MANY_DRAWS:
             low, high = np.array([[probabilities[0]], [1 - probabilities[1]]])
             if 0 < low < _TAIL and 0 < high < _TAIL:
-                lower, upper = self._tail(low.item(), 1), self._tail(high.item(), -1)
-                return np.vstack([read(low, lower), -read(high, upper)])
+                tails = [(low, 1), (high, -1)]
+                found = [
+                    [
+                        sign * read(at, self._tail(sign * own, at.item())).item()
+                        for at, sign in tails
+                    ]
+                    for own in np.ascontiguousarray(self.values.T)
+                ]
+                return np.reshape(found, (-1, 2)).T
         return read(probabilities, self._sorted)
 
-    def _tail(self, probability: float, sign: int) -> _Table:
-        """The start of the table of the draws times a sign, to a little past a probability."""
-        values, count = np.multiply(self.values.T, sign, order="C"), len(self.weights)
-        # Light weights in a tail call for more of the draws.
-        for share in (2 * probability, 6 * probability, 1):
-            kept = values.argpartition(last := int(share * (count - 1)), axis=1)[:, : last + 1]
-            table = _Table.of(np.take_along_axis(values, kept, axis=1), self.weights[kept])
-            if (table.ends[:, -1] - table.weights[:, -1] > probability).all():
-                break
-        return table._replace(total=1.0)
+    def _tail(self, values: Array, probability: float) -> _Table:
+        """The start of the table of one quantity's draws, to a little past a probability."""
+        some = np.sort(values[self._picks])
+        for share in 1.5 * probability + 0.005, 6 * probability:
+            kept = np.flatnonzero(values <= some[int(share * len(some))])
+            table = _Table.of(values[None, kept], self.weights[None, kept])
+            if len(kept) and table.ends[0, -1] - table.weights[0, -1] > probability:
+                return table._replace(total=1.0)
+        return _Table.of(values[None], self.weights[None])
+
+    @cached_property
+    def _picks(self) -> Array:
+        """Draws that show roughly where a quantile lies."""
+        return np.searchsorted(self.weights.cumsum(), np.linspace(0, 1, 1026)[1:-1])
 
     @cached_property
     def _sorted(self) -> _Table:

@@ -104,7 +104,7 @@ class OfDraws:
         By Mehler's formula, a row inherits the term of order m from a direction as the (m + 1)th
         power of their correlation. The directions are those of the rows that are fitted worst.
         """
-        yield Sketch(self.whole, self.place, self._normal)
+        yield self.plainest()
         units = matrix.to_array() / self.rough_sd(matrix)[:, None]
         series, loadings = self._series(units), units @ self.draws.covariance
         overlap = loadings @ units.T
@@ -132,6 +132,10 @@ class OfDraws:
             yield Sketch(
                 self.whole, self.place, partial(self._bent, directions, weights, constants)
             )
+
+    def plainest(self) -> Sketch:
+        """The sketch by Normal curves."""
+        return Sketch(self.whole, self.place, self._normal)
 
     def _normal(self, matrix: Matrix) -> Normals:
         return Normals(matrix.dot(self.draws.mean), self.rough_sd(matrix))
@@ -201,7 +205,11 @@ class OfMixture:
                     nodes = Draws(inner.nodes.values[chosen], tried[best][0] / tried[best][0].sum())
                     parts = tuple(inner.conditionals[at] for at in chosen)
                     yield self._sketch(replace(inner, nodes=nodes, conditionals=parts))
-        yield self._sketch(inner)
+        yield self.plainest()
+
+    def plainest(self) -> Sketch:
+        """The sketch by one curve with the moments of all the components."""
+        return self._sketch(self.inner)
 
     def _sketch(self, inner: Posterior) -> Sketch:
         def curves(matrix: Matrix) -> Normals:

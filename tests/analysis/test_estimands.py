@@ -11,12 +11,12 @@ import bayesglm as bg
 from bayesglm.analysis import classes, derived, population, shortcuts
 from bayesglm.analysis.back_transform import BackTransform
 from bayesglm.analysis.new_rows import NewRows
-from bayesglm.analysis.predictive import PredictiveModel
+from bayesglm.analysis.predictive import Predictive, PredictiveModel
 from bayesglm.posterior.draws import DrawnMarginals
 from bayesglm.posterior.hermite import HermiteCurves
 from bayesglm.posterior.normals import NormalMixtures, Normals
 from bayesglm.priors.densities import NormalDensity
-from benchmarks.prediction import table
+from benchmarks.prediction import FIXED, table
 
 NEW = pd.DataFrame({"x": [-1.5, 0.0, 2.0]})
 X = NEW["x"].to_numpy()
@@ -287,6 +287,39 @@ def test_very_many_rows_of_a_tiny_fit_get_a_finer_sketch():
     with warnings.catch_warnings(action="ignore", category=bg.AccuracyWarning):  # of far tails
         frame = results.get_prediction(new).summary_frame(obs=False)
     assert_describes(frame[1:25], np.exp(results.sample(200_000).to_numpy() @ design[1:25].T))
+
+
+@pytest.mark.parametrize(("family", "n_rows", "seed"), [("poisson", 100, 1), ("ordinal", 100, 3)])
+def test_many_rows_of_a_tiny_fit_with_thin_levels_need_few_evaluations(
+    family, n_rows, seed, monkeypatch
+):
+    data, new = table(family, n_rows, 0, seed), table(family, 30_000, 0, 2)
+    new = new[new["f"].isin(data["f"])]
+    results, evaluated, once_each = (
+        bg.glm(f"y ~ {FIXED}", data, family).fit(),
+        [],
+        Predictive.once_each,
+    )
+
+    def counted(predictive, work):
+        evaluated.append(predictive.n_rows)
+        return once_each(predictive, work)
+
+    monkeypatch.setattr(Predictive, "once_each", counted)
+    source = shortcuts.quickened(
+        PredictiveModel(results.model.family, results.model.layout, results.fit.posterior),
+        NewRows.of(results.model, new).rows,
+        0.05,
+    )
+    assert source.correction is not None
+    with warnings.catch_warnings(action="ignore", category=bg.AccuracyWarning):  # of far tails
+        frame = results.get_prediction(new).summary_frame(obs=False)
+    assert sum(evaluated) < 100
+    some = new.groupby("f", observed=True).head(2)
+    values = results.sample_predictions(some, 100_000).to_numpy().reshape(len(some), -1, 100_000)
+    for at in range(values.shape[1]):
+        own = frame.xs(at, axis=1, level=1) if family == "ordinal" else frame
+        assert_describes(own.loc[some.index], values[:, at].T)
 
 
 def test_one_stray_row_does_not_cost_the_sketch(monkeypatch):

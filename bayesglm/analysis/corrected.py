@@ -1,0 +1,109 @@
+"""The means of many rows, from a rough summary and what was learned of its error."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import ndtri
+
+from bayesglm.analysis.classes import NORMAL_LOG_ODDS, by_log_odds
+from bayesglm.analysis.correction import Regression, Rough, RowSpace
+from bayesglm.analysis.derived import by_cumulants, cumulant_width
+from bayesglm.analysis.predictive import Predictive, PredictiveModel
+from bayesglm.arrays import Array
+from bayesglm.links.probability import Logit
+from bayesglm.posterior.sketch import sketchers
+
+# About how many values a row's coordinates and figures take.
+_WIDTH = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Quick:
+    """Summaries that take a few operations for a row, however rough they are.
+
+    Attributes
+    ----------
+    source : PredictiveModel
+        With a sketch for its posterior, if that has any.
+    tails : ndarray
+        The probabilities of the limits. Without them, only the mean is given.
+    reach : float
+        The sd of the first predictor up to which `source` is as good as the posterior.
+    """
+
+    source: PredictiveModel
+    tails: Array
+    reach: float = np.inf
+
+    @classmethod
+    def of(cls, source: PredictiveModel, tails: Array) -> Quick | None:
+        """None if the source has no such summaries."""
+        if source.family.has_classes:
+            return cls(source, tails)
+        found = cls(source, tails)
+        if source.sketch is not None:
+            found = cls(source.sketch, tails, source.reach)
+        elif makers := sketchers(source.posterior, source.layout.places[0]):
+            found = cls(replace(source, posterior=makers[0].plainest()), tails, -1.0)
+        if source.estimand is None:
+            return None if source.restricted or found.reach == np.inf else found
+        return None if found.source.other_nodes is None else found
+
+    @property
+    def scale(self) -> tuple[Callable[[Array], Array], Callable[[Array], Array]]:
+        """To and from the link's scale."""
+        family, estimand = self.source.family, self.source.estimand
+        link = Logit() if family.has_classes else family.link
+        return (link, link.inverse) if estimand is None or family.has_classes else estimand.scale
+
+    def rough(self, predictive: Predictive) -> tuple[Rough, Array]:
+        """The summary of some rows of `source`, and whether each does without a correction."""
+        estimand = self.source.estimand
+        if self.source.family.has_classes:
+            found = by_log_odds(predictive, self.tails)
+            serves = (found.width < NORMAL_LOG_ODDS) & (estimand is None)
+        elif estimand is not None:
+            found, serves = by_cumulants(predictive, self.tails)
+            serves &= predictive.marginals.sd <= self.reach
+        else:
+            found = _by_normal_curves(predictive, self.tails)
+            serves = found.spread <= self.reach
+        return found._replace(figures=found.figures[: 4 if len(self.tails) else 1]), serves
+
+
+def _by_normal_curves(predictive: Predictive, tails: Array) -> Rough:
+    center, curves = predictive.center[0], predictive.marginals
+    scores = np.r_[0, -1, 1, ndtri(tails)][:, None]
+    middle, low, high, *limits = predictive.family.mean([center + scores * curves.sd])
+    figures = np.vstack([middle, abs(high - low) / 2, *np.sort(limits, axis=0)])
+    return Rough(figures, center, curves.sd, getattr(curves, "series", figures[:0])[:2])
+
+
+@dataclass(frozen=True, eq=False)
+class Corrected:
+    """Quick summaries less their `errors`, for rows whose width is within `reach`."""
+
+    quick: Quick
+    space: RowSpace
+    errors: Regression
+    reach: float = np.inf
+
+    def figures(self, predictive: Predictive) -> Array:
+        """The mean and, if there are tails, the sd and the limits; NaN for rows past its range."""
+        source = self.quick.source
+        known = predictive.curves if predictive.source.posterior is source.posterior else None
+        by_nodes = source.estimand is not None and not source.family.has_classes
+        width = cumulant_width(source) if by_nodes else _WIDTH
+        return Predictive(source, predictive.block, known).in_pieces(width, self._of_piece)
+
+    def _of_piece(self, piece: Predictive) -> Array:
+        rough = self.quick.rough(piece)[0]
+        errors = self.errors.at(self.space.at(rough, piece.block.matrices[0]))
+        errors[..., ~(rough.width <= self.reach)] = np.nan
+        found = rough.less(errors, *self.quick.scale)
+        if piece.family.has_classes:
+            found[0] /= found[0].sum(axis=0)
+        return found
