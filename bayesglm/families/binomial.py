@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special
 
-from bayesglm.arrays import Array
+from bayesglm.arrays import Array, Jet
 from bayesglm.data.design.response import RawResponse
 from bayesglm.data.design.rows import Observations
 from bayesglm.data.formula.spelling import folded
@@ -17,7 +17,11 @@ from bayesglm.families.base import Family
 from bayesglm.families.moments import Moments, as_given
 from bayesglm.families.response import Response, coded, counts, require
 from bayesglm.links.curves import quiet
+from bayesglm.links.probability import Logit
 from bayesglm.phrases import listing
+
+# That of a float.
+_LARGEST_LOG = 700.0
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,20 @@ class Binomial(Family):
         yield next(curve)
         yield [next(curve)]
         yield [[next(curve)]]
+
+    def summed(self, y: Array, eta: list[Array], size: Array | None, order: int) -> Jet:
+        # Samplers spend most of their time here, and the log of a product costs less than many.
+        logistic = type(self) is Binomial and type(self.link) is Logit and size is None
+        if not (logistic and order < 2 and eta[0].shape[1:] == y.shape):
+            return self.evaluate(y, eta, size, order)
+        if not (largest := np.abs(eta[0]).max(initial=0) + 1) < _LARGEST_LOG:
+            return self.evaluate(y, eta, size, order)
+        totals = np.exp(eta[0])
+        totals += 1
+        runs = np.arange(0, len(y), int(_LARGEST_LOG / largest))
+        values = -np.log(np.multiply.reduceat(totals, runs, axis=1))
+        values[:, 0] += eta[0] @ y
+        return Jet(values, [1 / totals + (y - 1)] if order else [])
 
     def constant(self, y: Array, size: Array | None) -> Array:
         if size is None:

@@ -82,7 +82,13 @@ class Likelihood:
             jet = family.evaluate(y, eta, observed.size, order)
             return jet if counted is None else _only(counted, jet)
 
-        return RowTerm(self.problem.layout.predictors(block), density, weights, family.smooth)
+        def summed(eta: list[Array], order: int) -> Jet:
+            return family.summed(y, eta, observed.size, order)
+
+        predictors = self.problem.layout.predictors(block)
+        return RowTerm(
+            predictors, density, weights, family.smooth, summed if weights is None else None
+        )
 
     def terms(self, positions: Array, weights: Array | None = None) -> tuple[RowTerm, ...]:
         """Chosen rows, held in memory."""

@@ -53,12 +53,16 @@ class Term(Differentiable, Protocol):
 
 @dataclass(frozen=True, eq=False)
 class RowTerm:
-    """A weighted sum over rows of a function of each row's predictors."""
+    """A weighted sum over rows of a function of each row's predictors.
+
+    `summed`, if given, is a quicker form of `jet` whose values need only have the right sum.
+    """
 
     predictors: Predictors
     density: Callable[[list[Array], int], Jet]
     weights: Array | None = None
     smooth: bool = True
+    summed: Callable[[list[Array], int], Jet] | None = None
 
     @property
     def cost(self) -> float:
@@ -80,7 +84,7 @@ class RowTerm:
                 self.evaluate(theta[at : at + batch], order) for at in range(0, len(theta), batch)
             ]
             return tuple(np.concatenate(pieces) for pieces in zip(*parts, strict=True))
-        jet = self.jet(self.predictors.at(theta), order)
+        jet = (self.summed or self.jet)(self.predictors.at(theta), order)
         found = [jet.value.sum(axis=-1)]
         if order >= 1:
             found.append(self.predictors.pullback(jet.gradient, theta.shape))
@@ -143,7 +147,7 @@ class NormalTerm(_Quadratic):
 
     def evaluate(self, theta: Array, order: int) -> tuple[Any, ...]:
         gaps = self.targets - theta @ self.rows.T
-        value = self.constant - (gaps * gaps).sum(axis=-1) / 2
+        value = self.constant - np.einsum("...i,...i->...", gaps, gaps) / 2
         if order == 0:
             return (value,)
         return (

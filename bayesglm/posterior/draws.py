@@ -43,7 +43,7 @@ class DrawnMarginals(Marginals):
         return self._read(probabilities, _first_to_reach)
 
     def cdf(self, values: Array) -> Array:
-        return (self.weights @ (self.values <= values)).clip(0, 1)
+        return (self.weights @ (self.values <= values).astype(float)).clip(0, 1)
 
     def nodes(self, count: int) -> tuple[Array, Array]:
         return self.values, self.weights
@@ -68,10 +68,10 @@ class DrawnMarginals(Marginals):
         some = np.sort(values[self._picks])
         for share in 1.5 * probability + 0.005, 6 * probability:
             kept = np.flatnonzero(values <= some[int(share * len(some))])
-            table = _Table.of(values[None, kept], self.weights[None, kept])
+            table = _Table.of(values[None, kept], self.weights[kept])
             if len(kept) and table.ends[0, -1] - table.weights[0, -1] > probability:
                 return table._replace(total=1.0)
-        return _Table.of(values[None], self.weights[None])
+        return _Table.of(values[None], self.weights)
 
     @cached_property
     def _picks(self) -> Array:
@@ -84,7 +84,7 @@ class DrawnMarginals(Marginals):
         if np.ptp(self.weights) == 0:
             ends = self.weights.cumsum()[None]
             return _Table(ends, self.weights, np.sort(values, axis=1), ends[:, -1:])
-        return _Table.of(values, np.broadcast_to(self.weights, values.shape))
+        return _Table.of(values, self.weights)
 
 
 class _Table(NamedTuple):
@@ -97,9 +97,11 @@ class _Table(NamedTuple):
 
     @classmethod
     def of(cls, values: Array, weights: Array) -> _Table:
+        """From each quantity's draws in a row, and the weights that they share."""
         order = values.argsort(axis=1)
-        ends = (weights := np.take_along_axis(weights, order, axis=1)).cumsum(axis=1)
-        return cls(ends, weights, np.take_along_axis(values, order, axis=1), ends[:, -1:])
+        ends = (weights := weights.take(order)).cumsum(axis=1)
+        order += np.arange(len(values))[:, None] * values.shape[1]
+        return cls(ends, weights, values.take(order), ends[:, -1:])
 
 
 def _interpolated(probabilities: Array, table: _Table) -> Array:

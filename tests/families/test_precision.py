@@ -121,3 +121,14 @@ def test_the_beta_binomial_distribution_function_for_many_trials(mean, precision
     assert middle == pytest.approx(
         stats.beta.cdf(mean, mean * precision, (1 - mean) * precision), 1e-4
     )
+
+
+@pytest.mark.parametrize("scale", [0.1, 20, 150, 2000])
+def test_subtotals_of_a_logistic_likelihood_have_the_sum_of_its_rows(scale):
+    rng = np.random.default_rng(0)
+    eta, y = scale * rng.normal(size=(5, 301)), rng.integers(2, size=301).astype(float)
+    jet = Binomial().summed(y, [eta], None, 1)
+    assert np.allclose(
+        jet.value.sum(axis=1), special.log_expit((2 * y - 1) * eta).sum(axis=1), 1e-13
+    )
+    assert np.allclose(jet.gradient[0], y - special.expit(eta), 0, 1e-15)
