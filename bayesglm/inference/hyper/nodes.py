@@ -233,9 +233,11 @@ def _tail_features(sample: Draws, picked: Draws, known: Conditionals) -> Array:
     followed = order[: (sizes >= 1e-9 * sizes[0]).sum()]
     points = sample.normal_scores(known.hyper), sample.normal_scores(picked.values)
     means, logs = means[:, followed] / np.exp(typical[followed]), (logs - typical)[:, followed]
-    seen = np.c_[means, logs]
-    means, logs = np.hsplit(interpolate(*points, seen).clip(seen.min(axis=0), seen.max(axis=0)), 2)
-    means, sd, weights = means - picked.weights @ means, np.exp(logs), picked.weights
+    # A mean grows with its sd, away from where that vanishes, so their ratio is the smoother.
+    seen = np.c_[(means - np.vecdot(softmax(-2 * logs, axis=0).T, means.T)) / np.exp(logs), logs]
+    ratios, logs = np.hsplit(interpolate(*points, seen).clip(seen.min(axis=0), seen.max(axis=0)), 2)
+    sd, weights = np.exp(logs), picked.weights
+    means = ratios * sd - weights @ (ratios * sd)
     total = np.sqrt(weights @ (squares := means**2 + sd**2))
     drawn = means + sd * np.random.default_rng(0).standard_normal((len(sd), 1))
     z = (DrawnMarginals(drawn, weights).quantile(np.array([0.025, 0.975]))[:, None] - means) / sd
