@@ -134,8 +134,9 @@ LOST_EMULATOR = 10.0
 LINEAR_PATIENCE = 3
 # A miss of this many nats at one node, among two hyperparameters, counts as the whole of a target.
 MISSED_NATS = 0.2
-# With few rows, nodes are chosen again if one of them shows a tail to be off by so many nats.
-MISSED_IN_TAIL = 0.25
+# Nodes are chosen again if one of them shows a tail to be off by so many nats and, unless rows are
+# few, that moves an sd by this share of its target. The limits then miss by a few times as much.
+MISSED_IN_TAIL, MOVED_BY_TAIL = 0.25, 0.3
 # How much the corrections may vary among the nodes, in nats, and still be interpolated. The study.
 EVIDENCE_TILT = 0.3
 # The share of a row's variance that may lie between the nodes, with few rows; and with any number

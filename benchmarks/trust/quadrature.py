@@ -95,7 +95,8 @@ def solve(model, guesses, chosen):
 
 def _solve(model, guesses, chosen, fineness):
     def axis(name, narrowing, reach, count):
-        reach = reach + 0.35 * (fineness - 1)
+        # Among a few groups, the intercept's tails are as long as those of their sd.
+        reach = reach + (0.9 if name == "a" and pooled else 0.35) * (fineness - 1)
         t = np.linspace(-reach, reach, 2 * int(count * fineness / 2) + 1)
         return Axis(guesses[name][0], guesses[name][1] * narrowing, t)
 

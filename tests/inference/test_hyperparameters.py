@@ -51,6 +51,35 @@ def test_slopes_that_do_not_vary_match_quadrature(levels):
         assert (abs(row - truth) / truth[1] < [0.05, 0.05, 0.15, 0.15]).all(), name
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_the_unseen_slope_of_an_outlying_group_matches_quadrature(seed):
+    """As in a group without events, it follows the intercept by the correlation times its sd."""
+    rng, each = np.random.default_rng(seed), 400
+    x = np.outer([1, 1, 1, 0], np.tile([-1.0, 1], each // 2))
+    y = np.array([[0.5], [-0.8], [0.2], [6.0]]) + rng.normal(size=x.shape)
+    data = {"y": y.ravel(), "x": x.ravel(), "g": np.arange(4).repeat(each)}
+    prior = {"(x | g)": Normal(0, Exponential(1)), "corr[g]": LKJ(2)}
+    res = bg.glm("y ~ 0 + (x | g)", data, bg.families.Gaussian(sigma=1), prior=prior).fit()
+
+    lines, outlier = np.c_[y.mean(axis=1), (y * x).mean(axis=1)][:3], y[3].mean()
+    (aa, ab), (_, bb) = lines.T @ lines
+    axes = np.geomspace(0.7, 15, 30), np.geomspace(1e-4, 8, 70), np.linspace(-0.975, 0.975, 40)
+    one, two, r = (each.ravel() for each in np.meshgrid(*axes))
+    first, second, between = one**2 + 1 / each, two**2 + 1 / each, r * one * two
+    determinant = first * second - between**2
+    logs = (second * aa + first * bb - 2 * between * ab) / determinant + 3 * np.log(determinant)
+    logs += outlier**2 / first + np.log(first)
+    mass = special.softmax(-logs / 2 - one - two + np.log(one * two * (1 - r * r)))
+    mean, variance = between / first * outlier, two**2 - between**2 / first
+    sd = np.sqrt(mass @ (variance + (mean - mass @ mean) ** 2))
+    found = res.summary_frame().loc["(0 + x | g)[3]"]
+    assert found["sd"] == pytest.approx(sd, rel=0.05)
+    for limit, tail in (found["lower"], 0.025), (found["upper"], 0.975):
+        near = limit + 0.15 * sd * np.array([[-1], [1]])
+        low, high = stats.norm.cdf(near, mean, variance**0.5) @ mass
+        assert low < tail < high
+
+
 def test_nodes_find_the_limits_of_a_coefficient_that_bends_across_the_axes():
     def moments(hyper):
         mean = 1.5 * np.logaddexp(0, 2 * hyper[:, 0] + hyper[:, 1] - 2)

@@ -22,7 +22,7 @@ from bayesglm.inference.fit import Check, Evidence, Fit
 from bayesglm.inference.hyper.conditioning import prior_given, units
 from bayesglm.inference.hyper.emulator import Axes
 from bayesglm.inference.hyper.exploration import Explorer, Sheared, Slope, StandIn, Surrogate
-from bayesglm.inference.hyper.nodes import few_nodes
+from bayesglm.inference.hyper.nodes import few_nodes, scouts
 from bayesglm.inference.hyper.plateaus import Plateaus
 from bayesglm.inference.hyper.search import scan
 from bayesglm.inference.importance import Weighted
@@ -140,7 +140,11 @@ class Integral:
         cheap = self.problem.rows.n_rows <= tolerances.MOST_ROWS_FOR_MORE_ROUNDS
         close = tolerances.MOST_FOR_FINE_NODES + is_linear(self.problem)
         close *= self.problem.rows.n_rows <= tolerances.MOST_ROWS_FOR_FINE_NODES
-        logged, known = self._reported.logged, explorer.conditionals()
+        logged = self._reported.logged
+        # An exact stand-in needed no search, so the coefficients were seen only near the peak.
+        for hyper in scouts(sample, logged) if stand_in.emulator is None else ():
+            explorer.at(hyper)
+        known = explorer.conditionals()
         nodes = few_nodes(sample, self._units, logged, close, known, self._fine, self._extras)
         fits: list[Fitted] = []
         for hyper in nodes.values:
@@ -173,12 +177,11 @@ class Integral:
         contradicted = error <= tolerances.UNSETTLED_EMULATOR < missed * (1 + cheap / 2)
         # A search that ended on a ripple often settles if it goes on.
         contradicted |= cheap and tolerances.UNSETTLED_EMULATOR < error < tolerances.LOST_EMULATOR
-        # With few rows, a rate's sd can rest on a tail that is too light to move those figures.
-        contradicted |= self._fine and abs(gaps - weights @ gaps).max() > tolerances.MISSED_IN_TAIL
+        posterior = self._mixture(Draws(nodes.values, weights), fits, hyper)
+        contradicted |= self._misjudged_tail(posterior, gaps)
         error = max(error, missed)
         figures = dict(fits[weights.argmax()].figures)
         figures |= {"emulator_error": error * tolerances.MEAN_TARGET, "evidence_tilt": varied}
-        posterior = self._mixture(Draws(nodes.values, weights), fits, hyper)
         doubt = max(
             error / tolerances.UNSETTLED_EMULATOR,
             varied / tolerances.EVIDENCE_TILT,
@@ -193,6 +196,19 @@ class Integral:
         evidence = Evidence(float(value), float(np.hypot(total.se, weights @ se)))
         found = self._finished(method, posterior, errors, figures, evidence)
         return found, contradicted and stand_in.emulator is not None
+
+    def _misjudged_tail(self, posterior: Mixture, gaps: Array) -> bool:
+        """Whether the stand-in missed a node that is too light to move the hyperparameters.
+
+        A coefficient's sd can still rest on that node; with few rows, a rate's sd often does.
+        """
+        nodes, n_rows = posterior.nodes, self.problem.rows.n_rows
+        missed = abs(gaps - nodes.weights @ gaps).max() > tolerances.MISSED_IN_TAIL
+        if not missed or self._fine or n_rows > tolerances.MOST_ROWS_FOR_FINE_NODES:
+            return bool(missed and self._fine)
+        foreseen = Draws(nodes.values, normalised(np.log(nodes.weights) - gaps))
+        ratios = np.sqrt(replace(posterior, nodes=foreseen).variances / posterior.variances)
+        return bool((abs(ratios - 1) > tolerances.MOVED_BY_TAIL * tolerances.SD_TARGET).any())
 
     def _lumpiness(self, posterior: Mixture) -> float:
         """The most that a row's variance lies between the nodes, over what is allowed.

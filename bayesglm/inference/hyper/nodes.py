@@ -33,7 +33,7 @@ _CAPS = np.array([0.25, 0.5, 0.75, 1.0])
 _LOW_TAILS = np.array([0.001, 0.01])
 # The last two serve only a heavy scale.
 _EVEN_SCORES = np.linspace(-3.25, 4.55, 13)
-_PICKS, _CANDIDATES, _KERNELS, _FOLLOWED = 2048, 512, 64, 12
+_PICKS, _CANDIDATES, _KERNELS, _FOLLOWED, _SCOUTS = 2048, 512, 64, 12, 32
 
 
 class Conditionals(NamedTuple):
@@ -94,6 +94,15 @@ def few_nodes(
     return copula_nodes(sample)
 
 
+def scouts(sample: Draws, scales: Array) -> Array:
+    """Values at which to learn the coefficients' moments, if those rest on the tail of a scale."""
+    rare = _variances(sample, np.isfinite(_reaches(sample, scales)))
+    if len(scales) < 3 or not rare.size:
+        return sample.values[:0]
+    chances = sample.weights * _boosts(rare)
+    return sample.values[systematic_picks(chances, _SCOUTS, np.random.default_rng(0))]
+
+
 def copula_nodes(sample: Draws) -> Draws:
     """A mirrored simplex under a Gaussian copula, which has every moment right up to the third."""
     count = len(sample.mean)
@@ -133,8 +142,8 @@ def _empirical_cubature(
 
     scores = sample.normal_scores(sample.values)
     # The rare points are picked more often, and count for less.
-    boosts = 1 + rare.sum(axis=1) / max(rare.shape[1], 1)
-    picks = systematic_picks(sample.weights * boosts, _PICKS, np.random.default_rng(0))
+    boosts, count = _boosts(rare), _PICKS * (4 if len(lengths) > 2 and rare.size else 1)
+    picks = systematic_picks(sample.weights * boosts, count, np.random.default_rng(0))
     picked = Draws(sample.values[picks], softmax(-np.log(boosts[picks])))
     first, second = np.triu_indices(len(lengths))
     # Too many products to get all right must not spoil the rest.
@@ -148,7 +157,7 @@ def _empirical_cubature(
         others = np.c_[others, _tail_features(sample, picked, known)]
     # The picks' own error, as far as their moments show it, is taken out of the other integrals.
     powers = np.c_[powers, rare[picks] - 1] / (2 * MEAN_TARGET)
-    design = np.c_[np.ones(_PICKS), powers]
+    design = np.c_[np.ones(count), powers]
     weighted = design.T * picked.weights
     others -= np.linalg.pinv(weighted @ design, 1e-12, hermitian=True)[0] @ weighted @ others
 
@@ -171,6 +180,10 @@ def _empirical_cubature(
             break
     order = np.argsort(-weights)
     return Draws(picked.values[inner[chosen[order]]], weights[order] / weights.sum())
+
+
+def _boosts(rare: Array) -> Array:
+    return 1 + rare.sum(axis=1) / max(rare.shape[1], 1)
 
 
 def _reaches(sample: Draws, scales: Array) -> Array:
@@ -231,11 +244,16 @@ def _tail_features(sample: Draws, picked: Draws, known: Conditionals) -> Array:
     # Past the rank of the changes, rounding alone would choose the next.
     sizes = np.abs(np.diag(upper))[: max(_FOLLOWED, 4 * len(sample.mean))]
     followed = order[: (sizes >= 1e-9 * sizes[0]).sum()]
-    points = sample.normal_scores(known.hyper), sample.normal_scores(picked.values)
+    # Scores spread the bulk evenly, and the values themselves carry a trend on into the tails.
+    points = (
+        np.c_[sample.normal_scores(each), (each - sample.mean) / np.sqrt(sample.variances)] / 1.2
+        for each in (known.hyper, picked.values)
+    )
     means, logs = means[:, followed] / np.exp(typical[followed]), (logs - typical)[:, followed]
     # A mean grows with its sd, away from where that vanishes, so their ratio is the smoother.
     seen = np.c_[(means - np.vecdot(softmax(-2 * logs, axis=0).T, means.T)) / np.exp(logs), logs]
-    ratios, logs = np.hsplit(interpolate(*points, seen).clip(seen.min(axis=0), seen.max(axis=0)), 2)
+    found, margin = interpolate(next(points), next(points), seen), np.ptp(seen, axis=0) / 2
+    ratios, logs = np.hsplit(found.clip(seen.min(axis=0) - margin, seen.max(axis=0) + margin), 2)
     sd, weights = np.exp(logs), picked.weights
     means = ratios * sd - weights @ (ratios * sd)
     total = np.sqrt(weights @ (squares := means**2 + sd**2))
