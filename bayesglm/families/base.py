@@ -122,10 +122,6 @@ class Family(ABC):
         """Each row's log density less `constant`, and its derivatives in `eta` up to `order`."""
         return self._jet(self.density, y, eta, size, order)
 
-    def summed(self, y: Array, eta: list[Array], size: Array | None, order: int) -> Jet:
-        """`evaluate` for a caller that only sums the values, which may so come as subtotals."""
-        return self.evaluate(y, eta, size, order)
-
     def inverse_link(self, eta: Array) -> Array:
         """The first predictor on the scale of the response."""
         return self.link.inverse(eta)

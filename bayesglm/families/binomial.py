@@ -48,7 +48,10 @@ class Binomial(Family):
         yield [[next(curve)]]
 
     def summed(self, y: Array, eta: list[Array], size: Array | None, order: int) -> Jet:
-        # Samplers spend most of their time here, and the log of a product costs less than many.
+        """`evaluate` for a caller that only sums the values, which may then come as subtotals.
+
+        Samplers spend most of their time here, and the log of a product costs less than many.
+        """
         logistic = type(self) is Binomial and type(self.link) is Logit and size is None
         if not (logistic and order < 2 and eta[0].shape[1:] == y.shape):
             return self.evaluate(y, eta, size, order)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -82,13 +82,10 @@ class Likelihood:
             jet = family.evaluate(y, eta, observed.size, order)
             return jet if counted is None else _only(counted, jet)
 
-        def summed(eta: list[Array], order: int) -> Jet:
-            return family.summed(y, eta, observed.size, order)
-
-        predictors = self.problem.layout.predictors(block)
-        return RowTerm(
-            predictors, density, weights, family.smooth, summed if weights is None else None
-        )
+        found = RowTerm(self.problem.layout.predictors(block), density, weights, family.smooth)
+        if weights is not None or (summed := getattr(family, "summed", None)) is None:
+            return found
+        return replace(found, summed=lambda eta, order: summed(y, eta, observed.size, order))
 
     def terms(self, positions: Array, weights: Array | None = None) -> tuple[RowTerm, ...]:
         """Chosen rows, held in memory."""

@@ -15,7 +15,7 @@ from bayesglm.inference.bridge import bridge_evidence
 from bayesglm.inference.fit import Fit
 from bayesglm.inference.hamiltonian import Chains, Kernel, Move
 from bayesglm.inference.importance import Weighted
-from bayesglm.inference.sampled import Budget, disagreement, verdict
+from bayesglm.inference.sampled import Budget, disagreement, verdict, with_leeway
 from bayesglm.inference.task import SamplingTask
 from bayesglm.inference.tolerances import MOST_DIVERGENT, MOST_RHAT
 from bayesglm.linalg.quadrature import systematic_picks
@@ -24,7 +24,8 @@ from bayesglm.progress import out_of_time, report
 
 _SUPERCHAINS, _CHAINS = 16, 64
 _FIRST_LENGTH = 64
-_MOST_DRAWS = 2**17
+# Past so many draws, a run goes on by keeping only one of up to so many.
+_MOST_DRAWS, _MOST_STRIDE = 2**17, 4
 _FAR_APART = 1.5
 # Each later attempt warms up for longer and takes shorter steps over a longer trajectory.
 _ATTEMPTS = ((1, 0.8, 1.8), (3, 0.9, 2.6), (6, 0.96, 4.0))
@@ -39,13 +40,17 @@ _STINT_WORK = 3e5
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """Chains x draws x parameters, with the state and the costs that they ended on."""
+    """Chains x draws x parameters, with the state and the costs that they ended on.
+
+    One draw is kept of every `stride` moves.
+    """
 
     theta: Array
     log_densities: Array
     chains: Chains
     divergences: int
     leaps: int
+    stride: int = 1
 
     def extended(self, kernel: Kernel, length: int, rng: np.random.Generator) -> Run:
         """The run with `length` more draws per chain."""
@@ -67,23 +72,28 @@ class Run:
         for first in range(0, length, stint):
             report("Sampling", (done + first) / (done + length))
             tasks = [
-                partial(_advance, kernel, team, min(stint, length - first), own)
+                partial(_advance, kernel, team, min(stint, length - first) * self.stride, own)
                 for team, own in zip(teams, rng.spawn(count), strict=True)
             ]
             moves = list(in_order(call, tasks))
             teams = [own[-1].chains for own in moves]
-            theta.append(
-                np.vstack([np.stack([m.chains.theta for m in own], axis=1) for own in moves])
-            )
+            kept = [[move.chains for move in own[self.stride - 1 :: self.stride]] for own in moves]
+            theta.append(np.vstack([np.stack([c.theta for c in own], axis=1) for own in kept]))
             log_densities.append(
-                np.vstack([np.stack([m.chains.log_density for m in own], axis=1) for own in moves])
+                np.vstack([np.stack([c.log_density for c in own], axis=1) for own in kept])
             )
             divergences += sum(int(move.divergent.sum()) for own in moves for move in own)
             leaps += sum(move.leaps for move in moves[0])
             if out_of_time() and done + first + stint >= 4:
                 break
         chains = Chains(*map(np.concatenate, zip(*teams, strict=True)))
-        return Run(np.hstack(theta), np.hstack(log_densities), chains, divergences, leaps)
+        draws = np.hstack(theta), np.hstack(log_densities)
+        return Run(*draws, chains, divergences, leaps, self.stride)
+
+    def thinned(self) -> Run:
+        """With every other draw, which makes room for a run of twice the length."""
+        theta, log_densities = self.theta[:, 1::2], self.log_densities[:, 1::2]
+        return replace(self, theta=theta, log_densities=log_densities, stride=2 * self.stride)
 
     @classmethod
     def starting_at(cls, chains: Chains) -> Run:
@@ -104,7 +114,7 @@ class Run:
         return {
             "rhat": float(np.nan_to_num(rhat, nan=np.inf)),
             "effective_size": 1 / error**2,
-            "divergent_share": self.divergences / self.log_densities.size,
+            "divergent_share": self.divergences / self.log_densities.size / self.stride,
             "monte_carlo_error": error,
         }, share / task.reported.slack
 
@@ -141,16 +151,19 @@ def fit(task: SamplingTask, pilot: Weighted, budget: Budget, rng: np.random.Gene
     jump_cost = size**2 * (2 + size / 100) if task.jumps else 0
     draw_cost = leap_cost * run.leaps / length + jump_cost
     most = budget.most_draws(draw_cost, size, _MOST_DRAWS) // _CHAINS
+    affordable = (
+        most if budget.draws else min(budget.work / draw_cost / _CHAINS, _MOST_STRIDE * most)
+    )
     while shares.max() > 1 or figures["rhat"] > MOST_RHAT:
         length = run.log_densities.shape[1]
         needed = length * min(max(shares.max() ** 2 * 1.05, 1.2), 1e6)
-        if (
-            stuck
-            or out_of_time()
-            or length >= most
-            or (needed > 6 * most and length > 4 * _FIRST_LENGTH)
-        ):
+        if stuck or out_of_time() or (needed > 6 * most and length > 4 * _FIRST_LENGTH):
             break
+        if length >= most:
+            # A chain that lingers in a tail calls for a longer run, not for more of its draws.
+            if with_leeway(task, shares).max() <= 1 or 2 * run.stride * length > affordable:
+                break
+            run, length, needed = run.thinned(), length // 2, most
         # One stray chain can inflate `needed` for a while, so a long run at most doubles.
         longest = min(max(4 * _FIRST_LENGTH, 2 * length), most)
         run = run.extended(kernel, int(min(needed, longest)) - length, rng)

@@ -67,9 +67,7 @@ def verdict(
             "Use tighter priors or fewer terms, or ask for more draws with fit(draws=...).",
             figures,
         )
-    derived = np.arange(len(shares)) >= len(shares) - task.reported.means
-    shares = np.where(derived, shares / MEANS_LEEWAY, shares)
-    if (worst := shares.max()) > 1:
+    if (worst := (shares := with_leeway(task, shares)).max()) > 1:
         at_fault = (np.abs(task.reported.combinations[shares > 1]) == 1).any(axis=0)
         wanted = float(f"{min(1.3 * len(draws.weights) * worst**2, 1e7) + 500:.2g}")
         advice = f"Ask for more with fit(draws={wanted:.0f}), or use tighter priors."
@@ -78,6 +76,12 @@ def verdict(
     error = figures["monte_carlo_error"]
     count = len(draws.weights)
     return Check(True, f"{count:,} draws leave a Monte Carlo error of {error:.3f} sd.", figures)
+
+
+def with_leeway(task: SamplingTask, shares: Array) -> Array:
+    """Each quantity's error as a share of that at which the check fails."""
+    derived = np.arange(len(shares)) >= len(shares) - task.reported.means
+    return np.where(derived, shares / MEANS_LEEWAY, shares)
 
 
 def disagreement(figures: dict[str, float]) -> str:

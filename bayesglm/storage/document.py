@@ -52,7 +52,7 @@ def describe(results: FittedModel, remove_data: bool) -> dict[str, Any]:
         "family": model.family,
         "response": {name: getattr(model.response, name) for name in ("name", "event", "levels")},
         "priors": _describe_priors(model.prior, model.coefficients),
-        "fit": fields_of(results.fit, "find_evidence", "evidence_work")
+        "fit": fields_of(results.fit, "find_evidence", "evidence_work", "peakless")
         | {"evidence": results.fit.evidence},
         "notes": results.notes() if callable(results.notes) else results.notes,
     }

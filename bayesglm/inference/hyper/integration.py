@@ -7,6 +7,7 @@ sample of the hyperparameters does. Their fits then correct that sample, and che
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
@@ -15,6 +16,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from bayesglm.arrays import Array
+from bayesglm.errors import FitError
 from bayesglm.inference import importance, tolerances
 from bayesglm.inference.accuracy import normalised, reweighting_error
 from bayesglm.inference.conjugate import is_linear
@@ -22,7 +24,7 @@ from bayesglm.inference.fit import Check, Evidence, Fit
 from bayesglm.inference.hyper.conditioning import prior_given, units
 from bayesglm.inference.hyper.emulator import Axes
 from bayesglm.inference.hyper.exploration import Explorer, Sheared, Slope, StandIn, Surrogate
-from bayesglm.inference.hyper.nodes import few_nodes, scouts
+from bayesglm.inference.hyper.nodes import few_nodes, rests_on_tail
 from bayesglm.inference.hyper.plateaus import Plateaus
 from bayesglm.inference.hyper.search import scan
 from bayesglm.inference.importance import Weighted
@@ -137,25 +139,8 @@ class Integral:
         assert isinstance(sample, Draws)
         assert total is not None
         sample = Draws(stand_in.axes.unsheared(sample.values), sample.weights)
-        cheap = self.problem.rows.n_rows <= tolerances.MOST_ROWS_FOR_MORE_ROUNDS
-        close = tolerances.MOST_FOR_FINE_NODES + is_linear(self.problem)
-        close *= self.problem.rows.n_rows <= tolerances.MOST_ROWS_FOR_FINE_NODES
-        logged = self._reported.logged
-        # An exact stand-in needed no search, so the coefficients were seen only near the peak.
-        for hyper in scouts(sample, logged) if stand_in.emulator is None else ():
-            explorer.at(hyper)
-        known = explorer.conditionals()
-        nodes = few_nodes(sample, self._units, logged, close, known, self._fine, self._extras)
-        fits: list[Fitted] = []
-        for hyper in nodes.values:
-            report("Integrating the hyperparameters", len(fits) / len(nodes.weights))
-            if fits and out_of_time():
-                kept, error = nodes.weights[: len(fits)], np.inf
-                nodes = Draws(nodes.values[: len(fits)], kept / kept.sum())
-                break
-            fits.append(self.conditional.fit(hyper))
-            if stand_in.emulator is not None:
-                explorer.at(hyper)
+        nodes, fits, whole = self._fitted_nodes(sample, stand_in)
+        error = error if whole else np.inf
 
         # The nodes test the stand-in, and then join it.
         values, corrections, se = np.transpose([each[1:4] for each in fits])
@@ -174,6 +159,7 @@ class Integral:
         missed /= tolerances.MEAN_TARGET * max(len(peak), 2) ** 0.5
         # They may agree with it, and still bend the new emulator where none of them lies.
         missed = max(missed, moved)
+        cheap = self.problem.rows.n_rows <= tolerances.MOST_ROWS_FOR_MORE_ROUNDS
         contradicted = error <= tolerances.UNSETTLED_EMULATOR < missed * (1 + cheap / 2)
         # A search that ended on a ripple often settles if it goes on.
         contradicted |= cheap and tolerances.UNSETTLED_EMULATOR < error < tolerances.LOST_EMULATOR
@@ -196,6 +182,35 @@ class Integral:
         evidence = Evidence(float(value), float(np.hypot(total.se, weights @ se)))
         found = self._finished(method, posterior, errors, figures, evidence)
         return found, contradicted and stand_in.emulator is not None
+
+    def _fitted_nodes(self, sample: Draws, stand_in: StandIn) -> tuple[Draws, list[Fitted], bool]:
+        """Nodes that stand for a sample, their fits, and whether all of them could be fitted."""
+        affordable = self.problem.rows.n_rows <= tolerances.MOST_ROWS_FOR_FINE_NODES
+        close = affordable * (tolerances.MOST_FOR_FINE_NODES + is_linear(self.problem))
+        logged, earlier, fits = self._reported.logged, None, dict[bytes, Fitted]()
+        # The first nodes show what the coefficients do in a tail, and are then weighted to suit.
+        twice = affordable and rests_on_tail(sample, logged)
+        for _ in range(1 + twice):
+            options = close, self.explorer.conditionals(), self._fine, self._extras, earlier
+            nodes = few_nodes(sample, self._units, logged, *options)
+            self._fit_each(nodes.values, fits, watched=twice or stand_in.emulator is not None)
+            done = np.array([hyper.tobytes() in fits for hyper in nodes.values])
+            if not done.all() or out_of_time():
+                break
+            earlier = nodes.values
+        nodes = Draws(nodes.values[done], nodes.weights[done] / nodes.weights[done].sum())
+        return nodes, [fits[hyper.tobytes()] for hyper in nodes.values], bool(done.all())
+
+    def _fit_each(self, nodes: Array, fits: dict[bytes, Fitted], watched: bool) -> None:
+        """Add to `fits`, as far as time and overflow allow; the first node must have one."""
+        for at, hyper in enumerate(nodes):
+            report("Integrating the hyperparameters", at / len(nodes))
+            if hyper.tobytes() in fits or (at and out_of_time()):
+                continue
+            with suppress(*(FitError, np.linalg.LinAlgError) * bool(at)):
+                fits[hyper.tobytes()] = self.conditional.fit(hyper)
+            if watched:
+                self.explorer.at(hyper)
 
     def _misjudged_tail(self, posterior: Mixture, gaps: Array) -> bool:
         """Whether the stand-in missed a node that is too light to move the hyperparameters.

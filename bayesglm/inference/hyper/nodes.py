@@ -33,7 +33,7 @@ _CAPS = np.array([0.25, 0.5, 0.75, 1.0])
 _LOW_TAILS = np.array([0.001, 0.01])
 # The last two serve only a heavy scale.
 _EVEN_SCORES = np.linspace(-3.25, 4.55, 13)
-_PICKS, _CANDIDATES, _KERNELS, _FOLLOWED, _SCOUTS = 2048, 512, 64, 12, 32
+_PICKS, _CANDIDATES, _KERNELS, _FOLLOWED = 2048, 512, 64, 12
 
 
 class Conditionals(NamedTuple):
@@ -51,6 +51,7 @@ def few_nodes(
     known: Conditionals | None = None,
     fine: bool = False,
     extras: int = 0,
+    fitted: Array | None = None,
 ) -> Draws:
     """Nodes and weights that integrate smooth functions of the Normal scores; heaviest first.
 
@@ -58,8 +59,10 @@ def few_nodes(
     them, a wide scale gets closer nodes, since the limits of a level that it governs may rest on a
     small part of its range; closer still, and further out, if `fine`. The nodes also give the
     sds and the limits of the coefficients that are `known`, which all scales but the first `extras`
-    govern.
+    govern. Nodes that were `fitted` already are weighted anew, and joined by only a few others.
     """
+    if held := 0 if fitted is None else len(fitted):
+        sample = Draws(np.r_[sample.values, fitted], np.r_[sample.weights, np.zeros(held)])
     count, sd = len(units), np.sqrt(np.diag(sample.covariance))
     degrees = _DEGREES[np.searchsorted(_WIDTHS, sd / units)]
     z = (sample.values - sample.mean) / sd
@@ -88,19 +91,15 @@ def few_nodes(
         most = _FINE_NODES if (fine := fine and bool(close.any())) else most
         lengths = np.where(close, _FINE_LENGTH if fine else 1.0, 12 / degrees.clip(max=6))
         enough = 0 if close.any() else _ENOUGH
-        most = min(most + 2 * heavy.sum(), _MOST_NODES // 2)
+        most = min(held + 4 if held else most + 2 * heavy.sum(), _MOST_NODES // 2)
         rare = np.c_[_variances(sample, heavy), _shrinkages(sample, wide & fine)]
-        return _empirical_cubature(sample, lengths, reaches, rare, known, most, enough, fine)
+        return _empirical_cubature(sample, lengths, reaches, rare, known, most, enough, fine, held)
     return copula_nodes(sample)
 
 
-def scouts(sample: Draws, scales: Array) -> Array:
-    """Values at which to learn the coefficients' moments, if those rest on the tail of a scale."""
-    rare = _variances(sample, np.isfinite(_reaches(sample, scales)))
-    if len(scales) < 3 or not rare.size:
-        return sample.values[:0]
-    chances = sample.weights * _boosts(rare)
-    return sample.values[systematic_picks(chances, _SCOUTS, np.random.default_rng(0))]
+def rests_on_tail(sample: Draws, scales: Array) -> bool:
+    """Whether a scale is heavy, among too many hyperparameters to foresee what it does there."""
+    return len(scales) > 2 and bool(np.isfinite(_reaches(sample, scales)).any())
 
 
 def copula_nodes(sample: Draws) -> Draws:
@@ -130,6 +129,7 @@ def _empirical_cubature(
     most: int,
     enough: float,
     fine: bool,
+    held: int,
 ) -> Draws:
     """Some of the points, weighted to integrate what all do (Hernández, Caicedo and Ferrer 2017).
 
@@ -137,14 +137,17 @@ def _empirical_cubature(
     mean one that `rare` points decide, and what is `known` of the coefficients; each is in units of
     the error that it is allowed. Points are added until no error is above `enough`, or there are
     `most`: twice that, if errors stay large. None is far out, except up to finite `reaches`.
+    The search starts from the last `held` points.
     """
     from scipy.optimize import nnls
 
     scores = sample.normal_scores(sample.values)
     # The rare points are picked more often, and count for less.
-    boosts, count = _boosts(rare), _PICKS * (4 if len(lengths) > 2 and rare.size else 1)
-    picks = systematic_picks(sample.weights * boosts, count, np.random.default_rng(0))
-    picked = Draws(sample.values[picks], softmax(-np.log(boosts[picks])))
+    boosts = 1 + rare.sum(axis=1) / max(rare.shape[1], 1)
+    count, last = _PICKS * (4 if held else 1), np.arange(len(boosts) - held, len(boosts))
+    picks = np.r_[systematic_picks(sample.weights * boosts, count, np.random.default_rng(0)), last]
+    shares = (np.arange(len(picks)) < count) / boosts[picks]
+    picked = Draws(sample.values[picks], shares / shares.sum())
     first, second = np.triu_indices(len(lengths))
     # Too many products to get all right must not spoil the rest.
     slack = 1.5 * np.where(first == second, 1, max(len(lengths) / _MOST_CROSSED, 1) ** 2)
@@ -157,17 +160,18 @@ def _empirical_cubature(
         others = np.c_[others, _tail_features(sample, picked, known)]
     # The picks' own error, as far as their moments show it, is taken out of the other integrals.
     powers = np.c_[powers, rare[picks] - 1] / (2 * MEAN_TARGET)
-    design = np.c_[np.ones(count), powers]
+    design = np.c_[np.ones(len(picks)), powers]
     weighted = design.T * picked.weights
     others -= np.linalg.pinv(weighted @ design, 1e-12, hermitian=True)[0] @ weighted @ others
 
     # Points far in the tails would be chosen first, and are the hardest to fit at.
     outward = np.where(picked.values <= reaches, -scores, abs(scores)).max(axis=1)
     farthest = max(_FARTHEST_IF_FINE if fine else _FARTHEST_SCORE, outward.min())
-    inner = np.flatnonzero(outward <= farthest)[: _CANDIDATES << fine]
+    inner = np.r_[count : count + held, np.flatnonzero(outward <= farthest)[: _CANDIDATES << fine]]
     features = np.c_[np.full(len(inner), 300.0), powers[inner], others[inner]]
     wanted, sizes = 300.0 * (np.arange(features.shape[1]) == 0), np.linalg.norm(features, axis=1)
-    chosen, missed = np.empty(0, int), wanted
+    chosen = np.arange(held)
+    missed = wanted - nnls(features[:held].T, wanted)[0] @ features[:held] if held else wanted
     for _ in range(5 * most):
         chosen = np.r_[chosen, np.argmax(features @ missed / sizes)]
         # Or else a point that earns no weight would be chosen again and again.
@@ -176,14 +180,10 @@ def _empirical_cubature(
         chosen, weights = chosen[weights > 1e-5], weights[weights > 1e-5]
         missed = wanted - weights @ features[chosen]
         allowed = enough if len(chosen) < most else _TOLERABLE
-        if len(chosen) == 2 * most or np.abs(missed).max() < allowed:
+        if len(chosen) >= 2 * most or np.abs(missed).max() < allowed:
             break
     order = np.argsort(-weights)
     return Draws(picked.values[inner[chosen[order]]], weights[order] / weights.sum())
-
-
-def _boosts(rare: Array) -> Array:
-    return 1 + rare.sum(axis=1) / max(rare.shape[1], 1)
 
 
 def _reaches(sample: Draws, scales: Array) -> Array:
