@@ -38,7 +38,6 @@ from bayesglm.fitting.fit import FittedModel
 from bayesglm.fitting.spec import ModelSpec
 from bayesglm.inference.fit import Fit
 from bayesglm.report.content import summary
-from bayesglm.report.effects import average_prediction, contrast, get_margeff
 from bayesglm.report.plots.boundary import plot_decision_boundary
 from bayesglm.report.plots.check import plot_check
 from bayesglm.report.plots.coefficients import plot_coefficients
@@ -51,6 +50,7 @@ from bayesglm.report.plots.posterior import plot_posterior
 from bayesglm.report.plots.sensitivity import plot_sensitivity
 from bayesglm.report.plots.survival import plot_survival
 from bayesglm.report.plots.terms import plot_terms
+from bayesglm.report.questions import average_prediction, contrast, get_margeff
 from bayesglm.report.summary import Summary
 from bayesglm.storage.files import save
 

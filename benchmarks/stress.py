@@ -48,6 +48,8 @@ def stress(number, case=None, changes=CHANGES):
         return "flagged", results.method
     if results.fit.peakless:
         return "flagged", "a learned value without a peak"
+    if type(case.arguments["prior"]).__name__ == "ARD" and "duplicate" in case.quirks:
+        return "flagged", "ARD keeps either of two equal columns"
     try:
         again = exercise(variant)
     except bg.BayesGLMError as refusal:

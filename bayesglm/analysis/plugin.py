@@ -9,7 +9,7 @@ import numpy as np
 from bayesglm.arrays import Array
 from bayesglm.fitting.estimates import Estimates
 from bayesglm.fitting.fit import FittedModel
-from bayesglm.inference.plan import conditional_mode
+from bayesglm.inference.conditional_mode import conditional_mode
 from bayesglm.linalg.matrix import Matrix
 from bayesglm.posterior.base import Marginals, Posterior
 

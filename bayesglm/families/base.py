@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -19,13 +19,13 @@ from bayesglm.data.design.response import RawResponse
 from bayesglm.data.design.rows import Observations
 from bayesglm.errors import DataError, InputError, PriorError, UndefinedError
 from bayesglm.families.extra import Extra
-from bayesglm.families.jets import by_differences
+from bayesglm.families.jets import by_differences, chained, restricted
 from bayesglm.families.moments import Moments, as_given, offset_range
 from bayesglm.families.response import Response, counts, require, require_numbers
 from bayesglm.families.special import invert
 from bayesglm.links import Identity, Link, Log, Logit, resolve
 from bayesglm.links.base import snake_case
-from bayesglm.links.curves import Curve, quiet
+from bayesglm.links.curves import quiet
 from bayesglm.priors.base import Prior
 
 # Nearer to the least float than this, special functions lose their digits.
@@ -460,14 +460,14 @@ class Family(ABC):
         at = self._with_fixed(eta)
         if self._needs_chain_rule:
             curve = (self.link.mean if self.written_in == "mean" else self.link.log_mean)(at[0])
-            terms = _chain(iter(density(y, [next(curve), *at[1:]], size)), curve)
+            terms = chained(iter(density(y, [next(curve), *at[1:]], size)), curve)
         else:
             terms = iter(density(y, at, size))
         value, *derivatives = islice(terms, order + 1)
         if math.isnan(np.asarray(value).max(initial=0)):
             value = np.fmax(value, -np.inf)
         jet = Jet(value, *derivatives)
-        return jet if len(at) == len(eta) or order == 0 else _restricted(jet, self._free_places)
+        return jet if len(at) == len(eta) or order == 0 else restricted(jet, self._free_places)
 
     def _log_far_tail(self, y: Array, eta: list[Array], size: Array | None, upper: bool) -> Array:
         """A tail too small for a float, over which the density falls all but geometrically.
@@ -517,67 +517,7 @@ class Symmetric(Family):
         return self.mean(eta)
 
 
-@dataclass(frozen=True)
-class Compound(Family):
-    """A family built on a `plain` one, whose defaults it shares. It defines `evaluate` itself."""
-
-    @property
-    @abstractmethod
-    def plain(self) -> Family:
-        """The family that it is built on."""
-
-    def density(self, y: Array, at: list[Array], size: Array | None) -> Iterable[Any]:
-        raise self._lacks("density")
-
-    def unit_deviance(self, y: Array, eta: list[Array], size: Array | None = None) -> Array:
-        raise UndefinedError(
-            "A response with a zero part, censoring or truncation has no agreed deviance. Use llf, "
-            "loo() or resid_quantile."
-        )
-
-    @property
-    def heavy_tailed(self) -> bool:
-        return self.plain.heavy_tailed
-
-    @property
-    def plateaus(self) -> Mapping[str, int]:
-        return self.plain.plateaus
-
-    @property
-    def ratio_name(self) -> str | None:
-        return self.plain.ratio_name
-
-    @property
-    def location(self) -> str:
-        return self.plain.location
-
-    def check_support(self, raw: RawResponse) -> Array:
-        return self.plain.check_support(raw)
-
-    def anchor(self, observed: Observations) -> tuple[float, float]:
-        return self.plain.anchor(observed)
-
-    def default_prior(self, extra_name: str, observed: Observations) -> Prior:
-        return self.plain.default_prior(extra_name, observed)
-
-
 def _inverse_sizes(part: Observations) -> tuple[float, float]:
     """The total of one over the size, and the number of rows, both counted by frequency."""
     counts = np.ones(np.shape(as_given(part)[0])) if part.frequency is None else part.frequency
     return (counts if part.size is None else counts / part.size).sum(), counts.sum()
-
-
-def _chain(terms: Iterator[Any], curve: Curve) -> Iterator[Any]:
-    """Turn derivatives in a function of the first predictor into derivatives in the predictor."""
-    yield next(terms)
-    (first, *others), slope = next(terms), next(curve)
-    yield [first * slope, *others]
-    (corner, *edge), *rows = next(terms)
-    edge = [entry * slope for entry in edge]
-    rest: Sequence[Any] = [[entry, *row[1:]] for entry, row in zip(edge, rows, strict=True)]
-    yield [[corner * (slope * slope) + first * next(curve), *edge], *rest]
-
-
-def _restricted(jet: Jet, places: list[int]) -> Jet:
-    hessian = [[jet.hessian[a][b] for b in places] for a in places] if jet.hessian else ()
-    return Jet(jet.value, [jet.gradient[a] for a in places], hessian)

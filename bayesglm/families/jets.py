@@ -1,6 +1,6 @@
 """Arithmetic on log densities and log probabilities that carries their derivatives along."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -104,3 +104,19 @@ def located(curve: Curve, z: Array, rate: Array, power: int) -> Curve:
     curvature = next(curve)
     mixed = curvature * z + slope
     yield [[curvature * rate * rate, (cross := -power * rate * mixed)], [cross, mixed * z]]
+
+
+def chained(terms: Iterator[Any], curve: Curve) -> Iterator[Any]:
+    """Turn derivatives in a function of the first predictor into derivatives in the predictor."""
+    yield next(terms)
+    (first, *others), slope = next(terms), next(curve)
+    yield [first * slope, *others]
+    (corner, *edge), *rows = next(terms)
+    edge = [entry * slope for entry in edge]
+    rest: Sequence[Any] = [[entry, *row[1:]] for entry, row in zip(edge, rows, strict=True)]
+    yield [[corner * (slope * slope) + first * next(curve), *edge], *rest]
+
+
+def restricted(jet: Jet, places: list[int]) -> Jet:
+    hessian = [[jet.hessian[a][b] for b in places] for a in places] if jet.hessian else ()
+    return Jet(jet.value, [jet.gradient[a] for a in places], hessian)

@@ -16,7 +16,8 @@ from bayesglm.arrays import Array, Jet
 from bayesglm.data.design.response import LIMITED_FORMS, OPEN_END, RawResponse
 from bayesglm.data.design.rows import Observations
 from bayesglm.errors import DataError, InputError
-from bayesglm.families.base import Compound, Family
+from bayesglm.families.base import Family
+from bayesglm.families.compound import Compound
 from bayesglm.families.extra import Extra
 from bayesglm.families.jets import combine, log_difference, of_rows
 from bayesglm.families.moments import Recorded

@@ -17,7 +17,8 @@ from bayesglm.arrays import Array, Jet
 from bayesglm.data.design.response import RawResponse
 from bayesglm.data.design.rows import Observations
 from bayesglm.errors import DataError, FitError
-from bayesglm.families.base import Compound, Family
+from bayesglm.families.base import Family
+from bayesglm.families.compound import Compound
 from bayesglm.families.extra import Chance, Extra, Hyperparameter
 from bayesglm.families.gamma import Gamma
 from bayesglm.families.jets import combine, one_minus, symmetric, through

@@ -10,7 +10,6 @@ from numbers import Integral, Real
 
 import numpy as np
 
-from bayesglm.arrays import Array
 from bayesglm.data.design.threads import single_threaded_blas
 from bayesglm.errors import FitError, InputError
 from bayesglm.inference import (
@@ -30,21 +29,16 @@ from bayesglm.inference.hyper.conditioning import given
 from bayesglm.inference.hyper.dense import NearGaussian, anchored
 from bayesglm.inference.hyper.integration import Integral as HyperIntegral
 from bayesglm.inference.hyper.learn import learn
-from bayesglm.inference.kinks import kinked_mode
 from bayesglm.inference.large import structured
-from bayesglm.inference.large.hessian import Rowwise, ascend
 from bayesglm.inference.large.row_space import narrowed
 from bayesglm.inference.large.scale import learn_scale
 from bayesglm.inference.linear_data import reduction_of
-from bayesglm.inference.log_joint import Likelihood, LogJoint, prior_terms
 from bayesglm.inference.modal import ModalTask, find_modes
-from bayesglm.inference.newton import climb
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.proposal import Proposal
 from bayesglm.inference.sampled import Budget
 from bayesglm.inference.shrinkage import enumeration, gibbs
 from bayesglm.inference.shrinkage.learn import learn_shrinkage
-from bayesglm.inference.shrinkage.mode import corner_mode
 from bayesglm.inference.shrinkage.quadratic import Quadratic
 from bayesglm.inference.task import SamplingTask
 from bayesglm.posterior.large import MOST_FOR_FULL_MATRIX
@@ -418,41 +412,6 @@ def _require_room(problem: Problem) -> None:
         f"holds several; the limit is {MOST_FOR_FULL_MATRIX:,} coefficients. Use "
         f"fit(hessian='diagonal'), 'block' (by term or class) or 'kronecker' (for softmax). {other}"
     )
-
-
-def conditional_mode(problem: Problem, start: Array, fixed: Array) -> Array:
-    """The mode of the other parameters, with `theta[fixed]` held at the values in `start`."""
-    with working(progress=False):
-        for search in bounded.bounded_mode, corner_mode, kinked_mode:
-            if (corner := search(problem, start, fixed)) is not None:
-                return corner
-        inner, guess = given(problem, fixed, start), np.delete(start, fixed)
-        found, regular = _mode_near(inner, guess)
-    if not regular:
-        raise FitError(
-            "The posterior has no regular mode: it rises to the edge of the link's domain, or "
-            "without end. Use the posterior means or medians."
-        )
-    theta = start.copy()
-    theta[np.delete(np.arange(len(start)), fixed)] = found
-    return theta
-
-
-def _mode_near(problem: Problem, guess: Array) -> tuple[Array, bool]:
-    """The mode, by whichever means suits the model's size, and whether it is regular."""
-    wide = len(guess) > tolerances.MOST_FOR_NEWTON
-    levels = widest_term(problem.rows.designs[0].columns) > len(guess) / 2
-    if not (wide and levels) and (narrow := narrowed(problem)) is not None:
-        short, regular = _mode_near(narrow.problem, narrow.space.shorten(guess))
-        return narrow.space.lengthen(short), regular
-    if not np.isfinite(Likelihood(problem).evaluate(guess, 0)[0]):
-        guess = problem.start
-    if wide:
-        theta, _, regular = ascend(Rowwise.of(problem), guess, 1e-4)
-        return theta, regular
-    target = LogJoint((Likelihood(problem), *prior_terms(problem.prior)))
-    mode = climb(target, guess, tolerance=1e-14)
-    return mode.theta, mode.regular
 
 
 def is_automatic(method: str) -> bool:

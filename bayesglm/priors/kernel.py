@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import expit
 
 from bayesglm.arrays import Array
-from bayesglm.data.formula.bases import KERNELS, HilbertBasis
+from bayesglm.data.formula.kernel_bases import KERNELS, HilbertBasis
 from bayesglm.errors import PriorError
 from bayesglm.priors.base import PositivePrior, Prior, brief, is_unknown
 from bayesglm.priors.densities import NormalDensity

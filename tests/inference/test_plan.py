@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import bayesglm as bg
 from bayesglm import progress
 from bayesglm.errors import AccuracyWarning
+from bayesglm.inference import mcmc
 from bayesglm.priors import LogNormal, Normal
 
 PRIORS = {"prior": Normal(0, 2.5), "prior_intercept": Normal(0, 2.5)}
@@ -59,6 +60,18 @@ def test_a_mild_posterior_by_each_route(method):
     res = model.fit(method)
     assert res.method == ("corrected_laplace" if method == "auto" else method)
     assert_accurate(res, truth, evidence)
+
+
+def test_chains_without_room_for_more_draws_run_on_and_keep_fewer(monkeypatch):
+    model, truth, evidence = logistic([0, 12], [15, 0])
+    monkeypatch.setattr(mcmc, "_MOST_DRAWS", 2**13)
+    monkeypatch.setattr(mcmc, "_ATTEMPTS", ((1, 0.8, 0.5),))  # short trajectories mix slowly
+    res = model.fit("mcmc")
+    assert len(res.fit.posterior.weights) == 2**13
+    assert_accurate(res, truth, evidence)
+    monkeypatch.setattr(mcmc, "_MOST_STRIDE", 1)
+    with pytest.warns(AccuracyWarning, match="Monte Carlo error"):
+        model.fit("mcmc")
 
 
 @pytest.mark.parametrize("method", ["auto", "mcmc"])
