@@ -9,11 +9,11 @@ from functools import partial
 import numpy as np
 
 from bayesglm.analysis import agreement
-from bayesglm.analysis.corrected import Corrected, Quick
 from bayesglm.analysis.correction import MOST_COLUMNS, Regression, Rough, RowSpace, covering
 from bayesglm.analysis.derived import at_points
 from bayesglm.analysis.means import mean_summary
 from bayesglm.analysis.predictive import Predictive, PredictiveModel
+from bayesglm.analysis.quick import Corrected, Quick
 from bayesglm.arrays import Array
 from bayesglm.data.design.rows import Block, Rows
 from bayesglm.data.design.threads import in_order

@@ -49,3 +49,11 @@ def ridge(features: Array, values: Array) -> Array:
     """Least squares in which almost collinear features cannot cancel with huge weights."""
     gram = features.T @ features + 0.03 * np.eye(features.shape[1])
     return np.linalg.solve(gram, features.T @ values)
+
+
+def nonnegative_fit(features: Array, values: Array) -> tuple[Array, float]:
+    """Least squares with no negative weight (Lawson and Hanson 1974), and the error's length."""
+    from scipy.optimize import nnls
+
+    # SciPy's three steps for each feature are too few where those are almost collinear.
+    return nnls(features, values, maxiter=100 * features.shape[1])

@@ -17,7 +17,7 @@ from scipy.special import ndtr
 
 from bayesglm.arrays import Array
 from bayesglm.data.design.predictors import Predictors
-from bayesglm.linalg.interpolation import ridge
+from bayesglm.linalg.interpolation import nonnegative_fit, ridge
 from bayesglm.linalg.matrix import Matrix
 from bayesglm.posterior.base import Marginals, Posterior
 from bayesglm.posterior.draws import DrawnMarginals, Draws
@@ -185,8 +185,6 @@ class OfMixture:
 
     def candidates(self, matrix: Matrix) -> Iterator[Sketch]:
         """Sketches with ever more components, weighted to give some rows their moments."""
-        from scipy.optimize import nnls
-
         if isinstance(inner := self.inner, Mixture):
             mixture: Any = inner.marginals(matrix, self.place)
             sd = np.maximum(mixture.sd, 1e-150)
@@ -199,7 +197,7 @@ class OfMixture:
             wanted, chosen = table @ mixture.weights, list[int]()
             while len(chosen) < min(_COMPONENTS[-1], len(apart) - 1):
                 others = [at for at in range(len(apart)) if at not in chosen]
-                tried = {at: nnls(table[:, [*chosen, at]], wanted) for at in others}
+                tried = {at: nonnegative_fit(table[:, [*chosen, at]], wanted) for at in others}
                 chosen.append(best := min(tried, key=lambda at: tried[at][1]))
                 if len(chosen) in _COMPONENTS:
                     nodes = Draws(inner.nodes.values[chosen], tried[best][0] / tried[best][0].sum())

@@ -356,6 +356,20 @@ def test_many_rows_of_a_population_with_few_groups(logistic):
     assert_describes(frame[:3], special.expit(eta[..., None] + spread) @ WEIGHTS)
 
 
+def test_many_rows_of_a_fit_whose_nodes_are_almost_alike():
+    rng = np.random.default_rng(14)
+    x, g = rng.normal(size=60), rng.integers(5, size=60)
+    data = {"x": x, "g": g, "y": rng.poisson(np.exp(x / 2 + rng.normal(0, 0.6, 5)[g]))}
+    results = bg.glm("y ~ x + (1 | g)", data, "poisson").fit("ep")
+    new, theta = pd.DataFrame({"x": rng.normal(size=2000)}), drawn(results, 200_000)[0]
+    with warnings.catch_warnings(action="ignore", category=bg.AccuracyWarning):  # of far tails
+        frame = results.get_prediction(new, groups="population").summary_frame(obs=False)
+    logs = theta["Intercept"] + theta["x"] * new["x"].to_numpy()[:3]
+    logs += theta["prior_scale[(1 | g)]"] ** 2 / 2
+    found = np.log(frame[["mean_ci_lower", "mean_ci_upper"]][:3].to_numpy().T)
+    assert (abs(found - np.quantile(logs, [0.025, 0.975], axis=0)) < 0.15 * logs.std(axis=0)).all()
+
+
 def test_many_rows_of_a_population_of_slopes_need_few_evaluations(monkeypatch):
     results = bg.glm("event ~ x + (1 + x | g)", DATA, "binomial").fit()
     new = pd.DataFrame({"x": np.r_[X, np.random.default_rng(0).normal(size=10_000)]})

@@ -10,7 +10,7 @@ from scipy.special import expit, ndtr, softmax
 
 from bayesglm.arrays import Array
 from bayesglm.inference.tolerances import MEAN_TARGET, NARROW_LOG_SD, QUANTILE_TARGET
-from bayesglm.linalg.interpolation import interpolate, squared_distances
+from bayesglm.linalg.interpolation import interpolate, nonnegative_fit, squared_distances
 from bayesglm.linalg.quadrature import normal_rule, systematic_picks
 from bayesglm.posterior.draws import DrawnMarginals, Draws
 
@@ -139,8 +139,6 @@ def _empirical_cubature(
     `most`: twice that, if errors stay large. None is far out, except up to finite `reaches`.
     The search starts from the last `held` points.
     """
-    from scipy.optimize import nnls
-
     scores = sample.normal_scores(sample.values)
     # The rare points are picked more often, and count for less.
     boosts = 1 + rare.sum(axis=1) / max(rare.shape[1], 1)
@@ -170,13 +168,14 @@ def _empirical_cubature(
     inner = np.r_[count : count + held, np.flatnonzero(outward <= farthest)[: _CANDIDATES << fine]]
     features = np.c_[np.full(len(inner), 300.0), powers[inner], others[inner]]
     wanted, sizes = 300.0 * (np.arange(features.shape[1]) == 0), np.linalg.norm(features, axis=1)
-    chosen = np.arange(held)
-    missed = wanted - nnls(features[:held].T, wanted)[0] @ features[:held] if held else wanted
+    chosen, missed = np.arange(held), wanted
+    if held:
+        missed = wanted - nonnegative_fit(features[:held].T, wanted)[0] @ features[:held]
     for _ in range(5 * most):
         chosen = np.r_[chosen, np.argmax(features @ missed / sizes)]
         # Or else a point that earns no weight would be chosen again and again.
         sizes[chosen[-1]] *= 2
-        weights = nnls(features[chosen].T, wanted)[0]
+        weights = nonnegative_fit(features[chosen].T, wanted)[0]
         chosen, weights = chosen[weights > 1e-5], weights[weights > 1e-5]
         missed = wanted - weights @ features[chosen]
         allowed = enough if len(chosen) < most else _TOLERABLE
