@@ -120,4 +120,4 @@ class Fit:
         return self.method in ("laplace", "variational")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Fit, (self.method, self.posterior, self.check, self.evidence)
+        return Fit, (self.method, self.posterior, self.check, self.evidence, 0.0, self.peakless)

@@ -1,5 +1,7 @@
 """Learned and integrated hyperparameters against scikit-learn, closed forms and quadrature."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -160,5 +162,6 @@ def test_a_scale_that_is_learned_as_zero_gets_a_note(groups, slope):
 @pytest.mark.parametrize("n_rows", [2, 6])
 def test_a_shape_that_is_learned_from_an_exact_fit_gets_a_note(n_rows):
     data = pd.DataFrame({"x": np.arange(6.0), "y": [0.7, 1.1, 0.4, 2.0, 1.3, 0.9]})[:n_rows]
-    notes = bg.glm("y ~ x", data, bg.families.Gamma(shape="learn")).fit().diagnostics.notes
+    results = bg.glm("y ~ x", data, bg.families.Gamma(shape="learn")).fit()
+    notes = pickle.loads(pickle.dumps(results)).diagnostics.notes
     assert any("no peak in shape," in note for note in notes) == (n_rows == 2)
