@@ -7,10 +7,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import cho_factor, cho_solve
 
 from bayesglm.arrays import Array
 from bayesglm.linalg.interpolation import squared_distances
@@ -21,7 +21,9 @@ from bayesglm.posterior.base import Posterior
 MOST_COLUMNS = 100
 # The kernel's lengths and the noise's variances that are tried; less would strain single precision.
 _LENGTHS, _NUGGETS = (1.0, 2.0, 4.0, 8.0), 10.0 ** np.arange(-5, 1)
-_CACHED_VALUES = 2**17
+# More centres seldom change the best kernel, and trying all would cost more than the rows do.
+_MOST_TUNED = 450
+_CACHED_VALUES = 2**19
 
 
 class Rough(NamedTuple):
@@ -106,17 +108,40 @@ class RowSpace:
         return found.T
 
 
-def covering(points: Array, chosen: Array, count: int) -> tuple[Array, float]:
+def covering(points: Array, gaps: Array, chosen: Array, count: int) -> tuple[Array, Array]:
     """Up to `count` more points, each the farthest from those chosen (Gonzalez 1985).
 
-    With them comes the squared gap that is left.
+    `gaps` are the squared distances to any that were chosen earlier, and come back narrowed.
     """
-    gaps = squared_distances(points[chosen], points).min(axis=0, initial=np.inf)
+    gaps = np.fmin(gaps, squared_distances(points[chosen], points).min(axis=0, initial=np.inf))
     squares, more = np.vecdot(points, points), list[int]()
     while len(more) < count and gaps.max() > 1e-9:
         more.append(at := int(gaps.argmax()))
         np.minimum(gaps, squares + squares[at] - 2 * (points @ points[at]), out=gaps)
-    return np.array(more, int), float(gaps.max())
+    return np.array(more, int), gaps
+
+
+class Kernel(NamedTuple):
+    """A rational quadratic covariance, with the variance of a noise beside it."""
+
+    length: float
+    nugget: float
+
+    @classmethod
+    def tuned(cls, centres: Array, values: Array) -> Kernel:
+        """The one that best predicts each centre's values from the others'."""
+        squares, misses = squared_distances(centres, centres), {}
+        for length in _LENGTHS:
+            spectrum, axes = np.linalg.eigh(cls(length, 0.0).at(squares))
+            for nugget in _NUGGETS:
+                shrunk = axes / (spectrum + nugget)
+                left_out = (values @ axes) @ shrunk.T / np.vecdot(shrunk, axes)
+                misses[cls(length, nugget)] = abs(left_out).mean()
+        return min(misses, key=misses.__getitem__)
+
+    def at(self, squares: Array) -> Array:
+        """The covariance at some squared distances."""
+        return 1 / (1 + squares / (2 * self.length**2))
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,37 +149,35 @@ class Regression:
     """A Gaussian process's mean, for points within a squared `gap` of one of its `centres`."""
 
     centres: Array
-    length: float
+    kernel: Kernel
     level: Array
     weights: Array
     gap: float
 
     @classmethod
-    def of(cls, centres: Array, values: Array, gap: float) -> Regression:
-        """For values with a centre on each of the last axis, tuned by leaving one out."""
+    def of(cls, centres: Array, values: Array, gap: float, like: Regression | None) -> Regression:
+        """For values with a centre on each of the last axis, `like` one for fewer of them."""
         level = values.mean(axis=-1, keepdims=True)
-        apart, fits = (values - level).reshape(-1, len(centres)), []
-        squares = squared_distances(centres, centres)
-        spectra = [(each, *np.linalg.eigh(np.exp(-squares / (2 * each**2)))) for each in _LENGTHS]
-        for (length, spectrum, axes), nugget in product(spectra, _NUGGETS):
-            shrunk = axes / (spectrum + nugget)
-            weights = (apart @ axes) @ shrunk.T
-            fits.append((abs(weights / np.vecdot(shrunk, axes)).mean(), length, weights))
-        _, length, weights = min(fits, key=lambda each: each[0])
+        apart = (values - level).reshape(-1, len(centres))
+        settled = like and len(centres) > _MOST_TUNED
+        kernel = like.kernel if like and settled else Kernel.tuned(centres, apart)
+        covariance = kernel.at(squared_distances(centres, centres))
+        covariance[np.diag_indices_from(covariance)] += kernel.nugget
+        weights = cho_solve(cho_factor(covariance.T, overwrite_a=True), apart.T).T
         # Rows that were not surveyed leave a somewhat larger gap.
-        return cls(centres, length, level, weights, 1.5 * gap + 1e-4)
+        return cls(centres, kernel, level, weights, 1.5 * gap + 1e-4)
 
     def at(self, points: Array) -> Array:
         """The values at some points, on the last axis; NaN too far from every centre."""
-        rate, step = -1 / (2 * self.length**2), _CACHED_VALUES // len(self.centres)
+        square, step = 2 * self.kernel.length**2, _CACHED_VALUES // len(self.centres)
         own, weights = self.centres.astype(np.float32), self.weights.astype(np.float32)
-        # One product gives the kernel's exponent, but for the square of the point itself.
-        own = np.c_[-2 * own, np.vecdot(own, own), np.ones(len(own), np.float32)] * rate
+        # One product gives the kernel's inverse.
+        own = np.c_[-2 * own, np.vecdot(own, own) + square, np.ones(len(own), np.float32)] / square
         table = np.vstack([points.T, np.ones(len(points)), np.vecdot(points, points)], dtype="f4")
         found, nearest = np.empty((len(weights), len(points))), np.empty(len(points))
         for some in (slice(at, at + step) for at in range(0, len(points), step)):
-            kernel = own @ table[:, some]
-            nearest[some] = kernel.max(axis=0) / rate
-            found[:, some] = weights @ np.exp(kernel, out=kernel)
-        found[:, ~(nearest <= self.gap)] = np.nan
+            inverse = own @ table[:, some]
+            nearest[some] = inverse.min(axis=0)
+            found[:, some] = weights @ np.divide(1, inverse, out=inverse)
+        found[:, ~((nearest - 1) * square <= self.gap)] = np.nan
         return self.level + found.reshape(*self.level.shape[:-1], -1)

@@ -118,8 +118,12 @@ def over_points(
     asked = None if source.estimand is None else source.estimand.means_at(points)
 
     def work(piece: Predictive) -> Array:
-        means = source.family.mean(piece.at(points)) if asked is None else asked(piece.block)
-        drawn = DrawnMarginals(np.moveaxis(means, -2, 0).reshape(len(points), -1), weights)
+        # With each row's values side by side, the passes over them are quick.
+        if asked is None:
+            means = source.family.mean([each.T for each in piece.at(points)])
+        else:
+            means = asked(piece.block).mT
+        drawn = DrawnMarginals(means.reshape(-1, len(points)).T, weights)
         found = describe(drawn)
         found[:, np.isnan(drawn.mean)] = np.nan
         return found.reshape(len(found), *means.shape[:-2], piece.n_rows)

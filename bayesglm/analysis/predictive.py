@@ -28,7 +28,7 @@ _CUBATURE_POINTS = 4096
 # The most values in a block's marginals that are kept for its pieces to share: 16 MB an array.
 _KEPT = 2**21
 # With fewer rows in a piece, reading the draws takes longer than working on them.
-_FEWEST_ROWS = 8
+_FEWEST_ROWS = 16
 _MOST_OTHERS = 40
 # A limit in a long tail is then good to about 0.05 sd.
 _FINE_POINTS = 16_384

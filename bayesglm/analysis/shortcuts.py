@@ -94,9 +94,10 @@ def _corrections(
     points, work = space.at(rough, survey.matrices[0]), partial(at_points, tails=quick.tails)
     work = work if source.by_points else partial(mean_summary, alpha=alpha or 0.05)
     chosen, errors, last = np.empty(0, int), rough.figures[..., :0], None
+    gaps = np.full(len(points), np.inf)
     for count in _NEW_ROWS:
         fair = np.setdiff1d(_of_all_sizes(rough.width, count, rng), chosen)
-        remote, gap = covering(points, np.r_[chosen, fair], count // 4)
+        remote, gaps = covering(points, gaps, fair, count // 4)
         if not len(new := np.r_[fair, remote]):
             return
         exact = _shared_out(source, survey.take(new), work)
@@ -106,13 +107,16 @@ def _corrections(
         errors = np.concatenate([errors, found[..., finite]], axis=-1)
         if not len(chosen):
             return
-        before, last = last, Corrected(quick, space, Regression.of(points[chosen], errors, gap))
+        learned = Regression.of(points[chosen], errors, gaps.max(), last.errors if last else None)
+        before, last = last, Corrected(quick, space, learned)
         if before is not None and len(fair):
             block, exact = survey.take(fair), exact[..., : len(fair)]
-            noise = agreement.noise(source, block, quick.tails, rng)
-            misses = agreement.errors(
-                before.figures(Predictive(source, block)), exact, noise, alpha
-            )
+            guessed = before.figures(Predictive(source, block))
+            misses = agreement.errors(guessed, exact, np.zeros(1), alpha)
+            # The draws' own error is costly to find, and matters only where a row would miss.
+            if len(off := np.flatnonzero(~(np.atleast_2d(misses).max(axis=0) <= 1))):
+                noise = agreement.noise(source, block.take(off), quick.tails, rng)
+                misses[..., off] = agreement.errors(guessed[..., off], exact[..., off], noise, alpha)
             reach = agreement.reach(rough.width[fair], misses)
             yield replace(before if misses.max() <= 1 else last, reach=reach)
 

@@ -21,7 +21,8 @@ class Softmax(Link):
 
     @quiet
     def inverse(self, eta: Array) -> Array:
-        odds = np.exp(eta - np.max(eta, axis=0))
+        odds = np.subtract(eta, np.max(eta, axis=0), dtype=float)
+        np.exp(odds, out=odds)
         odds /= odds.sum(axis=0)
         return odds
 

@@ -80,11 +80,7 @@ class DrawnMarginals(Marginals):
 
     @cached_property
     def _sorted(self) -> _Table:
-        values = np.ascontiguousarray(self.values.T)
-        if np.ptp(self.weights) == 0:
-            ends = self.weights.cumsum()[None]
-            return _Table(ends, self.weights, np.sort(values, axis=1), ends[:, -1:])
-        return _Table.of(values, self.weights)
+        return _Table.of(np.ascontiguousarray(self.values.T), self.weights)
 
 
 class _Table(NamedTuple):
@@ -98,6 +94,9 @@ class _Table(NamedTuple):
     @classmethod
     def of(cls, values: Array, weights: Array) -> _Table:
         """From each quantity's draws in a row, and the weights that they share."""
+        if (weights == weights[:1]).all():
+            ends = weights.cumsum()[None]
+            return cls(ends, weights[None], np.sort(values, axis=1), ends[:, -1:])
         order = values.argsort(axis=1)
         ends = (weights := weights.take(order)).cumsum(axis=1)
         order += np.arange(len(values))[:, None] * values.shape[1]
