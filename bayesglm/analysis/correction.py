@@ -22,7 +22,7 @@ MOST_COLUMNS = 100
 # The kernel's lengths and the noise's variances that are tried; less would strain single precision.
 _LENGTHS, _NUGGETS = (1.0, 2.0, 4.0, 8.0), 10.0 ** np.arange(-5, 1)
 # More centres seldom change the best kernel, and trying all would cost more than the rows do.
-_MOST_TUNED = 450
+_MOST_TUNED = 300
 _CACHED_VALUES = 2**19
 
 
@@ -159,8 +159,8 @@ class Regression:
         """For values with a centre on each of the last axis, `like` one for fewer of them."""
         level = values.mean(axis=-1, keepdims=True)
         apart = (values - level).reshape(-1, len(centres))
-        settled = like and len(centres) > _MOST_TUNED
-        kernel = like.kernel if like and settled else Kernel.tuned(centres, apart)
+        many = len(centres) > _MOST_TUNED
+        kernel = like.kernel if like and many else Kernel.tuned(centres, apart)
         covariance = kernel.at(squared_distances(centres, centres))
         covariance[np.diag_indices_from(covariance)] += kernel.nugget
         weights = cho_solve(cho_factor(covariance.T, overwrite_a=True), apart.T).T

@@ -175,6 +175,7 @@ def _shared_out(
     source: PredictiveModel, block: Block, work: Callable[[Predictive], Array]
 ) -> Array:
     """Costly `work` for a few rows, on every thread."""
-    pieces = [block.take(slice(at, at + 16)) for at in range(0, block.n_rows, 16)]
+    pieces = [block.take(slice(at, at + 16)) for at in range(1, block.n_rows, 16)]
     run = partial(replace(source, sketch=None).on, work=work)
-    return np.concatenate([run(pieces[0]), *in_order(run, pieces[1:])], axis=-1)
+    # The first row makes the posterior's points, which the threads then share.
+    return np.concatenate([run(block.take(slice(0, 1))), *in_order(run, pieces)], axis=-1)

@@ -136,6 +136,12 @@ class Categorical(Classes):
     def mean(self, eta: list[Array]) -> Array:
         return self.link.inverse(self._all_classes(eta))
 
+    def inverse_link(self, eta: Array) -> Array:
+        """From classes x rows x draws to as many probabilities; of the rarest, which skew most."""
+        chances = self.mean(list(eta))
+        rarest = chances.mean(axis=-1, keepdims=True).argsort(axis=0)[: len(eta)]
+        return np.take_along_axis(chances, rarest, axis=0)
+
     def cdf(self, y: Array, eta: list[Array], size: Array | None = None) -> Array:
         raise UndefinedError("Classes have no order, and so no distribution function.")
 

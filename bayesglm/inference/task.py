@@ -36,6 +36,8 @@ class Reported:
         Turns rows of the sampled coordinates into parameters, where the two differ.
     means : int
         How many of the last are predictors, which are read through `inverse_link`.
+    classes : int
+        Into how many equal runs those fall, one for each class's predictor.
     inverse_link : callable
     """
 
@@ -45,6 +47,7 @@ class Reported:
     momentless: tuple[int, ...] = ()
     parameters: Callable[[Array], Array] | None = None
     means: int = 0
+    classes: int = 1
     inverse_link: Callable[[Array], Array] = np.asarray
 
     @classmethod
@@ -54,10 +57,11 @@ class Reported:
         combinations, logged = [np.eye(size), intercepts], logged_parameters(problem)
         inherited = size + np.flatnonzero(intercepts[:, list(problem.momentless)].any(axis=1))
         momentless = [*problem.momentless, *heavy_scales(prior), *inherited.tolist()]
-        means = 0
+        means, classes = 0, problem.layout.designs.count(0)
         if not (momentless or prior.local.size):
-            combinations.append(_level_predictors(problem))
-            means = len(combinations[-1]) * (problem.layout.designs.count(0) == 1)
+            first = _level_predictors(problem)
+            combinations += [np.roll(first, at.start, 1) for at in problem.layout.places[:classes]]
+            means = len(first) * classes
         on_coefficients = [part for part in prior.parts if not logged[part.columns].all()]
         hard = any(
             part.density.heavy_tailed or not part.density.smooth or part.local is not None
@@ -65,7 +69,7 @@ class Reported:
         )
         logged = np.r_[logged, np.zeros(sum(map(len, combinations[1:])), dtype=bool)]
         found = cls(np.vstack(combinations), logged, 2.0 if hard else 1.0, tuple(momentless))
-        return replace(found, means=means, inverse_link=problem.family.inverse_link)
+        return replace(found, means=means, classes=classes, inverse_link=problem.family.inverse_link)
 
     @property
     def with_moments(self) -> Array:
@@ -91,7 +95,9 @@ class Reported:
             # A rate's far tail would rule its sd, which no number of draws could then settle.
             eta = values[:, -self.means :]
             some = np.sort(eta[::7], axis=0)
-            means = self.inverse_link(eta.clip(some[end := len(some) // 333], some[-1 - end]))
+            inner = eta.clip(some[end := len(some) // 333], some[-1 - end]).T
+            means = self.inverse_link(inner.reshape(self.classes, -1, len(eta)))
+            means = means.reshape(inner.shape).T
             usable = np.isfinite(means).all(axis=0) & (np.ptp(means, axis=0) > 0)
             eta[:, usable] = means[:, usable]
         for column in self.momentless:
