@@ -116,7 +116,9 @@ def _corrections(
             # The draws' own error is costly to find, and matters only where a row would miss.
             if len(off := np.flatnonzero(~(np.atleast_2d(misses).max(axis=0) <= 1))):
                 noise = agreement.noise(source, block.take(off), quick.tails, rng)
-                misses[..., off] = agreement.errors(guessed[..., off], exact[..., off], noise, alpha)
+                misses[..., off] = agreement.errors(
+                    guessed[..., off], exact[..., off], noise, alpha
+                )
             reach = agreement.reach(rough.width[fair], misses)
             yield replace(before if misses.max() <= 1 else last, reach=reach)
 

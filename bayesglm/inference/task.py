@@ -69,7 +69,9 @@ class Reported:
         )
         logged = np.r_[logged, np.zeros(sum(map(len, combinations[1:])), dtype=bool)]
         found = cls(np.vstack(combinations), logged, 2.0 if hard else 1.0, tuple(momentless))
-        return replace(found, means=means, classes=classes, inverse_link=problem.family.inverse_link)
+        return replace(
+            found, means=means, classes=classes, inverse_link=problem.family.inverse_link
+        )
 
     @property
     def with_moments(self) -> Array:

@@ -472,6 +472,14 @@ def test_limits_from_the_tails_alone_are_those_of_all_the_draws(light):
     assert np.allclose(drawn.quantile(tails), wanted, atol=3e-3)
 
 
+def test_limits_from_the_tails_of_equally_weighted_draws_are_numpy_s():
+    values, tails = np.random.default_rng(0).normal(size=(30_001, 3)), np.array([0.025, 0.975])
+    drawn = DrawnMarginals(values, np.full(len(values), 1 / len(values)))
+    assert np.allclose(drawn.quantile(tails), np.quantile(values, tails, axis=0, method="hazen"))
+    wanted = np.quantile(values, tails, axis=0, method="inverted_cdf")
+    assert np.array_equal(drawn.order_statistic(tails), wanted)
+
+
 @pytest.mark.parametrize("gap", [0.1, 8.0])
 def test_a_mixture_s_quantiles_invert_its_distribution_function(gap):
     rng, shape = np.random.default_rng(0), (5, 8000)

@@ -104,3 +104,23 @@ def test_unusable_input_is_refused(iris, fitted):
         fitted.predict(iris, offset=np.ones(150))
     with pytest.raises(DataError, match="'rose'"):
         fitted.log_predictive_density(iris.assign(species="rose"))
+
+
+@pytest.mark.parametrize("seed", [0, 8, 9])
+def test_chains_run_until_a_thin_level_s_class_probabilities_hold(seed):
+    counts = {"a": [12, 9, 1], "b": [0, 3, 0]}
+    rows = [(f, y) for f, each in counts.items() for y in np.repeat(range(3), each)]
+    data = pd.DataFrame(rows, columns=["f", "y"])
+    model = bg.glm("y ~ f", data, "categorical", prior=bg.priors.Normal(0, 2.5))
+    found = model.fit(method="mcmc", seed=seed).get_prediction(data[-1:]).summary_frame(obs=False)
+
+    # On a grid, the prior ties a class's log odds in one level to those in the other.
+    grid = np.linspace(-14, 14, 801)
+    a, b = np.meshgrid(grid, grid, indexing="ij")
+    prior = np.exp(-(((22 * a + 3 * b) / 25) ** 2 + (b - a) ** 2) / (2 * 2.5**2))
+    chances = special.softmax([0 * a, a, b], axis=0)
+    common, thin = (np.prod(chances.T**each, axis=-1).T for each in counts.values())
+    weights, chances = (thin * (prior.T @ common @ prior)).ravel(), chances.reshape(3, -1)
+    sd = np.sqrt(np.diag(np.cov(chances, aweights=weights)))
+    limits = np.quantile(chances, [0.025, 0.975], axis=1, weights=weights, method="inverted_cdf")
+    assert (abs(found.to_numpy().reshape(4, 3)[2:] - limits) < 0.15 * sd).all()
