@@ -109,6 +109,16 @@ def test_a_slope_among_more_levels_than_events_gives_true_effects_and_means():
     assert not misses(line), line
 
 
+def test_points_of_little_weight_do_not_hold_up_the_means_of_a_few_rare_counts():
+    counts = [[0, 0, 0], [0, 0, 0, 1, 0, 0], [1, 0, 0, 1, 0], [1, 0]]
+    rows = [(y, 0.0, f"g{at}") for at, each in enumerate(counts) for y in each]
+    case = "groups", "negative_binomial", pd.DataFrame(rows, columns=["y", "x", "g"])
+    results, found = small.fitted(*case, progress=False)
+    line = judge.verdict(results, found, *small.truth(*case, found))
+    assert line["reliable"]
+    assert not misses(line), line
+
+
 @pytest.mark.parametrize(
     ("seed", "index"),
     [(15, 2631), (13, 984), (15, 825), (14, 2925), (18, 1510)],

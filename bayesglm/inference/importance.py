@@ -22,7 +22,7 @@ from bayesglm.inference.accuracy import (
 )
 from bayesglm.inference.fit import Evidence, Fit
 from bayesglm.inference.proposal import Proposal
-from bayesglm.inference.sampled import Budget, verdict
+from bayesglm.inference.sampled import Budget, verdict, with_leeway
 from bayesglm.inference.task import SamplingTask
 from bayesglm.inference.terms import Differentiable
 from bayesglm.inference.tolerances import (
@@ -190,7 +190,7 @@ def fit(
     may_mix = size <= MOST_FOR_MIXTURE
     while True:
         count = len(sample.weights)
-        values = task.reported.values(sample.theta)
+        values = task.reported.values(sample.theta, sample.weights)
         shares, error = monte_carlo_error(values, sample.weights, sample.groups)
         # Standard errors come out too small when the weights have a heavy tail.
         shares *= (1 + 1.5 * np.clip(sample.tail_shape - 0.3, 0, 0.4)) / task.reported.slack
@@ -206,7 +206,8 @@ def fit(
                 False,
             )
             continue
-        hopeless = sample.efficiency < LEAST_EFFICIENCY or count * share**2 > 2 * most
+        needed = count * with_leeway(task, shares).max() ** 2
+        hopeless = sample.efficiency < LEAST_EFFICIENCY or needed > 2 * most
         if 2 * count > most or (hasty and (hopeless or (not steady and count >= 4 * first))):
             break
         sample = sample.joined(Weighted.draw(target, sample.proposal, count, rng))

@@ -85,8 +85,8 @@ class Reported:
         own = self.combinations.shape[1] * (self.parameters is None)
         return tuple(at for at in self.momentless if at < own and not self.logged[at])
 
-    def values(self, points: Array) -> Array:
-        """The quantities, up to their units, for each row of `points`."""
+    def values(self, points: Array, weights: Array | None = None) -> Array:
+        """The quantities, up to their units, for each row of `points`, which may have weights."""
         theta = points if self.parameters is None else self.parameters(points)
         # Each quantity's values lie together: NumPy is slow along a short last axis.
         values = (self.combinations @ theta.T).T
@@ -95,8 +95,10 @@ class Reported:
             values[:, self.logged] = np.exp((logs - np.median(logs, axis=0)).clip(max=100))
         if self.means:
             # A rate's far tail would rule its sd, which no number of draws could then settle.
-            eta = values[:, -self.means :]
-            some = np.sort(eta[::7], axis=0)
+            eta, picks = values[:, -self.means :], np.arange(0, len(values), 7)
+            if weights is not None:
+                picks = np.searchsorted(weights.cumsum(), (picks + 0.5) / len(values))
+            some = np.sort(eta[picks], axis=0)
             inner = eta.clip(some[end := len(some) // 333], some[-1 - end]).T
             means = self.inverse_link(inner.reshape(self.classes, -1, len(eta)))
             means = means.reshape(inner.shape).T
