@@ -36,6 +36,14 @@ def check_statistics(design, values, frequency):
     return found
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_design_far_wider_than_its_blocks_has_the_same_statistics(grouped, weighted, monkeypatch):
+    design = read_formula(f"y ~ {TERMS}", grouped)[1].designs[0]
+    monkeypatch.setattr(type(design), "block_rows", 7)
+    frequency = np.arange(4000) % 3 * (abs(np.arange(4000) - 2000) > 600) if weighted else None
+    check_statistics(design, np.asarray(patsy.dmatrix(TERMS, grouped)), frequency)
+
+
 def test_wide_factors_are_sparse_and_match_patsy(grouped):
     expected = np.asarray(patsy.dmatrix(TERMS, grouped))
     reader, table = read_formula(f"y ~ {TERMS}", grouped)

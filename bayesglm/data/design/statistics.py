@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -106,20 +107,20 @@ def _first_look(design: Design, frequency: Array | None) -> tuple[Array, Array, 
 def _tally_blocks(design: Design, frequency: Array | None, shift: Array, watched: Array) -> _Tally:
     step = design.block_rows
 
-    def task(starts: range) -> list[_Tally]:
-        found = []
+    def blocks(starts: range) -> Iterator[tuple[Matrix, Array | None]]:
         for start in starts:
             rows = slice(start, start + step)
             if frequency is None:
-                found.append(_tally(design.take(rows, shift), None, watched))
+                yield design.take(rows, shift), None
             elif len(counted := start + np.flatnonzero(frequency[rows])):
                 block = design.take(rows if frequency[rows].all() else counted, shift)
-                found.append(_tally(block, frequency[counted], watched))
-        return found
+                yield block, frequency[counted]
 
-    starts = range(0, design.n_rows, step)
-    tasks = [starts[at : at + _BLOCKS_PER_TASK] for at in range(0, len(starts), _BLOCKS_PER_TASK)]
-    return _added([tally for found in in_order(task, tasks) for tally in found])
+    # A tally is as wide as the design, so one of fewer rows would make the cost rows times levels.
+    starts, count = range(0, design.n_rows, step), max(_BLOCKS_PER_TASK, len(shift) // step)
+    tasks = [blocks(starts[at : at + count]) for at in range(0, len(starts), count)]
+    found = in_order(partial(_tally, watched=watched), tasks)
+    return _added([each for each in found if each is not None])
 
 
 def _added(tallies: Sequence[_Tally]) -> _Tally:
@@ -129,15 +130,25 @@ def _added(tallies: Sequence[_Tally]) -> _Tally:
     return _Tally(total.sum(axis=1), squares.sum(axis=1), *_two_values(np.hstack([low, high])))
 
 
-def _tally(block: Matrix, weights: Array | None, watched: Array) -> _Tally:
-    dense, dense_at = _dense_part(block)
-    each = np.ones(block.shape[0]) if weights is None else weights
-    found = np.full((4, block.shape[1]), np.nan)
-    found[0, dense_at] = dense @ each
-    found[1, dense_at] = np.vecdot(dense, dense if weights is None else dense * weights)
-    found[2:, dense_at[watched]] = _two_values(dense[watched])
+def _tally(blocks: Iterable[tuple[Matrix, Array | None]], watched: Array) -> _Tally | None:
+    """Of some blocks with their weights, if there are any."""
+    tallies, entries, counts = [], [], []
+    for block, weights in blocks:
+        dense, dense_at = _dense_part(block)
+        each = np.ones(block.shape[0]) if weights is None else weights
+        ends = np.full((2, len(dense)), np.nan)
+        ends[:, watched] = _two_values(dense[watched])
+        squares = np.vecdot(dense, dense if weights is None else dense * weights)
+        tallies.append(_Tally(dense @ each, squares, *ends))
+        if isinstance(block, Mixed):
+            entries.append(block.sparse.entries)
+            counts.append(each)
+    if not tallies:
+        return None
+    found = np.empty((4, block.shape[1]))
+    found[:, dense_at] = _added(tallies)
     if isinstance(block, Mixed):
-        found[:, block.sparse_at] = _sparse_tally(block.sparse.entries, each)
+        found[:, block.sparse_at] = _sparse_tally(sparse.vstack(entries), np.concatenate(counts))
     return _Tally(*found)
 
 
