@@ -222,6 +222,7 @@ class Propagated:
             starts = (each._replace(contraction=latest) for each in starts)
         found = propagate(self.rows, np.r_[self.rows.origin, hyper], starts)
         numbers = 5 * self.rows.n_rows + 3 * len(self.rows.partition.core) ** 2
+        numbers += 2 * sum(each.size for each in found.gaussian.covariance.lean)
         self._earlier = [*earlier[: max(int(_MOST_REMEMBERED / numbers), 2)], found]
         return found
 
