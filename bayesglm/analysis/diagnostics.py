@@ -8,9 +8,11 @@ from functools import partial
 
 import numpy as np
 
+from bayesglm.analysis.parameters import Chosen
 from bayesglm.errors import AccuracyWarning, UndefinedError, warn
 from bayesglm.fitting.estimates import Estimates
 from bayesglm.fitting.fit import FittedModel, doubtful
+from bayesglm.fitting.pooled import is_pooled
 from bayesglm.inference.fit import Evidence
 from bayesglm.text import WIDTH, bullets, wrap
 
@@ -58,7 +60,7 @@ def diagnose(results: FittedModel) -> Diagnostics:
 
 
 def _diagnose(results: FittedModel) -> Diagnostics:
-    estimates, check = results.estimates, results.fit.check
+    estimates, check = _beside_levels(results), results.fit.check
     notes = [] if check.passed else [check.verdict]
     notes += results.notes() if callable(results.notes) else results.notes
     no_mean = np.isnan(estimates.mean)
@@ -79,6 +81,15 @@ def _diagnose(results: FittedModel) -> Diagnostics:
         unique,
         doubtful(results.model, check),
     )
+
+
+def _beside_levels(results: FittedModel) -> Estimates:
+    """All that may lack a mean or an sd, which spares the marginals of most levels and curves."""
+    kept = ~is_pooled(results.model)
+    if undefined := results.model.undefined_moments(results.fit):
+        kept |= [name in undefined for name in results.estimates.names]
+    some = kept.any() and not kept.all()
+    return Chosen.at_positions(results, np.flatnonzero(kept)) if some else results.estimates
 
 
 def evidence_of(estimates: Estimates) -> Evidence:

@@ -223,7 +223,8 @@ class Propagated:
         found = propagate(self.rows, np.r_[self.rows.origin, hyper], starts)
         numbers = 5 * self.rows.n_rows + 3 * len(self.rows.partition.core) ** 2
         numbers += 2 * sum(each.size for each in found.gaussian.covariance.lean)
-        self._earlier = [*earlier[: max(int(_MOST_REMEMBERED / numbers), 2)], found]
+        fewest = np.clip(len(hyper), 2, _MOST_BLENDED - 1)
+        self._earlier = [*earlier[: max(int(_MOST_REMEMBERED / numbers), fewest)], found]
         return found
 
     def frozen(self, hyper: Array, rough: bool = False) -> Frozen:
