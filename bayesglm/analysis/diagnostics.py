@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from bayesglm.analysis.parameters import Chosen
+from bayesglm.analysis.parameters import estimates_at
 from bayesglm.errors import AccuracyWarning, UndefinedError, warn
 from bayesglm.fitting.estimates import Estimates
 from bayesglm.fitting.fit import FittedModel, doubtful
@@ -88,8 +88,7 @@ def _beside_levels(results: FittedModel) -> Estimates:
     kept = ~is_pooled(results.model)
     if undefined := results.model.undefined_moments(results.fit):
         kept |= [name in undefined for name in results.estimates.names]
-    some = kept.any() and not kept.all()
-    return Chosen.at_positions(results, np.flatnonzero(kept)) if some else results.estimates
+    return estimates_at(results, np.flatnonzero(kept)) if kept.any() else results.estimates
 
 
 def evidence_of(estimates: Estimates) -> Evidence:

@@ -61,6 +61,12 @@ class Chosen(Estimates):
         return moments
 
 
+def estimates_at(results: FittedModel, positions: Array) -> Estimates:
+    """Those at some increasing positions; if that is all of them, the ones that the fit keeps."""
+    every = len(positions) == len(results.estimates.names)
+    return results.estimates if every else Chosen.at_positions(results, positions)
+
+
 def quantiles_at(results: FittedModel, positions: Sequence[int], probabilities: Array) -> Array:
     """The quantiles of some reported parameters, in any order, with a column for each."""
     distinct, order = np.unique(positions, return_inverse=True)

@@ -17,7 +17,7 @@ class RowDensity(Protocol):
     """What the routes ask of a family. `eta` holds the K predictors, with rows on the last axis."""
 
     def inverse_link(self, eta: Array) -> Array:
-        """The first predictor on the scale of the response."""
+        """The first predictor, or each class's along the first axis, on the response's scale."""
 
     @property
     def smooth(self) -> bool:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from bayesglm.analysis.parameters import (
     COLUMNS,
-    Chosen,
+    estimates_at,
     figures,
     inclusion_probabilities,
     relevance,
@@ -92,9 +92,7 @@ def _parameter_rows(
     listed = np.flatnonzero(~is_pooled(model) & ~estimates.local & ~_left_out(model))
     if not len(listed):
         return {}
-    some = (
-        estimates if len(listed) == len(estimates.names) else Chosen.at_positions(results, listed)
-    )
+    some = estimates_at(results, listed)
     shown = display_names(labels, estimates.names)
     numeric = [key for key in keys if key != "prob_positive"]
     columns = dict(zip(COLUMNS, figures(some, alpha), strict=True))
