@@ -101,6 +101,11 @@ class NewRows:
                 "posterior allows enormous values. Predict nearer to the data, or use tighter "
                 "priors."
             )
+            if source.family.mean_uses_extras and "median" in source.family.predictions:
+                message += (
+                    " A long enough tail also leaves the response with no mean at all, as at a "
+                    "log-logistic shape of 1 or less. Then use which='median'."
+                )
         warn(message, AccuracyWarning)
 
     def name(self, positions: Array) -> str:

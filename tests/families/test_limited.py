@@ -136,6 +136,25 @@ def test_a_note_says_when_the_mean_time_rests_on_the_far_tail():
         assert ("which='median'" in " ".join(fit.diagnostics.notes)) == noted
 
 
+def test_a_mean_time_is_infinite_only_if_a_long_run_would_find_it_so():
+    time = stats.fisk(3).ppf(np.linspace(0.02, 0.98, 25))
+    fit = bg.glm("t ~ 1", {"t": time}, "log_logistic").fit("importance", draws=50_000)
+    assert fit.fit.posterior.values[:, 1].min() < 0
+    # Quadrature over the log median and the log shape, under the default priors.
+    eta, shape = np.linspace(-1, 1, 201)[:, None], np.exp(np.linspace(0.1, 2.5, 201))
+    logs = stats.fisk.logpdf(time[:, None, None], shape, scale=np.exp(eta)).sum(axis=0)
+    logs += stats.norm.logpdf(eta, 0, 2.5) + stats.norm.logpdf(np.log(shape), 0, 1.5)
+    weights, means = special.softmax(logs), np.exp(eta) / np.sinc(1 / shape)
+    mean = (weights * means).sum()
+    found = fit.get_prediction().summary_frame().iloc[0]
+    assert_allclose(found["mean"], mean, rtol=0.004)
+    assert_allclose(found["mean_se"], np.sqrt((weights * (means - mean) ** 2).sum()), rtol=0.05)
+
+    fit = bg.glm("t ~ 1", {"t": time**3}, "log_logistic").fit()
+    with pytest.warns(bg.AccuracyWarning, match="log-logistic shape of 1 or less"):
+        assert np.isinf(fit.predict()).all()
+
+
 def test_large_counts_that_are_censored_far_from_their_average():
     x = np.linspace(0, 1, 50)
     y = np.random.default_rng(0).poisson(np.exp(7 + 3 * x)).clip(max=15_000)
