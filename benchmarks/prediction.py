@@ -29,6 +29,7 @@ CASES = {
     "logistic": ("binomial", 20_000, 0, "auto"),
     "importance": ("poisson", 1000, 0, "importance"),
     "mcmc": ("binomial", 1000, 0, "mcmc"),
+    "mcmc_groups": ("binomial", 2000, 300, "mcmc"),
     "tweedie": ("tweedie", 2000, 0, "auto"),
     "groups": ("binomial", 10_000, 1000, "auto"),
     "many_groups": ("binomial", 500_000, 100_000, "auto"),
@@ -40,6 +41,7 @@ CASES = {
     "categorical": ("categorical", 2000, 0, "auto"),
     "tiny": ("poisson", 100, 0, "auto"),
     "tiny_groups": ("poisson", 100, 12, "auto"),
+    "tiny_slopes": ("poisson", 100, 8, "auto"),
     "tiny_zeros": ("zero_inflated_poisson", 100, 0, "auto"),
     "tiny_ordinal": ("ordinal", 100, 0, "auto"),
     "tiny_categorical": ("categorical", 100, 0, "auto"),
@@ -76,7 +78,8 @@ def measure(name, clock=time.perf_counter):
     family, n_rows, n_groups, method = CASES[name]
     data, new = table(family, n_rows, n_groups, 1), table(family, 1_000_000, n_groups, 2)
     new["f"] = new["f"].where(new["f"].isin(data["f"]), "a")
-    ours = bg.glm(f"y ~ {FIXED}" + " + (1 | g)" * bool(n_groups), data, family).fit(method=method)
+    term = " + (x0 | g)" if name.endswith("slopes") else " + (1 | g)" * bool(n_groups)
+    ours = bg.glm(f"y ~ {FIXED}{term}", data, family).fit(method=method)
     response, kind = ("y", family) if family in PEERS else ("event", "binomial")
     known = data[:20_000] if n_rows >= 1000 else table(family, 2000, n_groups, 1)
     peer = smf.glm(f"{response} ~ {FIXED}", known, family=PEERS[kind]).fit()

@@ -10,6 +10,7 @@ from bayesglm.analysis.means import far_tailed
 from bayesglm.analysis.predictive import Predictive, PredictiveModel
 from bayesglm.arrays import Array
 from bayesglm.data.design.rows import Block
+from bayesglm.inference.tolerances import MOST_KURTOSIS
 from bayesglm.linalg.quadrature import systematic_picks
 from bayesglm.posterior.draws import DrawnMarginals, Draws
 
@@ -23,7 +24,7 @@ _FOR_CLASSES = np.array([0.03, 0.04, 0.1, 0.1])
 _STANDARD_ERRORS = 2.5
 # Chance puts a few rows past that, which should not cost all wider rows their stand-in.
 _STRAYS, _FOR_STRAYS = 0.03, 1.4
-_PICKS = 4096
+_PICKS, _LONG_RUN = 32_768, 10_000
 # In a tail, the error of evenly spread points as a share of that of independent ones.
 _EVENNESS = 0.5
 
@@ -69,7 +70,11 @@ def noise(source: PredictiveModel, block: Block, tails: Array, rng: np.random.Ge
             low, limit, high = drawn.quantile(ndtr(score + np.array([-0.25, 0, 0.25])))
             slope = (high - low) / (ndtr(score + 0.25) - ndtr(score - 0.25))
             influences.append(slope * ((drawn.values <= limit) - tail))
-        return np.sqrt([squares @ each**2 for each in influences])
+        found = np.array([squares @ each**2 for each in influences])
+        # An sd that rests on the far tail need be no surer than a long run would make it.
+        spread = drawn.weights @ influences[1] ** 2
+        found[1] += spread / _LONG_RUN * (4 * spread > (MOST_KURTOSIS - 1) * drawn.sd**2)
+        return np.sqrt(found)
 
     even = np.full(_PICKS, 1 / _PICKS)
     return np.nan_to_num(over_points(Predictive(source, block), points[picks], even, of), posinf=0)

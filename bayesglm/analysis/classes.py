@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -21,6 +22,8 @@ NORMAL_LOG_ODDS = 0.15
 # Past this third of a probability's skewness, its outer limit needs finer points to hold 0.15 sd.
 _LONG_TAILED = 0.6
 _NODES = 7
+# Past this sd a probability is a step between those nodes, and its moments would ripple.
+_SMOOTH_LOG_ODDS, _GRID = 1.5, np.linspace(-4.8, 4.8, 25)
 
 
 def summarise_classes(predictive: Predictive, tails: Array) -> Array:
@@ -42,14 +45,34 @@ def summarise_classes(predictive: Predictive, tails: Array) -> Array:
 
 def by_log_odds(predictive: Predictive, tails: Array) -> Rough:
     """A quick summary, from a skewed curve for each log odds (Cornish and Fisher, 1937)."""
-    traits, (nodes, weights) = _log_odds(predictive), normal_rule(_NODES)
-    (center, sd, skew, _), z = traits, np.r_[nodes, special.ndtri(tails)][:, None, None]
-    scale = sd / np.sqrt(1 + skew**2 / 18)
-    values = Logit().inverse(center + scale * z + scale * skew * ((z**2 - 1) / 6))
-    mean = np.tensordot(weights, values[:_NODES], 1)
-    spread = np.sqrt(np.tensordot(weights, (values[:_NODES] - mean) ** 2, 1))
-    figures = np.stack([mean / mean.sum(axis=0), spread, *values[_NODES:]])
+    center, sd, skew, _ = traits = _log_odds(predictive)
+    figures = of_curves(Logit().inverse, center, sd, skew, tails, bounded=True)
+    figures[0] /= figures[0].sum(axis=0)
     return Rough(figures, center, sd, traits[2:])
+
+
+def of_curves(
+    inverse: Callable[[Array], Array],
+    center: Array,
+    sd: Array,
+    skew: Array,
+    tails: Array,
+    bounded: bool,
+) -> Array:
+    """The mean, the sd and the quantiles of the `inverse` link of some skewed curves."""
+    curves = np.array([center, sd / np.sqrt(1 + skew**2 / 18), skew])
+
+    def at(curves: Array, scores: Array) -> Array:
+        (center, scale, skew), z = curves, scores.reshape(-1, *[1] * (curves.ndim - 1))
+        return inverse(center + scale * z + scale * skew * ((z**2 - 1) / 6))
+
+    def moments(curves: Array, nodes: Array, weights: Array) -> Array:
+        mean = np.tensordot(weights, values := at(curves, nodes), 1)
+        return np.array([mean, np.sqrt(np.tensordot(weights, (values - mean) ** 2, 1))])
+
+    found, wide = moments(curves, *normal_rule(_NODES)), bounded & (sd > _SMOOTH_LOG_ODDS)
+    found[:, wide] = moments(curves[:, wide], _GRID, special.softmax(-(_GRID**2) / 2))
+    return np.concatenate([found, np.sort(at(curves, special.ndtri(tails)), axis=0)])
 
 
 def _log_odds(predictive: Predictive) -> Array:

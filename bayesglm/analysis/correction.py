@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
+from bayesglm.analysis.skews import Skews
 from bayesglm.arrays import Array
 from bayesglm.linalg.interpolation import squared_distances
 from bayesglm.linalg.matrix import Matrix
@@ -24,6 +25,8 @@ _LENGTHS, _NUGGETS = (1.0, 2.0, 4.0, 8.0), 10.0 ** np.arange(-5, 1)
 # More centres seldom change the best kernel, and trying all would cost more than the rows do.
 _MOST_TUNED = 300
 _CACHED_VALUES = 2**19
+# Rows whose skewness differs by 2/3 are then as far apart as those of opposite directions.
+_PER_SKEWNESS = 3.0
 
 
 class Rough(NamedTuple):
@@ -82,41 +85,49 @@ class Rough(NamedTuple):
 class RowSpace:
     """Coordinates in which near rows have a like posterior.
 
-    They are a row's traits and, if `root` whitens the coefficients, its direction among those.
+    They are a row's traits, and its direction among the whitened coefficients: among the common
+    ones, with its skewness, if there are `skews`, or else by `root` if they are few.
     """
 
     low: Array
     span: Array
+    skews: Skews | None
     root: Array | None
 
     @classmethod
-    def of(cls, rough: Rough, posterior: Posterior, place: slice) -> RowSpace:
+    def of(cls, rough: Rough, posterior: Posterior, place: slice, skews: Skews | None) -> RowSpace:
         """For rows like these. A trait's range is then that of a direction."""
         traits, root = rough.traits, None
-        if place.stop <= MOST_COLUMNS and len(posterior.mean) <= 10 * MOST_COLUMNS:
+        if not skews and place.stop <= MOST_COLUMNS and len(posterior.mean) <= 10 * MOST_COLUMNS:
             values, axes = np.linalg.eigh(posterior.covariance[place, place])
             root = (axes * np.sqrt(values.clip(min=0))).T
         span = (np.ptp(traits, axis=1) + 0.1) / 2
-        return cls(traits.min(axis=1)[:, None], span[:, None], root)
+        return cls(traits.min(axis=1)[:, None], span[:, None], skews, root)
 
     def at(self, rough: Rough, matrix: Matrix) -> Array:
         """The coordinates of some rows, a row each."""
-        found = (rough.traits - self.low) / self.span
-        if self.root is not None:
+        found = [(rough.traits - self.low) / self.span]
+        if self.skews is not None:
+            units, shapes = self.skews.at(matrix)
+            found += [units, _PER_SKEWNESS * shapes]
+        elif self.root is not None:
             whitened = matrix.dot(self.root)
-            found = np.vstack([found, whitened / (np.linalg.norm(whitened, axis=0) + 1e-300)])
-        return found.T
+            found.append(whitened / (np.linalg.norm(whitened, axis=0) + 1e-300))
+        return np.vstack(found).T
 
 
-def covering(points: Array, gaps: Array, chosen: Array, count: int) -> tuple[Array, Array]:
+def covering(
+    points: Array, gaps: Array, chosen: Array, count: int, units: Array
+) -> tuple[Array, Array]:
     """Up to `count` more points, each the farthest from those chosen (Gonzalez 1985).
 
+    Each point's distance counts in its own `units`.
     `gaps` are the squared distances to any that were chosen earlier, and come back narrowed.
     """
     gaps = np.fmin(gaps, squared_distances(points[chosen], points).min(axis=0, initial=np.inf))
     squares, more = np.vecdot(points, points), list[int]()
     while len(more) < count and gaps.max() > 1e-9:
-        more.append(at := int(gaps.argmax()))
+        more.append(at := int((gaps * units**2).argmax()))
         np.minimum(gaps, squares + squares[at] - 2 * (points @ points[at]), out=gaps)
     return np.array(more, int), gaps
 

@@ -280,6 +280,8 @@ class Predictive:
         found = vars(self).get("marginals", self.known)
         if isinstance(found, Normals | NormalMixtures):
             return found.take(slice(0, 1))
+        if isinstance(posterior := self.posterior(), Draws):  # one row would read all the draws
+            return DrawnMarginals(posterior.values[:, :1], posterior.weights)
         return Predictive(self.source, self.block.take(slice(0, 1))).marginals
 
     def take(self, rows: Selection) -> Predictive:

@@ -6,9 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import ndtri
 
-from bayesglm.analysis.classes import NORMAL_LOG_ODDS, by_log_odds
+from bayesglm.analysis.classes import NORMAL_LOG_ODDS, by_log_odds, of_curves
 from bayesglm.analysis.correction import Regression, Rough, RowSpace
 from bayesglm.analysis.derived import by_cumulants, cumulant_width
 from bayesglm.analysis.predictive import Predictive, PredictiveModel
@@ -76,9 +75,10 @@ class Quick:
 
 def _by_normal_curves(predictive: Predictive, tails: Array) -> Rough:
     center, curves = predictive.center[0], predictive.marginals
-    scores = np.r_[0, -1, 1, ndtri(tails)][:, None]
-    middle, low, high, *limits = predictive.family.mean([center + scores * curves.sd])
-    figures = np.vstack([middle, abs(high - low) / 2, *np.sort(limits, axis=0)])
+    family, bounded = predictive.family, bool(np.isfinite(predictive.family.support).all())
+    figures = of_curves(
+        lambda eta: family.mean([eta]), center, curves.sd, 0 * center, tails, bounded
+    )
     return Rough(figures, center, curves.sd, getattr(curves, "series", figures[:0])[:2])
 
 

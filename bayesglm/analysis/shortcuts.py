@@ -9,14 +9,22 @@ from functools import partial
 import numpy as np
 
 from bayesglm.analysis import agreement
-from bayesglm.analysis.correction import MOST_COLUMNS, Regression, Rough, RowSpace, covering
+from bayesglm.analysis.correction import (
+    MOST_COLUMNS,
+    Regression,
+    Rough,
+    RowSpace,
+    covering,
+)
 from bayesglm.analysis.derived import at_points
 from bayesglm.analysis.means import mean_summary
 from bayesglm.analysis.predictive import Predictive, PredictiveModel
 from bayesglm.analysis.quick import Corrected, Quick
+from bayesglm.analysis.skews import Skews
 from bayesglm.arrays import Array
 from bayesglm.data.design.rows import Block, Rows
 from bayesglm.data.design.threads import in_order
+from bayesglm.errors import AccuracyWarning, warn
 from bayesglm.posterior.sketch import sketchers
 
 # Below this many rows, finding a stand-in costs about what it saves.
@@ -28,8 +36,10 @@ _CHECKED_ROWS = 128
 _NEW_ROWS = (48, 128, 128, 192, 256, 320, 448, 640)
 # So many rows are predicted from a posterior's curves in the time that it takes to learn from one.
 _CURVES_PER_ROW = 20
-# A stand-in that leaves no more than this share of the rows to the posterior is good enough.
+# A sketch that leaves no more than this share of the rows to the posterior is good enough.
 _FEW = 0.002
+# Rows times draws, about a minute. Past that a rough stand-in is taken, with a warning.
+_MOST_WORK = 5e9
 
 
 def quickened(
@@ -43,61 +53,84 @@ def quickened(
         return source
     rng, count = np.random.default_rng(0), min(_SURVEYED_ROWS, rows.n_rows)
     survey = rows.take(np.sort(rng.choice(rows.n_rows, count, replace=False)))
+    # A correction that knows each row's skewness does better alone than beside a sketch.
+    skews = None if source.restricted else Skews.of(source.posterior, survey.matrices[0], rng)
+    alone = skews is not None
+    sketched = source
     with np.errstate(all="ignore"):
-        if not source.family.has_classes:
+        if not source.family.has_classes and (obs or not alone):
             finest = obs or survey.matrices[0].shape[1] > MOST_COLUMNS
-            source = _sketched(source, survey, rows.n_rows, alpha or 0.05, rng, finest)
-        return _corrected(source, survey, rows.n_rows, alpha, rng)
+            sketched = _sketched(source, survey, rows.n_rows, alpha or 0.05, rng, finest)
+        found = _correction(source if alone else sketched, skews, survey, rows.n_rows, alpha, rng)
+    also = found if alone or source.estimand is not None else None
+    sketch = sketched.sketch and replace(sketched.sketch, correction=also)
+    return replace(sketched, correction=found, sketch=sketch)
 
 
-def _corrected(
+def _correction(
     source: PredictiveModel,
+    skews: Skews | None,
     survey: Block,
     n_rows: int,
     alpha: float | None,
     rng: np.random.Generator,
-) -> PredictiveModel:
-    """With a correction for the rows that would otherwise need the posterior itself."""
+) -> Corrected | None:
+    """One for the rows that would otherwise need the posterior itself, if they repay it."""
     tails = np.array([alpha / 2, 1 - alpha / 2] if alpha else [])
     if (quick := Quick.of(source, tails)) is None:
-        return source
+        return None
     rough, serves = quick.rough(Predictive(quick.source, survey))
     usable = np.isfinite(rough.traits).all(axis=0)
     # In rows learned from, which cost about what it does to predict them from points.
     budget = (usable & ~serves).mean() * n_rows / (1 if source.by_points else _CURVES_PER_ROW)
     if budget < 2 * sum(_NEW_ROWS[:2]):
-        return source
+        return None
     # Only the family's own mean is left to the sketch wherever that serves.
     plain = source.estimand is None and not source.family.has_classes
     rows = np.flatnonzero(usable & ~(serves & plain))
     found, most = None, 0.0
-    tries = _corrections(source, quick, survey.take(rows), rough.take(rows), alpha, rng)
-    for tried, ahead in zip(tries, (*_NEW_ROWS[2:], 0), strict=False):
-        if (served := (rough.width[rows] <= tried.reach).mean()) > most:
+    space = RowSpace.of(rough := rough.take(rows), source.posterior, source.layout.places[0], skews)
+    tries = _corrections(source, quick, space, survey.take(rows), rough, alpha, rng)
+    for (tried, worst), ahead in zip(tries, (*_NEW_ROWS[2:], 0), strict=False):
+        if (served := (rough.width <= tried.reach).mean()) > most:
             found, most = tried, served
-        if most > 1 - _FEW or (1 - most) * budget < ahead:
+        if (1 - most) * budget < ahead:
             break
-    sketch = source.sketch and replace(source.sketch, correction=None if plain else found)
-    return replace(source, correction=found, sketch=sketch)
+        if not ahead and (1 - most) * budget * _draws_per_row(source) > _MOST_WORK:
+            warn(
+                f"So many rows are predicted by a stand-in for the posterior, and it is off by up "
+                f"to {worst:.2g} posterior sds in those that were checked. To do without it, "
+                f"predict fewer than {_MANY_ROWS:,} rows at a time.",
+                AccuracyWarning,
+            )
+            return replace(tried, reach=rough.width.max())
+    return found
+
+
+def _draws_per_row(source: PredictiveModel) -> int:
+    return len(source.points_for_means(True)[1]) if source.by_points else 0
 
 
 def _corrections(
     source: PredictiveModel,
     quick: Quick,
+    space: RowSpace,
     survey: Block,
     rough: Rough,
     alpha: float | None,
     rng: np.random.Generator,
-) -> Iterator[Corrected]:
-    """Ever better corrections. New rows show how far one holds, and then teach the next."""
-    space = RowSpace.of(rough, source.posterior, source.layout.places[0])
+) -> Iterator[tuple[Corrected, float]]:
+    """Ever better corrections, with their worst errors in sds.
+
+    New rows show how far one holds, and then teach the next.
+    """
     points, work = space.at(rough, survey.matrices[0]), partial(at_points, tails=quick.tails)
     work = work if source.by_points else partial(mean_summary, alpha=alpha or 0.05)
     chosen, errors, last = np.empty(0, int), rough.figures[..., :0], None
     gaps = np.full(len(points), np.inf)
     for count in _NEW_ROWS:
         fair = np.setdiff1d(_of_all_sizes(rough.width, count, rng), chosen)
-        remote, gaps = covering(points, gaps, fair, count // 4)
+        remote, gaps = covering(points, gaps, fair, count // 2, rough.width)
         if not len(new := np.r_[fair, remote]):
             return
         exact = _shared_out(source, survey.take(new), work)
@@ -120,7 +153,8 @@ def _corrections(
                     guessed[..., off], exact[..., off], noise, alpha
                 )
             reach = agreement.reach(rough.width[fair], misses)
-            yield replace(before if misses.max() <= 1 else last, reach=reach)
+            worst = np.nanmax(abs(guessed - exact[: len(guessed)]) / exact[1], initial=0)
+            yield replace(before if misses.max() <= 1 else last, reach=reach), worst
 
 
 def _sketched(

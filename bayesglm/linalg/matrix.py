@@ -172,14 +172,14 @@ class Sparse(Matrix):
     def paired(self, middle: Array, other: Matrix) -> Array:
         if other is not self or self.shape[0] * self.shape[1] <= _FEW_VALUES:
             return super().paired(middle, other)
-        indices, values = self._padded
+        indices, values = self.padded
         total = np.zeros(self.shape[0])
         for index, value in zip(indices, values, strict=True):
             total += value * (middle[index, indices] * values).sum(axis=0)
         return total
 
     def hashes(self, rng: np.random.Generator) -> Array:
-        indices, values = self._padded
+        indices, values = self.padded
         return _scrambled(values, _salts(self.shape[1], rng)[indices]).sum(axis=0)
 
     @cached_property
@@ -187,7 +187,7 @@ class Sparse(Matrix):
         return self.entries.T
 
     @cached_property
-    def _padded(self) -> tuple[Array, Array]:
+    def padded(self) -> tuple[Array, Array]:
         """The column and value of each row's first, second, ... entry; zero where it has fewer."""
         starts, counts = self.entries.indptr[:-1], np.diff(self.entries.indptr)
         slots = np.arange(counts.max(initial=0))[:, None]

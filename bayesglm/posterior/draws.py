@@ -18,6 +18,8 @@ from bayesglm.posterior.base import Marginals, Posterior
 _SCORES = np.linspace(-3.0, 3.0, 13)
 # Up to this share of so many draws or more, it pays to sort only a tail.
 _TAIL, _MANY_DRAWS = 0.051, 20_000
+# So many draws show where a 2.5% tail ends, to within a seventh of it.
+_PICKS = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +35,8 @@ class DrawnMarginals(Marginals):
 
     @cached_property
     def sd(self) -> Array:
-        return np.sqrt(self.weights @ (self.values - self.mean) ** 2)
+        apart = self.values - self.mean
+        return np.sqrt(self.weights @ np.square(apart, out=apart))
 
     def quantile(self, probabilities: Array) -> Array:
         return self._read(probabilities, _interpolated)
@@ -52,35 +55,48 @@ class DrawnMarginals(Marginals):
         if len(probabilities) == 2 and len(self.weights) > _MANY_DRAWS:
             low, high = np.array([[probabilities[0]], [1 - probabilities[1]]])
             if 0 < low < _TAIL and 0 < high < _TAIL:
-                tails = [(low, 1), (high, -1)]
-                found = [
-                    [
-                        sign * read(at, self._tail(sign * own, at.item())).item()
-                        for at, sign in tails
-                    ]
-                    for own in np.ascontiguousarray(self.values.T)
-                ]
-                return np.reshape(found, (-1, 2)).T
+                lower, upper = self._tail(low.item(), 1), self._tail(high.item(), -1)
+                if lower and upper:
+                    return np.vstack([read(low, lower), -read(high, upper)])
         return read(probabilities, self._sorted)
 
-    def _tail(self, values: Array, probability: float) -> _Table:
-        """The start of the table of one quantity's draws, to a little past a probability."""
-        some = np.sort(values[self._picks])
-        for share in 1.5 * probability + 0.005, 6 * probability:
-            kept = np.flatnonzero(values <= some[int(share * len(some))])
-            table = _Table.of(values[None, kept], self.weights[kept])
-            if len(kept) and table.ends[0, -1] - table.weights[0, -1] > probability:
-                return table._replace(total=1.0)
-        return _Table.of(values[None], self.weights)
+    def _tail(self, probability: float, sign: int) -> _Table | None:
+        """The start of the table of the draws times a `sign`, if it gets past a probability."""
+        values, some = self._by_quantity, self._picked[:, ::sign]
+        beyond, starts = np.less_equal if sign > 0 else np.greater_equal, self._starts
+        for share in 1.3 * probability + 0.006, 6 * probability:
+            kept = np.flatnonzero(beyond(values, some[:, [int(share * some.shape[1])]]))
+            counts = np.diff(kept.searchsorted(starts), append=len(kept))
+            # Shorter tails are padded with values that have no weight, and sort last.
+            filled = np.arange(counts.max(initial=0) + 1) < counts[:, None]
+            tails, weights = np.full(filled.shape, np.inf), np.zeros(filled.shape)
+            tails[filled] = sign * values.take(kept)
+            weights[filled] = self.weights.take(kept - starts.repeat(counts))
+            if (weights.sum(axis=1) - weights.max(axis=1) > probability).all():
+                return _Table.of(tails, weights, self._even)._replace(total=1.0)
+        return None
 
     @cached_property
-    def _picks(self) -> Array:
-        """Draws that show roughly where a quantile lies."""
-        return np.searchsorted(self.weights.cumsum(), np.linspace(0, 1, 1026)[1:-1])
+    def _picked(self) -> Array:
+        """A few draws of each quantity, in order, which show roughly where a quantile lies."""
+        picks = np.searchsorted(self.weights.cumsum(), np.linspace(0, 1, _PICKS + 2)[1:-1])
+        return np.sort(self._by_quantity.take(picks, axis=1))
+
+    @cached_property
+    def _by_quantity(self) -> Array:
+        return np.ascontiguousarray(self.values.T)
+
+    @property
+    def _starts(self) -> Array:
+        return np.arange(self.values.shape[1]) * len(self.weights)
+
+    @cached_property
+    def _even(self) -> bool:
+        return bool((self.weights == self.weights[:1]).all())
 
     @cached_property
     def _sorted(self) -> _Table:
-        return _Table.of(np.ascontiguousarray(self.values.T), self.weights)
+        return _Table.of(self._by_quantity, self.weights[None], self._even)
 
 
 class _Table(NamedTuple):
@@ -92,15 +108,15 @@ class _Table(NamedTuple):
     total: Array | float
 
     @classmethod
-    def of(cls, values: Array, weights: Array) -> _Table:
-        """From each quantity's draws in a row, and the weights that they share."""
-        if (weights == weights[:1]).all():
-            ends = weights.cumsum()[None]
-            return cls(ends, weights[None], np.sort(values, axis=1), ends[:, -1:])
-        order = values.argsort(axis=1)
-        ends = (weights := weights.take(order)).cumsum(axis=1)
-        order += np.arange(len(values))[:, None] * values.shape[1]
-        return cls(ends, weights, values.take(order), ends[:, -1:])
+    def of(cls, values: Array, weights: Array, even: bool) -> _Table:
+        """From each quantity's draws in a row, and a row of weights for each or for all."""
+        if even:
+            values = np.sort(values, axis=1)
+        else:
+            order = values.argsort(axis=1)
+            flat = order + np.arange(len(values))[:, None] * values.shape[1]
+            values, weights = values.take(flat), weights.take(flat if len(weights) > 1 else order)
+        return cls(ends := weights.cumsum(axis=1), weights, values, ends[:, -1:])
 
 
 def _interpolated(probabilities: Array, table: _Table) -> Array:

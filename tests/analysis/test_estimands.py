@@ -5,14 +5,16 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import special, stats
+from scipy import sparse, special, stats
 
 import bayesglm as bg
-from bayesglm.analysis import classes, derived, population, shortcuts
+from bayesglm.analysis import agreement, classes, derived, population, shortcuts
 from bayesglm.analysis.back_transform import BackTransform
 from bayesglm.analysis.new_rows import NewRows
 from bayesglm.analysis.predictive import Predictive, PredictiveModel
-from bayesglm.posterior.draws import DrawnMarginals
+from bayesglm.analysis.skews import Skews
+from bayesglm.linalg.matrix import Dense, Mixed, Sparse
+from bayesglm.posterior.draws import DrawnMarginals, Draws
 from bayesglm.posterior.hermite import HermiteCurves
 from bayesglm.posterior.normals import NormalMixtures, Normals
 from bayesglm.priors.densities import NormalDensity
@@ -326,7 +328,7 @@ def test_one_stray_row_does_not_cost_the_sketch(monkeypatch):
     results = bg.glm("event ~ x + f", DATA, "binomial").fit(method="importance")
     source = PredictiveModel(results.model.family, results.model.layout, results.fit.posterior)
     rows, summary = NewRows.of(results.model, simulated(3000, 30)).rows, shortcuts._summary
-    reach = shortcuts.quickened(source, rows).reach
+    reach = shortcuts.quickened(source, rows, obs=True).reach
 
     def with_a_stray(own, block, alpha):
         found = summary(own, block, alpha)
@@ -337,7 +339,63 @@ def test_one_stray_row_does_not_cost_the_sketch(monkeypatch):
         return found
 
     monkeypatch.setattr(shortcuts, "_summary", with_a_stray)
-    assert shortcuts.quickened(source, rows).reach >= reach > 0
+    assert shortcuts.quickened(source, rows, obs=True).reach >= reach > 0
+
+
+@pytest.mark.parametrize("form", ["few columns", "centred levels", "sparse levels"])
+def test_the_skewness_of_rows_is_that_of_a_sum_of_gammas(form):
+    rng, n_levels = np.random.default_rng(0), 5 if form == "few columns" else 40
+    shapes = rng.uniform(1, 8, 3 + 2 * n_levels)
+    mixing = np.eye(len(shapes))
+    mixing[3 : 3 + n_levels, 3 + n_levels :] += 0.8 * np.eye(n_levels)
+    draws = Draws(rng.gamma(shapes, size=(32_768, len(shapes))) @ mixing, np.full(32_768, 2**-15))
+    x, levels = rng.normal(size=(2000, 2)), np.eye(n_levels)[rng.integers(n_levels, size=2000)]
+    rows = np.c_[np.ones(2000), x, levels - 0.02 * (form == "centred levels"), levels * x[:, :1]]
+    matrix, at = Dense(rows.T), np.arange(len(shapes))
+    if form == "sparse levels":
+        matrix = Mixed(Dense(rows.T[:3]), Sparse(sparse.csr_array(rows[:, 3:])), at[:3], at[3:])
+    loadings = rows @ mixing.T
+    wanted = 2 * loadings**3 @ shapes / (loadings**2 @ shapes) ** 1.5
+    found = Skews.of(draws, matrix, rng).at(matrix)[1][0]
+    assert abs(found - wanted).max() < 0.15 < wanted.std()
+
+
+def test_many_rows_of_a_sampled_fit_with_many_levels_need_few_evaluations(monkeypatch):
+    data, new = table("poisson", 160, 40, 4), table("poisson", 20_000, 40, 2)
+    new = new[new["f"].isin(data["f"])]
+    results = bg.glm("y ~ x0 + f + (1 | g)", data, "poisson").fit("mcmc")
+    evaluated, once_each = [], Predictive.once_each
+
+    def counted(predictive, work):
+        evaluated.append(predictive.n_rows)
+        return once_each(predictive, work)
+
+    monkeypatch.setattr(Predictive, "once_each", counted)
+    with warnings.catch_warnings(action="ignore", category=bg.AccuracyWarning):  # of far tails
+        frame = results.get_prediction(new).summary_frame(obs=False)
+    assert sum(evaluated) < 400
+    some = new[new["f"].isin(list("abcd"))]
+    values = results.sample_predictions(some[:100], 50_000).to_numpy()
+    assert_describes(frame.loc[some.index[:100]], values.T)
+
+
+def test_a_stand_in_that_falls_short_is_taken_only_to_spare_a_long_wait(monkeypatch):
+    results = bg.glm("event ~ x + f", DATA, "binomial").fit(method="importance")
+    new = simulated(3000, 30)
+    exact = results.get_prediction(new[:50]).summary_frame(obs=False)
+    monkeypatch.setattr(agreement, "reach", lambda sds, errors: -1.0)
+    monkeypatch.setattr(shortcuts, "_NEW_ROWS", (48, 128))
+    assert np.allclose(results.get_prediction(new).summary_frame(obs=False)[:50], exact)
+    monkeypatch.setattr(shortcuts, "_MOST_WORK", 1e6)
+    with pytest.warns(bg.AccuracyWarning, match=r"stand-in .* off by up to 0\.\d+ posterior sds"):
+        found = results.get_prediction(new).summary_frame(obs=False)[:50]
+    assert 1e-6 < (found - exact).div(exact["mean_se"], axis=0).abs().max(axis=None) < 0.15
+
+
+def test_the_rough_moments_of_a_very_uncertain_probability():
+    center, sd = np.linspace(-6, 6, 13), np.full(13, 4.0)
+    found = classes.of_curves(special.ndtr, center, sd / 2, 0 * sd, np.empty(0), bounded=True)
+    assert np.allclose(found[0], special.ndtr(center / np.sqrt(5)), atol=1e-4)
 
 
 def test_many_rows_of_a_grouped_fit(logistic):
