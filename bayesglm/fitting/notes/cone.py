@@ -12,6 +12,8 @@ from bayesglm.linalg.matrix import Dense
 _NEGLIGIBLE = 1e-13
 _NEWTON_STEPS = 20
 _MOST_PRUNED = 8
+# The rows are distinct and scaled already, so presolving only adds a third to the time.
+_AS_GIVEN = {"presolve": False}
 
 
 def null_space(gram: Array, floor: float) -> tuple[Array, Array]:
@@ -80,6 +82,7 @@ def separating_direction(signed: Array, tied: Array, terms: Array) -> Array | No
         sparse.hstack([sparse.csr_array(tied), sparse.csr_array((len(tied), n))]),
         np.zeros(len(tied)),
         bounds=[(None, None)] * k + [(0, 1)] * n,
+        options=_AS_GIVEN,
     )
     if not widest.success or widest.fun > -0.5:
         return None
@@ -93,6 +96,7 @@ def separating_direction(signed: Array, tied: Array, terms: Array) -> Array | No
             np.c_[tied, -tied],
             np.zeros(len(tied)),
             bounds=[(0, None if free else 0) for free in np.tile(allowed, 2)],
+            options=_AS_GIVEN,
         )
         return found.x[:k] - found.x[k:] if found.success else None
 
