@@ -14,8 +14,6 @@ from bayesglm.inference.tolerances import MOST_KURTOSIS
 from bayesglm.linalg.quadrature import systematic_picks
 from bayesglm.posterior.draws import DrawnMarginals, Draws
 
-# By `far_tailed`: a log-normal with an sd of 1.15 on the log scale, whose kurtosis is 270.
-_UNSURE_SD = 1.3
 # In sds, for the mean, the sd and the limits: a little over half of the tolerances.
 _ALLOWED = np.array([0.03, 0.03, 0.08, 0.08])
 # A row has several class probabilities, and it is the worst of them that counts.
@@ -37,7 +35,7 @@ def errors(found: Array, exact: Array, noise: Array, alpha: float | None = None)
     shares[np.isnan(found) & np.isnan(exact[:count])] = 0
     if alpha:
         # An sd that rests on the far tail has a noise that the draws do not show.
-        shares[1, (far_tailed(exact, alpha) > _UNSURE_SD) & (abs(np.log(found[1] / sd)) < 0.5)] = 0
+        shares[1, far_tailed(exact, alpha) & (abs(np.log(found[1] / sd)) < 0.5)] = 0
     return shares.max(axis=0)
 
 

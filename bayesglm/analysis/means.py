@@ -17,6 +17,10 @@ from bayesglm.arrays import Array
 # A bounded mean tends to a step, which needs close nodes; any other needs far-reaching ones.
 _FOR_BOUNDED = ((3, 0.2), (12, 0.9), (48, 2.5), (400, np.inf))
 _FOR_UNBOUNDED = ((3, 0.15), (12, 0.9), (40, np.inf))
+# This log-normal has a kurtosis of 230, so 10,000 independent draws give its sd to only 8%.
+_UNSURE_LOG_SD = 1.1
+# Its sd over that of a Normal curve with the same 95% limits. Wider limits would hide its tail.
+_UNSURE_SD = 1.3
 
 
 def linear_means(predictive: Predictive) -> Array:
@@ -71,8 +75,11 @@ def _summary(predictive: Predictive, tails: Array) -> Array:
 
 
 def far_tailed(summary: Array, alpha: float) -> Array:
-    """Each row's sd, over that of a Normal curve with the same limits."""
-    return summary[1] * 2 * ndtri(1 - alpha / 2) / (summary[3] - summary[2])
+    """Whether each row's sd is so large for its limits that draws do not settle it."""
+    z, log_normal = ndtri(1 - alpha / 2), np.exp(_UNSURE_LOG_SD**2)
+    most = np.sqrt(log_normal * (log_normal - 1)) * z / np.sinh(_UNSURE_LOG_SD * z)
+    mean, sd, lower, upper = summary
+    return 2 * z * sd > max(most, _UNSURE_SD) * (upper - lower) + 1e-9 * abs(mean)
 
 
 def _moments(predictive: Predictive) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayesglm.analysis.estimand import Estimand, GroupsOption
-from bayesglm.analysis.means import expected_means, linear_means, mean_summary
+from bayesglm.analysis.means import expected_means, far_tailed, linear_means, mean_summary
 from bayesglm.analysis.new_rows import NewRows, lacking_for_noise, rows_for_responses
 from bayesglm.analysis.plugin import mode
 from bayesglm.analysis.predictive import Predictive, PredictiveModel
@@ -232,8 +232,9 @@ class Prediction:
                 target.warn_of_gaps(source, found[:4])
             self._target.warn_of_gaps(source, found)
         drawn = isinstance(source.posterior, Draws) or source.estimand is not None
-        if drawn and not (source.family.has_classes or np.isfinite(source.family.support).all()):
-            _warn_of_far_tails(target, found)
+        bounded = source.family.has_classes or np.isfinite(source.family.support).all()
+        if (drawn or source.sketch or source.correction) and not bounded:
+            _warn_of_far_tails(target, found, alpha)
         if self._estimate is not None:
             at_estimate = replace(self._source, posterior=self._estimate)
             found[0] = target.compute(at_estimate, expected_means, found.shape[1:-1])
@@ -289,14 +290,14 @@ def _warn_of_tails(estimates: Estimates, which: str) -> None:
             return
 
 
-def _warn_of_far_tails(target: NewRows, summary: Array) -> None:
-    """Warn of positive means whose sd, over some draws, is many times their expectation.
+def _warn_of_far_tails(target: NewRows, summary: Array, alpha: float) -> None:
+    """Warn of means whose sd is too large for their limits, or many times their expectation.
 
-    Their kurtosis is at least the square of that ratio, less one.
+    A positive mean's kurtosis is at least the square of that last ratio, less one.
     """
-    mean, sd, lower = summary[:3] if target.kept is None else summary[:3, target.kept]
-    rough = (lower > 0) & (sd > np.sqrt(MOST_KURTOSIS + 1) * mean) & (sd < np.inf)
-    if rough.any():
+    mean, sd, lower, _ = summary = summary[:4] if target.kept is None else summary[:4, target.kept]
+    rough = far_tailed(summary, alpha) | (lower > 0) & (sd > np.sqrt(MOST_KURTOSIS + 1) * mean)
+    if (rough := rough & (sd < np.inf)).any():
         warn(
             f"The mean and its sd rest on a far tail in {target.name(np.flatnonzero(rough))}, and "
             "are rough. Use the limits.",

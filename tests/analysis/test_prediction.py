@@ -274,6 +274,17 @@ def test_a_mean_that_rests_on_a_few_draws_comes_with_a_warning():
     assert results.get_prediction(new[1:2]).summary_frame().notna().all(axis=None)
 
 
+@pytest.mark.parametrize("alpha", [0.05, 0.5])
+def test_the_warning_starts_where_a_long_run_would_miss_the_sd(alpha):
+    data = pd.DataFrame({"x": np.linspace(-1, 1, 200), "y": np.tile([4, 6, 6, 4], 50)})
+    results = bg.glm("y ~ x", data, "poisson").fit(method="importance")
+    # The means are nearly log-normal, with these sds of their logs and a kurtosis of 23 and 3,100.
+    new = pd.DataFrame({"x": np.array([0.7, 1.4]) / results.bse["x"]}, ["near", "far"])
+    with pytest.warns(bg.AccuracyWarning, match="far tail in row far,"):
+        frame = results.get_prediction(new).summary_frame(alpha, obs=False)
+    assert frame.loc["far", "mean_se"] < 4 * frame.loc["far", "mean"]
+
+
 def test_an_effect_that_rests_on_a_few_draws_comes_with_a_warning():
     data = pd.DataFrame({"x": np.linspace(-1, 1, 12), "y": [0, 1, 0, 2, 1, 0, 1, 3, 0, 1, 2, 1]})
     results = bg.glm("y ~ x", data, "poisson").fit(method="importance")
