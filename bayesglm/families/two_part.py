@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -56,9 +55,9 @@ class TwoPart(Compound):
     def location(self) -> str:
         return f"{self.plain.location} of the {'count' if self.discrete else 'positive'} part"
 
-    @abstractmethod
-    def _kept(self, eta: list[Array], size: Array | None) -> Array | float:
+    def _kept(self, eta: list[Array]) -> Array | float:
         """The share of the plain family's distribution that the second part uses."""
+        return 1.0
 
     @quiet
     def mean(self, eta: list[Array]) -> Array:
@@ -67,7 +66,7 @@ class TwoPart(Compound):
     @quiet
     def conditional_mean(self, eta: list[Array]) -> Array:
         """The mean of a response that does not come from the zero part."""
-        kept = self._kept(eta[:-1], None)
+        kept = self._kept(eta[:-1])
         return np.where(kept == 0, 1.0, self.plain.mean(eta[:-1]) / kept)  # in the limit, all ones
 
     @property
@@ -77,7 +76,7 @@ class TwoPart(Compound):
 
     @quiet
     def variance(self, eta: list[Array], size: Array | None = None) -> Array:
-        mu, share = self.plain.mean(eta[:-1]), self._share(eta, size)
+        mu, share = self.plain.mean(eta[:-1]), self._share(eta)
         return share * (self.plain.variance(eta[:-1], size) + (1 - share) * mu * mu)
 
     def cdf(self, y: Array, eta: list[Array], size: Array | None = None) -> Array:
@@ -85,7 +84,7 @@ class TwoPart(Compound):
 
     @quiet
     def sf(self, y: Array, eta: list[Array], size: Array | None = None) -> Array:
-        above = self._share(eta, size) * self.plain.sf(np.maximum(y, 0), eta[:-1], size)
+        above = self._share(eta) * self.plain.sf(np.maximum(y, 0), eta[:-1], size)
         return np.where(np.less(y, 0), 1.0, above)
 
     def sample(self, eta: list[Array], size: Array | None, rng: np.random.Generator) -> Array:
@@ -104,9 +103,9 @@ class TwoPart(Compound):
                 f"Use family={self.plain.name!r}, or fit with priors, by method='auto'."
             )
 
-    def _share(self, eta: list[Array], size: Array | None) -> Array:
+    def _share(self, eta: list[Array]) -> Array:
         """The factor on the plain family's density at positive responses."""
-        return special.expit(-eta[-1]) / self._kept(eta[:-1], size)
+        return special.expit(-eta[-1]) / self._kept(eta[:-1])
 
     def _second_part(self, eta: list[Array], size: Array | None, rng: np.random.Generator) -> Array:
         return self.plain.sample(eta, size, rng)
@@ -154,9 +153,6 @@ class ZeroInflated(TwoPart):
     def start(self, observed: Observations) -> list[float]:
         *rest, logit = super().start(observed)
         return [*rest, float(special.logit(special.expit(logit) / 2))]
-
-    def _kept(self, eta: list[Array], size: Array | None) -> float:
-        return 1.0
 
 
 @dataclass(frozen=True)
@@ -211,19 +207,14 @@ class Hurdle(TwoPart):
 
     @quiet
     def isf(self, above: Array | float, eta: list[Array], size: Array | None = None) -> Array:
-        within = above / self._share(eta, size)
+        within = above / self._share(eta)
         return np.where(within >= 1, 0.0, self.plain.isf(np.minimum(within, 1), eta[:-1], size))
-
-    def _kept(self, eta: list[Array], size: Array | None) -> Array | float:
-        if not self.discrete:
-            return 1.0
-        return -np.expm1(self.plain.evaluate(np.zeros(1), eta, size, 0).value)
 
     def _second_part(self, eta: list[Array], size: Array | None, rng: np.random.Generator) -> Array:
         drawn = self.plain.sample(eta, size, rng)
         if self.discrete and (again := drawn == 0).any():
             own = [each[again] for each in eta]
-            above = self._kept(own, None) * (1 - rng.random(again.sum()))
+            above = self._kept(own) * (1 - rng.random(again.sum()))
             drawn[again] = np.maximum(self.plain.isf(above, own), 1)
         return drawn
 
@@ -270,6 +261,9 @@ class HurdlePoisson(Hurdle):
 
     part = Poisson
 
+    def _kept(self, eta: list[Array]) -> Array:
+        return -np.expm1(-self.plain.mean(eta))
+
 
 @dataclass(frozen=True, kw_only=True)
 class HurdleNegativeBinomial(Hurdle):
@@ -286,6 +280,11 @@ class HurdleNegativeBinomial(Hurdle):
     alpha: Hyperparameter = None
 
     part = NegativeBinomial
+
+    @quiet
+    def _kept(self, eta: list[Array]) -> Array:
+        alpha = np.clip(self.plain.extra_values(eta)[0], 1e-100, 1e100)  # 0 and inf give NaN
+        return -np.expm1(np.log1p(alpha * self.plain.mean(eta)) / -alpha)
 
 
 @dataclass(frozen=True, kw_only=True)
