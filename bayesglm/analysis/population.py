@@ -89,6 +89,9 @@ def averaged(
 
     Where many rows share their sds as well, that is one curve, which is cheaper to tabulate.
     """
+    shared = all(axis.sd.shape[-1] == 1 for axis in axes)
+    if only_first and not shared and len(axes) == 1 and axes[0].density.gaussian:
+        return _by_width(mean, eta, axes[0])
     points, weights = _rule(axes)
 
     def at(eta: list[Array]) -> Array:
@@ -100,8 +103,7 @@ def averaged(
             total = total + weight * mean(moved)
         return np.asarray(total)
 
-    shared = only_first and axes and all(axis.sd.shape[-1] == 1 for axis in axes)
-    if shared and eta[0].size:
+    if only_first and axes and shared and eta[0].size:
         ends, others = (eta[0].min(), eta[0].max()), [each[..., :1] for each in eta[1:]]
         count = np.ptp(ends) / _STEP + 4
         if count > 4 and _FEWEST_TABULATED * count * len(axes[0].sd) <= eta[0].size:
@@ -109,6 +111,18 @@ def averaged(
             if np.isfinite(table := at([knots[None], *others])).all():
                 return cubic_spline(knots, table, eta[0])
     return at(eta)
+
+
+def _by_width(mean: Callable[[list[Array]], Array], eta: list[Array], axis: Axis) -> Array:
+    """The average where slopes give each row its own sd, on no more nodes than that needs."""
+    sd, *eta = np.broadcast_arrays(axis.sd, *eta)
+    found, least = np.full(sd.shape, np.nan), -np.inf
+    for _, most in _NODES:
+        if (some := (least < sd) & (sd <= most)).any():
+            own = [axis._replace(sd=sd[some])]
+            found[some] = averaged(mean, [each[some] for each in eta], own, only_first=False)
+        least = most
+    return found
 
 
 def _rule(axes: list[Axis]) -> tuple[Any, Any]:
