@@ -35,9 +35,12 @@ CASES = {
     "many_groups": ("binomial", 500_000, 100_000, "auto"),
     "population": ("binomial", 10_000, 1000, "auto"),
     "population_few_rows": ("binomial", 300, 20, "auto"),
+    "population_slopes": ("binomial", 600, 20, "auto"),
+    "smooth": ("poisson", 2000, 0, "auto"),
     "zeros": ("zero_inflated_poisson", 2000, 0, "auto"),
     "ordinal": ("ordinal", 2000, 0, "auto"),
     "ordinal_few_rows": ("ordinal", 300, 0, "auto"),
+    "ordinal_groups": ("ordinal", 2000, 50, "auto"),
     "categorical": ("categorical", 2000, 0, "auto"),
     "tiny": ("poisson", 100, 0, "auto"),
     "tiny_groups": ("poisson", 100, 12, "auto"),
@@ -79,7 +82,8 @@ def measure(name, clock=time.perf_counter):
     data, new = table(family, n_rows, n_groups, 1), table(family, 1_000_000, n_groups, 2)
     new["f"] = new["f"].where(new["f"].isin(data["f"]), "a")
     term = " + (x0 | g)" if name.endswith("slopes") else " + (1 | g)" * bool(n_groups)
-    ours = bg.glm(f"y ~ {FIXED}{term}", data, family).fit(method=method)
+    fixed = FIXED.replace("x0 + x1", "s(x0) + s(x1)") if name == "smooth" else FIXED
+    ours = bg.glm(f"y ~ {fixed}{term}", data, family).fit(method=method)
     response, kind = ("y", family) if family in PEERS else ("event", "binomial")
     known = data[:20_000] if n_rows >= 1000 else table(family, 2000, n_groups, 1)
     peer = smf.glm(f"{response} ~ {FIXED}", known, family=PEERS[kind]).fit()

@@ -27,13 +27,15 @@ _PICKS, _LONG_RUN = 32_768, 10_000
 _EVENNESS = 0.5
 
 
-def errors(found: Array, exact: Array, noise: Array, alpha: float | None = None) -> Array:
+def errors(
+    source: PredictiveModel, found: Array, exact: Array, noise: Array, alpha: float | None
+) -> Array:
     """Each row's largest error, for each class if any, as a share of what is allowed."""
     count, sd, allowed = len(found), exact[1], _FOR_CLASSES if found.ndim > 2 else _ALLOWED
     allowed = np.hypot(np.multiply.outer(allowed[:count], sd), _STANDARD_ERRORS * noise[:count])
     shares = abs(found - exact[:count]) / (allowed + 1e-12 * abs(exact[:count]) + 1e-300)
     shares[np.isnan(found) & np.isnan(exact[:count])] = 0
-    if alpha:
+    if alpha and source.by_points:
         # An sd that rests on the far tail has a noise that the draws do not show.
         shares[1, far_tailed(exact, alpha) & (abs(np.log(found[1] / sd)) < 0.5)] = 0
     return shares.max(axis=0)

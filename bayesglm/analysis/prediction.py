@@ -25,7 +25,6 @@ from bayesglm.fitting.fit import FittedModel
 from bayesglm.fitting.spec import ModelSpec
 from bayesglm.inference.tolerances import MOST_KURTOSIS
 from bayesglm.posterior.base import Posterior
-from bayesglm.posterior.draws import Draws
 
 _MEAN_COLUMNS = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
 _OBS_COLUMNS = ["obs_ci_lower", "obs_ci_upper"]
@@ -231,9 +230,8 @@ class Prediction:
                 found[:4] = target.compute(source, means, (4,))
                 target.warn_of_gaps(source, found[:4])
             self._target.warn_of_gaps(source, found)
-        drawn = isinstance(source.posterior, Draws) or source.estimand is not None
         bounded = source.family.has_classes or np.isfinite(source.family.support).all()
-        if (drawn or source.sketch or source.correction) and not bounded:
+        if source.by_points and not bounded:
             _warn_of_far_tails(target, found, alpha)
         if self._estimate is not None:
             at_estimate = replace(self._source, posterior=self._estimate)

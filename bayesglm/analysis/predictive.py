@@ -9,6 +9,7 @@ from operator import call
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtr
 
 from bayesglm.analysis.estimand import Estimand
 from bayesglm.analysis.forecast import bridged
@@ -32,6 +33,8 @@ _FEWEST_ROWS = 16
 _MOST_OTHERS = 40
 # A limit in a long tail is then good to about 0.05 sd.
 _FINE_POINTS = 16_384
+# The sd of a mean under the log link draws on the predictor's tail out to about this Normal score.
+_FAR_SCORE = 5.0
 # A row has no prediction when more of its posterior than this lies past an end of the link.
 OUTSIDE = 0.001
 
@@ -45,7 +48,7 @@ class PredictiveModel:
     estimand : Estimand or None
         Given where the expected response is more than the family's mean of the predictors.
     sketch : PredictiveModel or None
-        A quicker stand-in, for the rows whose first predictor has an sd within `reach`.
+        A quicker stand-in, for the rows whose `Predictive.width` is within `reach`.
     correction : Corrected or None
         What spares the means of many rows the posterior's points.
     points : callable
@@ -78,7 +81,7 @@ class PredictiveModel:
         if self.sketch is None or block.bridges:
             return work(Predictive(self, block))
         sketched = Predictive(self.sketch, block)
-        near = sketched.marginals.sd <= self.reach
+        near = sketched.width <= self.reach
         if near.all():
             return work(sketched)
         far = sketched.distinct(np.flatnonzero(~near))
@@ -197,6 +200,13 @@ class Predictive:
         """The distribution of the first predictor, less the offset."""
         place = self.source.layout.places[0]
         return self.known or self.posterior().marginals(self.predictors.matrices[0], place)
+
+    @property
+    def width(self) -> Array:
+        """The first predictor's sd or, if larger, that of a Normal curve with its longer tail."""
+        curves = self.marginals
+        ends = curves.quantile(ndtr(np.array([-_FAR_SCORE, _FAR_SCORE])))
+        return np.fmax(curves.sd, abs(ends - curves.mean).max(axis=0) / _FAR_SCORE)
 
     def posterior(self, k: int = 0, sign: Array | float = 1.0) -> Posterior:
         """What gives the marginals of predictor k, or of its rows times a `sign`."""

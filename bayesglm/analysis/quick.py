@@ -30,7 +30,7 @@ class Quick:
     tails : ndarray
         The probabilities of the limits. Without them, only the mean is given.
     reach : float
-        The sd of the first predictor up to which `source` is as good as the posterior.
+        The `Predictive.width` up to which `source` is as good as the posterior.
     """
 
     source: PredictiveModel
@@ -66,10 +66,10 @@ class Quick:
             serves = (found.width < NORMAL_LOG_ODDS) & (estimand is None)
         elif estimand is not None:
             found, serves = by_cumulants(predictive, self.tails)
-            serves &= predictive.marginals.sd <= self.reach
+            serves &= predictive.width <= self.reach
         else:
             found = _by_normal_curves(predictive, self.tails)
-            serves = found.spread <= self.reach
+            serves = predictive.width <= self.reach
         return found._replace(figures=found.figures[: 4 if len(self.tails) else 1]), serves
 
 

@@ -145,12 +145,12 @@ def _corrections(
         if before is not None and len(fair):
             block, exact = survey.take(fair), exact[..., : len(fair)]
             guessed = before.figures(Predictive(source, block))
-            misses = agreement.errors(guessed, exact, np.zeros(1), alpha)
+            misses = agreement.errors(source, guessed, exact, np.zeros(1), alpha)
             # The draws' own error is costly to find, and matters only where a row would miss.
             if len(off := np.flatnonzero(~(np.atleast_2d(misses).max(axis=0) <= 1))):
                 noise = agreement.noise(source, block.take(off), quick.tails, rng)
                 misses[..., off] = agreement.errors(
-                    guessed[..., off], exact[..., off], noise, alpha
+                    source, guessed[..., off], exact[..., off], noise, alpha
                 )
             reach = agreement.reach(rough.width[fair], misses)
             worst = np.nanmax(abs(guessed - exact[: len(guessed)]) / exact[1], initial=0)
@@ -167,8 +167,8 @@ def _sketched(
 ) -> PredictiveModel:
     """With the sketch of the posterior that serves most rows; of the cheap ones unless `finest`.
 
-    A predictor's skew grows with its sd. So a sketch is fitted to rows of all sds, compared with
-    the posterior on others, and used only up to the sd at which it stops holding.
+    A predictor's skew grows with its width. So a sketch is fitted to rows of all widths, compared
+    with the posterior on others, and used only up to the width at which it stops holding.
     """
     found, most, place = source, 0.0, source.layout.places[0]
     plain = source if source.family.mean_uses_extras else source.plain
@@ -176,18 +176,18 @@ def _sketched(
         # Fitting to a row costs about what it does to predict it from the posterior.
         if (1 - most) * n_rows < 2 * sketcher.n_rows:
             break
-        sd = sketcher.rough_sd(survey.matrices[0])
-        training, checked = (_of_all_sizes(sd, n, rng) for n in (sketcher.n_rows, _CHECKED_ROWS))
+        width = Predictive(replace(plain, posterior=sketcher.plainest()), survey).width
+        training, checked = (_of_all_sizes(width, n, rng) for n in (sketcher.n_rows, _CHECKED_ROWS))
         exact = _shared_out(
             plain, block := survey.take(checked), partial(mean_summary, alpha=alpha)
         )
         noise = agreement.noise(plain, block, np.array([alpha / 2, 1 - alpha / 2]), rng)
         for sketch in sketcher.candidates(survey.matrices[0].take(training)):
-            quick = _summary(replace(plain, posterior=sketch), block, alpha)
-            errors = agreement.errors(quick, exact, noise, alpha)
-            own = sketch.marginals(block.matrices[0], place).sd
+            quick = Predictive(replace(plain, posterior=sketch), block)
+            errors = agreement.errors(plain, mean_summary(quick, alpha), exact, noise, alpha)
+            own = quick.width
             reach = agreement.reach(own, errors)
-            served = (sd <= sd[checked][own <= reach].max(initial=-1)).mean()
+            served = (width <= width[checked][own <= reach].max(initial=-1)).mean()
             if served > most + _FEW:
                 found = replace(source, sketch=replace(source, posterior=sketch), reach=reach)
                 most = served
@@ -201,10 +201,6 @@ def _of_all_sizes(sizes: Array, count: int, rng: np.random.Generator) -> Array:
     total = len(sizes)
     ranks = np.r_[0, rng.integers(total, size=count // 3), total ** rng.random(count) - 1]
     return np.sort(np.argsort(-sizes)[np.unique(ranks.astype(int))])
-
-
-def _summary(source: PredictiveModel, block: Block, alpha: float) -> Array:
-    return mean_summary(Predictive(source, block), alpha)
 
 
 def _shared_out(

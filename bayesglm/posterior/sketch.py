@@ -94,8 +94,7 @@ class OfDraws:
     n_draws: int
     directions: tuple[int, ...]
 
-    def rough_sd(self, matrix: Matrix) -> Array:
-        """Each row's sd."""
+    def _sd(self, matrix: Matrix) -> Array:
         return np.sqrt(matrix.paired(self.draws.covariance, matrix).clip(min=1e-300))
 
     def candidates(self, matrix: Matrix) -> Iterator[Sketch]:
@@ -105,7 +104,7 @@ class OfDraws:
         power of their correlation. The directions are those of the rows that are fitted worst.
         """
         yield self.plainest()
-        units = matrix.to_array() / self.rough_sd(matrix)[:, None]
+        units = matrix.to_array() / self._sd(matrix)[:, None]
         series, loadings = self._series(units), units @ self.draws.covariance
         overlap = loadings @ units.T
         left, kernel = series.copy(), overlap**2 * overlap + 1e-3 * np.eye(len(units))
@@ -138,7 +137,7 @@ class OfDraws:
         return Sketch(self.whole, self.place, self._normal)
 
     def _normal(self, matrix: Matrix) -> Normals:
-        return Normals(matrix.dot(self.draws.mean), self.rough_sd(matrix))
+        return Normals(matrix.dot(self.draws.mean), self._sd(matrix))
 
     def _bent(self, directions: Array, weights: Array, constants: Array, matrix: Matrix) -> Normals:
         normal, step = self._normal(matrix), max(_CACHED_VALUES // len(directions), 256)
@@ -176,12 +175,6 @@ class OfMixture:
     place: slice
     inner: Any
     n_rows: int
-
-    def rough_sd(self, matrix: Matrix) -> Array:
-        """Each row's sd, at the heaviest node if there are nodes."""
-        if not isinstance(inner := self.inner, Mixture):
-            return inner.marginals(matrix, self.place).sd
-        return inner.conditionals[inner.nodes.weights.argmax()].marginals(matrix, self.place).sd
 
     def candidates(self, matrix: Matrix) -> Iterator[Sketch]:
         """Sketches with ever more components, weighted to give some rows their moments."""

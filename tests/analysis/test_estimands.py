@@ -327,18 +327,18 @@ def test_many_rows_of_a_tiny_fit_with_thin_levels_need_few_evaluations(
 def test_one_stray_row_does_not_cost_the_sketch(monkeypatch):
     results = bg.glm("event ~ x + f", DATA, "binomial").fit(method="importance")
     source = PredictiveModel(results.model.family, results.model.layout, results.fit.posterior)
-    rows, summary = NewRows.of(results.model, simulated(3000, 30)).rows, shortcuts._summary
+    rows, summary = NewRows.of(results.model, simulated(3000, 30)).rows, shortcuts.mean_summary
     reach = shortcuts.quickened(source, rows, obs=True).reach
 
-    def with_a_stray(own, block, alpha):
-        found = summary(own, block, alpha)
-        if own.posterior is not source.posterior:
-            exact = summary(source, block, alpha)
+    def with_a_stray(own, alpha):
+        found = summary(own, alpha)
+        if own.source.posterior is not source.posterior:
+            exact = summary(Predictive(source, own.block), alpha)
             at = exact[1].argmin()
             found[3, at] = exact[3, at] + 0.09 * exact[1, at]
         return found
 
-    monkeypatch.setattr(shortcuts, "_summary", with_a_stray)
+    monkeypatch.setattr(shortcuts, "mean_summary", with_a_stray)
     assert shortcuts.quickened(source, rows, obs=True).reach >= reach > 0
 
 
@@ -404,6 +404,24 @@ def test_many_rows_of_a_grouped_fit(logistic):
     effects = theta[[f"(1 | g)[{g}]" for g in some["g"]]].to_numpy()
     eta = theta[["Intercept"]].to_numpy() + theta[["x"]].to_numpy() * some["x"].to_numpy() + effects
     assert_describes(logistic.get_prediction(new).summary_frame()[:60], special.expit(eta))
+
+
+@pytest.mark.filterwarnings("ignore:.*extended as a straight line")
+def test_a_few_rows_far_past_a_curve_keep_their_means_among_many():
+    data, new = table("poisson", 600, 0, 1), table("poisson", 1_000_000, 0, 99)
+    results = bg.glm("y ~ s(x0) + s(x1) + f", data, "poisson").fit()
+    far = new.nlargest(20, "x1")
+    alone = results.get_prediction(far).summary_frame(obs=False)
+    errors = abs(results.predict(new)[far.index] - alone["mean"])
+    assert (errors < 0.05 * alone["mean_se"]).all()
+
+
+@pytest.mark.filterwarnings("ignore:.*extended as a straight line")
+def test_many_rows_follow_the_skew_at_the_end_of_a_curve():
+    data, new = table("poisson", 3000, 50, 4), table("poisson", 100_000, 50, 99)
+    results = bg.glm("y ~ s(x0) + (1 | g)", data, "poisson").fit()
+    frame, ends = results.get_prediction(new).summary_frame(obs=False), new.nlargest(30, "x0")[10:]
+    assert_describes(frame.loc[ends.index], results.sample_predictions(ends, 200_000).to_numpy().T)
 
 
 def test_many_rows_of_a_population_with_few_groups(logistic):
