@@ -148,7 +148,7 @@ def summary(source: PredictiveModel, tails: Array) -> Callable[[DrawnMarginals],
 
     def describe(drawn: DrawnMarginals) -> Array:
         limits = drawn.order_statistic if source.family.has_classes else drawn.quantile
-        return np.vstack([drawn.mean, drawn.sd, *(limits(tails) if len(tails) else ())])
+        return np.vstack([drawn.mean, drawn.winsorised_sd, *(limits(tails) if len(tails) else ())])
 
     return describe
 

@@ -12,6 +12,7 @@ from bayesglm.analysis.classes import summarise_classes
 from bayesglm.analysis.derived import summarise
 from bayesglm.analysis.predictive import OUTSIDE, Predictive
 from bayesglm.arrays import Array
+from bayesglm.posterior.draws import DrawnMarginals
 
 # Nodes for a row, and the largest sd of the linear predictor that they integrate accurately.
 # A bounded mean tends to a step, which needs close nodes; any other needs far-reaching ones.
@@ -74,6 +75,7 @@ def _summary(predictive: Predictive, tails: Array) -> Array:
     return predictive.in_pieces(predictive.node_count(3) if predictive.drawn else 1, work)
 
 
+@np.errstate(invalid="ignore")
 def far_tailed(summary: Array, alpha: float) -> Array:
     """Whether each row's sd is so large for its limits that draws do not settle it."""
     z, log_normal = ndtri(1 - alpha / 2), np.exp(_UNSURE_LOG_SD**2)
@@ -117,8 +119,8 @@ def _integrate(predictive: Predictive, resolution: int) -> Array:
         if piece.source.restricted:
             eta = _kept_inside(piece, eta)
         means = piece.family.mean([eta])
-        mean = weights @ means
-        sd = np.sqrt(weights @ (means - mean) ** 2)
+        found = DrawnMarginals(means, weights)
+        mean, sd = found.mean, found.winsorised_sd if piece.drawn else found.sd
         difficulty = marginals.sd
         if piece.source.restricted:
             # Near an end of the domain a link bends on a scale that depends on the units.

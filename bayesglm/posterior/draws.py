@@ -20,6 +20,10 @@ _SCORES = np.linspace(-3.0, 3.0, 13)
 _TAIL, _MANY_DRAWS = 0.051, 20_000
 # So many draws show where a 2.5% tail ends, to within a seventh of it.
 _PICKS = 2048
+# A stray draw lies over so many sds out, and alone moves the sd by over 1%.
+_STRAY_SDS, _STRAY_SHARE = 10, 0.02
+# One that also moves the mean by this share of the mean deviation is left in, to show the doubt.
+_MOST_SHIFT = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +41,21 @@ class DrawnMarginals(Marginals):
     def sd(self) -> Array:
         apart = self.values - self.mean
         return np.sqrt(self.weights @ np.square(apart, out=apart))
+
+    @cached_property
+    def winsorised_sd(self) -> Array:
+        """The sd with a stray draw pulled in (Rivest 1994), lest a long tail leave it to luck."""
+        shares = self._by_quantity - self.mean[:, None]
+        shares *= shares
+        shares *= self.weights
+        variance, top = shares.sum(axis=1), shares.argmax(axis=1)
+        sd, least = np.sqrt(variance), np.fmax(_STRAY_SHARE, _STRAY_SDS**2 * self.weights[top])
+        for at in np.flatnonzero(shares[np.arange(len(top)), top] > least * variance):
+            pulled = _pulled_in(self._by_quantity[at], self.weights, top[at])
+            deviation = self.weights @ abs(pulled.values - pulled.mean)
+            if abs(pulled.mean - self.mean[at]) < _MOST_SHIFT * deviation:
+                sd[at] = pulled.sd.item()
+        return sd
 
     def quantile(self, probabilities: Array) -> Array:
         return self._read(probabilities, _interpolated)
@@ -97,6 +116,15 @@ class DrawnMarginals(Marginals):
     @cached_property
     def _sorted(self) -> _Table:
         return _Table.of(self._by_quantity, self.weights[None], self._even)
+
+
+def _pulled_in(values: Array, weights: Array, stray: int) -> DrawnMarginals:
+    """One quantity's draws, with the `stray` adding no more to the variance than another does."""
+    values, others = values.copy(), weights * (np.arange(len(weights)) != stray)
+    center = others @ values / others.sum()
+    reach = np.sqrt((others * (values - center) ** 2).max() / weights[stray])
+    values[stray] = values[stray].clip(center - reach, center + reach)
+    return DrawnMarginals(values[:, None], weights)
 
 
 class _Table(NamedTuple):

@@ -13,6 +13,7 @@ from bayesglm.analysis import predictive
 from bayesglm.data.design.predictors import Layout
 from bayesglm.errors import AccuracyWarning, InputError
 from bayesglm.inference.fit import Check, Fit
+from bayesglm.posterior.draws import DrawnMarginals
 from bayesglm.posterior.gaussian import Gaussian
 from bayesglm.results import Results
 
@@ -283,6 +284,19 @@ def test_the_warning_starts_where_a_long_run_would_miss_the_sd(alpha):
     with pytest.warns(bg.AccuracyWarning, match="far tail in row far,"):
         frame = results.get_prediction(new).summary_frame(alpha, obs=False)
     assert frame.loc["far", "mean_se"] < 4 * frame.loc["far", "mean"]
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_one_stray_draw_does_not_decide_an_sd(weighted):
+    z = stats.norm.ppf((np.arange(50_000) + 0.5) / 50_000) * (1.5 if weighted else 1)
+    weights = special.softmax(-(z**2) / 2 * (1 - 1.5**-2) * weighted)
+    values, sd = np.exp(0.6 * z)[:, None] * np.ones(3), stats.lognorm(0.6).std()
+    values[25_000, 1:] = 200 * sd, 1e5 * sd
+    drawn = DrawnMarginals(values, weights)
+    assert drawn.sd[1] > 1.3 * sd
+    assert_allclose(drawn.winsorised_sd[:2], sd, rtol=0.005)
+    # The last has the mean wrong too, which its sd must not hide.
+    assert_allclose(drawn.winsorised_sd[::2], drawn.sd[::2], rtol=1e-12)
 
 
 def test_an_effect_that_rests_on_a_few_draws_comes_with_a_warning():
