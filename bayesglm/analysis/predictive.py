@@ -30,6 +30,8 @@ _CUBATURE_POINTS = 4096
 _KEPT = 2**21
 # With fewer rows in a piece, reading the draws takes longer than working on them.
 _FEWEST_ROWS = 16
+# So many rows of a mixture take little longer than one.
+_FEW_ROWS = 256
 _MOST_OTHERS = 40
 # A limit in a long tail is then good to about 0.05 sd.
 _FINE_POINTS = 16_384
@@ -287,16 +289,18 @@ class Predictive:
 
     @cached_property
     def _first(self) -> Marginals:
-        found = vars(self).get("marginals", self.known)
+        few = isinstance(posterior := self.posterior(), Mixture) and self.n_rows <= _FEW_ROWS
+        found = self.marginals if few else vars(self).get("marginals", self.known)
         if isinstance(found, Normals | NormalMixtures):
             return found.take(slice(0, 1))
-        if isinstance(posterior := self.posterior(), Draws):  # one row would read all the draws
+        if isinstance(posterior, Draws):  # one row would read all the draws
             return DrawnMarginals(posterior.values[:, :1], posterior.weights)
         return Predictive(self.source, self.block.take(slice(0, 1))).marginals
 
     def take(self, rows: Selection) -> Predictive:
-        """Some of the rows."""
-        known = None if self.curves is None else self.curves.take(rows)
+        """Some of the rows, with their curves if those have been found."""
+        found = vars(self).get("marginals", self.known)
+        known = found.take(rows) if isinstance(found, Normals | NormalMixtures) else None
         return Predictive(self.source, self.block.take(rows), known)
 
     def distinct(self, among: Array) -> tuple[Array, Array]:
@@ -314,8 +318,9 @@ class Predictive:
         step = max(_BUDGET // width, min(_FEWEST_ROWS, _KEPT // width), 1)
         if self.n_rows <= step:
             return work(self)
+        shared = self if self.family.has_classes else replace(self, known=self.curves)
         starts = range(0, self.n_rows, step)
-        return np.concatenate([work(self.take(slice(at, at + step))) for at in starts], axis=-1)
+        return np.concatenate([work(shared.take(slice(at, at + step))) for at in starts], axis=-1)
 
     def fill(self, found: Array, chosen: Array, work: Callable[[Predictive], Array]) -> None:
         """Write `work` for the rows where `chosen` is true into `found`."""

@@ -59,17 +59,15 @@ class Quick:
         return (link, link.inverse) if estimand is None or family.has_classes else estimand.scale
 
     def rough(self, predictive: Predictive) -> tuple[Rough, Array]:
-        """The summary of some rows of `source`, and whether each does without a correction."""
+        """The summary of some rows of `source`, and whether it would serve each within `reach`."""
         estimand = self.source.estimand
         if self.source.family.has_classes:
             found = by_log_odds(predictive, self.tails)
             serves = (found.width < NORMAL_LOG_ODDS) & (estimand is None)
         elif estimand is not None:
             found, serves = by_cumulants(predictive, self.tails)
-            serves &= predictive.width <= self.reach
         else:
-            found = _by_normal_curves(predictive, self.tails)
-            serves = predictive.width <= self.reach
+            found, serves = _by_normal_curves(predictive, self.tails), np.ones(1, bool)
         return found._replace(figures=found.figures[: 4 if len(self.tails) else 1]), serves
 
 
@@ -94,7 +92,8 @@ class Corrected:
     def figures(self, predictive: Predictive) -> Array:
         """The mean and, if there are tails, the sd and the limits; NaN for rows past its range."""
         source = self.quick.source
-        known = predictive.curves if predictive.source.posterior is source.posterior else None
+        sketched = predictive.source.posterior is source.posterior and self.quick.reach < np.inf
+        known = predictive.curves if sketched else None
         by_nodes = source.estimand is not None and not source.family.has_classes
         width = cumulant_width(source) if by_nodes else _WIDTH
         return Predictive(source, predictive.block, known).in_pieces(width, self._of_piece)

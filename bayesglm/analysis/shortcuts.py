@@ -63,6 +63,8 @@ def quickened(
             sketched = _sketched(source, survey, rows.n_rows, alpha or 0.05, rng, finest)
         found = _correction(source if alone else sketched, skews, survey, rows.n_rows, alpha, rng)
     also = found if alone or source.estimand is not None else None
+    if also and not obs:
+        return replace(source, correction=found)
     sketch = sketched.sketch and replace(sketched.sketch, correction=also)
     return replace(sketched, correction=found, sketch=sketch)
 
@@ -79,7 +81,8 @@ def _correction(
     tails = np.array([alpha / 2, 1 - alpha / 2] if alpha else [])
     if (quick := Quick.of(source, tails)) is None:
         return None
-    rough, serves = quick.rough(Predictive(quick.source, survey))
+    rough, serves = quick.rough(surveyed := Predictive(quick.source, survey))
+    serves = serves & (quick.reach == np.inf or surveyed.width <= quick.reach)
     usable = np.isfinite(rough.traits).all(axis=0)
     # In rows learned from, which cost about what it does to predict them from points.
     budget = (usable & ~serves).mean() * n_rows / (1 if source.by_points else _CURVES_PER_ROW)
@@ -165,7 +168,7 @@ def _sketched(
     rng: np.random.Generator,
     finest: bool = True,
 ) -> PredictiveModel:
-    """With the sketch of the posterior that serves most rows; of the cheap ones unless `finest`.
+    """With the sketch of the posterior that saves most time; of the cheap ones unless `finest`.
 
     A predictor's skew grows with its width. So a sketch is fitted to rows of all widths, compared
     with the posterior on others, and used only up to the width at which it stops holding.
@@ -188,10 +191,10 @@ def _sketched(
             own = quick.width
             reach = agreement.reach(own, errors)
             served = (width <= width[checked][own <= reach].max(initial=-1)).mean()
-            if served > most + _FEW:
+            if (saved := served - sketch.cost) > most + _FEW:
                 found = replace(source, sketch=replace(source, posterior=sketch), reach=reach)
-                most = served
-            if most > 1 - _FEW:
+                most = saved
+            if most > 1 - sketch.cost - _FEW:
                 return found
     return found
 

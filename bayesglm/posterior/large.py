@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from functools import cached_property
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from bayesglm.posterior.base import Posterior
 MOST_FOR_FULL_MATRIX = 10_000
 _MOST_POINT_VALUES = 2**25
 _FEWEST_POINTS = 256
+# Up to so many parameters, many rows are quicker by the whole covariance than by products.
+_MOST_KEPT = 500
 
 
 class LargePosterior(Posterior):
@@ -34,7 +37,13 @@ class LargePosterior(Posterior):
             )
         return self.covariance_of(np.eye(size))
 
+    @cached_property
+    def _kept_covariance(self) -> Array:
+        return self.covariance
+
     def row_covariances(self, predictors: Predictors) -> Array:
+        if len(self.mean) <= min(predictors.n_rows, _MOST_KEPT):
+            return predictors.covariances(self._kept_covariance)
         pairs = list(zip(predictors.matrices, predictors.places, strict=True))
         found = np.empty((predictors.n_rows, len(pairs), len(pairs)))
         for a, (left, here) in enumerate(pairs):

@@ -32,15 +32,21 @@ _MOST_COLUMNS = 3000
 _SCORES = np.linspace(-2.6, 2.6, 27)
 _COMPONENTS = (1, 2, 3, 5, 8, 13)
 _CACHED_VALUES = 2**16
+# The share of a mixture's time that goes into its components, and not into its moments and limits.
+_FOR_COMPONENTS = 0.35
 
 
 @dataclass(frozen=True, eq=False)
 class Sketch(Posterior):
-    """`whole`, but with the marginals of the predictor at `place` from `curves`."""
+    """`whole`, but with the marginals of the predictor at `place` from `curves`.
+
+    A row's `cost` is a share of what it would be with `whole`.
+    """
 
     whole: Posterior
     place: slice
     curves: Callable[[Matrix], Normals]
+    cost: float = 0.0
 
     @property
     def mean(self) -> Array:
@@ -209,7 +215,12 @@ class OfMixture:
                 return found
             return replace(_collapsed(found), center=matrix.dot(self._mean))
 
-        return Sketch(self.whole, self.place, curves)
+        share = (
+            len(inner.conditionals) / len(self.inner.conditionals)
+            if isinstance(inner, Mixture)
+            else 1
+        )
+        return Sketch(self.whole, self.place, curves, share * _FOR_COMPONENTS)
 
     @cached_property
     def _mean(self) -> Array:
