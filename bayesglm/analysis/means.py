@@ -34,20 +34,26 @@ def linear_means(predictive: Predictive) -> Array:
 
 def expected_means(predictive: Predictive) -> Array:
     """The posterior expectation of each row's mean."""
-    return _quickly(predictive, lambda some: _expected(some)[None], 1)[0]
+    return _quickly(predictive, lambda some: _expected(some)[None])[0]
 
 
 def mean_summary(predictive: Predictive, alpha: float) -> Array:
     """The expectation, sd, lower limit and upper limit of each row's expected response."""
-    return _quickly(predictive, partial(_summary, tails=np.array([alpha / 2, 1 - alpha / 2])), 4)
+    return _quickly(
+        predictive, partial(_summary, tails=np.array([alpha / 2, 1 - alpha / 2])), alpha
+    )
 
 
-def _quickly(predictive: Predictive, work: Callable[[Predictive], Array], count: int) -> Array:
-    """`work`, which gives `count` figures, left to the source's correction as far as that goes."""
+def _quickly(
+    predictive: Predictive, work: Callable[[Predictive], Array], alpha: float | None = None
+) -> Array:
+    """`work`, with limits if there is an `alpha`, left to the correction as far as that goes."""
     if predictive.source.correction is None or predictive.block.bridges:
         return work(predictive)
-    found = predictive.source.correction.figures(predictive)[:count]
+    found = predictive.source.correction.figures(predictive)[: 4 if alpha else 1]
     left = np.isnan(found.reshape(-1, predictive.n_rows).sum(axis=0))
+    if alpha and not predictive.source.by_points:
+        left |= far_tailed(found, alpha)  # which curves, unlike draws, can settle
     predictive.fill(found, left, lambda rest: rest.once_each(work))
     return found
 

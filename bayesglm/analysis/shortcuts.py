@@ -85,7 +85,7 @@ def _correction(
     serves = serves & (quick.reach == np.inf or surveyed.width <= quick.reach)
     usable = np.isfinite(rough.traits).all(axis=0)
     # In rows learned from, which cost about what it does to predict them from points.
-    budget = (usable & ~serves).mean() * n_rows / (1 if source.by_points else _CURVES_PER_ROW)
+    budget = (usable & ~serves).mean() * n_rows / _rows_per_check(source)
     if budget < 2 * sum(_NEW_ROWS[:2]):
         return None
     # Only the family's own mean is left to the sketch wherever that serves.
@@ -180,7 +180,8 @@ def _sketched(
         if (1 - most) * n_rows < 2 * sketcher.n_rows:
             break
         width = Predictive(replace(plain, posterior=sketcher.plainest()), survey).width
-        training, checked = (_of_all_sizes(width, n, rng) for n in (sketcher.n_rows, _CHECKED_ROWS))
+        count = _CHECKED_ROWS * _rows_per_check(plain)
+        training, checked = (_of_all_sizes(width, n, rng) for n in (sketcher.n_rows, count))
         exact = _shared_out(
             plain, block := survey.take(checked), partial(mean_summary, alpha=alpha)
         )
@@ -199,6 +200,10 @@ def _sketched(
     return found
 
 
+def _rows_per_check(source: PredictiveModel) -> int:
+    return 1 if source.by_points else _CURVES_PER_ROW
+
+
 def _of_all_sizes(sizes: Array, count: int, rng: np.random.Generator) -> Array:
     """The largest row, some at random, and others whose ranks from the top are log-uniform."""
     total = len(sizes)
@@ -210,7 +215,8 @@ def _shared_out(
     source: PredictiveModel, block: Block, work: Callable[[Predictive], Array]
 ) -> Array:
     """Costly `work` for a few rows, on every thread."""
-    pieces = [block.take(slice(at, at + 16)) for at in range(1, block.n_rows, 16)]
+    step = 16 * _rows_per_check(source)
+    pieces = [block.take(slice(at, at + step)) for at in range(1, block.n_rows, step)]
     run = partial(replace(source, sketch=None).on, work=work)
     # The first row makes the posterior's points, which the threads then share.
     return np.concatenate([run(block.take(slice(0, 1))), *in_order(run, pieces)], axis=-1)
