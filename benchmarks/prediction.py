@@ -1,8 +1,9 @@
-"""Means and their intervals for a million rows: python -m benchmarks.prediction [CASE ...]
+"""Means and their intervals for a million rows: python -m benchmarks.prediction [CASE[:SEED] ...]
 
 Each time is set beside that of statsmodels' `get_prediction` for the same rows and fixed effects;
 where it has no such intervals, beside those of its logistic model.
-The errors, in sds, are against the posterior itself, on the widest rows and some others.
+The errors, in sds, are against the posterior itself, on the 100 widest rows and 900 others. Where
+that takes draws, there are half a million new ones. Sds that a warning calls rough are left out.
 """
 
 import sys
@@ -15,7 +16,9 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 
 import bayesglm as bg
+from bayesglm.analysis.means import far_tailed
 
+LONG_RUN = 500_000
 FIXED = "x0 + x1 + x2 + x3 + x4 + x5 + f"
 PEERS = {
     "gaussian": sm.families.Gaussian(),
@@ -76,35 +79,65 @@ def table(family, n_rows, n_groups, seed):
     return data
 
 
-def measure(name, clock=time.perf_counter):
-    """Our seconds, statsmodels', and the largest errors in a moment and in a limit."""
+def figures(frame):
+    """The mean, the sd and the limits, each by class and row."""
+    return frame.to_numpy().reshape(len(frame), 4, -1).transpose(1, 2, 0)
+
+
+def reference(model, results, rows, groups):
+    """The `figures` of a few rows, with far less Monte Carlo error than the fit's own points."""
+    if results.method in ("importance", "mcmc"):
+        results = model.fit(results.method, draws=LONG_RUN, seed=1)
+    elif model.family.has_classes:
+        found = []
+        for at in range(0, len(rows), 25):
+            drawn = results.sample_predictions(rows[at : at + 25], LONG_RUN).to_numpy()
+            drawn = drawn.reshape(len(drawn), -1, LONG_RUN).T
+            found.append([drawn.mean(0), drawn.std(0), *np.quantile(drawn, [0.025, 0.975], axis=0)])
+        return np.concatenate(found, axis=-1)
+    return figures(results.get_prediction(rows, groups=groups).summary_frame(obs=False))
+
+
+def measure(case, clock=time.perf_counter):
+    """The route, our seconds, statsmodels', and for the rows that are checked: the share with a
+    rough sd, the share outside the tolerances, and the largest errors in a moment and in a limit.
+    """
+    name, _, seed = case.partition(":")
     family, n_rows, n_groups, method = CASES[name]
-    data, new = table(family, n_rows, n_groups, 1), table(family, 1_000_000, n_groups, 2)
+    data = table(family, n_rows, n_groups, int(seed or 1))
+    new = table(family, 1_000_000, n_groups, 2)
     new["f"] = new["f"].where(new["f"].isin(data["f"]), "a")
     term = " + (x0 | g)" if name.endswith("slopes") else " + (1 | g)" * bool(n_groups)
     fixed = FIXED.replace("x0 + x1", "s(x0) + s(x1)") if name == "smooth" else FIXED
-    ours = bg.glm(f"y ~ {fixed}{term}", data, family).fit(method=method)
+    model = bg.glm(f"y ~ {fixed}{term}", data, family)
+    ours = model.fit(method=method)
     response, kind = ("y", family) if family in PEERS else ("event", "binomial")
     known = data[:20_000] if n_rows >= 1000 else table(family, 2000, n_groups, 1)
     peer = smf.glm(f"{response} ~ {FIXED}", known, family=PEERS[kind]).fit()
     groups = "population" if name.startswith("population") else "observed"
-    start = clock()
-    found = ours.get_prediction(new, groups=groups).summary_frame(obs=False)
-    middle = clock()
+    with warnings.catch_warnings(record=True) as said:
+        warnings.simplefilter("always")
+        start = clock()
+        found = ours.get_prediction(new, groups=groups).summary_frame(obs=False)
+        middle = clock()
     peer.get_prediction(new).summary_frame()
     end = clock()
-    some = found.index[:300].union(found[["mean_se"]].max(axis=1).nlargest(100).index)
-    exact = ours.get_prediction(new.loc[some], groups=groups).summary_frame(obs=False)
-    found, exact = (each.to_numpy().reshape(len(some), 4, -1) for each in (found.loc[some], exact))
-    errors = (abs(found - exact) / exact[:, 1:2]).max(axis=(0, 2))
-    return ours.method, middle - start, end - middle, errors[:2].max(), errors[2:].max()
+    some = found.index[:900].union(found[["mean_se"]].max(axis=1).nlargest(100).index)
+    found, exact = figures(found.loc[some]), reference(model, ours, new.loc[some], groups)
+    errors = abs(found - exact) / exact[1]
+    warned = any("far tail" in str(each.message) for each in said)
+    errors[1, rough := far_tailed(found, 0.05, stand_in=True) & warned] = 0
+    outside = (errors.T > [0.05, 0.05, 0.15, 0.15]).any(axis=(1, 2))
+    accuracy = rough.any(axis=0).mean(), outside.mean(), errors[:2].max(), errors[2:].max()
+    return ours.method, middle - start, end - middle, *accuracy
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", bg.BayesGLMWarning)
-    print("| Case | Route | Seconds | statsmodels | Ratio | Error in moments | In limits |")
-    print("|---|---|---|---|---|---|---|")
+    print("| Case | Route | Seconds | statsmodels | Ratio | Rough | Outside | Moments | Limits |")
+    print("|---" * 9 + "|")
     for case in sys.argv[1:] or CASES:
-        route, seconds, other, moments, limits = measure(case)
-        times = f"{seconds:.2f} | {other:.2f} | {seconds / other:.1f}"
-        print(f"| {case} | {route} | {times} | {moments:.3f} | {limits:.3f} |", flush=True)
+        route, seconds, other, *accuracy = measure(case)
+        cells = f"{seconds:.2f}", f"{other:.2f}", f"{seconds / other:.1f}"
+        cells += tuple(f"{each:.3f}" for each in accuracy)
+        print("|", " | ".join([case, route, *cells]), "|", flush=True)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from bayesglm.analysis.derived import over_points
 from bayesglm.analysis.means import far_tailed
-from bayesglm.analysis.predictive import Predictive, PredictiveModel
+from bayesglm.analysis.predictive import PredictiveModel
 from bayesglm.arrays import Array
 from bayesglm.data.design.rows import Block
 from bayesglm.inference.tolerances import MOST_KURTOSIS
@@ -77,4 +79,7 @@ def noise(source: PredictiveModel, block: Block, tails: Array, rng: np.random.Ge
         return np.sqrt(found)
 
     even = np.full(_PICKS, 1 / _PICKS)
-    return np.nan_to_num(over_points(Predictive(source, block), points[picks], even, of), posinf=0)
+    work = partial(over_points, points=points[picks], weights=even, describe=of)
+    if source.estimand is not None:
+        work = partial(work, asked=source.estimand.means_at(points[picks]))
+    return np.nan_to_num(source.shared_out(block, work), posinf=0)

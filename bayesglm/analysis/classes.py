@@ -21,6 +21,8 @@ from bayesglm.links.probability import Logit
 NORMAL_LOG_ODDS = 0.15
 # Past this third of a probability's skewness, its outer limit needs finer points to hold 0.15 sd.
 _LONG_TAILED = 0.6
+# So does any limit with more parameters than this, among which points are no longer evenly spread.
+_MOST_EVEN = 32
 _NODES = 7
 # Past this sd a probability is a step between those nodes, and its moments would ripple.
 _SMOOTH_LOG_ODDS, _GRID = 1.5, np.linspace(-4.8, 4.8, 25)
@@ -37,9 +39,11 @@ def summarise_classes(predictive: Predictive, tails: Array) -> Array:
     rough = by_log_odds(predictive, tails)
     found = rough.figures
     left = ~(rough.width < NORMAL_LOG_ODDS) | np.isnan(found.sum(axis=(0, 1)))
-    skewed = left & (rough.spread * np.tanh(abs(rough.center) / 2) > _LONG_TAILED).any(axis=0)
-    predictive.fill(found, left & ~skewed, partial(exact, fine=False))
-    predictive.fill(found, skewed, partial(exact, fine=True))
+    fine = left & (rough.spread * np.tanh(abs(rough.center) / 2) > _LONG_TAILED).any(axis=0)
+    if len(tails) and len(predictive.source.posterior.mean) > _MOST_EVEN:
+        fine = left
+    predictive.fill(found, left & ~fine, partial(exact, fine=False))
+    predictive.fill(found, fine, partial(exact, fine=True))
     return found
 
 

@@ -18,10 +18,11 @@ from bayesglm.posterior.draws import OUTSIDE, DrawnMarginals
 # A bounded mean tends to a step, which needs close nodes; any other needs far-reaching ones.
 _FOR_BOUNDED = ((3, 0.2), (12, 0.9), (48, 2.5), (400, np.inf))
 _FOR_UNBOUNDED = ((3, 0.15), (12, 0.9), (40, np.inf))
-# This log-normal has a kurtosis of 230, so 10,000 independent draws give its sd to only 8%.
-_UNSURE_LOG_SD = 1.1
-# Its sd over that of a Normal curve with the same 95% limits. Wider limits would hide its tail.
-_UNSURE_SD = 1.3
+# A log-normal's log sd, and its sd over that of a Normal curve with the same 95% limits; wider
+# limits would hide its tail. At a kurtosis of 230, 10,000 independent draws give the sd to only 8%.
+_FOR_DRAWS = 1.1, 1.3
+# A stand-in knows a row's skewness but not its tail, and misses by 5% from a kurtosis of about 45.
+_FOR_STAND_INS = 0.85, 1.15
 
 
 def linear_means(predictive: Predictive) -> Array:
@@ -82,12 +83,13 @@ def _summary(predictive: Predictive, tails: Array) -> Array:
 
 
 @np.errstate(invalid="ignore")
-def far_tailed(summary: Array, alpha: float) -> Array:
-    """Whether each row's sd is so large for its limits that draws do not settle it."""
-    z, log_normal = ndtri(1 - alpha / 2), np.exp(_UNSURE_LOG_SD**2)
-    most = np.sqrt(log_normal * (log_normal - 1)) * z / np.sinh(_UNSURE_LOG_SD * z)
+def far_tailed(summary: Array, alpha: float, stand_in: bool = False) -> Array:
+    """Whether each row's sd is too large for its limits to be settled by draws, or a `stand_in`."""
+    log_sd, least = _FOR_STAND_INS if stand_in else _FOR_DRAWS
+    z, log_normal = ndtri(1 - alpha / 2), np.exp(log_sd**2)
+    most = np.sqrt(log_normal * (log_normal - 1)) * z / np.sinh(log_sd * z)
     mean, sd, lower, upper = summary
-    return 2 * z * sd > max(most, _UNSURE_SD) * (upper - lower) + 1e-9 * abs(mean)
+    return 2 * z * sd > max(most, least) * (upper - lower) + 1e-9 * abs(mean)
 
 
 def _moments(predictive: Predictive) -> Array:

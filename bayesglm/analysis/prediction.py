@@ -231,8 +231,9 @@ class Prediction:
                 target.warn_of_gaps(source, found[:4])
             self._target.warn_of_gaps(source, found)
         bounded = source.family.has_classes or np.isfinite(source.family.support).all()
-        if source.by_points and not bounded:
-            _warn_of_far_tails(target, found, alpha)
+        stand_in = source.correction is not None or source.sketch is not None
+        if source.by_points and (stand_in or not bounded):
+            _warn_of_far_tails(target, found, alpha, stand_in)
         if self._estimate is not None:
             at_estimate = replace(self._source, posterior=self._estimate)
             found[0] = target.compute(at_estimate, expected_means, found.shape[1:-1])
@@ -288,17 +289,18 @@ def _warn_of_tails(estimates: Estimates, which: str) -> None:
             return
 
 
-def _warn_of_far_tails(target: NewRows, summary: Array, alpha: float) -> None:
+def _warn_of_far_tails(target: NewRows, summary: Array, alpha: float, stand_in: bool) -> None:
     """Warn of means whose sd is too large for their limits, or many times their expectation.
 
     A positive mean's kurtosis is at least the square of that last ratio, less one.
     """
-    mean, sd, lower, _ = summary = summary[:4] if target.kept is None else summary[:4, target.kept]
-    rough = far_tailed(summary, alpha) | (lower > 0) & (sd > np.sqrt(MOST_KURTOSIS + 1) * mean)
-    if (rough := rough & (sd < np.inf)).any():
+    summary = summary[:4] if target.kept is None else summary[:4, ..., target.kept]
+    (mean, sd, lower, _), rough = summary, far_tailed(summary, alpha, stand_in)
+    rough |= (lower > 0) & (sd > np.sqrt(MOST_KURTOSIS + 1) * mean)
+    if len(rows := np.flatnonzero(np.atleast_2d(rough & (sd < np.inf)).any(axis=0))):
         warn(
-            f"The mean and its sd rest on a far tail in {target.name(np.flatnonzero(rough))}, and "
-            "are rough. Use the limits.",
+            f"The mean and its sd rest on a far tail in {target.name(rows)}, and are rough. Use "
+            "the limits.",
             AccuracyWarning,
         )
 

@@ -17,6 +17,7 @@ from bayesglm.analysis.other_nodes import OtherNodes
 from bayesglm.arrays import Array, Selection
 from bayesglm.data.design.predictors import Layout, Predictors
 from bayesglm.data.design.rows import Block, Rows
+from bayesglm.data.design.threads import in_order
 from bayesglm.families.base import Family
 from bayesglm.posterior.base import Marginals, Posterior
 from bayesglm.posterior.draws import OUTSIDE, DrawnMarginals, Draws
@@ -24,8 +25,8 @@ from bayesglm.posterior.mixture import Mixture
 from bayesglm.posterior.normals import NormalMixtures, Normals
 from bayesglm.posterior.sketch import Sketch
 
-# The most values, nodes times rows, in one temporary array.
-_BUDGET = 2**18
+# The most values, nodes times rows, in one temporary array. With fewer, threads wait for the GIL.
+_BUDGET = 2**19
 _CUBATURE_POINTS = 4096
 # The most values in a block's marginals that are kept for its pieces to share: 16 MB an array.
 _KEPT = 2**21
@@ -80,6 +81,14 @@ class PredictiveModel:
         """`work` for every row, joined along the last axis."""
         joined = _JOINED_BLOCKS if self.sketch or self.correction else 1
         return np.concatenate(rows.map(partial(self.on, work=work), joined), axis=-1)
+
+    def shared_out(self, block: Block, work: Callable[[Predictive], Array]) -> Array:
+        """Costly `work` for a few rows, by the posterior itself and on every thread."""
+        step = _FEWEST_ROWS // 2 if self.by_points else _FEW_ROWS
+        pieces = [block.take(slice(at, at + step)) for at in range(1, block.n_rows, step)]
+        run = partial(replace(self, sketch=None).on, work=work)
+        # The first row makes the posterior's points, which the threads then share.
+        return np.concatenate([run(block.take(slice(0, 1))), *in_order(run, pieces)], axis=-1)
 
     # Rows outside the link's domain, or beyond floating point, come out as NaN or inf.
     @np.errstate(all="ignore")

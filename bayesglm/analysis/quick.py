@@ -9,8 +9,10 @@ import numpy as np
 
 from bayesglm.analysis.classes import NORMAL_LOG_ODDS, by_log_odds, of_curves
 from bayesglm.analysis.correction import Regression, Rough, RowSpace
+from bayesglm.analysis.cubic import ProductForm
 from bayesglm.analysis.derived import by_cumulants, cumulant_width
 from bayesglm.analysis.predictive import Predictive, PredictiveModel
+from bayesglm.analysis.softmax import by_telling_parts
 from bayesglm.arrays import Array
 from bayesglm.links.probability import Logit
 from bayesglm.posterior.sketch import sketchers
@@ -31,11 +33,14 @@ class Quick:
         The probabilities of the limits. Without them, only the mean is given.
     reach : float
         The `Predictive.width` up to which `source` is as good as the posterior.
+    skews : ProductForm or None
+        The third moments of unordered classes' log odds.
     """
 
     source: PredictiveModel
     tails: Array
     reach: float = np.inf
+    skews: ProductForm | None = None
 
     @classmethod
     def of(cls, source: PredictiveModel, tails: Array) -> Quick | None:
@@ -62,7 +67,10 @@ class Quick:
         """The summary of some rows of `source`, and whether it would serve each within `reach`."""
         estimand = self.source.estimand
         if self.source.family.has_classes:
-            found = by_log_odds(predictive, self.tails)
+            if self.source.family.by_class and estimand is None:
+                found = by_telling_parts(predictive, self.tails, self.skews)
+            else:
+                found = by_log_odds(predictive, self.tails)
             serves = (found.width < NORMAL_LOG_ODDS) & (estimand is None)
         elif estimand is not None:
             found, serves = by_cumulants(predictive, self.tails)

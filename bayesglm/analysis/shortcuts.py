@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -21,10 +21,11 @@ from bayesglm.analysis.means import mean_summary
 from bayesglm.analysis.predictive import Predictive, PredictiveModel
 from bayesglm.analysis.quick import Corrected, Quick
 from bayesglm.analysis.skews import Skews
+from bayesglm.analysis.softmax import skews_of_odds
 from bayesglm.arrays import Array
 from bayesglm.data.design.rows import Block, Rows
-from bayesglm.data.design.threads import in_order
 from bayesglm.errors import AccuracyWarning, warn
+from bayesglm.posterior.draws import Draws
 from bayesglm.posterior.sketch import sketchers
 
 # Below this many rows, finding a stand-in costs about what it saves.
@@ -36,6 +37,8 @@ _CHECKED_ROWS = 128
 _NEW_ROWS = (48, 128, 128, 192, 256, 320, 448, 640)
 # So many rows are predicted from a posterior's curves in the time that it takes to learn from one.
 _CURVES_PER_ROW = 20
+# Probabilities have no far tails, so that more draws teach little more: about six long runs' worth.
+_MOST_DRAWS = 65_536
 # A sketch that leaves no more than this share of the rows to the posterior is good enough.
 _FEW = 0.002
 # Rows times draws, about a minute. Past that a rough stand-in is taken, with a warning.
@@ -54,7 +57,8 @@ def quickened(
     rng, count = np.random.default_rng(0), min(_SURVEYED_ROWS, rows.n_rows)
     survey = rows.take(np.sort(rng.choice(rows.n_rows, count, replace=False)))
     # A correction that knows each row's skewness does better alone than beside a sketch.
-    skews = None if source.restricted else Skews.of(source.posterior, survey.matrices[0], rng)
+    unused = source.restricted or source.family.by_class
+    skews = None if unused else Skews.of(source.posterior, survey.matrices[0], rng)
     alone = skews is not None
     sketched = source
     with np.errstate(all="ignore"):
@@ -91,11 +95,18 @@ def _correction(
     budget = (usable & ~serves).mean() * n_rows / _rows_per_check(source)
     if budget < 2 * sum(_NEW_ROWS[:2]):
         return None
+    if source.family.by_class and source.estimand is None:
+        quick = replace(quick, skews=skews_of_odds(source, rng))
+        rough = quick.rough(surveyed)[0]
     # Only the family's own mean is left to the sketch wherever that serves.
     plain = source.estimand is None and not source.family.has_classes
     rows = np.flatnonzero(usable & ~(serves & plain))
     found, most = None, 0.0
     space = RowSpace.of(rough := rough.take(rows), source.posterior, source.layout.places[0], skews)
+    if quick.skews:  # which leave nothing for a row's direction to tell
+        space = replace(space, root=None)
+    if source.family.has_classes and isinstance(drawn := source.posterior, Draws):
+        source = replace(source, posterior=drawn.resampled(_MOST_DRAWS, rng))
     tries = _corrections(source, quick, space, survey.take(rows), rough, alpha, rng)
     for (tried, worst), ahead in zip(tries, (*_NEW_ROWS[2:], 0), strict=False):
         if (served := (rough.width <= tried.reach).mean()) > most:
@@ -139,7 +150,7 @@ def _corrections(
         remote, gaps = covering(points, gaps, fair, count // 2, rough.width)
         if not len(new := np.r_[fair, remote]):
             return
-        exact = _shared_out(source, survey.take(new), work)
+        exact = source.shared_out(survey.take(new), work)
         found = rough.take(new).errors(exact[: len(errors)], quick.scale[0])
         finite = np.isfinite(found.reshape(-1, len(new))).all(axis=0)
         chosen = np.r_[chosen, new[finite]]
@@ -160,7 +171,9 @@ def _corrections(
                 )
             reach = agreement.reach(rough.width[fair], misses)
             worst = np.nanmax(abs(guessed - exact[: len(guessed)]) / exact[1], initial=0)
-            yield replace(before if misses.max() <= 1 else last, reach=reach), worst
+            # Fewer centres are quicker, which counts where directions make them costly.
+            enough = misses.max() <= 1 and not quick.skews
+            yield replace(before if enough else last, reach=reach), worst
 
 
 def _sketched(
@@ -185,9 +198,7 @@ def _sketched(
         width = Predictive(replace(plain, posterior=sketcher.plainest()), survey).width
         count = _CHECKED_ROWS * _rows_per_check(plain)
         training, checked = (_of_all_sizes(width, n, rng) for n in (sketcher.n_rows, count))
-        exact = _shared_out(
-            plain, block := survey.take(checked), partial(mean_summary, alpha=alpha)
-        )
+        exact = plain.shared_out(block := survey.take(checked), partial(mean_summary, alpha=alpha))
         noise = agreement.noise(plain, block, np.array([alpha / 2, 1 - alpha / 2]), rng)
         for sketch in sketcher.candidates(survey.matrices[0].take(training)):
             quick = Predictive(replace(plain, posterior=sketch), block)
@@ -212,14 +223,3 @@ def _of_all_sizes(sizes: Array, count: int, rng: np.random.Generator) -> Array:
     total = len(sizes)
     ranks = np.r_[0, rng.integers(total, size=count // 3), total ** rng.random(count) - 1]
     return np.sort(np.argsort(-sizes)[np.unique(ranks.astype(int))])
-
-
-def _shared_out(
-    source: PredictiveModel, block: Block, work: Callable[[Predictive], Array]
-) -> Array:
-    """Costly `work` for a few rows, on every thread."""
-    step = 16 * _rows_per_check(source)
-    pieces = [block.take(slice(at, at + step)) for at in range(1, block.n_rows, step)]
-    run = partial(replace(source, sketch=None).on, work=work)
-    # The first row makes the posterior's points, which the threads then share.
-    return np.concatenate([run(block.take(slice(0, 1))), *in_order(run, pieces)], axis=-1)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from bayesglm.analysis.cubic import cubic_form, third_moments, whitened
 from bayesglm.arrays import Array
 from bayesglm.linalg.matrix import Matrix, Mixed, Sparse
 from bayesglm.posterior.base import Posterior
@@ -63,7 +64,7 @@ class Skews:
     loadings : ndarray
         The covariance of z with the coefficients, which turns a row into its u.
     third : ndarray
-        The third moments of z, as `_folded` gives them.
+        The third moments of z, as `third_moments` gives them.
     pairs : ndarray
         For two remainders r and s, the means of r^2 s times its number of orders, of r s, and of
         r s h for each standardised hyperparameter h, which gives a row long tails.
@@ -88,15 +89,15 @@ class Skews:
         draws = posterior.sample(count := min(_DRAWS, _MOST_VALUES // len(posterior.mean)), rng)
         own, others = np.hsplit(draws - draws.mean(axis=0), [matrix.shape[1]])
         rest = own[:, levels.thin]
-        z = _whitened(np.c_[np.delete(own, levels.thin, axis=1), rest @ levels.usual])
+        z = whitened(np.c_[np.delete(own, levels.thin, axis=1), rest @ levels.usual])
         loadings = z.T @ own / count
         rest -= z @ loadings[:, levels.thin]
-        squares, hypers = rest * rest, _whitened(others[:, -_MOST_HYPERS:])
+        squares, hypers = rest * rest, whitened(others[:, -_MOST_HYPERS:])
         pairs = [squares.T @ rest * (3 - 2 * np.eye(len(levels.thin))), rest.T @ rest]
         pairs += [(rest.T * each) @ rest for each in hypers.T]
         means = np.array(pairs) / count, squares.T @ z / count, hypers.T @ rest / count
         fourth = (squares * squares).mean(axis=0) - 3 * squares.mean(axis=0) ** 2
-        return cls(levels, loadings, _folded(z), *means, fourth)
+        return cls(levels, loadings, third_moments(z), *means, fourth)
 
     def at(self, matrix: Matrix) -> tuple[Array, Array]:
         """Each row's u in units of its sd, and measures of its shape, skewness first."""
@@ -109,37 +110,9 @@ class Skews:
         variance = np.einsum("cn,cn->n", u, u) + paired[1] + 1e-100
         units, shapes = u / (sd := np.sqrt(variance)), paired / variance
         shapes[0] /= sd
-        skewness = shapes[:1] + _cubic_form(self.third, units)
+        skewness = shapes[:1] + cubic_form(self.third, units)
         if not len(self.levels.thin):
             return units, skewness
         kurtosis = (self.fourth[levels] * (values * values) ** 2).sum(axis=0) / variance**2
         slopes = (self.with_hypers[:, levels] * values).sum(axis=1) / sd
         return units, np.vstack([skewness, kurtosis / 3, shapes, slopes])
-
-
-def _whitened(values: Array) -> Array:
-    """Uncorrelated columns of unit variance that span some centred ones."""
-    values = values / (values.std(axis=0) + 1e-300)
-    variances, axes = np.linalg.eigh(values.T @ values / len(values))
-    return values @ (axes[:, variances > 1e-12] / np.sqrt(variances[variances > 1e-12]))
-
-
-def _folded(values: Array) -> Array:
-    """The means of the columns' triple products, each under the least of its three indices."""
-    size, values = values.shape[1], values.astype(np.float32)
-    found = np.zeros((size,) * 3, np.float32)
-    for at in range(size):
-        later, own = values[:, at:], found[at, at:, at:]
-        own += (later.T * later[:, 0]) @ later * (3 / len(values))
-        # A product that repeats the least index has fewer orders.
-        own[0, 1:] /= 2
-        own[1:, 0] /= 2
-        own[0, 0] /= 3
-    return found
-
-
-def _cubic_form(third: Array, units: Array) -> Array:
-    units, total = units.astype(np.float32, order="C"), np.zeros(units.shape[1])
-    for at, own in enumerate(third):
-        total += units[at] * np.einsum("in,in->n", own[at:, at:] @ units[at:], units[at:])
-    return total

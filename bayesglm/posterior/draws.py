@@ -216,6 +216,11 @@ class Draws(Posterior):
         # A thinned set would fall short of the accuracy that the route checked.
         return self.values, self.weights
 
+    def resampled(self, count: int, rng: np.random.Generator) -> Draws:
+        """At most `count` distinct draws: the heavy ones stay, and the light ones are thinned."""
+        kept, times = np.unique(systematic_picks(self.weights, count, rng), return_counts=True)
+        return Draws(self.values[kept], times / count)
+
     def normal_scores(self, values: Array) -> Array:
         """Each entry of some parameter vectors as a Normal score, smoothly and within bounds."""
         levels = np.r_[-3.5, _SCORES, 3.5]

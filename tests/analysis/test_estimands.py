@@ -549,7 +549,8 @@ def test_many_rows_of_a_small_sampled_fit_of_classes_need_few_evaluations(monkey
         return original(predictive, **options)
 
     monkeypatch.setattr(classes, "at_points", counted)
-    frame = results.get_prediction(new).summary_frame()
+    with pytest.warns(bg.AccuracyWarning, match=r"far tail in \d\d? rows"):
+        frame = results.get_prediction(new).summary_frame()
     assert sum(evaluated) < 100
     theta, some = results.sample(100_000), new[:30]
     design = np.array([np.ones(30), some["f"] == "b", some["f"] == "c", some["x"]])
