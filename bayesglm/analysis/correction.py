@@ -184,7 +184,8 @@ class Regression:
         own, weights = self.centres.astype(np.float32), self.weights.astype(np.float32)
         # One product gives the kernel's inverse.
         own = np.c_[-2 * own, np.vecdot(own, own) + square, np.ones(len(own), np.float32)] / square
-        table = np.vstack([points.T, np.ones(len(points)), np.vecdot(points, points)], dtype="f4")
+        table = np.vstack([points.T, np.ones((2, len(points)))], dtype=np.float32)
+        table[-1] = np.einsum("in,in->n", table[:-2], table[:-2])
         found, nearest = np.empty((len(weights), len(points))), np.empty(len(points))
         for some in (slice(at, at + step) for at in range(0, len(points), step)):
             inverse = own @ table[:, some]

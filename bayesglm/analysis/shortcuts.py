@@ -103,8 +103,6 @@ def _correction(
     rows = np.flatnonzero(usable & ~(serves & plain))
     found, most = None, 0.0
     space = RowSpace.of(rough := rough.take(rows), source.posterior, source.layout.places[0], skews)
-    if quick.skews:  # which leave nothing for a row's direction to tell
-        space = replace(space, root=None)
     if source.family.has_classes and isinstance(drawn := source.posterior, Draws):
         source = replace(source, posterior=drawn.resampled(_MOST_DRAWS, rng))
     tries = _corrections(source, quick, space, survey.take(rows), rough, alpha, rng)
@@ -171,7 +169,7 @@ def _corrections(
                 )
             reach = agreement.reach(rough.width[fair], misses)
             worst = np.nanmax(abs(guessed - exact[: len(guessed)]) / exact[1], initial=0)
-            # Fewer centres are quicker, which counts where directions make them costly.
+            # Fewer centres are quicker, but too few for several classes that each have a skew.
             enough = misses.max() <= 1 and not quick.skews
             yield replace(before if enough else last, reach=reach), worst
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from functools import partial
 from math import comb
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -47,36 +48,56 @@ def by_telling_parts(predictive: Predictive, tails: Array, skews: ProductForm | 
     return Rough(found[:-4], found[-4], found[-3], found[-2:])
 
 
-def _summary(piece: Predictive, scores: Array, skews: ProductForm | None) -> Array:
-    lift = _by_class(piece.source)
-    center = lift @ piece.center
-    own = np.moveaxis(piece.source.posterior.row_covariances(piece.predictors), 0, -1)
-    covariance = lift @ np.tensordot(lift, own, 1)
-    # For each class, along the second axis the log odds of every other against it.
-    count, diagonal = len(lift), np.eye(len(lift), dtype=bool)
+class _Rivals(NamedTuple):
+    """For each class, the log odds of every other against it: classes x others x rows.
 
-    def others(table: Array) -> Array:
-        return table[~diagonal].reshape(count, count - 1, -1)
+    `covariance` is that of all the classes' predictors, with the rows last too.
+    """
 
-    def along(shares: Array) -> tuple[Array, Array, Array]:
-        """A weighted mean of those as a contrast of classes, its sd, and their slopes on it."""
-        contrast = np.full(covariance.shape, -1.0)
-        contrast[~diagonal] = shares.reshape(-1, piece.n_rows)
-        moved = np.einsum("ijn,kjn->kin", covariance, contrast)
-        slopes = others(moved) - moved[diagonal][:, None]
+    means: Array
+    variances: Array
+    covariance: Array
+
+    @classmethod
+    def of(cls, rows: Predictive) -> _Rivals:
+        lift, posterior = _by_class(rows.source), rows.source.posterior
+        own = np.moveaxis(posterior.row_covariances(rows.predictors), 0, -1)
+        center, covariance = lift @ rows.center, lift @ np.tensordot(lift, own, 1)
+        alone = covariance.diagonal().T
+        variances = _others(alone + alone[:, None] - 2 * covariance)
+        return cls(_others(center - center[:, None]), variances, covariance)
+
+    def along(self, shares: Array) -> tuple[Array, Array, Array]:
+        """Their weighted mean as a contrast of the classes, its sd, and their slopes on it."""
+        contrast, own = np.full(self.covariance.shape, -1.0), np.eye(len(shares), dtype=bool)
+        contrast[~own] = shares.reshape(-1, shares.shape[-1])
+        moved = np.einsum("ijn,kjn->kin", self.covariance, contrast)
+        slopes = _others(moved) - moved[own][:, None]
         sd = np.sqrt(np.einsum("kjn,kjn->kn", shares, slopes))
         return contrast, sd, slopes / sd[:, None]
 
-    logs, variances = others(center - center[:, None]), covariance[diagonal]
-    variances = others(variances + variances[:, None] - 2 * covariance)
-    shares = _shares(logs)
-    for _ in range(2):  # half steps, since whole ones overshoot in wide rows
-        shares = (shares + _shares(logs - _TELLING_SCORE * along(shares)[2])) / 2
-    contrast, sd, slopes = along(shares)
-    rest, skew = variances - slopes**2, np.zeros(sd.shape)
+    def telling_shares(self) -> Array:
+        """Each one's expected share of the sum where that is small, after MacKay (1992)."""
+        _, sd, slopes = self.along(np.full(self.means.shape, 1 / self.means.shape[1]))
+        damping = np.sqrt(1 + np.pi / 4 * (self.variances.mean(axis=1) - sd**2))[:, None]
+
+        def shares(slopes: Array) -> Array:
+            logs = (self.means - _TELLING_SCORE * slopes) / damping
+            odds = np.exp(logs - logs.max(axis=1, keepdims=True), dtype=np.float32).astype(float)
+            return odds / odds.sum(axis=1, keepdims=True)
+
+        # A whole second step would overshoot in wide rows.
+        return ((first := shares(slopes)) + shares(self.along(first)[2])) / 2
+
+
+def _summary(rows: Predictive, scores: Array, skews: ProductForm | None) -> Array:
+    """The figures, then the log odds' centre, sd, skewness and share of variance that is left."""
+    rivals = _Rivals.of(rows)
+    contrast, sd, slopes = rivals.along(shares := rivals.telling_shares())
+    rest, skew = rivals.variances - slopes**2, np.zeros(sd.shape)
     if skews is not None:
-        skew = -skews.at(contrast[:, 1:], piece.block.matrices[0].dot(skews.right)) / (sd * sd * sd)
-    odds = _odds_against(logs + rest / (2 + 2 * rest / _SATURATED), slopes, skew, scores)
+        skew = -skews.at(contrast[:, 1:], rows.block.matrices[0].dot(skews.right)) / (sd * sd * sd)
+    odds = _odds_against(rivals.means + rest / (2 + 2 * rest / _SATURATED), slopes, skew, scores)
     middle = -np.log(odds[len(_SCORES) // 2])
     chances = np.reciprocal(np.add(odds, 1, out=odds), out=odds)
     weights, at_nodes = special.softmax(-(_SCORES**2) / 2), chances[: len(_SCORES)]
@@ -98,9 +119,8 @@ def _odds_against(logs: Array, slopes: Array, skew: Array, scores: Array) -> Arr
     return np.multiply(found, np.exp(top), out=found)
 
 
-def _shares(logs: Array) -> Array:
-    odds = np.exp(logs - logs.max(axis=1, keepdims=True), dtype=np.float32).astype(float)
-    return odds / odds.sum(axis=1, keepdims=True)
+def _others(table: Array) -> Array:
+    return table[~np.eye(len(table), dtype=bool)].reshape(len(table), len(table) - 1, -1)
 
 
 def _by_class(source: PredictiveModel) -> Array:
