@@ -139,11 +139,11 @@ class Kernel(NamedTuple):
     nugget: float
 
     @classmethod
-    def tuned(cls, centres: Array, values: Array) -> Kernel:
+    def tuned(cls, centres: Array, values: Array, noises: Array) -> Kernel:
         """The one that best predicts each centre's values from the others'."""
-        squares, misses = squared_distances(centres, centres), {}
+        squares, values, misses = squared_distances(centres, centres), values / noises, {}
         for length in _LENGTHS:
-            spectrum, axes = np.linalg.eigh(cls(length, 0.0).at(squares))
+            spectrum, axes = np.linalg.eigh(cls(length, 0.0).at(squares) / np.outer(noises, noises))
             for nugget in _NUGGETS:
                 shrunk = axes / (spectrum + nugget)
                 left_out = (values @ axes) @ shrunk.T / np.vecdot(shrunk, axes)
@@ -166,14 +166,19 @@ class Regression:
     gap: float
 
     @classmethod
-    def of(cls, centres: Array, values: Array, gap: float, like: Regression | None) -> Regression:
-        """For values with a centre on each of the last axis, `like` one for fewer of them."""
-        level = values.mean(axis=-1, keepdims=True)
+    def of(
+        cls, centres: Array, values: Array, noises: Array, gap: float, like: Regression | None
+    ) -> Regression:
+        """For values with a centre on each of the last axis, `like` one for fewer of them.
+
+        `noises` are the relative sds of each centre's values.
+        """
+        level = np.average(values, axis=-1, weights=noises**-2, keepdims=True)
         apart = (values - level).reshape(-1, len(centres))
         many = len(centres) > _MOST_TUNED
-        kernel = like.kernel if like and many else Kernel.tuned(centres, apart)
+        kernel = like.kernel if like and many else Kernel.tuned(centres, apart, noises)
         covariance = kernel.at(squared_distances(centres, centres))
-        covariance[np.diag_indices_from(covariance)] += kernel.nugget
+        covariance[np.diag_indices_from(covariance)] += kernel.nugget * noises**2
         weights = cho_solve(cho_factor(covariance.T, overwrite_a=True), apart.T).T
         # Rows that were not surveyed leave a somewhat larger gap.
         return cls(centres, kernel, level, weights, 1.5 * gap + 1e-4)

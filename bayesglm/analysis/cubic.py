@@ -35,8 +35,8 @@ def third_moments(values: Array) -> Array:
 
 
 def cubic_form(third: Array, units: Array) -> Array:
-    """The third moment of the combination in each column of `units`."""
-    units, total = units.astype(np.float32, order="C"), np.zeros(units.shape[1])
+    """The third moment of the combination in each column of `units`, in single precision."""
+    total = np.zeros(units.shape[1])
     for at, own in enumerate(third):
         total += units[at] * np.einsum("in,in->n", own[at:, at:] @ units[at:], units[at:])
     return total

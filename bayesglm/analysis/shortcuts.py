@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from scipy.special import ndtri
 
 from bayesglm.analysis import agreement
 from bayesglm.analysis.correction import (
@@ -35,6 +36,8 @@ _SURVEYED_ROWS = 16_384
 _CHECKED_ROWS = 128
 # About how many rows a correction takes at each try. Every row then pays for each that it keeps.
 _NEW_ROWS = (48, 128, 128, 192, 256, 320, 448, 640)
+# With more coordinates the rows that checked a correction are dear, and join it only if it missed.
+_FEW_COORDINATES = 40
 # So many rows are predicted from a posterior's curves in the time that it takes to learn from one.
 _CURVES_PER_ROW = 20
 # Probabilities have no far tails, so that more draws teach little more: about six long runs' worth.
@@ -141,8 +144,9 @@ def _corrections(
     """
     points, work = space.at(rough, survey.matrices[0]), partial(at_points, tails=quick.tails)
     work = work if source.by_points else partial(mean_summary, alpha=alpha or 0.05)
-    chosen, errors, last = np.empty(0, int), rough.figures[..., :0], None
-    gaps = np.full(len(points), np.inf)
+    chosen, errors = np.empty(0, int), rough.figures[..., :0]
+    last: Corrected | None = None
+    gaps, noises = np.full(len(points), np.inf), np.empty(0)
     for count in _NEW_ROWS:
         fair = np.setdiff1d(_of_all_sizes(rough.width, count, rng), chosen)
         remote, gaps = covering(points, gaps, fair, count // 2, rough.width)
@@ -153,9 +157,11 @@ def _corrections(
         finite = np.isfinite(found.reshape(-1, len(new))).all(axis=0)
         chosen = np.r_[chosen, new[finite]]
         errors = np.concatenate([errors, found[..., finite]], axis=-1)
+        noises = np.r_[noises, _noises(source, exact, alpha)[finite]]
         if not len(chosen):
             return
-        learned = Regression.of(points[chosen], errors, gaps.max(), last.errors if last else None)
+        like = last.errors if last else None
+        learned = Regression.of(points[chosen], errors, noises, gaps.max(), like)
         before, last = last, Corrected(quick, space, learned)
         if before is not None and len(fair):
             block, exact = survey.take(fair), exact[..., : len(fair)]
@@ -169,9 +175,16 @@ def _corrections(
                 )
             reach = agreement.reach(rough.width[fair], misses)
             worst = np.nanmax(abs(guessed - exact[: len(guessed)]) / exact[1], initial=0)
-            # Fewer centres are quicker, but too few for several classes that each have a skew.
-            enough = misses.max() <= 1 and not quick.skews
+            enough = misses.max() <= 1 and points.shape[1] > _FEW_COORDINATES
             yield replace(before if enough else last, reach=reach), worst
+
+
+def _noises(source: PredictiveModel, exact: Array, alpha: float | None) -> Array:
+    """How unsure the draws leave each row's figures: an sd that outgrows its limits soon is."""
+    if not (alpha and source.by_points) or source.family.has_classes:
+        return np.ones(exact.shape[-1])
+    _, sd, lower, upper = exact
+    return np.nan_to_num(2 * ndtri(1 - alpha / 2) * sd / (upper - lower)).clip(1, 5) ** 4
 
 
 def _sketched(

@@ -65,9 +65,11 @@ class Skews:
         The covariance of z with the coefficients, which turns a row into its u.
     third : ndarray
         The third moments of z, as `third_moments` gives them.
+    widening : ndarray
+        The means of z z' h for each standardised hyperparameter h, which gives a row long tails.
     pairs : ndarray
         For two remainders r and s, the means of r^2 s times its number of orders, of r s, and of
-        r s h for each standardised hyperparameter h, which gives a row long tails.
+        each r s h.
     with_core, with_hypers, fourth : ndarray
         The means of r^2 z and of r h, and the fourth cumulant of r.
     """
@@ -75,6 +77,7 @@ class Skews:
     levels: Levels
     loadings: Array
     third: Array
+    widening: Array
     pairs: Array
     with_core: Array
     with_hypers: Array
@@ -97,7 +100,9 @@ class Skews:
         pairs += [(rest.T * each) @ rest for each in hypers.T]
         means = np.array(pairs) / count, squares.T @ z / count, hypers.T @ rest / count
         fourth = (squares * squares).mean(axis=0) - 3 * squares.mean(axis=0) ** 2
-        return cls(levels, loadings, third_moments(z), *means, fourth)
+        widening = np.array([(z.T * each) @ z / count for each in hypers.T], np.float32)
+        widening = widening.reshape(hypers.shape[1], *z.shape[1:] * 2)
+        return cls(levels, loadings, third_moments(z), widening, *means, fourth)
 
     def at(self, matrix: Matrix) -> tuple[Array, Array]:
         """Each row's u in units of its sd, and measures of its shape, skewness first."""
@@ -110,9 +115,14 @@ class Skews:
         variance = np.einsum("cn,cn->n", u, u) + paired[1] + 1e-100
         units, shapes = u / (sd := np.sqrt(variance)), paired / variance
         shapes[0] /= sd
-        skewness = shapes[:1] + cubic_form(self.third, units)
+        single = units.astype(np.float32, order="C")
+        found = shapes[:1] + cubic_form(self.third, single)
+        if len(self.widening):
+            # The variance moves with each h by a share; their squares make a third of the kurtosis.
+            shares = shapes[2:] + np.einsum("hin,in->hn", self.widening @ single, single)
+            found = np.vstack([found, np.einsum("hn,hn->n", shares, shares)])
         if not len(self.levels.thin):
-            return units, skewness
+            return units, found
         kurtosis = (self.fourth[levels] * (values * values) ** 2).sum(axis=0) / variance**2
         slopes = (self.with_hypers[:, levels] * values).sum(axis=1) / sd
-        return units, np.vstack([skewness, kurtosis / 3, shapes, slopes])
+        return units, np.vstack([found, kurtosis / 3, shapes, slopes])
