@@ -23,7 +23,7 @@ _FOR_CLASSES = np.array([0.03, 0.04, 0.1, 0.1])
 # A stand-in is smooth, so it is not asked to follow the draws within so many of their own errors.
 _STANDARD_ERRORS = 2.5
 # Chance puts a few rows past that, which should not cost all wider rows their stand-in.
-_STRAYS, _FOR_STRAYS = 0.03, 1.4
+_STRAYS, _FOR_STRAYS = 0.01, 1.4
 _PICKS, _LONG_RUN = 32_768, 10_000
 # In a tail, the error of evenly spread points as a share of that of independent ones.
 _EVENNESS = 0.5
@@ -41,6 +41,23 @@ def errors(
         # An sd that rests on the far tail has a noise that the draws do not show.
         shares[1, far_tailed(exact, alpha) & (abs(np.log(found[1] / sd)) < 0.5)] = 0
     return shares.max(axis=0)
+
+
+def misses(
+    source: PredictiveModel,
+    block: Block,
+    found: Array,
+    exact: Array,
+    alpha: float | None,
+    rng: np.random.Generator,
+) -> Array:
+    """The `errors`, with the draws' own `noise` only where it matters, since that is costly."""
+    shares = errors(source, found, exact, np.zeros(1), alpha)
+    if len(off := np.flatnonzero(~(np.atleast_2d(shares).max(axis=0) <= 1))):
+        tails = np.array([alpha / 2, 1 - alpha / 2] if alpha else [])
+        own = noise(source, block.take(off), tails, rng)
+        shares[..., off] = errors(source, found[..., off], exact[..., off], own, alpha)
+    return shares
 
 
 def holds(errors: Array) -> Array:

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import cholesky
+from scipy.linalg.lapack import dtrtri
 
 from bayesglm.analysis.skews import Skews
 from bayesglm.arrays import Array
@@ -157,13 +158,17 @@ class Kernel(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Regression:
-    """A Gaussian process's mean, for points within a squared `gap` of one of its `centres`."""
+    """A Gaussian process's mean, for points within a squared `gap` of one of its `centres`.
+
+    `left_out` is what it would give at each centre without that one's own values.
+    """
 
     centres: Array
     kernel: Kernel
     level: Array
     weights: Array
     gap: float
+    left_out: Array
 
     @classmethod
     def of(
@@ -179,9 +184,11 @@ class Regression:
         kernel = like.kernel if like and many else Kernel.tuned(centres, apart, noises)
         covariance = kernel.at(squared_distances(centres, centres))
         covariance[np.diag_indices_from(covariance)] += kernel.nugget * noises**2
-        weights = cho_solve(cho_factor(covariance.T, overwrite_a=True), apart.T).T
+        root = dtrtri(cholesky(covariance.T, lower=True, overwrite_a=True), lower=True)[0]
+        weights = apart @ root.T @ root
+        left_out = values - (weights / np.einsum("ij,ij->j", root, root)).reshape(values.shape)
         # Rows that were not surveyed leave a somewhat larger gap.
-        return cls(centres, kernel, level, weights, 1.5 * gap + 1e-4)
+        return cls(centres, kernel, level, weights, 1.5 * gap + 1e-4, left_out)
 
     def at(self, points: Array) -> Array:
         """The values at some points, on the last axis; NaN too far from every centre."""

@@ -78,6 +78,13 @@ class Quick:
             found, serves = _by_normal_curves(predictive, self.tails), np.ones(1, bool)
         return found._replace(figures=found.figures[: 4 if len(self.tails) else 1]), serves
 
+    def corrected(self, rough: Rough, errors: Array) -> Array:
+        """The figures of a `rough` summary without their errors."""
+        found = rough.less(errors, *self.scale)
+        if self.source.family.has_classes:
+            found[0] /= found[0].sum(axis=0)
+        return found
+
 
 def _by_normal_curves(predictive: Predictive, tails: Array) -> Rough:
     center, curves = predictive.center[0], predictive.marginals
@@ -110,7 +117,4 @@ class Corrected:
         rough = self.quick.rough(piece)[0]
         errors = self.errors.at(self.space.at(rough, piece.block.matrices[0]))
         errors[..., ~(rough.width <= self.reach)] = np.nan
-        found = rough.less(errors, *self.quick.scale)
-        if piece.family.has_classes:
-            found[0] /= found[0].sum(axis=0)
-        return found
+        return self.quick.corrected(rough, errors)

@@ -35,8 +35,8 @@ _SURVEYED_ROWS = 16_384
 # About how many rows a sketch is checked on.
 _CHECKED_ROWS = 128
 # About how many rows a correction takes at each try. Every row then pays for each that it keeps.
-_NEW_ROWS = (48, 128, 128, 192, 256, 320, 448, 640)
-# With more coordinates the rows that checked a correction are dear, and join it only if it missed.
+_NEW_ROWS = (192, 128, 192, 256, 320, 448, 640)
+# With more coordinates it pays twice as much, so the first try takes half as many.
 _FEW_COORDINATES = 40
 # So many rows are predicted from a posterior's curves in the time that it takes to learn from one.
 _CURVES_PER_ROW = 20
@@ -96,7 +96,7 @@ def _correction(
     usable = np.isfinite(rough.traits).all(axis=0)
     # In rows learned from, which cost about what it does to predict them from points.
     budget = (usable & ~serves).mean() * n_rows / _rows_per_check(source)
-    if budget < 2 * sum(_NEW_ROWS[:2]):
+    if budget < 2 * _NEW_ROWS[0]:
         return None
     if source.family.by_class and source.estimand is None:
         quick = replace(quick, skews=skews_of_odds(source, rng))
@@ -109,7 +109,7 @@ def _correction(
     if source.family.has_classes and isinstance(drawn := source.posterior, Draws):
         source = replace(source, posterior=drawn.resampled(_MOST_DRAWS, rng))
     tries = _corrections(source, quick, space, survey.take(rows), rough, alpha, rng)
-    for (tried, worst), ahead in zip(tries, (*_NEW_ROWS[2:], 0), strict=False):
+    for (tried, worst), ahead in zip(tries, (*_NEW_ROWS[1:], 0), strict=False):
         if (served := (rough.width <= tried.reach).mean()) > most:
             found, most = tried, served
         if (1 - most) * budget < ahead:
@@ -140,43 +140,37 @@ def _corrections(
 ) -> Iterator[tuple[Corrected, float]]:
     """Ever better corrections, with their worst errors in sds.
 
-    New rows show how far one holds, and then teach the next.
+    Each learns from some new rows, and is checked on how it would predict each of them unseen.
     """
     points, work = space.at(rough, survey.matrices[0]), partial(at_points, tails=quick.tails)
     work = work if source.by_points else partial(mean_summary, alpha=alpha or 0.05)
-    chosen, errors = np.empty(0, int), rough.figures[..., :0]
-    last: Corrected | None = None
+    chosen, errors, learned = np.empty(0, int), rough.figures[..., :0], None
     gaps, noises = np.full(len(points), np.inf), np.empty(0)
-    for count in _NEW_ROWS:
+    first = _NEW_ROWS[0] if points.shape[1] <= _FEW_COORDINATES else _NEW_ROWS[0] // 2
+    for count in first, *_NEW_ROWS[1:]:
         fair = np.setdiff1d(_of_all_sizes(rough.width, count, rng), chosen)
         remote, gaps = covering(points, gaps, fair, count // 2, rough.width)
         if not len(new := np.r_[fair, remote]):
             return
         exact = source.shared_out(survey.take(new), work)
         found = rough.take(new).errors(exact[: len(errors)], quick.scale[0])
-        finite = np.isfinite(found.reshape(-1, len(new))).all(axis=0)
+        if not (finite := np.isfinite(found.reshape(-1, len(new))).all(axis=0)).any():
+            return
         chosen = np.r_[chosen, new[finite]]
         errors = np.concatenate([errors, found[..., finite]], axis=-1)
         noises = np.r_[noises, _noises(source, exact, alpha)[finite]]
-        if not len(chosen):
-            return
-        like = last.errors if last else None
-        learned = Regression.of(points[chosen], errors, noises, gaps.max(), like)
-        before, last = last, Corrected(quick, space, learned)
-        if before is not None and len(fair):
-            block, exact = survey.take(fair), exact[..., : len(fair)]
-            guessed = before.figures(Predictive(source, block))
-            misses = agreement.errors(source, guessed, exact, np.zeros(1), alpha)
-            # The draws' own error is costly to find, and matters only where a row would miss.
-            if len(off := np.flatnonzero(~(np.atleast_2d(misses).max(axis=0) <= 1))):
-                noise = agreement.noise(source, block.take(off), quick.tails, rng)
-                misses[..., off] = agreement.errors(
-                    source, guessed[..., off], exact[..., off], noise, alpha
-                )
-            reach = agreement.reach(rough.width[fair], misses)
+        learned = Regression.of(points[chosen], errors, noises, gaps.max(), learned)
+        if len(fair):
+            unseen = learned.at(points[new])
+            unseen[..., finite] = learned.left_out[..., -finite.sum() :]
+            guessed = quick.corrected(rough.take(fair), unseen[..., : len(fair)])
+            exact = exact[..., : len(fair)]
+            misses = agreement.misses(source, survey.take(fair), guessed, exact, alpha, rng)
             worst = np.nanmax(abs(guessed - exact[: len(guessed)]) / exact[1], initial=0)
-            enough = misses.max() <= 1 and points.shape[1] > _FEW_COORDINATES
-            yield replace(before if enough else last, reach=reach), worst
+            yield (
+                Corrected(quick, space, learned, agreement.reach(rough.width[fair], misses)),
+                worst,
+            )
 
 
 def _noises(source: PredictiveModel, exact: Array, alpha: float | None) -> Array:

@@ -1,0 +1,41 @@
+"""What a correction learns from, against refits and plain averages of draws."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from bayesglm.analysis.correction import Regression
+from bayesglm.analysis.skews import Skews
+from bayesglm.linalg.matrix import Dense
+from bayesglm.posterior.draws import Draws
+
+
+def test_left_out_values_are_those_of_a_process_that_never_saw_them():
+    rng = np.random.default_rng(0)
+    centres, noises = rng.normal(size=(40, 3)), rng.uniform(1, 3, 40)
+    values = np.sin(centres.T[:2]) + 0.05 * noises * rng.normal(size=(2, 40))
+    learned = Regression.of(centres, values, noises, np.inf, None)
+    covariance = learned.kernel.at(((centres[:, None] - centres) ** 2).sum(axis=2))
+    covariance += np.diag(learned.kernel.nugget * noises**2)
+    for at in range(40):
+        others = np.arange(40) != at
+        pull = np.linalg.solve(covariance[np.ix_(others, others)], covariance[others, at])
+        wanted = learned.level[:, 0] + (values - learned.level)[:, others] @ pull
+        assert learned.left_out[:, at] == pytest.approx(wanted, abs=1e-8)
+
+
+def test_a_noisy_centre_hardly_moves_its_neighbours():
+    centres = np.linspace(0, 3, 30)[:, None]
+    values, noises = np.sin(centres.T), np.ones(30)
+    values[0, 15], noises[15] = 5, 1000
+    found = Regression.of(centres, values, noises, np.inf, None).at(centres)
+    assert found == pytest.approx(np.sin(centres.T), abs=0.01)
+
+
+def test_rows_in_a_funnel_get_about_their_kurtosis():
+    rng = np.random.default_rng(0)
+    log_sd, z = rng.normal(0, 0.2, 200_000), rng.normal(size=(2, 200_000))
+    draws = Draws(np.c_[z[0], z[1] * np.exp(log_sd), log_sd], np.full(200_000, 1 / 200_000))
+    rows = Dense(np.array([[1, 1, 0.5, 0], [0, 1, 1, 1.0]]))
+    found = 3 * Skews.of(draws, rows, rng).at(rows)[1][1]
+    assert found == pytest.approx(stats.kurtosis(rows.dot(draws.values[:, :2])), abs=0.08)
