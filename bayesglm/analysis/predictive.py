@@ -178,6 +178,11 @@ class PredictiveModel:
         """Whether its means come from points of the posterior, and not from curves."""
         return isinstance(self.whole, Draws) or self.family.has_classes or self.estimand is not None
 
+    @property
+    def by_softmax(self) -> bool:
+        """Whether its means are unordered classes' probabilities, from the predictors alone."""
+        return self.family.by_class and self.estimand is None
+
     @cached_property
     def restricted(self) -> bool:
         """Whether some values of the linear predictor give no mean."""

@@ -67,7 +67,7 @@ class Quick:
         """The summary of some rows of `source`, and whether it would serve each within `reach`."""
         estimand = self.source.estimand
         if self.source.family.has_classes:
-            if self.source.family.by_class and estimand is None:
+            if self.source.by_softmax:
                 found = by_telling_parts(predictive, self.tails, self.skews)
             else:
                 found = by_log_odds(predictive, self.tails)

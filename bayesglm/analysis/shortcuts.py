@@ -40,7 +40,7 @@ _NEW_ROWS = (192, 128, 192, 256, 320, 448, 640)
 _FEW_COORDINATES = 40
 # So many rows are predicted from a posterior's curves in the time that it takes to learn from one.
 _CURVES_PER_ROW = 20
-# Probabilities have no far tails, so that more draws teach little more: about six long runs' worth.
+# Probabilities are bounded, so more draws than about six long runs' worth teach little more.
 _MOST_DRAWS = 65_536
 # A sketch that leaves no more than this share of the rows to the posterior is good enough.
 _FEW = 0.002
@@ -60,7 +60,7 @@ def quickened(
     rng, count = np.random.default_rng(0), min(_SURVEYED_ROWS, rows.n_rows)
     survey = rows.take(np.sort(rng.choice(rows.n_rows, count, replace=False)))
     # A correction that knows each row's skewness does better alone than beside a sketch.
-    unused = source.restricted or source.family.by_class
+    unused = source.restricted or source.by_softmax
     skews = None if unused else Skews.of(source.posterior, survey.matrices[0], rng)
     alone = skews is not None
     sketched = source
@@ -98,7 +98,7 @@ def _correction(
     budget = (usable & ~serves).mean() * n_rows / _rows_per_check(source)
     if budget < 2 * _NEW_ROWS[0]:
         return None
-    if source.family.by_class and source.estimand is None:
+    if source.by_softmax:
         quick = replace(quick, skews=skews_of_odds(source, rng))
         rough = quick.rough(surveyed)[0]
     # Only the family's own mean is left to the sketch wherever that serves.
@@ -167,10 +167,8 @@ def _corrections(
             exact = exact[..., : len(fair)]
             misses = agreement.misses(source, survey.take(fair), guessed, exact, alpha, rng)
             worst = np.nanmax(abs(guessed - exact[: len(guessed)]) / exact[1], initial=0)
-            yield (
-                Corrected(quick, space, learned, agreement.reach(rough.width[fair], misses)),
-                worst,
-            )
+            reach = agreement.reach(rough.width[fair], misses)
+            yield Corrected(quick, space, learned, reach), worst
 
 
 def _noises(source: PredictiveModel, exact: Array, alpha: float | None) -> Array:

@@ -219,7 +219,7 @@ class Draws(Posterior):
     def resampled(self, count: int, rng: np.random.Generator) -> Draws:
         """At most `count` distinct draws: the heavy ones stay, and the light ones are thinned."""
         kept, times = np.unique(systematic_picks(self.weights, count, rng), return_counts=True)
-        return Draws(self.values[kept], times / count)
+        return self if len(kept) == len(self.weights) else Draws(self.values[kept], times / count)
 
     def normal_scores(self, values: Array) -> Array:
         """Each entry of some parameter vectors as a Normal score, smoothly and within bounds."""

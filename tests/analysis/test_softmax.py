@@ -75,3 +75,9 @@ def test_resampled_draws_are_distinct_and_keep_the_weighted_moments():
     assert len(np.unique(thinned.values)) == len(thinned.values) < 30_000
     # Tilting a standard Normal by exp(x) moves its mean to one.
     assert (thinned.mean.item(), thinned.covariance.item()) == pytest.approx((1, 1), abs=0.04)
+
+
+def test_draws_that_all_stay_keep_their_weights():
+    draws = Draws(np.arange(4.0)[:, None], np.full(4, 0.25))
+    assert draws.resampled(6, np.random.default_rng(0)).mean == 1.5
+    assert np.ptp(draws.resampled(6, np.random.default_rng(0)).weights) == 0
