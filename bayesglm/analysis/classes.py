@@ -86,8 +86,7 @@ def _log_odds(predictive: Predictive) -> Array:
     """
 
     def work(piece: Predictive) -> Array:
-        chances = _at_sigma_points(piece)
-        odds = np.log(chances / (1 - chances))
+        odds = _at_sigma_points(piece)
         center, (up, down) = odds[:, 0], np.split(odds[:, 1:] - odds[:, :1], 2, axis=1)
         slopes, bends = (up - down) ** 2 / (4 * up.shape[1]), (up + down) / up.shape[1]
         bent = (bends**2).sum(axis=1) / 2
@@ -100,11 +99,11 @@ def _log_odds(predictive: Predictive) -> Array:
 
 
 def _at_sigma_points(predictive: Predictive) -> Array:
-    """The means at the centre, and then at sigma points of all that they depend on."""
+    """The log odds at the centre, and then at sigma points of all that they depend on."""
     estimand, posterior = predictive.source.estimand, predictive.source.posterior
     if estimand is None:
         eta = zip(predictive.center, predictive.sigma_points(), strict=True)
-        return predictive.family.mean([np.vstack(each) for each in eta])
+        return Logit()(predictive.family.mean([np.vstack(each) for each in eta]))
     own, hypers = without_populations(predictive).predictors, estimand.hyperparameters
     # Coming first, the hyperparameters take the same steps in every row.
     joint = replace(
@@ -115,4 +114,5 @@ def _at_sigma_points(predictive: Predictive) -> Array:
     steps = np.insert(sigma_steps(posterior.row_covariances(joint)), 0, 0, axis=1)
     theta = np.tile(posterior.mean, (steps.shape[1], 1))
     theta[:, hypers] += steps[: len(hypers), :, 0].T
-    return estimand.means(predictive.block, theta, list(steps[len(hypers) :]))
+    linked = estimand.linked_at(theta, predictive.source.coarse)
+    return linked(predictive.block, list(steps[len(hypers) :]))

@@ -72,7 +72,7 @@ def by_cumulants(predictive: Predictive, tails: Array) -> tuple[Rough, Array]:
     left, (z, of_z) = np.sqrt((1 - nodes.weights @ along**2).clip(min=1e-4)), normal_rule(3)
     others = [np.zeros((len(z), 1, 1))] * (len(predictive.center) - 1)
     shifts = [np.outer(z, left * sd)[:, None], *others]
-    linked = estimand.scale[0](nodes.means(predictive.block, shifts))
+    linked = nodes.linked(predictive.block, shifts)
     weights, apart = np.outer(of_z, nodes.weights).ravel(), linked.reshape(-1, len(sd))
     apart -= (center := weights @ apart)
     apart /= (spread := np.sqrt(weights @ (apart * apart)))

@@ -10,10 +10,17 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 from scipy import sparse
 
+from bayesglm.analysis.averages import (
+    Axis,
+    PopulationMean,
+    averaged,
+    averaged_softmax,
+    roughly_averaged,
+)
 from bayesglm.analysis.back_transform import BackTransform
 from bayesglm.analysis.forecast import with_bridges
 from bayesglm.analysis.lenient import LenientReader
-from bayesglm.analysis.population import Axis, Population, PopulationMean, averaged, populations
+from bayesglm.analysis.population import Population, populations
 from bayesglm.arguments import check_choice
 from bayesglm.arrays import Array
 from bayesglm.data.design.predictors import Predictors
@@ -198,20 +205,11 @@ class Estimand:
 
     def means_at(self, theta: Array) -> Callable[..., Array]:
         """`means` at fixed parameter vectors, whose populations are found once for all blocks."""
-        spares, prior = self.spares("population"), self.model.prior.joint
-        own = (spares[(at.start <= spares) & (spares < at.stop)] for at in self.model.layout.places)
-        with np.errstate(all="ignore"):
-            every = [list(populations(prior, each, theta)) if len(each) else [] for each in own]
+        return partial(self._means, self._predictors_at(theta))
 
-        @np.errstate(all="ignore")
-        def means(block: Block, shift: list[Array] | None = None) -> Array:
-            predictors, shape = self.predictors(block), (len(theta), block.n_rows)
-            eta = [np.broadcast_to(each, shape) for each in predictors.at(theta)]
-            eta = eta if shift is None else list(map(np.add, eta, shift))
-            axes = self._integrate_out(predictors, theta, every, eta)
-            return averaged(partial(self.mean, size=block.observed.size), eta, axes, self._alone)
-
-        return means
+    def linked_at(self, theta: Array, coarse: bool) -> Callable[..., Array]:
+        """The same on their `scale`; if `coarse`, less exact away from each row's middle."""
+        return partial(self._linked, self._predictors_at(theta), coarse)
 
     def mean(self, eta: list[Array], size: Array | None) -> Array:
         """The expected response given all of a row's predictors, group effects included."""
@@ -223,7 +221,8 @@ class Estimand:
     @cached_property
     def scale(self) -> tuple[Callable[[Array], Array], Callable[[Array], Array]]:
         """To and from a scale on which the expected response is near a line in the predictors."""
-        link, inverse = Logit() if self.which == "zero" else self.model.family.link, self.inverse
+        family, inverse = self.model.family, self.inverse
+        link = Logit() if self.which == "zero" or family.has_classes else family.link
         if inverse is None:
             return link, link.inverse
         return lambda y: link(inverse.forward(y)), lambda eta: inverse(link.inverse(eta))
@@ -233,6 +232,40 @@ class Estimand:
         family = self.model.family
         simple = self.inverse is None and not (self.uses_extras or family.has_classes)
         return PopulationMean(family) if simple else None
+
+    @np.errstate(all="ignore")
+    def _means(self, at: Callable, block: Block, shift: list[Array] | None = None) -> Array:
+        return self._averaged(block.observed.size, *at(block, shift))
+
+    @np.errstate(all="ignore")
+    def _linked(self, at: Callable, coarse: bool, block: Block, shift: list[Array]) -> Array:
+        (eta, axes), size = at(block, shift), block.observed.size
+        exact, link = partial(self._averaged, size), self.scale[0]
+        tabulated = self._alone and len(axes) == 1 and axes[0].density.gaussian
+        if not (coarse and axes) or tabulated:
+            return link(exact(eta, axes))
+        return roughly_averaged(partial(self.mean, size=size), eta, axes, exact, link)
+
+    def _averaged(self, size: Array | None, eta: list[Array], axes: list[Axis]) -> Array:
+        mean, family = partial(self.mean, size=size), self.model.family
+        if family.by_class:
+            return averaged_softmax(mean, eta, axes, len(family.levels))  # type: ignore[attr-defined]
+        return averaged(mean, eta, axes, self._alone)
+
+    def _predictors_at(self, theta: Array) -> Callable[..., tuple[list[Array], list[Axis]]]:
+        """What gives a block's shifted predictors, and the axes of their populations."""
+        spares, prior = self.spares("population"), self.model.prior.joint
+        own = (spares[(at.start <= spares) & (spares < at.stop)] for at in self.model.layout.places)
+        with np.errstate(all="ignore"):
+            every = [list(populations(prior, each, theta)) if len(each) else [] for each in own]
+
+        def at(block: Block, shift: list[Array] | None) -> tuple[list[Array], list[Axis]]:
+            predictors, shape = self.predictors(block), (len(theta), block.n_rows)
+            eta = [np.broadcast_to(each, shape) for each in predictors.at(theta)]
+            eta = eta if shift is None else list(map(np.add, eta, shift))
+            return eta, self._integrate_out(predictors, theta, every, eta)
+
+        return at
 
     def _integrate_out(
         self, predictors: Predictors, theta: Array, every: list[list[Population]], eta: list[Array]

@@ -27,14 +27,14 @@ class OtherNodes:
     theta, weights : ndarray
     plane : ndarray
         From m values to their coordinates on orthonormal linear functions of the Normal scores.
-    means : callable
-        `Estimand.means_at(theta)`.
+    linked : callable
+        `Estimand.linked_at` those.
     """
 
     theta: Array
     weights: Array
     plane: Array
-    means: Callable[..., Array]
+    linked: Callable[..., Array]
 
     @classmethod
     def of(
@@ -64,7 +64,7 @@ class OtherNodes:
             plane = (np.linalg.qr(scores * root).Q[:, 1:] * root).T
         theta = np.hstack([given(values), values])
         theta += mean - weights @ theta
-        return cls(theta, weights, plane, estimand.means_at(theta))
+        return cls(theta, weights, plane, estimand.linked_at(theta, coarse))
 
     @classmethod
     def among(cls, estimand: Estimand, drawn: Draws, first: int, coarse: bool) -> OtherNodes | None:

@@ -56,7 +56,7 @@ class PredictiveModel:
     correction : Corrected or None
         What spares the means of many rows the posterior's points.
     coarse : bool
-        Whether a correction follows, and fewer `other_nodes` will do.
+        Whether a correction follows, and rougher rules will do.
     points : callable
         Calls a posterior's `points` or the like, with a memory that the model's variants share.
     """

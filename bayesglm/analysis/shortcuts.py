@@ -90,7 +90,7 @@ def _correction(
         return None
     rough, serves = quick.rough(surveyed := Predictive(quick.source, survey))
     serves = serves & (quick.reach == np.inf or surveyed.width <= quick.reach)
-    if source.estimand is not None and not source.family.has_classes:
+    if source.estimand is not None:
         quick = replace(quick, source=replace(quick.source, coarse=True))
         rough = quick.rough(Predictive(quick.source, survey))[0]
     usable = np.isfinite(rough.traits).all(axis=0)

@@ -8,7 +8,7 @@ import pytest
 from scipy import sparse, special, stats
 
 import bayesglm as bg
-from bayesglm.analysis import agreement, classes, derived, population, shortcuts
+from bayesglm.analysis import agreement, averages, classes, derived, shortcuts
 from bayesglm.analysis.back_transform import BackTransform
 from bayesglm.analysis.new_rows import NewRows
 from bayesglm.analysis.predictive import Predictive, PredictiveModel
@@ -466,14 +466,14 @@ def test_many_rows_of_a_population_of_slopes_need_few_evaluations(monkeypatch):
 
 def test_a_tabulated_average_over_a_population_has_its_closed_form():
     rng, sd = np.random.default_rng(0), np.array([[0.3], [1.0], [2.0]])
-    eta, axis = rng.normal(0, 2, (3, 20_000)), population.Axis(0, sd, NormalDensity())
-    sizes, alone = [], population.PopulationMean(bg.families.Binomial("probit"))
+    eta, axis = rng.normal(0, 2, (3, 20_000)), averages.Axis(0, sd, NormalDensity())
+    sizes, alone = [], averages.PopulationMean(bg.families.Binomial("probit"))
 
     def probit(predictors):
         sizes.append(predictors[0].size)
         return special.ndtr(predictors[0])
 
-    found = population.averaged(probit, [eta], [axis], alone)
+    found = averages.averaged(probit, [eta], [axis], alone)
     assert max(sizes) < eta.size / 10
     assert abs(found - special.ndtr(eta / np.sqrt(1 + sd**2))).max() < 1e-4
 
@@ -491,12 +491,12 @@ def test_an_average_over_each_rows_own_sd_has_its_closed_form(family, closed, co
     rng = np.random.default_rng(0)
     eta, sd = rng.normal(0, 7, (2, 3, count)), rng.uniform(0, 5.5, (3, count))
     with np.errstate(all="ignore"):
-        found = population.PopulationMean(family).at(eta, sd)
+        found = averages.PopulationMean(family).at(eta, sd)
     np.testing.assert_allclose(found, closed(eta, sd), rtol=1e-4, atol=1e-3)
 
 
 def test_a_link_with_a_pole_is_averaged_in_any_units():
-    eta, mean = np.linspace(1, 2, 20_000), population.PopulationMean(bg.families.Gamma("inverse"))
+    eta, mean = np.linspace(1, 2, 20_000), averages.PopulationMean(bg.families.Gamma("inverse"))
     with np.errstate(all="ignore"):
         np.testing.assert_allclose(mean.at(eta / 100, eta / 1e4), 100 * mean.at(eta, eta / 100))
 
