@@ -46,11 +46,18 @@ class PopulationMean:
 
     def at(self, eta: Array, sd: Array) -> Array:
         """From a table if the values are many, as far as that reaches."""
+        return self._found(eta, sd, self.family.link.inverse, np.asarray)
+
+    def linked(self, eta: Array, sd: Array) -> Array:
+        """The same on the link's scale."""
+        return self._found(eta, sd, np.asarray, self.family.link)
+
+    def _found(self, eta: Array, sd: Array, of_table: Callable, of_means: Callable) -> Array:
         if eta.size < _FEWEST_TABULATED * len(_PREDICTORS) or self._table is None:
-            return self._by_nodes(eta, sd)
-        found = self.family.link.inverse(bilinear(_SDS, _PREDICTORS, self._table, sd, eta))
+            return of_means(self._by_nodes(eta, sd))
+        found = of_table(bilinear(_SDS, _PREDICTORS, self._table, sd, eta))
         if (left := np.isnan(found)).any():
-            found[left] = self._by_nodes(eta[left], np.broadcast_to(sd, eta.shape)[left])
+            found[left] = of_means(self._by_nodes(eta[left], np.broadcast_to(sd, eta.shape)[left]))
         return found
 
     @cached_property

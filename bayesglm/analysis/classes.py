@@ -114,5 +114,5 @@ def _at_sigma_points(predictive: Predictive) -> Array:
     steps = np.insert(sigma_steps(posterior.row_covariances(joint)), 0, 0, axis=1)
     theta = np.tile(posterior.mean, (steps.shape[1], 1))
     theta[:, hypers] += steps[: len(hypers), :, 0].T
-    linked = estimand.linked_at(theta, predictive.source.coarse)
+    linked = estimand.means_at(theta, True, predictive.source.coarse)
     return linked(predictive.block, list(steps[len(hypers) :]))

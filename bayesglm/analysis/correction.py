@@ -13,11 +13,11 @@ import numpy as np
 from scipy.linalg import cholesky
 from scipy.linalg.lapack import dtrtri
 
+from bayesglm.analysis.predictive import PredictiveModel
 from bayesglm.analysis.skews import Skews
 from bayesglm.arrays import Array
 from bayesglm.linalg.interpolation import squared_distances
 from bayesglm.linalg.matrix import Matrix
-from bayesglm.posterior.base import Posterior
 
 # A few hundred rows cannot cover the directions of more columns, and no one of those skews much.
 MOST_COLUMNS = 100
@@ -96,12 +96,15 @@ class RowSpace:
     root: Array | None
 
     @classmethod
-    def of(cls, rough: Rough, posterior: Posterior, place: slice, skews: Skews | None) -> RowSpace:
+    def of(cls, rough: Rough, source: PredictiveModel, skews: Skews | None) -> RowSpace:
         """For rows like these. A trait's range is then that of a direction."""
+        posterior, width = source.posterior, source.layout.places[0].stop
+        read = np.setdiff1d(np.arange(width), source.estimand.unread if source.estimand else [])
         traits, root = rough.traits, None
-        if not skews and place.stop <= MOST_COLUMNS and len(posterior.mean) <= 10 * MOST_COLUMNS:
-            values, axes = np.linalg.eigh(posterior.covariance[place, place])
-            root = (axes * np.sqrt(values.clip(min=0))).T
+        if not skews and len(read) <= MOST_COLUMNS and len(posterior.mean) <= 10 * MOST_COLUMNS:
+            values, axes = np.linalg.eigh(posterior.covariance[np.ix_(read, read)])
+            root = np.zeros((len(read), width))
+            root[:, read] = (axes * np.sqrt(values.clip(min=0))).T
         span = (np.ptp(traits, axis=1) + 0.1) / 2
         return cls(traits.min(axis=1)[:, None], span[:, None], skews, root)
 

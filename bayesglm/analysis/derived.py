@@ -89,7 +89,7 @@ def by_cumulants(predictive: Predictive, tails: Array) -> tuple[Rough, Array]:
         # Quantiles stand in for the nodes, and must have the right mean and sd.
         steps[place] -= each @ steps[place]
         steps[place] /= np.sqrt(each @ steps[place] ** 2)
-    values = estimand.scale[1](center + spread * steps)
+    values = estimand.expectation.scale[1](center + spread * steps)
     drawn = (DrawnMarginals(values[at], rule[1]) for at, rule in zip(places, rules, strict=True))
     rough, fine = (np.array([each.mean, each.sd]) for each in drawn)
     serves = (bend < _BEND) & (abs(rough - fine) < _AGREEMENT * fine[1]).all(axis=0)

@@ -4,20 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, TypeAlias, cast
 
 import numpy as np
 from scipy import sparse
 
-from bayesglm.analysis.averages import (
-    Axis,
-    PopulationMean,
-    averaged,
-    averaged_softmax,
-    roughly_averaged,
-)
+from bayesglm.analysis.averages import Axis
 from bayesglm.analysis.back_transform import BackTransform
+from bayesglm.analysis.expectation import Expectation
 from bayesglm.analysis.forecast import with_bridges
 from bayesglm.analysis.lenient import LenientReader
 from bayesglm.analysis.population import Population, populations
@@ -30,7 +25,6 @@ from bayesglm.data.formula import Reader
 from bayesglm.errors import InputError, UndefinedError
 from bayesglm.fitting.spec import ModelSpec
 from bayesglm.linalg.matrix import Ones
-from bayesglm.links import Logit
 from bayesglm.phrases import listing
 
 GroupsOption: TypeAlias = str | Mapping[Hashable, str]
@@ -98,11 +92,10 @@ class Estimand:
             )
         return self if which == "linear" else replace(self, which=which)
 
-    @property
-    def uses_extras(self) -> bool:
-        """Whether the family's other parameters move what is predicted."""
-        family = self.model.family
-        return self.which != "mean" or (family.mean_uses_extras and not family.has_classes)
+    @cached_property
+    def expectation(self) -> Expectation:
+        """What is predicted, as a function of the predictors."""
+        return Expectation(self.model.family, self.inverse, self.which)
 
     def intercept(self, theta: Array) -> Array | float:
         """What the first predictor holds of an ordinal response's cuts, for all rows alike."""
@@ -130,7 +123,9 @@ class Estimand:
     @property
     def plain(self) -> bool:
         """Whether the expected response is just the family's mean of its own predictors."""
-        return self.inverse is None and not (self.uses_extras or len(self.spares("population")))
+        return self.inverse is None and not (
+            self.expectation.uses_extras or len(self.spares("population"))
+        )
 
     @cached_property
     def reader(self) -> Reader:
@@ -203,69 +198,31 @@ class Estimand:
             return self.means(block, theta[None], shift)[..., 0, :]
         return self.means_at(theta)(block, shift)
 
-    def means_at(self, theta: Array) -> Callable[..., Array]:
-        """`means` at fixed parameter vectors, whose populations are found once for all blocks."""
-        return partial(self._means, self._predictors_at(theta))
+    def means_at(
+        self, theta: Array, linked: bool = False, coarse: bool = False
+    ) -> Callable[..., Array]:
+        """`means` at fixed parameter vectors, whose populations are found once for all blocks.
 
-    def linked_at(self, theta: Array, coarse: bool) -> Callable[..., Array]:
-        """The same on their `scale`; if `coarse`, less exact away from each row's middle."""
-        return partial(self._linked, self._predictors_at(theta), coarse)
-
-    def mean(self, eta: list[Array], size: Array | None) -> Array:
-        """The expected response given all of a row's predictors, group effects included."""
-        family = self.model.family
-        if self.inverse is None:
-            return family.mean(eta) if self.which == "mean" else family.predictions[self.which](eta)
-        return self.inverse.mean(family.mean(eta), family.spread(eta, size))
-
-    @cached_property
-    def scale(self) -> tuple[Callable[[Array], Array], Callable[[Array], Array]]:
-        """To and from a scale on which the expected response is near a line in the predictors."""
-        family, inverse = self.model.family, self.inverse
-        link = Logit() if self.which == "zero" or family.has_classes else family.link
-        if inverse is None:
-            return link, link.inverse
-        return lambda y: link(inverse.forward(y)), lambda eta: inverse(link.inverse(eta))
-
-    @cached_property
-    def _alone(self) -> PopulationMean | None:
-        family = self.model.family
-        simple = self.inverse is None and not (self.uses_extras or family.has_classes)
-        return PopulationMean(family) if simple else None
-
-    @np.errstate(all="ignore")
-    def _means(self, at: Callable, block: Block, shift: list[Array] | None = None) -> Array:
-        return self._averaged(block.observed.size, *at(block, shift))
-
-    @np.errstate(all="ignore")
-    def _linked(self, at: Callable, coarse: bool, block: Block, shift: list[Array]) -> Array:
-        (eta, axes), size = at(block, shift), block.observed.size
-        exact, link = partial(self._averaged, size), self.scale[0]
-        tabulated = self._alone and len(axes) == 1 and axes[0].density.gaussian
-        if not (coarse and axes) or tabulated:
-            return link(exact(eta, axes))
-        return roughly_averaged(partial(self.mean, size=size), eta, axes, exact, link)
-
-    def _averaged(self, size: Array | None, eta: list[Array], axes: list[Axis]) -> Array:
-        mean, family = partial(self.mean, size=size), self.model.family
-        if family.by_class:
-            return averaged_softmax(mean, eta, axes, len(family.levels))  # type: ignore[attr-defined]
-        return averaged(mean, eta, axes, self._alone)
-
-    def _predictors_at(self, theta: Array) -> Callable[..., tuple[list[Array], list[Axis]]]:
-        """What gives a block's shifted predictors, and the axes of their populations."""
+        If `linked`, they are on the expectation's scale; if also `coarse`, they may be rough.
+        """
         spares, prior = self.spares("population"), self.model.prior.joint
         own = (spares[(at.start <= spares) & (spares < at.stop)] for at in self.model.layout.places)
         with np.errstate(all="ignore"):
             every = [list(populations(prior, each, theta)) if len(each) else [] for each in own]
 
-        def at(block: Block, shift: list[Array] | None) -> tuple[list[Array], list[Axis]]:
-            predictors, shape = self.predictors(block), (len(theta), block.n_rows)
-            eta = [np.broadcast_to(each, shape) for each in predictors.at(theta)]
+        @np.errstate(all="ignore")
+        def means(block: Block, shift: list[Array] | None = None) -> Array:
+            predictors, expectation = self.predictors(block), self.expectation
+            eta = predictors.at(theta)
+            eta[0] = np.broadcast_to(eta[0], (len(theta), block.n_rows))
             eta = eta if shift is None else list(map(np.add, eta, shift))
-            return eta, self._integrate_out(predictors, theta, every, eta)
+            axes = self._integrate_out(predictors, theta, every, eta)
+            if linked and coarse:
+                return expectation.roughly(eta, axes, block.observed.size)
+            found = expectation.averaged(eta, axes, block.observed.size)
+            return expectation.scale[0](found) if linked else found
 
-        return at
+        return means
 
     def _integrate_out(
         self, predictors: Predictors, theta: Array, every: list[list[Population]], eta: list[Array]

@@ -46,7 +46,7 @@ class NewRows:
                     f"the new data lack: {' and '.join(lacking)}."
                 )
             return rows_for_responses(estimand, new, **options)
-        if new is not None and reader.side_formulas and not estimand.uses_extras:
+        if new is not None and reader.side_formulas and not estimand.expectation.uses_extras:
             reader = replace(reader, predictors=mean_factors(reader), codings=reader.codings[:1])
         return cls._read(estimand, reader, new, options)
 

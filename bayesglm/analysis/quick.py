@@ -61,7 +61,7 @@ class Quick:
         """To and from the link's scale."""
         family, estimand = self.source.family, self.source.estimand
         link = Logit() if family.has_classes else family.link
-        return (link, link.inverse) if estimand is None else estimand.scale
+        return (link, link.inverse) if estimand is None else estimand.expectation.scale
 
     def rough(self, predictive: Predictive) -> tuple[Rough, Array]:
         """The summary of some rows of `source`, and whether it would serve each within `reach`."""

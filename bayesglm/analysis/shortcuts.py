@@ -105,7 +105,7 @@ def _correction(
     plain = source.estimand is None and not source.family.has_classes
     rows = np.flatnonzero(usable & ~(serves & plain))
     found, most = None, 0.0
-    space = RowSpace.of(rough := rough.take(rows), source.posterior, source.layout.places[0], skews)
+    space = RowSpace.of(rough := rough.take(rows), source, skews)
     if source.family.has_classes and isinstance(drawn := source.posterior, Draws):
         source = replace(source, posterior=drawn.resampled(_MOST_DRAWS, rng))
     tries = _corrections(source, quick, space, survey.take(rows), rough, alpha, rng)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -140,8 +140,9 @@ class Ordinal(Classes):
         yield hessian
 
     @quiet
-    def mean(self, eta: list[Array]) -> Array:
-        z = self._distances(eta)
+    def mean(self, eta: list[Array], widen: Callable[[Array], Array] = np.asarray) -> Array:
+        """The classes' probabilities; `widen` moves each cut less eta, as an unseen effect does."""
+        z = widen(self._distances(eta))
         below = self.link.inverse(z)
         chances = np.concatenate([below[:1], below[1:] - below[:-1], 1 - below[-1:]])
         # Differences of numbers near one lose their digits, so those come from the upper tail.

@@ -119,6 +119,9 @@ class Ones(Matrix):
     def pullback(self, values: Array) -> Array:
         return values.sum(axis=-1, keepdims=True)
 
+    def paired(self, middle: Array, other: Matrix) -> Array:
+        return np.broadcast_to(other.dot(middle[0]), self.n_rows)
+
     def take(self, rows: Selection) -> Ones:
         return Ones(len(np.arange(self.n_rows)[rows]))
 

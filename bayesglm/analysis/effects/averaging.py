@@ -71,7 +71,7 @@ class Evaluation:
     def means(self) -> Array:
         """The mean of each class, or the only mean, as a `RowFunction`."""
         if self.estimand.plain:
-            found = self.estimand.mean(self.eta, self.block.observed.size)
+            found = self.estimand.expectation.given(self.eta, self.block.observed.size)
         else:
             found = self.estimand.means(self.block, self.theta, self.shift)
         return found if found.ndim == 3 else found[None]

@@ -1,0 +1,122 @@
+"""The expected response as a function of a row's predictors, and its average over groups."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from bayesglm.analysis.averages import (
+    Axis,
+    PopulationMean,
+    averaged,
+    averaged_softmax,
+    roughly_averaged,
+)
+from bayesglm.analysis.back_transform import BackTransform
+from bayesglm.arrays import Array
+from bayesglm.families import Binomial, Categorical, Family, Ordinal
+from bayesglm.links import Logit
+from bayesglm.priors.densities import NormalDensity
+
+
+@dataclass(frozen=True, eq=False)
+class Expectation:
+    """A family's mean or another of its `predictions`, or the mean of the response's `inverse`."""
+
+    family: Family
+    inverse: BackTransform | None
+    which: str
+
+    @property
+    def uses_extras(self) -> bool:
+        """Whether the family's other parameters move it."""
+        family = self.family
+        return self.which != "mean" or (family.mean_uses_extras and not family.has_classes)
+
+    @cached_property
+    def scale(self) -> tuple[Callable[[Array], Array], Callable[[Array], Array]]:
+        """To and from a scale on which it is near a line in the predictors."""
+        family, inverse = self.family, self.inverse
+        link = Logit() if self.which == "zero" or family.has_classes else family.link
+        if inverse is None:
+            return link, link.inverse
+        return lambda y: link(inverse.forward(y)), lambda eta: inverse(link.inverse(eta))
+
+    def given(self, eta: list[Array], size: Array | None, spread: Array | float = 0.0) -> Array:
+        """Given all of a row's predictors, and the sd of a Normal effect on the response itself."""
+        family = self.family
+        if self.inverse is None:
+            return family.mean(eta) if self.which == "mean" else family.predictions[self.which](eta)
+        return self.inverse.mean(
+            family.mean(eta), np.sqrt(family.spread(eta, size) ** 2 + spread**2)
+        )
+
+    def averaged(self, eta: list[Array], axes: list[Axis], size: Array | None) -> Array:
+        """Over the effects along some axes."""
+        first, others = _parted(axes)
+        if first and self._additive:
+            return averaged(partial(self.given, size=size, spread=first.sd), eta, others, None)
+        if first and self._multiplicative:
+            eta, axes = [eta[0] + first.sd**2 / 2, *eta[1:]], others
+        elif first and not others and isinstance(self.family, Ordinal):
+            return self.family.mean(eta, partial(self._below_a_cut.linked, sd=first.sd))
+        mean = partial(self.given, size=size)
+        if isinstance(self.family, Categorical):
+            return averaged_softmax(mean, eta, axes, len(self.family.levels))
+        return averaged(mean, eta, axes, self._alone)
+
+    def roughly(self, eta: list[Array], axes: list[Axis], size: Array | None) -> Array:
+        """`averaged`, on its `scale`. Where that is costly, it holds only at each row's middle."""
+        (first, others), link = _parted(axes), self.scale[0]
+        closed = self._multiplicative or self._alone or (self._additive and not self.inverse)
+        if not others and (closed or self.family.cut_names or not (first or self.inverse)):
+            return link(self.averaged(eta, axes, size))
+        if (inverse := self.inverse) is None:
+            mean, exact = partial(self.given, size=size), partial(self.averaged, size=size)
+            return roughly_averaged(mean, eta, axes, exact, link)
+        # The noise is one more axis.
+        family, noise = self.family, Axis(len(eta), np.ones((1, 1)), NormalDensity())
+        return roughly_averaged(
+            lambda at: inverse(family.mean(at[:-1]) + at[-1] * family.spread(at[:-1], size)),
+            [*eta, np.zeros((1, 1))],
+            [*axes, noise],
+            lambda at, along: self.averaged(at[:-1], along[:-1], size),
+            link,
+        )
+
+    @cached_property
+    def _alone(self) -> PopulationMean | None:
+        simple = self.inverse is None and not (self.uses_extras or self.family.has_classes)
+        return PopulationMean(self.family) if simple else None
+
+    @cached_property
+    def _below_a_cut(self) -> PopulationMean:
+        return PopulationMean(Binomial(self.family.link))
+
+    @property
+    def _additive(self) -> bool:
+        """Whether an effect on the first predictor is one on the response."""
+        family = self.family
+        return (
+            family.link.name == "identity"
+            and all(np.isinf(family.support))
+            and not self.uses_extras
+        )
+
+    @cached_property
+    def _multiplicative(self) -> bool:
+        """Whether it is proportional to the exponential of the first predictor."""
+        if self.family.has_classes:
+            return False
+        eta, others = np.linspace(-6, 6, 5), [np.full(1, -1.0)] * len(self.family.extras)
+        with np.errstate(all="ignore"):
+            return bool(np.ptp(np.log(self.given([eta, *others], None)) - eta) < 1e-9)
+
+
+def _parted(axes: list[Axis]) -> tuple[Axis | None, list[Axis]]:
+    """The Normal axis of the first predictor, if there is one, and the others."""
+    first = next((axis for axis in axes if not axis.predictor and axis.density.gaussian), None)
+    return first, [axis for axis in axes if axis is not first]
