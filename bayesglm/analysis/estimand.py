@@ -97,6 +97,12 @@ class Estimand:
         """What is predicted, as a function of the predictors."""
         return Expectation(self.model.family, self.inverse, self.which)
 
+    @property
+    def unaveraged(self) -> Estimand:
+        """The same for one new level in place of each population. It takes the same rows."""
+        meanings = {by: "new" if to == "population" else to for by, to in self.groups.items()}
+        return replace(self, groups=meanings)
+
     def intercept(self, theta: Array) -> Array | float:
         """What the first predictor holds of an ordinal response's cuts, for all rows alike."""
         mean = self.model.coefficients[0]

@@ -193,7 +193,9 @@ def _sketched(
     with the posterior on others, and used only up to the width at which it stops holding.
     """
     found, most, place = source, 0.0, source.layout.places[0]
-    plain = source if source.family.mean_uses_extras else source.plain
+    plain = source.plain
+    if source.family.mean_uses_extras and source.estimand is not None:
+        plain = replace(source, estimand=source.estimand.unaveraged)
     for sketcher in sketchers(source.posterior, place)[: None if finest else 1]:
         # Fitting to a row costs about what it does to predict it from the posterior.
         if (1 - most) * n_rows < 2 * sketcher.n_rows:
