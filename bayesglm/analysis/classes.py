@@ -113,6 +113,9 @@ def _at_sigma_points(predictive: Predictive) -> Array:
     )
     steps = np.insert(sigma_steps(posterior.row_covariances(joint)), 0, 0, axis=1)
     theta = np.tile(posterior.mean, (steps.shape[1], 1))
-    theta[:, hypers] += steps[: len(hypers), :, 0].T
+    # The log of a small group sd is so skewed that a plain step up would leave its posterior.
+    scores = steps[: len(hypers), :, 0].T
+    scores = scores / np.sqrt((scores[1:] ** 2).mean(axis=0) + 1e-300)
+    theta[:, hypers] = predictive.source.hyperparameters.at_scores(scores)
     linked = estimand.means_at(theta, True, predictive.source.coarse)
     return linked(predictive.block, list(steps[len(hypers) :]))

@@ -168,6 +168,13 @@ class PredictiveModel:
     def _asked(self) -> dict[bool, Callable[..., Array]]:
         return {}
 
+    @cached_property
+    def hyperparameters(self) -> Draws:
+        """Points of what the estimand's populations depend on."""
+        assert self.estimand is not None
+        points, weights = self.points_for_means(True)
+        return Draws(points[:, self.estimand.hyperparameters], weights)
+
     @property
     def over_populations(self) -> bool:
         """Whether its means are averages over the levels of some groups."""

@@ -227,6 +227,13 @@ class Draws(Posterior):
         found = [np.interp(*each, levels) for each in zip(values.T, self._knots, strict=True)]
         return np.reshape(found, values.shape[::-1]).T
 
+    def at_scores(self, scores: Array) -> Array:
+        """The inverse of `normal_scores`."""
+        levels = np.r_[-3.5, _SCORES, 3.5]
+        return np.array(
+            [np.interp(z, levels, own) for z, own in zip(scores.T, self._knots, strict=True)]
+        ).T
+
     def clipped(self, values: Array) -> Array:
         """Parameter vectors, moved in to the bounds past which their scores no longer change."""
         return values.clip(self._knots[:, 0], self._knots[:, -1])
