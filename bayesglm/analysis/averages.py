@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from itertools import product
+from itertools import combinations, product
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -36,6 +36,9 @@ class Axis(NamedTuple):
     predictor: int
     sd: Array
     density: Density
+
+
+Average: TypeAlias = Callable[[list[Array], list[Axis]], Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,27 +117,34 @@ def averaged_softmax(mean: Mean, eta: list[Array], axes: list[Axis], count: int)
     return found
 
 
-def roughly_averaged(
-    mean: Mean,
-    eta: list[Array],
-    axes: list[Axis],
-    exact: Callable[[list[Array], list[Axis]], Array],
-    link: Callable[[Array], Array],
-) -> Array:
-    """The `link` of the `exact` average, where each row's values lie close together.
+def rough_log_odds(eta: list[Array], axes: list[Axis], count: int) -> Array:
+    """Those of `averaged_softmax`, with each pair's attenuated (Zeger, Liang and Albert 1988)."""
+    centers = [np.float32(0)] * (count - len(eta)) + [each.astype(np.float32) for each in eta]
+    variances: list[Any] = [0.0] * count
+    for axis in axes:
+        variances[axis.predictor - len(eta)] += np.pi / 8 * axis.sd**2
+    against = np.zeros((count, *eta[0].shape), np.float32)
+    for one, other in combinations(range(count), 2):
+        damping = np.sqrt(1 + variances[one] + variances[other], dtype=np.float32)
+        against[one] += (odds := np.exp((centers[other] - centers[one]) / damping))
+        against[other] += 1 / odds
+    return -np.log(against).astype(float)
 
-    The fewest points with the effects' covariance give its changes, and only the row's middle is
-    averaged in full.
-    """
+
+def by_few_points(mean: Mean, eta: list[Array], axes: list[Axis]) -> Array:
+    """A rough `averaged`, from the corners of a design that gives each effect its variance."""
     signs = hadamard(2 ** len(axes).bit_length())[:, 1 : len(axes) + 1]
-    rule = signs, np.full(len(signs), 1 / len(signs))
+    return _by_rule(mean, eta, axes, signs, np.full(len(signs), 1 / len(signs)))
+
+
+def anchored(rough: Average, exact: Average, eta: list[Array], axes: list[Axis]) -> Array:
+    """A `rough` average, moved to meet the `exact` one in the middle of each row's values."""
 
     def middle(values: Array) -> Array:
         return values.mean(axis=tuple(range(values.ndim - 1)), keepdims=True)
 
     middles = list(map(middle, eta)), [axis._replace(sd=middle(axis.sd)) for axis in axes]
-    gap = link(exact(*middles)) - link(_by_rule(mean, *middles, *rule))
-    return link(_by_rule(mean, eta, axes, *rule)) + gap
+    return rough(eta, axes) + (exact(*middles) - rough(*middles))
 
 
 def _by_rule(mean: Mean, eta: list[Array], axes: list[Axis], points: Any, weights: Any) -> Array:

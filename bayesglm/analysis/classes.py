@@ -117,5 +117,5 @@ def _at_sigma_points(predictive: Predictive) -> Array:
     scores = steps[: len(hypers), :, 0].T
     scores = scores / np.sqrt((scores[1:] ** 2).mean(axis=0) + 1e-300)
     theta[:, hypers] = predictive.source.hyperparameters.at_scores(scores)
-    linked = estimand.means_at(theta, True, predictive.source.coarse)
+    linked = estimand.linked_at(theta, predictive.source.coarse)
     return linked(predictive.block, list(steps[len(hypers) :]))

@@ -204,13 +204,12 @@ class Estimand:
             return self.means(block, theta[None], shift)[..., 0, :]
         return self.means_at(theta)(block, shift)
 
-    def means_at(
-        self, theta: Array, linked: bool = False, coarse: bool = False
-    ) -> Callable[..., Array]:
-        """`means` at fixed parameter vectors, whose populations are found once for all blocks.
+    def linked_at(self, theta: Array, coarse: bool) -> Callable[..., Array]:
+        """`means_at`, on the expectation's scale; if `coarse`, near enough to be corrected."""
+        return self.means_at(theta, self.expectation.roughly if coarse else self.expectation.linked)
 
-        If `linked`, they are on the expectation's scale; if also `coarse`, they may be rough.
-        """
+    def means_at(self, theta: Array, form: Callable | None = None) -> Callable[..., Array]:
+        """`means` at fixed parameter vectors, whose populations are found once for all blocks."""
         spares, prior = self.spares("population"), self.model.prior.joint
         own = (spares[(at.start <= spares) & (spares < at.stop)] for at in self.model.layout.places)
         with np.errstate(all="ignore"):
@@ -218,15 +217,12 @@ class Estimand:
 
         @np.errstate(all="ignore")
         def means(block: Block, shift: list[Array] | None = None) -> Array:
-            predictors, expectation = self.predictors(block), self.expectation
+            predictors = self.predictors(block)
             eta = predictors.at(theta)
             eta[0] = np.broadcast_to(eta[0], (len(theta), block.n_rows))
             eta = eta if shift is None else list(map(np.add, eta, shift))
             axes = self._integrate_out(predictors, theta, every, eta)
-            if linked and coarse:
-                return expectation.roughly(eta, axes, block.observed.size)
-            found = expectation.averaged(eta, axes, block.observed.size)
-            return expectation.scale[0](found) if linked else found
+            return (form or self.expectation.averaged)(eta, axes, block.observed.size)
 
         return means
 

@@ -11,9 +11,11 @@ import numpy as np
 from bayesglm.analysis.averages import (
     Axis,
     PopulationMean,
+    anchored,
     averaged,
     averaged_softmax,
-    roughly_averaged,
+    by_few_points,
+    rough_log_odds,
 )
 from bayesglm.analysis.back_transform import BackTransform
 from bayesglm.arrays import Array
@@ -68,24 +70,31 @@ class Expectation:
             return averaged_softmax(mean, eta, axes, len(self.family.levels))
         return averaged(mean, eta, axes, self._alone)
 
+    def linked(self, eta: list[Array], axes: list[Axis], size: Array | None) -> Array:
+        """`averaged`, on its `scale`."""
+        return self.scale[0](self.averaged(eta, axes, size))
+
     def roughly(self, eta: list[Array], axes: list[Axis], size: Array | None) -> Array:
-        """`averaged`, on its `scale`. Where that is costly, it holds only at each row's middle."""
-        (first, others), link = _parted(axes), self.scale[0]
+        """`linked`; where that is costly, exact only in the middle of each row's values."""
+        first, others = _parted(axes)
         closed = self._multiplicative or self._alone or (self._additive and not self.inverse)
         if not others and (closed or self.family.cut_names or not (first or self.inverse)):
-            return link(self.averaged(eta, axes, size))
-        if (inverse := self.inverse) is None:
-            mean, exact = partial(self.given, size=size), partial(self.averaged, size=size)
-            return roughly_averaged(mean, eta, axes, exact, link)
+            return self.linked(eta, axes, size)
+        return anchored(partial(self._rough, size=size), partial(self.linked, size=size), eta, axes)
+
+    def _rough(self, eta: list[Array], axes: list[Axis], size: Array | None) -> Array:
+        family, inverse = self.family, self.inverse
+        if isinstance(family, Categorical):
+            return rough_log_odds(eta, axes, len(family.levels))
+        if inverse is None:
+            return self.scale[0](by_few_points(partial(self.given, size=size), eta, axes))
+
+        def response(at: list[Array]) -> Array:
+            return inverse(family.mean(at[:-1]) + at[-1] * family.spread(at[:-1], size))
+
         # The noise is one more axis.
-        family, noise = self.family, Axis(len(eta), np.ones((1, 1)), NormalDensity())
-        return roughly_averaged(
-            lambda at: inverse(family.mean(at[:-1]) + at[-1] * family.spread(at[:-1], size)),
-            [*eta, np.zeros((1, 1))],
-            [*axes, noise],
-            lambda at, along: self.averaged(at[:-1], along[:-1], size),
-            link,
-        )
+        noise = Axis(len(eta), np.ones(1), NormalDensity())
+        return self.scale[0](by_few_points(response, [*eta, np.zeros(1)], [*axes, noise]))
 
     @cached_property
     def _alone(self) -> PopulationMean | None:

@@ -28,7 +28,7 @@ class OtherNodes:
     plane : ndarray
         From m values to their coordinates on orthonormal linear functions of the Normal scores.
     linked : callable
-        `Estimand.means_at` those, on their scale.
+        `Estimand.linked_at(theta)`.
     """
 
     theta: Array
@@ -64,7 +64,7 @@ class OtherNodes:
             plane = (np.linalg.qr(scores * root).Q[:, 1:] * root).T
         theta = np.hstack([given(values), values])
         theta += mean - weights @ theta
-        return cls(theta, weights, plane, estimand.means_at(theta, True, coarse))
+        return cls(theta, weights, plane, estimand.linked_at(theta, coarse))
 
     @classmethod
     def among(cls, estimand: Estimand, drawn: Draws, first: int, coarse: bool) -> OtherNodes | None:
