@@ -18,6 +18,7 @@ from bayesglm.analysis.skews import Skews
 from bayesglm.arrays import Array
 from bayesglm.linalg.interpolation import squared_distances
 from bayesglm.linalg.matrix import Matrix
+from bayesglm.posterior.draws import Draws
 
 # A few hundred rows cannot cover the directions of more columns, and no one of those skews much.
 MOST_COLUMNS = 100
@@ -98,11 +99,12 @@ class RowSpace:
     @classmethod
     def of(cls, rough: Rough, source: PredictiveModel, skews: Skews | None) -> RowSpace:
         """For rows like these. A trait's range is then that of a direction."""
-        posterior, width = source.posterior, source.layout.places[0].stop
+        width = source.layout.places[0].stop
         read = np.setdiff1d(np.arange(width), source.estimand.unread if source.estimand else [])
         traits, root = rough.traits, None
-        if not skews and len(read) <= MOST_COLUMNS and len(posterior.mean) <= 10 * MOST_COLUMNS:
-            values, axes = np.linalg.eigh(posterior.covariance[np.ix_(read, read)])
+        if not skews and len(read) <= MOST_COLUMNS:
+            points, weights = source.points_for_means(True)
+            values, axes = np.linalg.eigh(Draws(points[:, read], weights).covariance)
             root = np.zeros((len(read), width))
             root[:, read] = (axes * np.sqrt(values.clip(min=0))).T
         span = (np.ptp(traits, axis=1) + 0.1) / 2

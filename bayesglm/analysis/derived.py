@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from bayesglm.analysis.correction import Rough
+from bayesglm.analysis.other_nodes import OtherNodes
 from bayesglm.analysis.predictive import Predictive, PredictiveModel
 from bayesglm.arrays import Array
 from bayesglm.errors import AccuracyWarning, warn
@@ -31,34 +31,25 @@ _FEW_POINTS = 2000
 
 def summarise(predictive: Predictive, tails: Array) -> Array:
     """The mean, the sd and the quantiles at `tails` of each row's expected response, stacked."""
-    exact, source = partial(at_points, tails=tails), predictive.source
-    if source.other_nodes is None or predictive.block.bridges:
-        return predictive.once_each(exact)
-
-    def work(piece: Predictive) -> Array:
-        rough, serves = by_cumulants(piece, tails)
-        return np.where(serves, rough.figures, np.nan)
-
-    found = predictive.in_pieces(cumulant_width(source), work)
+    found = by_cumulants(predictive, tails)
+    exact = partial(at_points, tails=tails)
     predictive.fill(found, np.isnan(found.sum(axis=0)), lambda rest: rest.once_each(exact))
     return found
 
 
-def cumulant_width(source: PredictiveModel) -> int:
-    """About how many values `by_cumulants` takes for a row."""
-    assert source.other_nodes is not None
-    return sum(_RULES) + 3 * len(source.other_nodes.weights)
+def by_cumulants(predictive: Predictive, tails: Array) -> Array:
+    """`summarise`, in a few evaluations for each row; NaN where those are not enough."""
+    if (nodes := predictive.source.other_nodes) is None or predictive.block.bridges:
+        return np.full((2 + len(tails), predictive.n_rows), np.nan)
+    work = partial(_from_nodes, nodes=nodes, tails=tails)
+    return predictive.in_pieces(sum(_RULES) + 3 * len(nodes.weights), work)
 
 
-def by_cumulants(predictive: Predictive, tails: Array) -> tuple[Rough, Array]:
-    """Each row's quick summary, and whether it serves unchecked.
+def _from_nodes(predictive: Predictive, nodes: OtherNodes, tails: Array) -> Array:
+    """On the link's scale, a small product rule gives the mean three cumulants.
 
-    On the link's scale, a small product rule gives the mean three cumulants. The first predictor's
-    own quantiles give the rest of its shape (Cornish and Fisher 1937).
+    The first predictor's own quantiles give the rest of its shape (Cornish and Fisher 1937).
     """
-    estimand, nodes = predictive.source.estimand, predictive.source.other_nodes
-    assert estimand is not None
-    assert nodes is not None
     typical, rules = without_populations(predictive), [normal_rule(count) for count in _RULES]
     scores = np.r_[rules[0][0], rules[1][0], ndtri(tails)]
 
@@ -72,7 +63,7 @@ def by_cumulants(predictive: Predictive, tails: Array) -> tuple[Rough, Array]:
     left, (z, of_z) = np.sqrt((1 - nodes.weights @ along**2).clip(min=1e-4)), normal_rule(3)
     others = [np.zeros((len(z), 1, 1))] * (len(predictive.center) - 1)
     shifts = [np.outer(z, left * sd)[:, None], *others]
-    linked = nodes.linked(predictive.block, shifts)
+    linked = predictive.source.scale[0](nodes.means(predictive.block, shifts))
     weights, apart = np.outer(of_z, nodes.weights).ravel(), linked.reshape(-1, len(sd))
     apart -= (center := weights @ apart)
     apart /= (spread := np.sqrt(weights @ (apart * apart)))
@@ -89,13 +80,11 @@ def by_cumulants(predictive: Predictive, tails: Array) -> tuple[Rough, Array]:
         # Quantiles stand in for the nodes, and must have the right mean and sd.
         steps[place] -= each @ steps[place]
         steps[place] /= np.sqrt(each @ steps[place] ** 2)
-    values = estimand.expectation.scale[1](center + spread * steps)
+    values = predictive.source.scale[1](center + spread * steps)
     drawn = (DrawnMarginals(values[at], rule[1]) for at, rule in zip(places, rules, strict=True))
     rough, fine = (np.array([each.mean, each.sd]) for each in drawn)
     serves = (bend < _BEND) & (abs(rough - fine) < _AGREEMENT * fine[1]).all(axis=0)
-    curve = (fine[0] - values[_RULES[0] + _RULES[1] // 2]) / fine[1]
-    figures = np.vstack([fine, np.sort(values[sum(_RULES) :], axis=0)])
-    return Rough(figures, center, spread, np.array([skew, share, bend, curve])), serves
+    return np.where(serves, np.vstack([fine, np.sort(values[sum(_RULES) :], axis=0)]), np.nan)
 
 
 def at_points(predictive: Predictive, tails: Array, fine: bool = True) -> Array:
@@ -153,10 +142,15 @@ def summary(source: PredictiveModel, tails: Array) -> Callable[[DrawnMarginals],
 
 def without_populations(predictive: Predictive) -> Predictive:
     """The same rows with no effect of the groups that are averaged over."""
-    source, (first, *rest) = predictive.source, predictive.block.matrices
+    source, matrices = predictive.source, list(predictive.block.matrices)
     if source.estimand is None or not len(spares := source.estimand.spares("population")):
         return predictive
-    return Predictive(source, replace(predictive.block, matrices=(_less(first, spares), *rest)))
+    for design, place in dict(
+        zip(source.layout.designs, source.layout.places, strict=True)
+    ).items():
+        if design is not None and len(own := np.intersect1d(spares, np.r_[place])):
+            matrices[design] = _less(matrices[design], own - place.start)
+    return Predictive(source, replace(predictive.block, matrices=tuple(matrices)))
 
 
 def _less(matrix: Matrix, columns: Array) -> Matrix:

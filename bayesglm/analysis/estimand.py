@@ -175,8 +175,9 @@ class Estimand:
     @cached_property
     def hyperparameters(self) -> Array:
         """Where the parameter vector holds what the populations of group effects depend on."""
-        prior = self.model.prior.joint
-        return np.setdiff1d(np.arange(self.model.layout.size, prior.size), prior.local)
+        prior, first = self.model.prior.joint, self.model.layout.size
+        last = prior.size if len(self.spares("population")) else first
+        return np.setdiff1d(np.arange(first, last), prior.local)
 
     def regroup(self, rows: Rows) -> Rows:
         """Rows whose groups, unless observed, are one new level or, if typical, none."""
@@ -204,12 +205,12 @@ class Estimand:
             return self.means(block, theta[None], shift)[..., 0, :]
         return self.means_at(theta)(block, shift)
 
-    def linked_at(self, theta: Array, coarse: bool) -> Callable[..., Array]:
-        """`means_at`, on the expectation's scale; if `coarse`, near enough to be corrected."""
-        return self.means_at(theta, self.expectation.roughly if coarse else self.expectation.linked)
+    def means_at(self, theta: Array, rough: bool = False) -> Callable[..., Array]:
+        """`means` at fixed parameter vectors, whose populations are found once for all blocks.
 
-    def means_at(self, theta: Array, form: Callable | None = None) -> Callable[..., Array]:
-        """`means` at fixed parameter vectors, whose populations are found once for all blocks."""
+        If `rough`, they are as `Expectation.roughly` gives them.
+        """
+        form = self.expectation.roughly if rough else self.expectation.averaged
         spares, prior = self.spares("population"), self.model.prior.joint
         own = (spares[(at.start <= spares) & (spares < at.stop)] for at in self.model.layout.places)
         with np.errstate(all="ignore"):
@@ -222,7 +223,7 @@ class Estimand:
             eta[0] = np.broadcast_to(eta[0], (len(theta), block.n_rows))
             eta = eta if shift is None else list(map(np.add, eta, shift))
             axes = self._integrate_out(predictors, theta, every, eta)
-            return (form or self.expectation.averaged)(eta, axes, block.observed.size)
+            return form(eta, axes, block.observed.size)
 
         return means
 

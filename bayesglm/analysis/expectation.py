@@ -70,17 +70,17 @@ class Expectation:
             return averaged_softmax(mean, eta, axes, len(self.family.levels))
         return averaged(mean, eta, axes, self._alone)
 
-    def linked(self, eta: list[Array], axes: list[Axis], size: Array | None) -> Array:
-        """`averaged`, on its `scale`."""
-        return self.scale[0](self.averaged(eta, axes, size))
-
     def roughly(self, eta: list[Array], axes: list[Axis], size: Array | None) -> Array:
-        """`linked`; where that is costly, exact only in the middle of each row's values."""
+        """`averaged`, on its `scale`; if costly, exact only in the middle of each row's values."""
+
+        def exact(eta: list[Array], axes: list[Axis]) -> Array:
+            return self.scale[0](self.averaged(eta, axes, size))
+
         first, others = _parted(axes)
         closed = self._multiplicative or self._alone or (self._additive and not self.inverse)
         if not others and (closed or self.family.cut_names or not (first or self.inverse)):
-            return self.linked(eta, axes, size)
-        return anchored(partial(self._rough, size=size), partial(self.linked, size=size), eta, axes)
+            return exact(eta, axes)
+        return anchored(partial(self._rough, size=size), exact, eta, axes)
 
     def _rough(self, eta: list[Array], axes: list[Axis], size: Array | None) -> Array:
         family, inverse = self.family, self.inverse

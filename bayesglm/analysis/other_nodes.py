@@ -27,14 +27,14 @@ class OtherNodes:
     theta, weights : ndarray
     plane : ndarray
         From m values to their coordinates on orthonormal linear functions of the Normal scores.
-    linked : callable
-        `Estimand.linked_at(theta)`.
+    means : callable
+        `Estimand.means_at(theta)`.
     """
 
     theta: Array
     weights: Array
     plane: Array
-    linked: Callable[..., Array]
+    means: Callable[..., Array]
 
     @classmethod
     def of(
@@ -43,17 +43,13 @@ class OtherNodes:
         mean: Array,
         others: Draws,
         given: Callable[[Array], Array],
-        coarse: bool,
     ) -> OtherNodes:
-        """For the posterior's `mean`, draws of the others, and the rest's means `given` those.
-
-        A `coarse` rule leaves out the interactions of even a few.
-        """
+        """For the posterior's `mean`, draws of the others, and the rest's means `given` those."""
         free = np.flatnonzero(np.ptp(others.values, axis=0) > 0)
         values, weights, plane = others.values[:1], np.ones(1), np.empty((0, 1))
         if len(free):
             drawn = Draws(others.values[:, free], others.weights)
-            if len(free) > (2 if coarse else _MOST_CROSSED):
+            if len(free) > _MOST_CROSSED:
                 nodes = copula_nodes(drawn)
             else:
                 sd = np.sqrt(drawn.variances)
@@ -64,10 +60,10 @@ class OtherNodes:
             plane = (np.linalg.qr(scores * root).Q[:, 1:] * root).T
         theta = np.hstack([given(values), values])
         theta += mean - weights @ theta
-        return cls(theta, weights, plane, estimand.linked_at(theta, coarse))
+        return cls(theta, weights, plane, estimand.means_at(theta))
 
     @classmethod
-    def among(cls, estimand: Estimand, drawn: Draws, first: int, coarse: bool) -> OtherNodes | None:
+    def among(cls, estimand: Estimand, drawn: Draws, first: int) -> OtherNodes | None:
         """For draws of everything, whose `first` parameters are regressed on the others' scores."""
         if len(drawn.weights) == 1:
             return None
@@ -79,4 +75,4 @@ class OtherNodes:
 
         weighted = (terms := powers(others.values)).T * drawn.weights
         slopes = np.linalg.lstsq(weighted @ terms, weighted @ drawn.values[:, :first], 1e-9)[0]
-        return cls.of(estimand, drawn.mean, others, lambda values: powers(values) @ slopes, coarse)
+        return cls.of(estimand, drawn.mean, others, lambda values: powers(values) @ slopes)

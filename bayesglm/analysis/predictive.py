@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from bayesglm.analysis.estimand import Estimand
+from bayesglm.analysis.expectation import Expectation
 from bayesglm.analysis.forecast import bridged
 from bayesglm.analysis.other_nodes import OtherNodes
 from bayesglm.arrays import Array, Selection
@@ -55,8 +56,6 @@ class PredictiveModel:
         A quicker stand-in, for the rows whose `Predictive.width` is within `reach`.
     correction : Corrected or None
         What spares the means of many rows the posterior's points.
-    coarse : bool
-        Whether a correction follows, and rougher rules will do.
     points : callable
         Calls a posterior's `points` or the like, with a memory that the model's variants share.
     """
@@ -68,7 +67,6 @@ class PredictiveModel:
     sketch: PredictiveModel | None = None
     reach: float = 0.0
     correction: Any = None
-    coarse: bool = False
     points: Callable[[Any, int], tuple[Array, Array]] = field(default_factory=lambda: cache(call))
 
     @classmethod
@@ -120,10 +118,8 @@ class PredictiveModel:
         if self.estimand is None or len(whole.mean) - first > _MOST_OTHERS:
             return None
         if isinstance(whole, Mixture) and len(whole.conditionals[0].mean) == first:
-            return OtherNodes.of(
-                self.estimand, whole.mean, whole.hyper, whole.means_given, self.coarse
-            )
-        return OtherNodes.among(self.estimand, Draws(*self.cubature), first, self.coarse)
+            return OtherNodes.of(self.estimand, whole.mean, whole.hyper, whole.means_given)
+        return OtherNodes.among(self.estimand, Draws(*self.cubature), first)
 
     @property
     def whole(self) -> Any:
@@ -174,6 +170,18 @@ class PredictiveModel:
         assert self.estimand is not None
         points, weights = self.points_for_means(True)
         return Draws(points[:, self.estimand.hyperparameters], weights)
+
+    @property
+    def scale(self) -> tuple[Callable[[Array], Array], Callable[[Array], Array]]:
+        """To and from a scale on which its means are near a line in the predictors."""
+        plain = Expectation(self.family, None, "mean")
+        return (plain if self.estimand is None else self.estimand.expectation).scale
+
+    @property
+    def bounded(self) -> bool:
+        """Whether its means lie between two limits."""
+        zero = self.estimand is not None and self.estimand.which == "zero"
+        return zero or bool(np.isfinite(self.family.support).all())
 
     @property
     def over_populations(self) -> bool:

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesglm.analysis.classes import NORMAL_LOG_ODDS, by_log_odds, of_curves
+from bayesglm.analysis.classes import NORMAL_LOG_ODDS
 from bayesglm.analysis.correction import Regression, Rough, RowSpace
 from bayesglm.analysis.cubic import ProductForm
-from bayesglm.analysis.derived import by_cumulants, cumulant_width
+from bayesglm.analysis.derived import by_cumulants
 from bayesglm.analysis.predictive import Predictive, PredictiveModel
+from bayesglm.analysis.sigma import by_sigma_points, of_curves
 from bayesglm.analysis.softmax import by_telling_parts
 from bayesglm.arrays import Array
-from bayesglm.links.probability import Logit
 from bayesglm.posterior.sketch import sketchers
 
 # About how many values a row's coordinates and figures take.
@@ -54,33 +53,35 @@ class Quick:
             found = cls(replace(source, posterior=makers[0].plainest()), tails, -1.0)
         if source.estimand is None:
             return None if source.restricted or found.reach == np.inf else found
-        return None if found.source.other_nodes is None else found
+        return found
 
-    @property
-    def scale(self) -> tuple[Callable[[Array], Array], Callable[[Array], Array]]:
-        """To and from the link's scale."""
-        family, estimand = self.source.family, self.source.estimand
-        link = Logit() if family.has_classes else family.link
-        return (link, link.inverse) if estimand is None else estimand.expectation.scale
-
-    def rough(self, predictive: Predictive) -> tuple[Rough, Array]:
-        """The summary of some rows of `source`, and whether it would serve each within `reach`."""
-        estimand = self.source.estimand
-        if self.source.family.has_classes:
-            if self.source.by_softmax:
-                found = by_telling_parts(predictive, self.tails, self.skews)
-            else:
-                found = by_log_odds(predictive, self.tails)
-            serves = (found.width < NORMAL_LOG_ODDS) & (estimand is None)
-        elif estimand is not None:
-            found, serves = by_cumulants(predictive, self.tails)
+    def rough(self, predictive: Predictive) -> Rough:
+        """The summary of some rows of `source`."""
+        source = self.source
+        if source.by_softmax:
+            found = by_telling_parts(predictive, self.tails, self.skews)
+        elif source.family.has_classes or source.estimand is not None:
+            found = by_sigma_points(predictive, self.tails)
         else:
-            found, serves = _by_normal_curves(predictive, self.tails), np.ones(1, bool)
-        return found._replace(figures=found.figures[: 4 if len(self.tails) else 1]), serves
+            found = _by_normal_curves(predictive, self.tails)
+        return found._replace(figures=found.figures[: 4 if len(self.tails) else 1])
+
+    def needless(self, predictive: Predictive, rough: Rough) -> Array:
+        """Which of some rows, with this summary, are quick without a correction."""
+        if self.source.family.has_classes:
+            return (rough.width < NORMAL_LOG_ODDS) & (self.source.estimand is None)
+        near = (
+            np.ones(predictive.n_rows, bool)
+            if self.reach == np.inf
+            else predictive.width <= self.reach
+        )
+        if self.source.estimand is None or not near.any():
+            return near
+        return near & ~np.isnan(by_cumulants(predictive, self.tails)[0])
 
     def corrected(self, rough: Rough, errors: Array) -> Array:
         """The figures of a `rough` summary without their errors."""
-        found = rough.less(errors, *self.scale)
+        found = rough.less(errors, *self.source.scale)
         if self.source.family.has_classes:
             found[0] /= found[0].sum(axis=0)
         return found
@@ -108,13 +109,11 @@ class Corrected:
         """The mean and, if there are tails, the sd and the limits; NaN for rows past its range."""
         source = self.quick.source
         sketched = predictive.source.posterior is source.posterior and self.quick.reach < np.inf
-        known = predictive.curves if sketched else None
-        by_nodes = source.estimand is not None and not source.family.has_classes
-        width = cumulant_width(source) if by_nodes else _WIDTH
-        return Predictive(source, predictive.block, known).in_pieces(width, self._of_piece)
+        known = predictive.curves if sketched and source.estimand is None else None
+        return Predictive(source, predictive.block, known).in_pieces(_WIDTH, self._of_piece)
 
     def _of_piece(self, piece: Predictive) -> Array:
-        rough = self.quick.rough(piece)[0]
+        rough = self.quick.rough(piece)
         errors = self.errors.at(self.space.at(rough, piece.block.matrices[0]))
         errors[..., ~(rough.width <= self.reach)] = np.nan
         return self.quick.corrected(rough, errors)

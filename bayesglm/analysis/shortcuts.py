@@ -62,7 +62,8 @@ def quickened(
     # A correction that knows each row's skewness does better alone than beside a sketch.
     unused = source.restricted or source.by_softmax
     skews = None if unused else Skews.of(source.posterior, survey.matrices[0], rng)
-    alone = skews is not None
+    # Nor does a sketch help a mean that the other parameters move, if those are many.
+    alone = skews is not None or (source.estimand is not None and source.other_nodes is None)
     sketched = source
     with np.errstate(all="ignore"):
         if not source.family.has_classes and (obs or not alone):
@@ -88,11 +89,8 @@ def _correction(
     tails = np.array([alpha / 2, 1 - alpha / 2] if alpha else [])
     if (quick := Quick.of(source, tails)) is None:
         return None
-    rough, serves = quick.rough(surveyed := Predictive(quick.source, survey))
-    serves = serves & (quick.reach == np.inf or surveyed.width <= quick.reach)
-    if source.estimand is not None:
-        quick = replace(quick, source=replace(quick.source, coarse=True))
-        rough = quick.rough(Predictive(quick.source, survey))[0]
+    rough = quick.rough(surveyed := Predictive(quick.source, survey))
+    serves = quick.needless(surveyed, rough)
     usable = np.isfinite(rough.traits).all(axis=0)
     # In rows learned from, which cost about what it does to predict them from points.
     budget = (usable & ~serves).mean() * n_rows / _rows_per_check(source)
@@ -100,7 +98,7 @@ def _correction(
         return None
     if source.by_softmax:
         quick = replace(quick, skews=skews_of_odds(source, rng))
-        rough = quick.rough(surveyed)[0]
+        rough = quick.rough(surveyed)
     # Only the family's own mean is left to the sketch wherever that serves.
     plain = source.estimand is None and not source.family.has_classes
     rows = np.flatnonzero(usable & ~(serves & plain))
@@ -153,7 +151,7 @@ def _corrections(
         if not len(new := np.r_[fair, remote]):
             return
         exact = source.shared_out(survey.take(new), work)
-        found = rough.take(new).errors(exact[: len(errors)], quick.scale[0])
+        found = rough.take(new).errors(exact[: len(errors)], quick.source.scale[0])
         if not (finite := np.isfinite(found.reshape(-1, len(new))).all(axis=0)).any():
             return
         chosen = np.r_[chosen, new[finite]]

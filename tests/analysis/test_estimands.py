@@ -8,7 +8,7 @@ import pytest
 from scipy import sparse, special, stats
 
 import bayesglm as bg
-from bayesglm.analysis import agreement, averages, classes, derived, shortcuts
+from bayesglm.analysis import agreement, averages, classes, derived, shortcuts, sigma
 from bayesglm.analysis.back_transform import BackTransform
 from bayesglm.analysis.new_rows import NewRows
 from bayesglm.analysis.predictive import Predictive, PredictiveModel
@@ -394,7 +394,7 @@ def test_a_stand_in_that_falls_short_is_taken_only_to_spare_a_long_wait(monkeypa
 
 def test_the_rough_moments_of_a_very_uncertain_probability():
     center, sd = np.linspace(-6, 6, 13), np.full(13, 4.0)
-    found = classes.of_curves(special.ndtr, center, sd / 2, 0 * sd, np.empty(0), bounded=True)
+    found = sigma.of_curves(special.ndtr, center, sd / 2, 0 * sd, np.empty(0), bounded=True)
     assert np.allclose(found[0], special.ndtr(center / np.sqrt(5)), atol=1e-4)
 
 

@@ -1,0 +1,100 @@
+"""A rough summary of each row's mean, from its values at sigma points of all that it depends on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from bayesglm.analysis.correction import Rough
+from bayesglm.analysis.derived import without_populations
+from bayesglm.analysis.predictive import Predictive, sigma_steps
+from bayesglm.arrays import Array
+from bayesglm.linalg.matrix import Ones
+from bayesglm.linalg.quadrature import normal_rule
+
+_NODES = 7
+# Past this sd a probability is a step between those nodes, and its moments would ripple.
+_SMOOTH_LOG_ODDS, _GRID = 1.5, np.linspace(-4.8, 4.8, 25)
+
+
+def by_sigma_points(predictive: Predictive, tails: Array) -> Rough:
+    """From a skewed curve on the link's scale, for each class if any (Cornish and Fisher 1937)."""
+    source = predictive.source
+    traits = predictive.in_pieces(4 * len(predictive.center) ** 2, _traits)
+    center, sd, skew = traits[:3]
+    figures = of_curves(source.scale[1], center, sd, skew, tails, source.bounded)
+    if source.family.has_classes:
+        figures[0] /= figures[0].sum(axis=0)
+    return Rough(figures, center, sd, traits[2:])
+
+
+def of_curves(
+    inverse: Callable[[Array], Array],
+    center: Array,
+    sd: Array,
+    skew: Array,
+    tails: Array,
+    bounded: bool,
+) -> Array:
+    """The mean, the sd and the quantiles of the `inverse` link of some skewed curves."""
+    curves = np.array([center, sd / np.sqrt(1 + skew**2 / 18), skew])
+
+    def at(curves: Array, scores: Array) -> Array:
+        (center, scale, skew), z = curves, scores.reshape(-1, *[1] * (curves.ndim - 1))
+        return inverse(center + scale * z + scale * skew * ((z**2 - 1) / 6))
+
+    def moments(curves: Array, nodes: Array, weights: Array) -> Array:
+        mean = np.tensordot(weights, values := at(curves, nodes), 1)
+        return np.array([mean, np.sqrt(np.tensordot(weights, (values - mean) ** 2, 1))])
+
+    found, wide = moments(curves, *normal_rule(_NODES)), bounded & (sd > _SMOOTH_LOG_ODDS)
+    found[:, wide] = moments(curves[:, wide], _GRID, special.softmax(-(_GRID**2) / 2))
+    return np.concatenate([found, np.sort(at(curves, special.ndtri(tails)), axis=0)])
+
+
+def _traits(rows: Predictive) -> Array:
+    """The mean, sd, skew and share of variance from bends, by a parabola along each axis.
+
+    Any other formula's predictor then adds its own mean and log sd.
+    """
+    linked, steps = _at_sigma_points(rows)
+    center, (up, down) = linked[0], np.split(linked[1:] - linked[0], 2)
+    slopes, bends = (up - down) ** 2 / (4 * len(up)), (up + down) / len(up)
+    bent = (bends**2).sum(axis=0) / 2
+    variance = slopes.sum(axis=0) + bent
+    sd, third = np.sqrt(variance), (bends * (3 * slopes + bends**2)).sum(axis=0)
+    found = [
+        center + bends.sum(axis=0) / 2,
+        sd,
+        *np.nan_to_num([third / (variance * sd), bent / variance]),
+    ]
+    for design, own, step in zip(rows.source.layout.designs, rows.center, steps, strict=True):
+        if design and not rows.family.has_classes:
+            found += [own, np.log((step**2).mean(axis=0) + 1e-12) / 2]
+    return np.stack(found)
+
+
+def _at_sigma_points(rows: Predictive) -> tuple[Array, list[Array]]:
+    """The linked means at the centre and then at each sigma point, and the predictors' steps."""
+    source, estimand, posterior = rows.source, rows.source.estimand, rows.source.posterior
+    if estimand is None:
+        eta = [np.vstack(each) for each in zip(rows.center, rows.sigma_points(), strict=True)]
+        return np.moveaxis(source.scale[0](rows.family.mean(eta)), -2, 0), eta
+    own, hypers = without_populations(rows).predictors, estimand.hyperparameters
+    # Coming first, the hyperparameters take the same steps in every row.
+    joint = replace(
+        own,
+        matrices=(Ones(own.n_rows),) * len(hypers) + own.matrices,
+        places=(*(slice(at, at + 1) for at in hypers), *own.places),
+    )
+    steps = np.insert(sigma_steps(posterior.row_covariances(joint)), 0, 0, axis=1)
+    theta, scores = np.tile(posterior.mean, (steps.shape[1], 1)), steps[: len(hypers), :, 0].T
+    if len(hypers):
+        # The log of a small group sd is so skewed that a plain step up would leave its posterior.
+        scores = scores / np.sqrt((scores[1:] ** 2).mean(axis=0) + 1e-300)
+        theta[:, hypers] = source.hyperparameters.at_scores(scores)
+    shifts = list(steps[len(hypers) :])
+    return np.moveaxis(estimand.means_at(theta, rough=True)(rows.block, shifts), -2, 0), shifts
