@@ -365,12 +365,14 @@ class Predictive:
         first, places = self.distinct(np.arange(self.n_rows))
         return work(Predictive(self.source, self.block.take(first)))[..., places]
 
-    def in_pieces(self, width: int, work: Callable[[Predictive], Array]) -> Array:
-        """`work`, which needs `width` values per row, on a few rows at a time."""
+    def in_pieces(
+        self, width: int, work: Callable[[Predictive], Array], curves: bool = True
+    ) -> Array:
+        """`work`, which needs `width` values per row and perhaps `curves`, a few rows at once."""
         step = max(_BUDGET // width, min(_FEWEST_ROWS, _KEPT // width), 1)
         if self.n_rows <= step:
             return work(self)
-        unused = self.family.has_classes or self.source.over_populations
+        unused = not curves or self.family.has_classes or self.source.over_populations
         shared = self if unused else replace(self, known=self.curves)
         starts = range(0, self.n_rows, step)
         return np.concatenate([work(shared.take(slice(at, at + step))) for at in starts], axis=-1)

@@ -70,11 +70,9 @@ class Quick:
         """Which of some rows, with this summary, are quick without a correction."""
         if self.source.family.has_classes:
             return (rough.width < NORMAL_LOG_ODDS) & (self.source.estimand is None)
-        near = (
-            np.ones(predictive.n_rows, bool)
-            if self.reach == np.inf
-            else predictive.width <= self.reach
-        )
+        near = np.full(predictive.n_rows, self.reach == np.inf)
+        if 0 < self.reach < np.inf:
+            near = predictive.width <= self.reach
         if self.source.estimand is None or not near.any():
             return near
         return near & ~np.isnan(by_cumulants(predictive, self.tails)[0])
@@ -109,8 +107,11 @@ class Corrected:
         """The mean and, if there are tails, the sd and the limits; NaN for rows past its range."""
         source = self.quick.source
         sketched = predictive.source.posterior is source.posterior and self.quick.reach < np.inf
-        known = predictive.curves if sketched and source.estimand is None else None
-        return Predictive(source, predictive.block, known).in_pieces(_WIDTH, self._of_piece)
+        curves = source.estimand is None
+        rows = Predictive(
+            source, predictive.block, predictive.curves if sketched and curves else None
+        )
+        return rows.in_pieces(_WIDTH, self._of_piece, curves)
 
     def _of_piece(self, piece: Predictive) -> Array:
         rough = self.quick.rough(piece)

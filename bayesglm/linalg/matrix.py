@@ -100,6 +100,8 @@ class Dense(Matrix):
         return scaled @ scaled.T
 
     def paired(self, middle: Array, other: Matrix) -> Array:
+        if isinstance(other, Mixed | Sparse):
+            return other.paired(middle.T, self)
         return np.einsum("pn,pn->n", middle.T @ self.columns, other.to_array().T)
 
 
@@ -173,11 +175,10 @@ class Sparse(Matrix):
         return self._transposed @ np.multiply(other.to_array(), weights[:, None], order="C")
 
     def paired(self, middle: Array, other: Matrix) -> Array:
-        if other is not self or self.shape[0] * self.shape[1] <= _FEW_VALUES:
+        if not isinstance(other, Sparse) or other.shape[0] * other.shape[1] <= _FEW_VALUES:
             return super().paired(middle, other)
-        indices, values = self.padded
-        total = np.zeros(self.shape[0])
-        for index, value in zip(indices, values, strict=True):
+        (indices, values), total = other.padded, np.zeros(self.shape[0])
+        for index, value in zip(*self.padded, strict=True):
             total += value * (middle[index, indices] * values).sum(axis=0)
         return total
 
@@ -253,15 +254,19 @@ class Mixed(Matrix):
         return self._side_by_side(dense, self.sparse.cross(weights, other).T).T
 
     def paired(self, middle: Array, other: Matrix) -> Array:
-        if other is not self:
+        if not isinstance(other, Mixed):
             return super().paired(middle, other)
-        dense, thin = self.dense_at, self.sparse_at
-        between = middle[np.ix_(thin, dense)] + middle[np.ix_(dense, thin)].T
-        return (
-            self.dense.paired(middle[np.ix_(dense, dense)], self.dense)
-            + self.sparse.paired(middle[np.ix_(thin, thin)], self.sparse)
-            + self.sparse.paired(between, self.dense)
-        )
+
+        def part(rows: Array, columns: Array) -> Array:
+            return middle[_run(rows)][:, _run(columns)]
+
+        dense, thin, across = self.dense_at, self.sparse_at, part(self.dense_at, other.sparse_at).T
+        total = self.dense.paired(part(dense, other.dense_at), other.dense)
+        total += self.sparse.paired(part(thin, other.sparse_at), other.sparse)
+        if other is self:
+            return total + self.sparse.paired(across + part(thin, dense), self.dense)
+        total += other.sparse.paired(across, self.dense)
+        return total + self.sparse.paired(part(thin, other.dense_at), other.dense)
 
     def hashes(self, rng: np.random.Generator) -> Array:
         return self.dense.hashes(rng) + self.sparse.hashes(rng)
@@ -271,6 +276,12 @@ class Mixed(Matrix):
         joined[..., self.dense_at] = dense
         joined[..., self.sparse_at] = thin
         return joined
+
+
+def _run(positions: Array) -> slice | Array:
+    """As a slice if they follow one another, since that takes no copy."""
+    following = len(positions) and (np.diff(positions) == 1).all()
+    return slice(positions[0], positions[-1] + 1) if following else positions
 
 
 def _salts(count: int, rng: np.random.Generator) -> Array:

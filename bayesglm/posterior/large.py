@@ -18,7 +18,7 @@ MOST_FOR_FULL_MATRIX = 10_000
 _MOST_POINT_VALUES = 2**25
 _FEWEST_POINTS = 256
 # Up to so many parameters, many rows are quicker by the whole covariance than by products.
-_MOST_KEPT = 500
+_MOST_KEPT = 2500
 
 
 class LargePosterior(Posterior):
