@@ -77,7 +77,7 @@ def noise(source: PredictiveModel, block: Block, tails: Array, rng: np.random.Ge
     """The Monte Carlo errors of `at_points`, were a sampled fit's draws independent."""
     if not source.by_points:
         return np.zeros(1)
-    points, weights = source.points_for_means(True)
+    weights = (points := source.points_for_means(True)).weights
     picks, z = systematic_picks(weights, _PICKS, rng), ndtri(tails)
     squares = weights[picks] / _PICKS * (1 if isinstance(source.whole, Draws) else _EVENNESS**2)
 
@@ -95,8 +95,5 @@ def noise(source: PredictiveModel, block: Block, tails: Array, rng: np.random.Ge
         found[1] += spread / _LONG_RUN * (4 * spread > (MOST_KURTOSIS - 1) * drawn.sd**2)
         return np.sqrt(found)
 
-    even = np.full(_PICKS, 1 / _PICKS)
-    work = partial(over_points, points=points[picks], weights=even, describe=of)
-    if source.estimand is not None:
-        work = partial(work, asked=source.estimand.means_at(points[picks]))
+    work = partial(over_points, points=points.take(picks), describe=of)
     return np.nan_to_num(source.shared_out(block, work), posinf=0)

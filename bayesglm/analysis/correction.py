@@ -18,7 +18,6 @@ from bayesglm.analysis.skews import Skews
 from bayesglm.arrays import Array
 from bayesglm.linalg.interpolation import squared_distances
 from bayesglm.linalg.matrix import Matrix
-from bayesglm.posterior.draws import Draws
 
 # A few hundred rows cannot cover the directions of more columns, and no one of those skews much.
 MOST_COLUMNS = 100
@@ -103,8 +102,8 @@ class RowSpace:
         read = np.setdiff1d(np.arange(width), source.estimand.unread if source.estimand else [])
         traits, root = rough.traits, None
         if not skews and len(read) <= MOST_COLUMNS:
-            points, weights = source.points_for_means(True)
-            values, axes = np.linalg.eigh(Draws(points[:, read], weights).covariance)
+            chosen = 1.0 * (read[:, None] == np.arange(len(source.whole.mean)))
+            values, axes = np.linalg.eigh(source.whole.covariance_of(chosen))
             root = np.zeros((len(read), width))
             root[:, read] = (axes * np.sqrt(values.clip(min=0))).T
         span = (np.ptp(traits, axis=1) + 0.1) / 2

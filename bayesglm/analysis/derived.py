@@ -7,17 +7,16 @@ Any other row is evaluated at every point of the posterior.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from bayesglm.analysis.other_nodes import OtherNodes
+from bayesglm.analysis.points import Points
 from bayesglm.analysis.predictive import Predictive, PredictiveModel
 from bayesglm.arrays import Array
 from bayesglm.errors import AccuracyWarning, warn
-from bayesglm.linalg.matrix import Dense, Matrix, Mixed, Sparse
 from bayesglm.linalg.quadrature import normal_rule
 from bayesglm.posterior.draws import DrawnMarginals
 
@@ -90,44 +89,30 @@ def _from_nodes(predictive: Predictive, nodes: OtherNodes, tails: Array) -> Arra
 def at_points(predictive: Predictive, tails: Array, fine: bool = True) -> Array:
     """`summarise`, from every point of the posterior."""
     source = predictive.source
-    points, weights = source.points_for_means(fine)
-    if 1 < len(points) < _FEW_POINTS and source.posterior.mean.size > _FEW_POINTS:
+    points = source.points_for_means(fine, whole=bool(predictive.block.bridges))
+    if (
+        1 < (count := len(points.weights)) < _FEW_POINTS
+        and source.posterior.mean.size > _FEW_POINTS
+    ):
         warn(
-            f"Some of these means rest on {len(points):,} points of a very large posterior, so "
+            f"Some of these means rest on {count:,} points of a very large posterior, so "
             "their limits are rough. For finer ones, summarise sample_predictions(new, 10_000).",
             AccuracyWarning,
         )
-    asked = source.means_at_points(fine)
-    return over_points(predictive, points, weights, summary(source, tails), asked)
+    return over_points(predictive, points, summary(source, tails))
 
 
-def over_points(
-    predictive: Predictive,
-    points: Array,
-    weights: Array,
-    describe: Callable[..., Array],
-    asked: Callable[..., Array] | None = None,
-) -> Array:
-    """What `describe` finds in the distribution of each row's expected response at some points.
-
-    `asked` is `Estimand.means_at` those, if that is known already.
-    """
-    source = predictive.source
-    if asked is None and source.estimand is not None:
-        asked = source.estimand.means_at(points)
+def over_points(predictive: Predictive, points: Points, describe: Callable[..., Array]) -> Array:
+    """What `describe` finds in the distribution of each row's expected response at some points."""
 
     def work(piece: Predictive) -> Array:
-        # With each row's values side by side, the passes over them are quick.
-        if asked is None:
-            means = source.family.mean([each.T for each in piece.at(points)])
-        else:
-            means = asked(piece.block).mT
-        drawn = DrawnMarginals(means.reshape(-1, len(points)).T, weights)
+        means = points.means(piece.block)
+        drawn = DrawnMarginals(means.reshape(-1, len(points.weights)).T, points.weights)
         found = describe(drawn)
         found[:, np.isnan(drawn.mean)] = np.nan
         return found.reshape(len(found), *means.shape[:-2], piece.n_rows)
 
-    return predictive.in_pieces(len(weights), work)
+    return predictive.in_pieces(len(points.weights), work, curves=False)
 
 
 def summary(source: PredictiveModel, tails: Array) -> Callable[[DrawnMarginals], Array]:
@@ -142,24 +127,7 @@ def summary(source: PredictiveModel, tails: Array) -> Callable[[DrawnMarginals],
 
 def without_populations(predictive: Predictive) -> Predictive:
     """The same rows with no effect of the groups that are averaged over."""
-    source, matrices = predictive.source, list(predictive.block.matrices)
-    if source.estimand is None or not len(spares := source.estimand.spares("population")):
+    estimand = predictive.source.estimand
+    if estimand is None or not predictive.source.over_populations:
         return predictive
-    for design, place in dict(
-        zip(source.layout.designs, source.layout.places, strict=True)
-    ).items():
-        if design is not None and len(own := np.intersect1d(spares, np.r_[place])):
-            matrices[design] = _less(matrices[design], own - place.start)
-    return Predictive(source, replace(predictive.block, matrices=tuple(matrices)))
-
-
-def _less(matrix: Matrix, columns: Array) -> Matrix:
-    """The matrix with zeros in some columns."""
-    kept = ~np.isin(np.arange(matrix.shape[1]), columns)
-    if not isinstance(matrix, Mixed):
-        return Dense(matrix.to_array().T * kept[:, None])
-    thin = matrix.sparse.entries.copy()
-    thin.data *= kept[matrix.sparse_at][thin.indices]
-    thin.eliminate_zeros()
-    dense = Dense(matrix.dense.columns * kept[matrix.dense_at, None])
-    return replace(matrix, dense=dense, sparse=Sparse(thin))
+    return Predictive(predictive.source, estimand.without_populations(predictive.block))

@@ -24,7 +24,7 @@ from bayesglm.data.design.rows import Block, Rows
 from bayesglm.data.formula import Reader
 from bayesglm.errors import InputError, UndefinedError
 from bayesglm.fitting.spec import ModelSpec
-from bayesglm.linalg.matrix import Ones
+from bayesglm.linalg.matrix import Ones, without_columns
 from bayesglm.phrases import listing
 
 GroupsOption: TypeAlias = str | Mapping[Hashable, str]
@@ -211,34 +211,56 @@ class Estimand:
         If `rough`, they are as `Expectation.roughly` gives them.
         """
         form = self.expectation.roughly if rough else self.expectation.averaged
-        spares, prior = self.spares("population"), self.model.prior.joint
-        own = (spares[(at.start <= spares) & (spares < at.stop)] for at in self.model.layout.places)
-        with np.errstate(all="ignore"):
-            every = [list(populations(prior, each, theta)) if len(each) else [] for each in own]
+        # The predictors will hold a new level's own effects, which must come out again.
+        every = [
+            [replace(each, loc=each.loc - theta[:, each.positions]) for each in own]
+            for own in self._populations(theta)
+        ]
 
         @np.errstate(all="ignore")
         def means(block: Block, shift: list[Array] | None = None) -> Array:
-            predictors = self.predictors(block)
-            eta = predictors.at(theta)
+            eta = self.predictors(block).at(theta)
             eta[0] = np.broadcast_to(eta[0], (len(theta), block.n_rows))
             eta = eta if shift is None else list(map(np.add, eta, shift))
-            axes = self._integrate_out(predictors, theta, every, eta)
-            return form(eta, axes, block.observed.size)
+            return form(*self._integrate_out(block, every, eta), block.observed.size)
 
         return means
 
+    def means_given(self, theta: Array) -> Callable[[Block, list[Array]], Array]:
+        """The same from the predictors of a block `without_populations`."""
+        every, form = self._populations(theta), self.expectation.averaged
+        return lambda block, eta: form(*self._integrate_out(block, every, eta), block.observed.size)
+
+    def without_populations(self, block: Block) -> Block:
+        """The same rows with no effect of the groups that are averaged over."""
+        layout, matrices = self.model.layout, list(block.matrices)
+        for design, place in dict(zip(layout.designs, layout.places, strict=True)).items():
+            if design is not None and len(own := self._spares_at(place)):
+                matrices[design] = without_columns(matrices[design], own - place.start)
+        return replace(block, matrices=tuple(matrices))
+
+    def _spares_at(self, place: slice) -> Array:
+        spares = self.spares("population")
+        return spares[(place.start <= spares) & (spares < place.stop)]
+
+    @np.errstate(all="ignore")
+    def _populations(self, theta: Array) -> list[list[Population]]:
+        """Those of each predictor."""
+        own, prior = map(self._spares_at, self.model.layout.places), self.model.prior.joint
+        return [list(populations(prior, each, theta)) if len(each) else [] for each in own]
+
     def _integrate_out(
-        self, predictors: Predictors, theta: Array, every: list[list[Population]], eta: list[Array]
-    ) -> list[Axis]:
-        """Centre `eta` on each predictor's populations, and give the axes along which they vary."""
-        axes = []
+        self, block: Block, every: list[list[Population]], eta: list[Array]
+    ) -> tuple[list[Array], list[Axis]]:
+        """`eta` centred on each predictor's populations, and the axes along which those vary."""
+        predictors, eta, axes = self.predictors(block), list(eta), []
         for k, (matrix, place) in enumerate(
             zip(predictors.matrices, predictors.places, strict=True)
         ):
             normal, variance = None, 0
             for each in every[k]:
                 values = matrix.dot(1.0 * (each.positions[:, None] == np.r_[place]))
-                eta[k] = eta[k] + (each.loc - theta[:, each.positions]) @ values
+                eta[k] = eta[k] + each.loc @ values
                 values = values[:, :1] if (values == values[:, :1]).all() else values
                 loadings = np.einsum("mde,dn->emn", each.root, values)
                 if each.density.gaussian:
@@ -247,7 +269,7 @@ class Estimand:
                     self._require_finite_mean()
                     axes += [Axis(k, sd, each.density) for sd in loadings]
             axes += [] if normal is None else [Axis(k, np.sqrt(variance), normal)]
-        return axes
+        return eta, axes
 
     def _require_finite_mean(self) -> None:
         family = self.model.family

@@ -41,10 +41,8 @@ def populations(prior: JointPrior, spares: Array, theta: Array) -> Iterator[Popu
     for part in prior.parts:
         if part.mixing is None and len(own := np.flatnonzero(np.isin(part.columns, spares))):
             step = max(_VALUES_AT_ONCE // len(part.columns), 1)
-            batches = (part.at(theta[at : at + step]) for at in range(0, len(theta), step))
-            loc, log_scale = np.concatenate(
-                [np.broadcast_arrays(loc[..., own], logs[..., own]) for loc, logs in batches], 1
-            )
+            batches = (part.at(theta[at : at + step], own) for at in range(0, len(theta), step))
+            loc, log_scale = np.concatenate([np.broadcast_arrays(*each) for each in batches], 1)
             root = np.exp(log_scale)[..., None] * _correlation_root(part, own, theta)
             yield Population(part.columns[own], loc, root, part.density)
 

@@ -15,6 +15,7 @@ from bayesglm.analysis.estimand import Estimand
 from bayesglm.analysis.expectation import Expectation
 from bayesglm.analysis.forecast import bridged
 from bayesglm.analysis.other_nodes import OtherNodes
+from bayesglm.analysis.points import Points
 from bayesglm.arrays import Array, Selection
 from bayesglm.data.design.predictors import Layout, Predictors
 from bayesglm.data.design.rows import Block, Rows
@@ -40,6 +41,8 @@ _MOST_OTHERS = 40
 _JOINED_BLOCKS = 4
 # A limit in a long tail is then good to about 0.05 sd.
 _FINE_POINTS = 16_384
+# With more parameters, so many whole points take longer to make than some hundred rows to use them.
+_MOST_WHOLE = 200
 # The sd of a mean under the log link draws on the predictor's tail out to about this Normal score.
 _FAR_SCORE = 5.0
 
@@ -67,7 +70,7 @@ class PredictiveModel:
     sketch: PredictiveModel | None = None
     reach: float = 0.0
     correction: Any = None
-    points: Callable[[Any, int], tuple[Array, Array]] = field(default_factory=lambda: cache(call))
+    points: Callable[[Any, int], tuple[Any, Array]] = field(default_factory=lambda: cache(call))
 
     @classmethod
     def of(cls, estimand: Estimand, posterior: Posterior) -> PredictiveModel:
@@ -117,7 +120,7 @@ class PredictiveModel:
         first, whole = self.layout.places[0].stop, self.whole
         if self.estimand is None or len(whole.mean) - first > _MOST_OTHERS:
             return None
-        if isinstance(whole, Mixture) and len(whole.conditionals[0].mean) == first:
+        if self._first_is_conditional:
             return OtherNodes.of(self.estimand, whole.mean, whole.hyper, whole.means_given)
         return OtherNodes.among(self.estimand, Draws(*self.cubature), first)
 
@@ -134,42 +137,43 @@ class PredictiveModel:
     @cached_property
     def by_nodes(self) -> bool:
         """Whether it is too large for points, and a mixture over all but the first predictor."""
-        whole = self.whole
-        return (
-            isinstance(whole, Mixture)
-            and whole.affordable(_CUBATURE_POINTS) < _CUBATURE_POINTS
-            and len(whole.conditionals[0].mean) == self.layout.places[0].stop
-        )
+        first = self._first_is_conditional
+        return first and self.whole.affordable(_CUBATURE_POINTS) < _CUBATURE_POINTS
 
     @property
     def joint_count(self) -> int:
         """About how many values `Predictive.joint` gives for a row."""
         return _CUBATURE_POINTS if self.by_nodes else len(self.cubature[1])
 
-    def points_for_means(self, fine: bool) -> tuple[Array, Array]:
-        """Such points, less any levels that no mean reads; more of them if `fine`."""
-        count, whole = _FINE_POINTS if fine else _CUBATURE_POINTS, self.whole
-        if self.estimand is not None and isinstance(whole, Mixture) and len(whole.levels):
-            unread = np.isin(whole.levels, self.estimand.unread).all()
-            return self.points(whole.core_points if unread else whole.points, count)
-        return self.points(whole.points, count)
-
-    def means_at_points(self, fine: bool) -> Callable[..., Array] | None:
-        """`Estimand.means_at` the `points_for_means`, found once for all blocks."""
-        if self.estimand is not None and fine not in self._asked:
-            self._asked[fine] = self.estimand.means_at(self.points_for_means(fine)[0])
-        return self._asked.get(fine)
+    def points_for_means(self, fine: bool, whole: bool = False) -> Points:
+        """More of them if `fine`. Unless they must be `whole`, they may hold only row by row."""
+        by_rows = not whole and self._first_is_conditional and len(self.whole.mean) > _MOST_WHOLE
+        if (key := (fine, by_rows)) not in self._points:
+            made = partial(Points, self.family, self.layout, self.estimand)
+            count = _FINE_POINTS if fine else _CUBATURE_POINTS
+            if by_rows:
+                first, hyper = self.points(self.whole.row_points, count)
+                self._points[key] = made(hyper, np.full(count, 1 / count), first)
+            else:
+                self._points[key] = made(*self.points(self.whole.points, count))
+        return self._points[key]
 
     @cached_property
-    def _asked(self) -> dict[bool, Callable[..., Array]]:
+    def _points(self) -> dict[tuple[bool, bool], Points]:
         return {}
+
+    @property
+    def _first_is_conditional(self) -> bool:
+        """Whether it is a mixture over all but the first predictor's coefficients."""
+        whole, width = self.whole, self.layout.places[0].stop
+        return isinstance(whole, Mixture) and len(whole.conditionals[0].mean) == width
 
     @cached_property
     def hyperparameters(self) -> Draws:
         """Points of what the estimand's populations depend on."""
         assert self.estimand is not None
-        points, weights = self.points_for_means(True)
-        return Draws(points[:, self.estimand.hyperparameters], weights)
+        points = self.points_for_means(True)
+        return Draws(points.theta[:, self.estimand.hyperparameters], points.weights)
 
     @property
     def scale(self) -> tuple[Callable[[Array], Array], Callable[[Array], Array]]:

@@ -124,7 +124,7 @@ def _correction(
 
 
 def _draws_per_row(source: PredictiveModel) -> int:
-    return len(source.points_for_means(True)[1]) if source.by_points else 0
+    return len(source.points_for_means(True).weights) if source.by_points else 0
 
 
 def _corrections(

@@ -35,8 +35,9 @@ def skews_of_odds(source: PredictiveModel, rng: np.random.Generator) -> ProductF
     count, size = len(places), places[0].stop
     if not 0 < comb(count + 2, 3) * comb(size + 2, 3) <= _MOST_TERMS:
         return None
-    points, weights = source.points_for_means(True)
-    draws = points[systematic_picks(weights, _DRAWS, rng), : count * size].reshape(-1, count, size)
+    points = source.points_for_means(True)
+    picks = systematic_picks(points.weights, _DRAWS, rng)
+    draws = points.theta[picks, : count * size].reshape(-1, count, size)
     draws = _by_class(source)[1:] @ draws
     return ProductForm.of(draws - draws.mean(axis=0))
 

@@ -7,7 +7,7 @@ share the same code.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -295,3 +295,15 @@ def _scrambled(values: Array, salts: Array) -> Array:
         bits ^= bits >> np.uint64(32)
         bits *= salts
     return bits
+
+
+def without_columns(matrix: Matrix, columns: Array) -> Matrix:
+    """The matrix with zeros in some columns."""
+    kept = ~np.isin(np.arange(matrix.shape[1]), columns)
+    if not isinstance(matrix, Mixed):
+        return Dense(matrix.to_array().T * kept[:, None])
+    thin = matrix.sparse.entries.copy()
+    thin.data *= kept[matrix.sparse_at][thin.indices]
+    thin.eliminate_zeros()
+    dense = Dense(matrix.dense.columns * kept[matrix.dense_at, None])
+    return replace(matrix, dense=dense, sparse=Sparse(thin))

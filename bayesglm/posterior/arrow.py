@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -110,21 +110,6 @@ class ArrowGaussian(LargePosterior):
     def points(self, count: int) -> tuple[Array, Array]:
         theta = self.from_normals(mirrored_normals(self.affordable(count), len(self.center)))
         return theta, np.full(len(theta), 1 / len(theta))
-
-    @property
-    def of_core(self) -> ArrowGaussian:
-        """The core's own distribution."""
-        expansion = self.expansion
-        if expansion is not None:
-            axes, with_core, with_own = expansion.ridges
-            expansion = replace(
-                expansion,
-                level_directions=np.empty((2, 0, 1)),
-                level_series=np.zeros((len(ORDERS), 1)),
-                ridges=(axes, with_core, with_own[:, :0, :1]),
-            )
-        core = ArrowCovariance.dense(self.spread.core)
-        return ArrowGaussian(self._split_center[0], core, expansion)
 
     def from_normals(self, normals: Array) -> Array:
         """The parameter vectors that rows of standard Normal values stand for."""

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
 from bayesglm.arrays import Array
 from bayesglm.linalg.interpolation import interpolate
@@ -24,7 +25,7 @@ _OUTER_DRAWS = 4096
 _SLIGHT_SKEWNESS = 0.1
 # A lighter node may lie far out in a tail, and to pass through it would bend the means everywhere.
 _LIGHT_NODE = 0.03
-_NONE = np.empty(0, int)
+_GOLDEN = (np.sqrt(5) - 1) / 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,29 +139,29 @@ class Mixture(LargePosterior):
         )
         return theta, np.full(len(theta), 1 / len(theta))
 
-    @property
-    def levels(self) -> Array:
-        """The positions of the coefficients that were eliminated level by level."""
-        first = self.conditionals[0]
-        return first.spread.partition.levels.ravel() if isinstance(first, ArrowGaussian) else _NONE
+    def row_points(self, count: int) -> tuple[RowPoints, Array]:
+        """Points that take no room for the Gaussians' parameters, and their hyperparameters."""
+        hyper, chosen, pulls = self._hyper_draws(count, np.random.default_rng(0))
+        # Steps of the golden ratio spread the scores evenly over each node and its neighbours.
+        order, scores = np.lexsort((hyper[:, 0], chosen)), np.empty(count)
+        scores[order[(np.arange(count) * _GOLDEN % 1).argsort()]] = ndtri(
+            (np.arange(count) + 0.5) / count
+        )
+        return RowPoints(self, chosen, scores, pulls), hyper
 
-    def core_points(self, count: int) -> tuple[Array, Array]:
-        """`points` with zeros for the `levels`, which would take nearly all of the time."""
-        cores = replace(self, conditionals=tuple(each.of_core for each in self.conditionals))
-        points, weights = cores.points(self.affordable(count))
-        theta = np.zeros((len(points), len(self.mean)), order="F")
-        theta[:, np.delete(np.arange(len(self.mean)), self.levels)] = points
-        return theta, weights
-
-    def _normals(self, matrix: Matrix, place: slice) -> Normals:
+    def curves(self, matrix: Matrix, place: slice) -> list[Normals]:
+        """The rows' marginals at each node."""
         first = self.conditionals[0]
         rows = (
             first.spread.partition.split_rows(matrix) if isinstance(first, ArrowGaussian) else None
         )
-        each = [
+        return [
             conditional.marginals(matrix, place) if rows is None else conditional.of_rows(rows)
             for conditional in self.conditionals
         ]
+
+    def _normals(self, matrix: Matrix, place: slice) -> Normals:
+        each: list[Any] = self.curves(matrix, place)
         if isinstance(each[0], HermiteCurves):
             center, spread = np.array([[b.center, b.spread] for b in each]).swapaxes(0, 1)
             return HermiteCurves(center, spread, series=np.stack([b.series for b in each], axis=1))
@@ -170,26 +171,36 @@ class Mixture(LargePosterior):
         )
 
     def _from_normals(self, normals: Array, rng: np.random.Generator) -> Array:
-        picks = systematic_picks(self.hyper.weights, len(normals), rng)
-        chosen = (self._node_shares[picks] < rng.random((len(picks), 1))).sum(axis=1)
-        theta = np.hstack([normals, self.hyper.values[picks]])
+        hyper, chosen, pulls = self._hyper_draws(len(normals), rng)
+        theta = np.hstack([normals, hyper])
         for index in np.unique(chosen):
             own = chosen == index
             theta[own, : self._size] = self.conditionals[index].from_normals(normals[own])
         if self.interpolated:
-            # Further out the rest would not follow, and a mean that depends on both would be wild.
-            theta[:, self._size :] = self.hyper.clipped(theta[:, self._size :])
-            followed = np.where(self._held, self.nodes.values[chosen], self.hyper.values[picks])
-            at_nodes = self.means_given(self.nodes.values)
-            theta[:, : self._size] += self.means_given(followed) - at_nodes[chosen]
+            theta[:, : self._size] += pulls @ (self._centers - self.mean[: self._size])
         return theta
+
+    def _hyper_draws(self, count: int, rng: np.random.Generator) -> tuple[Array, Array, Array]:
+        """Hyperparameters, the node of each, and how far each node's means pull it from there."""
+        hyper = self.hyper.values[picks := systematic_picks(self.hyper.weights, count, rng)]
+        chosen = (self._node_shares[picks] < rng.random((count, 1))).sum(axis=1)
+        if not self.interpolated:
+            return hyper, chosen, np.zeros((count, len(self.conditionals)))
+        followed = np.where(self._held, self.nodes.values[chosen], hyper)
+        pulls = self._pulls(followed) - self._pulls(self.nodes.values)[chosen]
+        # Further out the rest would not follow, and a mean that depends on both would be wild.
+        return self.hyper.clipped(hyper), chosen, pulls
 
     def means_given(self, hyper: Array) -> Array:
         """The other parameters' means at some values of the hyperparameters."""
-        nodes, wanted = map(self.hyper.normal_scores, (self.nodes.values, hyper))
         mean = self.mean[: self._size]
+        return mean + self._pulls(hyper) @ (self._centers - mean)
+
+    def _pulls(self, hyper: Array) -> Array:
+        """The weights on the nodes that interpolate at some values of the hyperparameters."""
+        nodes, wanted = map(self.hyper.normal_scores, (self.nodes.values, hyper))
         slack = (_LIGHT_NODE / self.nodes.weights.clip(1e-9, _LIGHT_NODE)) ** 3
-        return mean + interpolate(nodes, wanted, self._centers - mean, slack)
+        return interpolate(nodes, wanted, np.eye(len(nodes)), slack)
 
     @cached_property
     def _held(self) -> Array:
@@ -232,3 +243,29 @@ class Mixture(LargePosterior):
     @property
     def _size(self) -> int:
         return len(self.conditionals[0].mean)
+
+
+@dataclass(frozen=True, eq=False)
+class RowPoints:
+    """m points of a mixture that hold for one row at a time: each a node and a Normal score there.
+
+    `pulls` are m x J weights on the nodes' means, by which a point follows its hyperparameters.
+    """
+
+    mixture: Mixture
+    nodes: Array
+    scores: Array
+    pulls: Array
+
+    def take(self, picks: Array) -> RowPoints:
+        """Some of the points."""
+        return RowPoints(self.mixture, self.nodes[picks], self.scores[picks], self.pulls[picks])
+
+    def of(self, matrix: Matrix, place: slice) -> Array:
+        """The m x n values of some rows."""
+        curves = self.mixture.curves(matrix, place)
+        centers = np.array([each.center for each in curves])
+        found = self.pulls @ (centers - self.mixture.nodes.weights @ centers)
+        for node, each in enumerate(curves):
+            found[self.nodes == node] += each.at_scores(self.scores[self.nodes == node])
+        return found

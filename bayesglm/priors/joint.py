@@ -11,7 +11,7 @@ from typing import Protocol
 import numpy as np
 from scipy import sparse
 
-from bayesglm.arrays import Array, Jet
+from bayesglm.arrays import Array, Jet, Selection
 
 # The log of a factor on a scale stays within this of zero; the lower end stands for a scale of 0.
 LOG_FACTOR_LIMIT = 80.0
@@ -168,15 +168,19 @@ class PriorPart:
         correlated = self.correlation is not None and len(self.correlation.positions) > 0
         return correlated or self.scaling is not None or self.shifted_by is not None
 
-    def at(self, theta: Array) -> tuple[Array, Array]:
-        """The k locations and log scales at one parameter vector, or at each row of a batch."""
-        loc, log_scale = self.loc, np.log(self.scale) + np.zeros((*theta.shape[:-1], 1))
+    def at(self, theta: Array, among: Selection = slice(None)) -> tuple[Array, Array]:
+        """The k locations and log scales, or some, at a parameter vector or each of a batch."""
+        loc, log_scale = (
+            self.loc[among],
+            np.log(self.scale[among]) + np.zeros((*theta.shape[:-1], 1)),
+        )
         if self.shifted_by is not None:
             loc = loc + theta[..., [self.shifted_by]]
         if self.scaled_by is not None:
             log_scale += theta[..., [self.scaled_by]]
         if self.scaling is not None:
             factors = self.scaling.log_factors(theta[..., self.scaling.positions])
+            factors = factors if factors.shape[-1] == 1 else factors[..., among]
             log_scale += factors.clip(-LOG_FACTOR_LIMIT, LOG_FACTOR_LIMIT)
         return loc, log_scale
 
