@@ -98,8 +98,7 @@ class RowSpace:
     @classmethod
     def of(cls, rough: Rough, source: PredictiveModel, skews: Skews | None) -> RowSpace:
         """For rows like these. A trait's range is then that of a direction."""
-        width = source.layout.places[0].stop
-        read = np.setdiff1d(np.arange(width), source.estimand.unread if source.estimand else [])
+        width, read = source.layout.places[0].stop, source.read
         traits, root = rough.traits, None
         if not skews and len(read) <= MOST_COLUMNS:
             chosen = 1.0 * (read[:, None] == np.arange(len(source.whole.mean)))

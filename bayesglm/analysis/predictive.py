@@ -146,8 +146,8 @@ class PredictiveModel:
         return _CUBATURE_POINTS if self.by_nodes else len(self.cubature[1])
 
     def points_for_means(self, fine: bool, whole: bool = False) -> Points:
-        """More of them if `fine`. Unless they must be `whole`, they may hold only row by row."""
-        by_rows = not whole and self._first_is_conditional and len(self.whole.mean) > _MOST_WHOLE
+        """More of them if `fine`; `by_rows` if it can, unless they must be `whole`."""
+        by_rows = self.by_rows and not whole
         if (key := (fine, by_rows)) not in self._points:
             made = partial(Points, self.family, self.layout, self.estimand)
             count = _FINE_POINTS if fine else _CUBATURE_POINTS
@@ -163,10 +163,21 @@ class PredictiveModel:
         return {}
 
     @property
+    def by_rows(self) -> bool:
+        """Whether its points for means hold only row by row, which spares the other levels'."""
+        return self._first_is_conditional and len(self.whole.mean) > _MOST_WHOLE
+
+    @property
     def _first_is_conditional(self) -> bool:
         """Whether it is a mixture over all but the first predictor's coefficients."""
         whole, width = self.whole, self.layout.places[0].stop
         return isinstance(whole, Mixture) and len(whole.conditionals[0].mean) == width
+
+    @cached_property
+    def read(self) -> Array:
+        """The first predictor's columns that bear on its means."""
+        unread = np.empty(0) if self.estimand is None else self.estimand.unread
+        return np.setdiff1d(np.arange(self.layout.places[0].stop), unread)
 
     @cached_property
     def hyperparameters(self) -> Draws:

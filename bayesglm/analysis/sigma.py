@@ -8,12 +8,14 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from bayesglm.analysis.correction import Rough
+from bayesglm.analysis.correction import MOST_COLUMNS, Rough
 from bayesglm.analysis.derived import without_populations
 from bayesglm.analysis.predictive import Predictive, sigma_steps
 from bayesglm.arrays import Array
 from bayesglm.linalg.matrix import Ones
 from bayesglm.linalg.quadrature import normal_rule
+from bayesglm.posterior.hermite import HermiteCurves
+from bayesglm.posterior.mixture import Mixture
 
 _NODES = 7
 # Past this sd a probability is a step between those nodes, and its moments would ripple.
@@ -58,7 +60,7 @@ def of_curves(
 def _traits(rows: Predictive) -> Array:
     """The mean, sd, skew and share of variance from bends, by a parabola along each axis.
 
-    Any other formula's predictor then adds its own mean and log sd.
+    Any other formula's predictor then adds its own mean and log sd, and the first its shape.
     """
     linked, steps = _at_sigma_points(rows)
     center, (up, down) = linked[0], np.split(linked[1:] - linked[0], 2)
@@ -74,7 +76,24 @@ def _traits(rows: Predictive) -> Array:
     for design, own, step in zip(rows.source.layout.designs, rows.center, steps, strict=True):
         if design and not rows.family.has_classes:
             found += [own, np.log((step**2).mean(axis=0) + 1e-12) / 2]
-    return np.stack(found)
+    return np.stack(np.broadcast_arrays(*found, *_levels_shape(rows)))
+
+
+def _levels_shape(rows: Predictive) -> Array | tuple[()]:
+    """The first predictor's skewness and kurtosis at the likeliest node, if its columns are many.
+
+    Each level has its own, which no few rows would reveal.
+    """
+    source = rows.source
+    if not isinstance(whole := source.whole, Mixture) or len(source.read) <= MOST_COLUMNS:
+        return ()
+    likeliest = whole.conditionals[whole.nodes.weights.argmax()]
+    curves = likeliest.marginals(
+        without_populations(rows).block.matrices[0], source.layout.places[0]
+    )
+    if isinstance(curves, HermiteCurves):
+        return curves.series[:2]
+    return () if curves.skewness is None else curves.skewness[None]
 
 
 def _at_sigma_points(rows: Predictive) -> tuple[Array, list[Array]]:

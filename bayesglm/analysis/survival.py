@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesglm.analysis.estimand import Estimand, GroupsOption
+from bayesglm.analysis.expectation import Expectation
 from bayesglm.analysis.new_rows import rows_for_responses
+from bayesglm.analysis.points import Points
+from bayesglm.analysis.predictive import PredictiveModel
 from bayesglm.arguments import check_alpha
 from bayesglm.arrays import Array
 from bayesglm.data.design.rows import Block, Observations
@@ -24,8 +28,18 @@ _MOST_ANSWERS = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
+class Exceedance(Expectation):
+    """The probability of a response above each time, on a first axis."""
+
+    times: Array
+
+    def given(self, eta: list[Array], size: Array | None, spread: Array | float = 0.0) -> Array:
+        return self.family.sf(self.times[:, None, None], eta, size)
+
+
+@dataclass(frozen=True, eq=False)
 class Survivors(Estimand):
-    """In place of the mean, the probability of a response above each time, on a first axis."""
+    """What predicts an `Exceedance` in place of the mean."""
 
     times: Array = field(kw_only=True)
 
@@ -47,37 +61,45 @@ class Survivors(Estimand):
             raise InputError("times must be finite.")
         return cls(results.model, Estimand.of(results.model, groups).groups, times=values * 1.0)
 
-    @property
-    def uses_extras(self) -> bool:
-        return True
-
-    def mean(self, eta: list[Array], size: Array | None) -> Array:
-        return self.model.family.sf(self.times[:, None, None], eta, size)
+    @cached_property
+    def expectation(self) -> Expectation:
+        return Exceedance(self.model.family, None, "survival", self.times)
 
     def bands(self, results: FittedModel, block: Block, alpha: float, pooled: bool) -> Array:
         """The 3 x times x rows means and limits; if `pooled`, those of the rows' average."""
-        posterior = results.fit.posterior
-        theta, weights = posterior.points(_POINTS // 8 if pooled else _POINTS)
-        if len(theta) > _POINTS:
-            theta = posterior.sample(_POINTS // 8 if pooled else _POINTS, np.random.default_rng(0))
-            weights = np.full(len(theta), 1 / len(theta))
-        if point := results.fit.maximum_likelihood:
-            theta, weights = np.vstack([theta, posterior.mean]), np.r_[weights, 0.0]
+        source = PredictiveModel.of(self, results.fit.posterior)
+        if source.by_rows and not (pooled or block.bridges):
+            points = source.points_for_means(False)
+        else:
+            points = self._whole_points(results, _POINTS // 8 if pooled else _POINTS)
+        weights, point = points.weights, results.fit.maximum_likelihood
 
         def described(curves: Array) -> Array:
             tails = [alpha / 2, 1 - alpha / 2]
             limits = np.quantile(curves, tails, axis=1, weights=weights, method="inverted_cdf")
             return np.stack([curves[:, -1] if point else weights @ curves, *limits])
 
-        step = max(_BUDGET // (len(theta) * len(self.times)), 1)
+        step = max(_BUDGET // (len(weights) * len(self.times)), 1)
         pieces = (
-            self.means(block.take(slice(at, at + step)), theta)
-            for at in range(0, block.n_rows, step)
+            points.means(block.take(slice(at, at + step))).mT for at in range(0, block.n_rows, step)
         )
         if pooled:
             total = np.sum([each.sum(axis=2, keepdims=True) for each in pieces], axis=0)
             return described(total / block.n_rows)
         return np.concatenate(list(map(described, pieces)), axis=2)
+
+    def _whole_points(self, results: FittedModel, count: int) -> Points:
+        """About so many, and then the estimate itself, with no weight, if it is a maximum."""
+        posterior = results.fit.posterior
+        theta, weights = posterior.points(count)
+        if len(theta) > _POINTS:
+            theta, weights = (
+                posterior.sample(count, np.random.default_rng(0)),
+                np.full(count, 1 / count),
+            )
+        if results.fit.maximum_likelihood:
+            theta, weights = np.vstack([theta, posterior.mean]), np.r_[weights, 0.0]
+        return Points(self.model.family, self.model.layout, self, theta, weights)
 
 
 def survival(
