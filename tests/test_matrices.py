@@ -56,3 +56,24 @@ def test_only_equal_rows_share_a_hash(kind):
     np.testing.assert_array_equal(
         hashes == hashes[:, None], (values == values[:, None]).all(axis=2)
     )
+
+
+@pytest.mark.parametrize("n_rows", [5, 3000])
+def test_any_two_kinds_of_matrix_are_paired_as_their_arrays_are(n_rows):
+    rng = np.random.default_rng(0)
+
+    def thin(width):
+        return Sparse(sparse.csr_array(sparse.random(n_rows, width, 0.03, random_state=width)))
+
+    def mixed(order):
+        return Mixed(
+            Dense(rng.normal(size=(3, n_rows))), thin(len(order) - 3), order[:3], order[3:]
+        )
+
+    dense = Dense(rng.normal(size=(4, n_rows)))
+    kinds = [Ones(n_rows), dense, thin(70), mixed(np.arange(60)), mixed(rng.permutation(90))]
+    for left in kinds:
+        for right in kinds:
+            middle = rng.normal(size=(left.shape[1], right.shape[1]))
+            wanted = ((left.to_array() @ middle) * right.to_array()).sum(axis=1)
+            np.testing.assert_allclose(left.paired(middle, right), wanted, atol=1e-10)
