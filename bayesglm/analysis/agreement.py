@@ -39,7 +39,8 @@ def errors(
     shares[np.isnan(found) & np.isnan(exact[:count])] = 0
     if alpha and source.by_points:
         # An sd that rests on the far tail has a noise that the draws do not show.
-        shares[1, far_tailed(exact, alpha) & (abs(np.log(found[1] / sd)) < 0.5)] = 0
+        near = (abs(np.log(found[1] / sd)) < 0.5) | far_tailed(found, alpha)
+        shares[1, far_tailed(exact, alpha) & near] = 0
     return shares.max(axis=0)
 
 

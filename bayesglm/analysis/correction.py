@@ -185,12 +185,14 @@ class Regression:
         apart = (values - level).reshape(-1, len(centres))
         many = len(centres) > _MOST_TUNED
         kernel = like.kernel if like and many else Kernel.tuned(centres, apart, noises)
-        covariance = kernel.at(squared_distances(centres, centres))
+        covariance = kernel.at(squares := squared_distances(centres, centres))
         covariance[np.diag_indices_from(covariance)] += kernel.nugget * noises**2
         root = dtrtri(cholesky(covariance.T, lower=True, overwrite_a=True), lower=True)[0]
         weights = apart @ root.T @ root
         left_out = values - (weights / np.einsum("ij,ij->j", root, root)).reshape(values.shape)
-        # Rows that were not surveyed leave a somewhat larger gap.
+        # Rows that were not surveyed leave a somewhat larger gap, even if all others are centres.
+        np.fill_diagonal(squares, np.inf)
+        gap = max(gap, np.quantile(squares.min(axis=0), 0.9) if len(centres) > 1 else 0.0)
         return cls(centres, kernel, level, weights, 1.5 * gap + 1e-4, left_out)
 
     def at(self, points: Array) -> Array:

@@ -142,6 +142,6 @@ def _integrate(predictive: Predictive, resolution: int) -> Array:
 def _kept_inside(predictive: Predictive, eta: Array) -> Array:
     """Pull in the tails of the rows that have a node past an end of the link."""
     low, high = predictive.quantile(np.array([OUTSIDE, 1 - OUTSIDE]))
-    pulled = np.clip(eta, low, high)
-    same_side = predictive.family.mean([eta]) * predictive.family.mean([pulled]) >= 0
-    return np.where(same_side.all(axis=0), eta, pulled)
+    ends, mean = np.array([eta.min(axis=0), eta.max(axis=0)]), predictive.family.mean
+    same_side = (mean([ends]) * mean([ends.clip(low, high)]) >= 0).all(axis=0)
+    return eta.clip(np.where(same_side, -np.inf, low), np.where(same_side, np.inf, high))

@@ -332,10 +332,12 @@ class Predictive:
         """Which rows have nearly all of their posterior inside the link's domain."""
         if not self.source.restricted:
             return np.ones(self.n_rows, dtype=bool)
-        bulk = np.array([OUTSIDE, 0.5, 1 - OUTSIDE])
-        return self.in_pieces(
-            self.node_count(3), lambda piece: _monotone(self.family.mean([piece.quantile(bulk)]))
-        )
+
+        def work(piece: Predictive) -> Array:
+            low, high = piece.quantile(np.array([OUTSIDE, 1 - OUTSIDE]))
+            return _monotone(self.family.mean([np.array([low, (low + high) / 2, high])]))
+
+        return self.in_pieces(self.node_count(3), work)
 
     def node_count(self, resolution: int) -> int:
         """How many values a row's marginal distribution takes up at this resolution."""

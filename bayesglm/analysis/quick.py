@@ -87,7 +87,7 @@ class Quick:
 
 def _by_normal_curves(predictive: Predictive, tails: Array) -> Rough:
     center, curves = predictive.center[0], predictive.marginals
-    family, bounded = predictive.family, bool(np.isfinite(predictive.family.support).all())
+    family, bounded = predictive.family, predictive.source.bounded
     figures = of_curves(
         lambda eta: family.mean([eta]), center, curves.sd, 0 * center, tails, bounded
     )

@@ -19,7 +19,7 @@ from bayesglm.posterior.base import Marginals, Posterior
 OUTSIDE = 0.001
 _SCORES = np.linspace(-3.0, 3.0, 13)
 # Up to this share of so many draws or more, it pays to sort only a tail.
-_TAIL, _MANY_DRAWS = 0.051, 20_000
+_TAIL, _MANY_DRAWS = 0.051, 8000
 # So many draws show where a 2.5% tail ends, to within a seventh of it.
 _PICKS = 2048
 # A stray draw lies over so many sds out, and alone moves the sd by over 1%.
