@@ -3,7 +3,8 @@
 Each time is set beside that of statsmodels' `get_prediction` for the same rows and fixed effects;
 where it has no such intervals, beside those of its logistic model.
 The errors, in sds, are against the posterior itself, on the 100 widest rows and 900 others. Where
-that takes draws, there are half a million new ones. Sds that a warning calls rough are left out.
+that takes draws, there are half a million new ones, or a tenth of that with thousands of
+groups. Sds that a warning calls rough are left out.
 """
 
 import sys
@@ -39,11 +40,17 @@ CASES = {
     "population": ("binomial", 10_000, 1000, "auto"),
     "population_few_rows": ("binomial", 300, 20, "auto"),
     "population_slopes": ("binomial", 600, 20, "auto"),
+    "population_zeros": ("zero_inflated_poisson", 2000, 30, "auto"),
+    "population_ordinal": ("ordinal", 3000, 50, "auto"),
+    "population_categorical": ("categorical", 600, 20, "auto"),
     "smooth": ("poisson", 2000, 0, "auto"),
     "zeros": ("zero_inflated_poisson", 2000, 0, "auto"),
+    "zeros_by_group": ("zero_inflated_poisson", 2000, 60, "auto"),
+    "zeros_many_groups": ("zero_inflated_poisson", 100_000, 20_000, "auto"),
     "ordinal": ("ordinal", 2000, 0, "auto"),
     "ordinal_few_rows": ("ordinal", 300, 0, "auto"),
     "ordinal_groups": ("ordinal", 2000, 50, "auto"),
+    "ordinal_many_groups": ("ordinal", 15_000, 3000, "auto"),
     "categorical": ("categorical", 2000, 0, "auto"),
     "tiny": ("poisson", 100, 0, "auto"),
     "tiny_groups": ("poisson", 100, 12, "auto"),
@@ -89,10 +96,10 @@ def reference(model, results, rows, groups):
     if results.method in ("importance", "mcmc"):
         results = model.fit(results.method, draws=LONG_RUN, seed=1)
     elif model.family.has_classes:
-        found = []
-        for at in range(0, len(rows), 25):
-            drawn = results.sample_predictions(rows[at : at + 25], LONG_RUN).to_numpy()
-            drawn = drawn.reshape(len(drawn), -1, LONG_RUN).T
+        found, (step, draws) = [], (25, LONG_RUN) if len(results.params) < 1000 else (250, 50_000)
+        for at in range(0, len(rows), step):
+            drawn = results.sample_predictions(rows[at : at + step], draws, groups=groups)
+            drawn = drawn.to_numpy().reshape(len(drawn), -1, draws).T
             found.append([drawn.mean(0), drawn.std(0), *np.quantile(drawn, [0.025, 0.975], axis=0)])
         return np.concatenate(found, axis=-1)
     return figures(results.get_prediction(rows, groups=groups).summary_frame(obs=False))
@@ -109,7 +116,8 @@ def measure(case, clock=time.perf_counter):
     new["f"] = new["f"].where(new["f"].isin(data["f"]), "a")
     term = " + (x0 | g)" if name.endswith("slopes") else " + (1 | g)" * bool(n_groups)
     fixed = FIXED.replace("x0 + x1", "s(x0) + s(x1)") if name == "smooth" else FIXED
-    model = bg.glm(f"y ~ {fixed}{term}", data, family)
+    sides = {"zero_formula": "~ x0 + (1 | g)"} if name == "zeros_by_group" else {}
+    model = bg.glm(f"y ~ {fixed}{term}", data, family, **sides)
     ours = model.fit(method=method)
     response, kind = ("y", family) if family in PEERS else ("event", "binomial")
     known = data[:20_000] if n_rows >= 1000 else table(family, 2000, n_groups, 1)
