@@ -58,12 +58,11 @@ class Expectation:
 
     def averaged(self, eta: list[Array], axes: list[Axis], size: Array | None) -> Array:
         """Over the effects along some axes."""
+        eta, axes = self._absorbed(eta, axes)
         first, others = _parted(axes)
         if first and self._additive:
             return averaged(partial(self.given, size=size, spread=first.sd), eta, others, None)
-        if first and self._multiplicative:
-            eta, axes = [eta[0] + first.sd**2 / 2, *eta[1:]], others
-        elif first and not others and isinstance(self.family, Ordinal):
+        if first and not others and isinstance(self.family, Ordinal):
             return self.family.mean(eta, partial(self._below_a_cut.linked, sd=first.sd))
         mean = partial(self.given, size=size)
         if isinstance(self.family, Categorical):
@@ -76,11 +75,20 @@ class Expectation:
         def exact(eta: list[Array], axes: list[Axis]) -> Array:
             return self.scale[0](self.averaged(eta, axes, size))
 
+        eta, axes = self._absorbed(eta, axes)
         first, others = _parted(axes)
-        closed = self._multiplicative or self._alone or (self._additive and not self.inverse)
-        if not others and (closed or self.family.cut_names or not (first or self.inverse)):
+        tabulated = self._alone or self.family.cut_names
+        costly = not self._multiplicative if self.inverse else first and not tabulated
+        if not (others or costly):
             return exact(eta, axes)
         return anchored(partial(self._rough, size=size), exact, eta, axes)
+
+    def _absorbed(self, eta: list[Array], axes: list[Axis]) -> tuple[list[Array], list[Axis]]:
+        """Without the first predictor's Normal effect, if that only multiplies the mean."""
+        first, others = _parted(axes)
+        if first and self._multiplicative:
+            return [eta[0] + first.sd**2 / 2, *eta[1:]], others
+        return eta, axes
 
     def _rough(self, eta: list[Array], axes: list[Axis], size: Array | None) -> Array:
         family, inverse = self.family, self.inverse

@@ -36,7 +36,7 @@ _SURVEYED_ROWS = 16_384
 _CHECKED_ROWS = 128
 # About how many rows a correction takes at each try. Every row then pays for each that it keeps.
 _NEW_ROWS = (192, 128, 192, 256, 320, 448, 640)
-# With more coordinates it pays twice as much, so the first try takes half as many.
+# The first try takes half as many with more coordinates, which cost more, or with no noisy draws.
 _FEW_COORDINATES = 40
 # So many rows are predicted from a posterior's curves in the time that it takes to learn from one.
 _CURVES_PER_ROW = 20
@@ -144,7 +144,8 @@ def _corrections(
     work = work if source.by_points else partial(mean_summary, alpha=alpha or 0.05)
     chosen, errors, learned = np.empty(0, int), rough.figures[..., :0], None
     gaps, noises = np.full(len(points), np.inf), np.empty(0)
-    first = _NEW_ROWS[0] if points.shape[1] <= _FEW_COORDINATES else _NEW_ROWS[0] // 2
+    noisy = isinstance(source.whole, Draws) and points.shape[1] <= _FEW_COORDINATES
+    first = _NEW_ROWS[0] if noisy else _NEW_ROWS[0] // 2
     for count in first, *_NEW_ROWS[1:]:
         fair = np.setdiff1d(_of_all_sizes(rough.width, count, rng), chosen)
         remote, gaps = covering(points, gaps, fair, count // 2, rough.width)

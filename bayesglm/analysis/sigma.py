@@ -25,7 +25,7 @@ _SMOOTH_LOG_ODDS, _GRID = 1.5, np.linspace(-4.8, 4.8, 25)
 def by_sigma_points(predictive: Predictive, tails: Array) -> Rough:
     """From a skewed curve on the link's scale, for each class if any (Cornish and Fisher 1937)."""
     source = predictive.source
-    traits = predictive.in_pieces(4 * len(predictive.center) ** 2, _traits, curves=False)
+    traits = predictive.in_pieces(2 * len(predictive.center) ** 2, _traits, curves=False)
     center, sd, skew = traits[:3]
     figures = of_curves(source.scale[1], center, sd, skew, tails, source.bounded)
     if source.family.has_classes:
