@@ -54,7 +54,7 @@ def _quickly(
     found = predictive.source.correction.figures(predictive)[: 4 if alpha else 1]
     left = np.isnan(found.reshape(-1, predictive.n_rows).sum(axis=0))
     if alpha and not predictive.source.by_points:
-        left |= far_tailed(found, alpha)  # which curves, unlike draws, can settle
+        left |= far_tailed(found, alpha, stand_in=True)  # which curves, unlike draws, can settle
     predictive.fill(found, left, lambda rest: rest.once_each(work))
     return found
 

@@ -44,6 +44,8 @@ _CURVES_PER_ROW = 20
 _MOST_DRAWS = 65_536
 # A sketch that leaves no more than this share of the rows to the posterior is good enough.
 _FEW = 0.002
+# Rows that a sketch turns down have their curves found again, so it must serve this share.
+_WORTH_TRYING = 0.5
 # Rows times draws, about a minute. Past that a rough stand-in is taken, with a warning.
 _MOST_WORK = 5e9
 
@@ -199,18 +201,22 @@ def _sketched(
         # Fitting to a row costs about what it does to predict it from the posterior.
         if (1 - most) * n_rows < 2 * sketcher.n_rows:
             break
-        width = Predictive(replace(plain, posterior=sketcher.plainest()), survey).width
+        width = Predictive(
+            replace(plain, posterior=(plainest := sketcher.plainest())), survey
+        ).width
         count = _CHECKED_ROWS * _rows_per_check(plain)
         training, checked = (_of_all_sizes(width, n, rng) for n in (sketcher.n_rows, count))
         exact = plain.shared_out(block := survey.take(checked), partial(mean_summary, alpha=alpha))
         noise = agreement.noise(plain, block, np.array([alpha / 2, 1 - alpha / 2]), rng)
         for sketch in sketcher.candidates(survey.matrices[0].take(training)):
+            if not finest and sketch.cost > plainest.cost:
+                break  # a correction of the plainest is cheaper
             quick = Predictive(replace(plain, posterior=sketch), block)
             errors = agreement.errors(plain, mean_summary(quick, alpha), exact, noise, alpha)
             own = quick.width
             reach = agreement.reach(own, errors)
             served = (width <= width[checked][own <= reach].max(initial=-1)).mean()
-            if (saved := served - sketch.cost) > most + _FEW:
+            if (saved := served - sketch.cost) > max(most + _FEW, 0 if finest else _WORTH_TRYING):
                 found = replace(source, sketch=replace(source, posterior=sketch), reach=reach)
                 most = saved
             if most > 1 - sketch.cost - _FEW:
