@@ -24,7 +24,7 @@ from bayesglm.data.design.rows import Block, Rows
 from bayesglm.data.formula import Reader
 from bayesglm.errors import InputError, UndefinedError
 from bayesglm.fitting.spec import ModelSpec
-from bayesglm.linalg.matrix import Ones, without_columns
+from bayesglm.linalg.matrix import without_columns
 from bayesglm.phrases import listing
 
 GroupsOption: TypeAlias = str | Mapping[Hashable, str]
@@ -187,14 +187,8 @@ class Estimand:
         return replace(rows, designs=tuple(map(RecombinedDesign.of, rows.designs, self._bases)))
 
     def predictors(self, block: Block) -> Predictors:
-        """A block's predictors, as far as its designs were read."""
-        layout, matrices = self.model.layout, []
-        for at in layout.designs:
-            if at is not None and at >= len(block.matrices):
-                break
-            matrices.append(Ones(block.n_rows) if at is None else block.matrices[at])
-        places, offset = layout.places[: len(matrices)], block.observed.offset
-        return Predictors(tuple(matrices), places, offset, layout.bridges(block))
+        """A block's predictors."""
+        return self.model.layout.predictors(block)
 
     def means(self, block: Block, theta: Array, shift: list[Array] | None = None) -> Array:
         """The m x n expected responses of regrouped rows at m parameter vectors.
@@ -235,7 +229,7 @@ class Estimand:
         """The same rows with no effect of the groups that are averaged over."""
         layout, matrices = self.model.layout, list(block.matrices)
         for design, place in dict(zip(layout.designs, layout.places, strict=True)).items():
-            if design is not None and len(own := self._spares_at(place)):
+            if design is not None and design < len(matrices) and len(own := self._spares_at(place)):
                 matrices[design] = without_columns(matrices[design], own - place.start)
         return replace(block, matrices=tuple(matrices))
 

@@ -12,7 +12,6 @@ import pandas as pd
 from bayesglm.analysis.estimand import Estimand
 from bayesglm.analysis.predictive import Predictive, PredictiveModel
 from bayesglm.arrays import Array
-from bayesglm.data.design.predictors import Layout
 from bayesglm.data.design.rows import Rows
 from bayesglm.data.formula.factors import Factor
 from bayesglm.data.formula.frames import is_frame
@@ -70,8 +69,6 @@ class NewRows:
         """`work` for each usable row, and NaN of the given shape for the others."""
         if not self.rows.n_rows:
             return np.full((*shape, len(self.index)), np.nan)
-        if len(self.rows.designs) <= max(at or 0 for at in source.layout.designs):
-            source = replace(source, layout=Layout((0,), source.layout.places[:1]))
         return self.spread(source.over(self.rows, work))
 
     def spread(self, found: Array) -> Array:

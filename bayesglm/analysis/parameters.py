@@ -86,8 +86,9 @@ def tabulated(estimates: Estimates, index: pd.Index, alpha: float) -> pd.DataFra
 
 def figures(estimates: Estimates, alpha: float) -> Array:
     """A row for each of the `COLUMNS`."""
-    quantiles = estimates.quantile(np.array([0.5, alpha / 2, 1 - alpha / 2]))
-    return np.vstack([estimates.mean, estimates.sd, quantiles, estimates.prob_positive()])
+    # Asked for alone, the limits are those of `conf_int` to the last digit.
+    quantiles = map(estimates.quantile, [np.array([0.5]), np.array([alpha / 2, 1 - alpha / 2])])
+    return np.vstack([estimates.mean, estimates.sd, *quantiles, estimates.prob_positive()])
 
 
 def credible_limits(quantile: Callable[[Array], Array], prob: float, kind: str) -> Array:

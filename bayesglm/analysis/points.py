@@ -56,7 +56,7 @@ class Points:
         if self.first is None:
             return self._asked(block).mT
         typical = block if self.estimand is None else self.estimand.without_populations(block)
-        own = (self.estimand or self.layout).predictors(typical)
+        own = self.layout.predictors(typical)
         (matrix, _), *others = zip(own.matrices, own.places, strict=True)
         first = self.first.of(matrix, self.layout.places[0])
         eta = [first if own.offset is None else first + own.offset]

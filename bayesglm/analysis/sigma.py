@@ -24,7 +24,10 @@ _SMOOTH_LOG_ODDS, _GRID = 1.5, np.linspace(-4.8, 4.8, 25)
 
 def by_sigma_points(predictive: Predictive, tails: Array) -> Rough:
     """From a skewed curve on the link's scale, for each class if any (Cornish and Fisher 1937)."""
-    source = predictive.source
+    source, block = predictive.source, predictive.block
+    if (estimand := source.estimand) and not (estimand.inverse or estimand.expectation.uses_extras):
+        # Rows must get the same summary whether or not their dispersion was read.
+        predictive = Predictive(source, replace(block, matrices=block.matrices[:1]))
     traits = predictive.in_pieces(2 * len(predictive.center) ** 2, _traits, curves=False)
     center, sd, skew = traits[:3]
     figures = of_curves(source.scale[1], center, sd, skew, tails, source.bounded)
@@ -73,7 +76,7 @@ def _traits(rows: Predictive) -> Array:
         sd,
         *np.nan_to_num([third / (variance * sd), bent / variance]),
     ]
-    for design, own, step in zip(rows.source.layout.designs, rows.center, steps, strict=True):
+    for design, own, step in zip(rows.source.layout.designs, rows.center, steps, strict=False):
         if design and not rows.family.has_classes:
             found += [own, np.log((step**2).mean(axis=0) + 1e-12) / 2]
     return np.stack(np.broadcast_arrays(*found, *_levels_shape(rows)))

@@ -1,5 +1,7 @@
 """Averages over groups and models with many levels, against quadrature and NumPy on `sample()`."""
 
+import warnings
+
 import numpy as np
 import pytest
 from scipy import special
@@ -189,3 +191,21 @@ def test_survival_with_many_levels(with_many_levels):
     wanted = [curves.mean(axis=0), *np.quantile(curves, [0.025, 0.975], axis=0)]
     errors = abs(results.survival(MANY[:12], 0.8).to_numpy().T - wanted) / curves.std(axis=0)
     assert (errors.max(axis=1) < [0.05, 0.15, 0.15]).all()
+
+
+@pytest.mark.parametrize("groups", ["observed", "population"])
+@pytest.mark.parametrize("lacking", ["none", "some", "all"])
+def test_many_means_need_no_variable_of_the_dispersion(groups, lacking):
+    model = bg.glm("z ~ x + (1 | g)", DATA, dispersion_formula="~ (1 | h)")
+    results, new = model.fit(), simulated(2500, 30, seed=1)
+    new = {"none": new, "some": new.assign(h=new["h"].mask(new.index == 1)), "all": new[["x", "g"]]}
+    theta, some = results.sample(20_000), new[lacking][:5]
+    eta = theta[["Intercept", "x"]].to_numpy() @ [np.ones(5), some["x"]]
+    if groups == "observed":
+        eta += theta[[f"(1 | g)[{level}]" for level in some["g"]]].to_numpy()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", bg.DataWarning)
+        prediction = results.get_prediction(new[lacking], groups=groups)
+        frame, means = prediction.summary_frame(), prediction.predicted_mean
+    assert_describes(frame[:5], eta)
+    assert_describes(frame.assign(mean=means)[:5], eta)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 
@@ -37,10 +38,12 @@ class Layout:
         return self.places[-1].stop
 
     def predictors(self, block: Block) -> Predictors:
-        """The predictors of a block's rows."""
-        shared = Ones(block.n_rows)
-        matrices = tuple(shared if at is None else block.matrices[at] for at in self.designs)
-        return Predictors(matrices, self.places, block.observed.offset, self.bridges(block))
+        """The predictors of a block's rows, as far as its designs were read."""
+        shared, read = Ones(block.n_rows), len(block.matrices)
+        designs = takewhile(lambda at: at is None or at < read, self.designs)
+        matrices = tuple(shared if at is None else block.matrices[at] for at in designs)
+        places = self.places[: len(matrices)]
+        return Predictors(matrices, places, block.observed.offset, self.bridges(block))
 
     def bridges(self, block: Block) -> tuple[tuple[int, Bridge], ...]:
         """A block's bridges, with each predictor that they add to."""
