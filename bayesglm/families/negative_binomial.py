@@ -17,9 +17,9 @@ from bayesglm.families.extra import Hyperparameter
 from bayesglm.families.moments import Moments, as_given
 from bayesglm.families.poisson import LARGE_COUNT, poisson_draws
 from bayesglm.families.response import counts
-from bayesglm.families.special import gamma_normalizer, normalizer_drop
+from bayesglm.families.special import gamma_normalizer, normalizer_drop, once_each
 from bayesglm.links import Log
-from bayesglm.links.curves import Curve, quiet
+from bayesglm.links.curves import quiet
 from bayesglm.priors.base import Prior
 from bayesglm.priors.positive import LogNormal
 
@@ -50,7 +50,7 @@ class NegativeBinomial(Family):
     def density(self, y: Array, at: list[Array], size: Array | None) -> Iterator[Any]:
         log_mu, log_alpha = at
         mu, shape = np.exp(log_mu), np.exp(-log_alpha)
-        normalizer = _normalizer(shape, y)
+        normalizer = once_each(normalizer_drop, shape, y)
         log_ratio, loss = _half_deviance(y, log_mu, mu, shape)
         yield next(normalizer) - loss
         total = mu + shape
@@ -142,14 +142,6 @@ class NegativeBinomial(Family):
     def _mean_and_shape(self, eta: list[Array]) -> tuple[Array, Array]:
         mu, (alpha,) = self.mean(eta), self.extra_values(eta)
         return mu, np.minimum(1 / alpha, _POISSON_LIMIT * (1 + mu))
-
-
-def _normalizer(shape: Array, y: Array) -> Curve:
-    """`normalizer_drop`; where a batch's rows share the shape, once for each distinct count."""
-    if np.ndim(y) != 1 or np.ndim(shape) != 2 or shape.shape[-1] != 1:
-        return normalizer_drop(shape, y)
-    distinct, codes = np.unique(y, return_inverse=True)
-    return (term.take(codes, axis=-1) for term in normalizer_drop(shape, distinct))
 
 
 def _half_deviance(y: Array, log_mu: Array, mu: Array, shape: Array) -> tuple[Array, Array]:

@@ -14,6 +14,8 @@ _POWERS = np.arange(1, 10, 2)
 _SERIES_FROM = 20.0
 # These leave a relative error of 1e-12.
 _HALVINGS = 50
+# Sorting the rows costs about half of what one parameter vector does.
+_BATCH = 4
 
 
 def gamma_normalizer(a: Array, log_a: Array | None = None) -> Curve:
@@ -37,6 +39,27 @@ def normalizer_drop(a: Array, step: Array | float) -> Curve:
     share, slope = a / total, next(there)
     yield next(here) - share * slope
     yield next(here) - share * (share * next(there) + step / total * slope)
+
+
+def once_each(curve: Callable[..., Curve], a: Array, counts: Array) -> Curve:
+    """A `curve` of a batch's m x n or m x 1 values and n `counts`, once for rows that agree.
+
+    Rows have few dispersions between them where those depend on factors or groups alone.
+    """
+    if np.ndim(a) != 2 or np.ndim(counts) != 1 or (len(a) < _BATCH and a.shape[1] > 1):
+        return curve(a, counts)
+    shared = a.shape[1] == 1
+    keys, codes = np.unique(counts if shared else a[0] * (counts + np.pi), return_inverse=True)
+    kept = np.empty(len(keys), int)
+    kept[codes] = np.arange(len(codes))
+    few = a if shared else a.take(kept, axis=1), counts[kept]
+    if not shared and (2 * len(kept) > len(codes) or not _repeat(few, codes, (a, counts))):
+        return curve(a, counts)
+    return (term.take(codes, axis=-1) for term in curve(*few))
+
+
+def _repeat(few: tuple[Array, ...], codes: Array, every: tuple[Array, ...]) -> bool:
+    return all((a.take(codes, axis=-1) == b).all() for a, b in zip(few, every, strict=True))
 
 
 def invert(excess: Callable[[Array], Array], support: tuple[float, float], whole: bool) -> Array:

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
-from bayesglm.families import BetaBinomial, Binomial, Gamma, Poisson
+from bayesglm.families import BetaBinomial, Binomial, Gamma, NegativeBinomial, Poisson
 
 # The log of the probability of a success, and of a failure.
 LOG_PROBABILITIES = {
@@ -132,3 +132,16 @@ def test_subtotals_of_a_logistic_likelihood_have_the_sum_of_its_rows(scale):
         jet.value.sum(axis=1), special.log_expit((2 * y - 1) * eta).sum(axis=1), 1e-13
     )
     assert np.allclose(jet.gradient[0], y - special.expit(eta), 0, 1e-15)
+
+
+@pytest.mark.parametrize("parted", [False, True])
+def test_rows_that_share_a_dispersion_keep_their_own_densities(parted):
+    """Even if they share it only in the first of a batch, as where chains start from zero."""
+    rng = np.random.default_rng(0)
+    y, level = 1.0 * rng.poisson(2, 300), rng.integers(3, size=300)
+    log_mu, log_alpha = rng.normal(size=(8, 300)), rng.normal(-2, 2, (8, 3))[:, level]
+    if parted:
+        log_alpha[0] = 0
+    family, shape = NegativeBinomial(), np.exp(-log_alpha)
+    found = next(family.density(y, [log_mu, log_alpha], None)) + family.constant(y, None)
+    assert_allclose(found, stats.nbinom.logpmf(y, shape, shape / (shape + np.exp(log_mu))), 1e-9)
