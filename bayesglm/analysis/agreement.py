@@ -9,12 +9,12 @@ from scipy.special import ndtr, ndtri
 
 from bayesglm.analysis.derived import over_points
 from bayesglm.analysis.means import far_tailed
-from bayesglm.analysis.predictive import PredictiveModel
+from bayesglm.analysis.predictive import Predictive, PredictiveModel
 from bayesglm.arrays import Array
 from bayesglm.data.design.rows import Block
 from bayesglm.inference.tolerances import MOST_KURTOSIS
 from bayesglm.linalg.quadrature import systematic_picks
-from bayesglm.posterior.draws import DrawnMarginals, Draws
+from bayesglm.posterior.draws import OUTSIDE, DrawnMarginals, Draws
 
 # In sds, for the mean, the sd and the limits: a little over half of the tolerances.
 _ALLOWED = np.array([0.03, 0.03, 0.08, 0.08])
@@ -27,6 +27,8 @@ _STRAYS, _FOR_STRAYS = 0.01, 1.4
 _PICKS, _LONG_RUN = 32_768, 10_000
 # In a tail, the error of evenly spread points as a share of that of independent ones.
 _EVENNESS = 0.5
+# A run of some thousand draws knows a probability of 0.1% to about this factor.
+_EDGE = 3.0
 
 
 def errors(
@@ -41,7 +43,20 @@ def errors(
         # An sd that rests on the far tail has a noise that the draws do not show.
         near = (abs(np.log(found[1] / sd)) < 0.5) | far_tailed(found, alpha)
         shares[1, far_tailed(exact, alpha) & near] = 0
+    if alpha and source.has_pole:
+        # Whatever gives these moments, a warning calls them rough.
+        shares[:2, far_tailed(found, alpha, pole=True)] = 0
     return shares.max(axis=0)
+
+
+def worst(found: Array, exact: Array) -> float:
+    """The largest error of any figure, in sds."""
+    return float(np.nanmax(abs(found - exact[: len(found)]) / exact[1], initial=0))
+
+
+def on_the_edge(rows: Predictive) -> Array:
+    """Which rows lie so near an end of the link's domain that chance decides if they have means."""
+    return rows.inside(_EDGE * OUTSIDE) & ~rows.inside(OUTSIDE / _EDGE)
 
 
 def misses(

@@ -112,12 +112,24 @@ class RowSpace:
         """The coordinates of some rows, a row each."""
         found = [(rough.traits - self.low) / self.span]
         if self.skews is not None:
-            units, shapes = self.skews.at(matrix)
-            found += [units, _PER_SKEWNESS * shapes]
+            found.append(directions(self.skews, matrix))
         elif self.root is not None:
             whitened = matrix.dot(self.root)
             found.append(whitened / (np.linalg.norm(whitened, axis=0) + 1e-300))
         return np.vstack(found).T
+
+
+def directions(skews: Skews, matrix: Matrix) -> Array:
+    """Each row's direction and measures of its shape, as a column of coordinates."""
+    units, shapes = skews.at(matrix)
+    return np.vstack([units, _PER_SKEWNESS * shapes])
+
+
+def of_all_sizes(sizes: Array, count: int, rng: np.random.Generator) -> Array:
+    """The largest row, some at random, and others whose ranks from the top are log-uniform."""
+    total = len(sizes)
+    ranks = np.r_[0, rng.integers(total, size=count // 3), total ** rng.random(count) - 1]
+    return np.sort(np.argsort(-sizes)[np.unique(ranks.astype(int))])
 
 
 def covering(

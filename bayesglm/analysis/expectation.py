@@ -84,8 +84,10 @@ class Expectation:
         return anchored(partial(self._rough, size=size), exact, eta, axes)
 
     def _absorbed(self, eta: list[Array], axes: list[Axis]) -> tuple[list[Array], list[Axis]]:
-        """Without the first predictor's Normal effect, if that only multiplies the mean."""
+        """Without the first predictor's Normal effect, if that only shifts or scales the mean."""
         first, others = _parted(axes)
+        if self._alone and self.family.link.name == "identity":
+            return eta, others
         if first and self._multiplicative:
             return [eta[0] + first.sd**2 / 2, *eta[1:]], others
         return eta, axes
@@ -128,7 +130,8 @@ class Expectation:
         """Whether it is proportional to the exponential of the first predictor."""
         if self.family.has_classes:
             return False
-        eta, others = np.linspace(-6, 6, 5), [np.full(1, -1.0)] * len(self.family.extras)
+        top = -1 if np.isfinite(self.family.support).all() else 6  # a probability's log is negative
+        eta, others = np.linspace(-6, top, 5), [np.full(1, -1.0)] * len(self.family.extras)
         with np.errstate(all="ignore"):
             return bool(np.ptp(np.log(self.given([eta, *others], None)) - eta) < 1e-9)
 

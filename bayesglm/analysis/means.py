@@ -23,6 +23,8 @@ _FOR_UNBOUNDED = ((3, 0.15), (12, 0.9), (40, np.inf))
 _FOR_DRAWS = 1.1, 1.3
 # A stand-in knows a row's skewness but not its tail, and misses by 5% from a kurtosis of about 45.
 _FOR_STAND_INS = 0.85, 1.15
+# Toward a link's pole a tail falls only as a power, and from here on a few draws decide the sd.
+_FOR_POLES = 0.6, 1.05
 
 
 def linear_means(predictive: Predictive) -> Array:
@@ -83,9 +85,9 @@ def _summary(predictive: Predictive, tails: Array) -> Array:
 
 
 @np.errstate(invalid="ignore")
-def far_tailed(summary: Array, alpha: float, stand_in: bool = False) -> Array:
+def far_tailed(summary: Array, alpha: float, stand_in: bool = False, pole: bool = False) -> Array:
     """Whether each row's sd is too large for its limits to be settled by draws, or a `stand_in`."""
-    log_sd, least = _FOR_STAND_INS if stand_in else _FOR_DRAWS
+    log_sd, least = _FOR_POLES if pole else _FOR_STAND_INS if stand_in else _FOR_DRAWS
     z, log_normal = ndtri(1 - alpha / 2), np.exp(log_sd**2)
     most = np.sqrt(log_normal * (log_normal - 1)) * z / np.sinh(log_sd * z)
     mean, sd, lower, upper = summary

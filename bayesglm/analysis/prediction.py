@@ -230,10 +230,7 @@ class Prediction:
                 found[:4] = target.compute(source, means, (4,))
                 target.warn_of_gaps(source, found[:4])
             self._target.warn_of_gaps(source, found)
-        bounded = source.family.has_classes or np.isfinite(source.family.support).all()
-        stand_in = source.correction is not None or source.sketch is not None
-        if source.by_points and (stand_in or not bounded):
-            _warn_of_far_tails(target, found, alpha, stand_in)
+        _warn_of_far_tails(source, target, found, alpha)
         if self._estimate is not None:
             at_estimate = replace(self._source, posterior=self._estimate)
             found[0] = target.compute(at_estimate, expected_means, found.shape[1:-1])
@@ -262,7 +259,8 @@ def _expectations(estimand: Estimand, posterior: Posterior, target: NewRows, whi
     """The expectation of each row's mean or linear predictor."""
     model, source = estimand.model, PredictiveModel.of(estimand, posterior)
     work = linear_means if which == "linear" else expected_means
-    if which != "linear" and (source.family.link.name != "identity" or not estimand.plain):
+    linear = source.family.link.name == "identity" and estimand.plain and not source.restricted
+    if which != "linear" and not linear:
         source = quickened(source, target.rows)
     if not (source.family.by_class if which == "linear" else source.family.has_classes):
         found = target.compute(source, work) - estimand.intercept(posterior.mean)
@@ -289,13 +287,19 @@ def _warn_of_tails(estimates: Estimates, which: str) -> None:
             return
 
 
-def _warn_of_far_tails(target: NewRows, summary: Array, alpha: float, stand_in: bool) -> None:
+def _warn_of_far_tails(
+    source: PredictiveModel, target: NewRows, summary: Array, alpha: float
+) -> None:
     """Warn of means whose sd is too large for their limits, or many times their expectation.
 
     A positive mean's kurtosis is at least the square of that last ratio, less one.
     """
+    bounded = source.family.has_classes or np.isfinite(source.family.support).all()
+    stand_in = source.correction is not None or source.sketch is not None
+    if not (source.has_pole or (source.by_points and (stand_in or not bounded))):
+        return
     summary = summary[:4] if target.kept is None else summary[:4, ..., target.kept]
-    (mean, sd, lower, _), rough = summary, far_tailed(summary, alpha, stand_in)
+    (mean, sd, lower, _), rough = summary, far_tailed(summary, alpha, stand_in, source.has_pole)
     rough |= (lower > 0) & (sd > np.sqrt(MOST_KURTOSIS + 1) * mean)
     if len(rows := np.flatnonzero(np.atleast_2d(rough & (sd < np.inf)).any(axis=0))):
         warn(

@@ -222,6 +222,11 @@ class PredictiveModel:
             means = self.family.mean([np.array([-1e3, -1, -1e-3, 1e-3, 1, 1e3])])
         return not _monotone(means)
 
+    @cached_property
+    def has_pole(self) -> bool:
+        """Whether the mean grows without bound at an end of the link's domain."""
+        return self.restricted and bool(abs(self.family.mean([np.array(1e-100)])) > 1e3)
+
 
 @dataclass(frozen=True, eq=False)
 class Predictive:
@@ -328,13 +333,13 @@ class Predictive:
             covariances = self.source.posterior.row_covariances(self.predictors)
         return list(map(np.add, self.center, sigma_steps(covariances)))
 
-    def inside(self) -> Array:
-        """Which rows have nearly all of their posterior inside the link's domain."""
+    def inside(self, outside: float = OUTSIDE) -> Array:
+        """Which rows have all but a share of their posterior inside the link's domain."""
         if not self.source.restricted:
             return np.ones(self.n_rows, dtype=bool)
 
         def work(piece: Predictive) -> Array:
-            low, high = piece.quantile(np.array([OUTSIDE, 1 - OUTSIDE]))
+            low, high = piece.quantile(np.array([outside, 1 - outside]))
             return _monotone(self.family.mean([np.array([low, (low + high) / 2, high])]))
 
         return self.in_pieces(self.node_count(3), work)

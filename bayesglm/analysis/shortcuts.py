@@ -16,18 +16,20 @@ from bayesglm.analysis.correction import (
     Rough,
     RowSpace,
     covering,
+    of_all_sizes,
 )
 from bayesglm.analysis.derived import at_points
 from bayesglm.analysis.means import mean_summary
 from bayesglm.analysis.predictive import Predictive, PredictiveModel
 from bayesglm.analysis.quick import Corrected, Quick
+from bayesglm.analysis.shapes import learned_sketches
 from bayesglm.analysis.skews import Skews
 from bayesglm.analysis.softmax import skews_of_odds
 from bayesglm.arrays import Array
 from bayesglm.data.design.rows import Block, Rows
 from bayesglm.errors import AccuracyWarning, warn
 from bayesglm.posterior.draws import Draws
-from bayesglm.posterior.sketch import sketchers
+from bayesglm.posterior.sketch import OfDraws, sketchers
 
 # Below this many rows, finding a stand-in costs about what it saves.
 _MANY_ROWS = 2000
@@ -50,6 +52,7 @@ _WORTH_TRYING = 0.5
 _MOST_WORK = 5e9
 
 
+@np.errstate(all="ignore")
 def quickened(
     source: PredictiveModel, rows: Rows, alpha: float | None = None, obs: bool = False
 ) -> PredictiveModel:
@@ -61,17 +64,17 @@ def quickened(
         return source
     rng, count = np.random.default_rng(0), min(_SURVEYED_ROWS, rows.n_rows)
     survey = rows.take(np.sort(rng.choice(rows.n_rows, count, replace=False)))
+    skews = None if source.by_softmax else Skews.of(source.posterior, survey.matrices[0], rng)
+    if source.restricted and source.estimand is None:
+        return _sketched(source, survey, rows.n_rows, alpha or 0.05, rng, skews=skews)
     # A correction that knows each row's skewness does better alone than beside a sketch.
-    unused = source.restricted or source.by_softmax
-    skews = None if unused else Skews.of(source.posterior, survey.matrices[0], rng)
     # Nor does a sketch help a mean that the other parameters move, if those are many.
     alone = skews is not None or (source.estimand is not None and source.other_nodes is None)
     sketched = source
-    with np.errstate(all="ignore"):
-        if not source.family.has_classes and (obs or not alone):
-            finest = obs or survey.matrices[0].shape[1] > MOST_COLUMNS
-            sketched = _sketched(source, survey, rows.n_rows, alpha or 0.05, rng, finest)
-        found = _correction(source if alone else sketched, skews, survey, rows.n_rows, alpha, rng)
+    if not source.family.has_classes and (obs or not alone):
+        finest = obs or survey.matrices[0].shape[1] > MOST_COLUMNS
+        sketched = _sketched(source, survey, rows.n_rows, alpha or 0.05, rng, finest)
+    found = _correction(source if alone else sketched, skews, survey, rows.n_rows, alpha, rng)
     also = found if alone or source.estimand is not None else None
     if also and not obs:
         return replace(source, correction=found)
@@ -115,14 +118,18 @@ def _correction(
         if (1 - most) * budget < ahead:
             break
         if not ahead and (1 - most) * budget * _draws_per_row(source) > _MOST_WORK:
-            warn(
-                f"So many rows are predicted by a stand-in for the posterior, and it is off by up "
-                f"to {worst:.2g} posterior sds in those that were checked. To do without it, "
-                f"predict fewer than {_MANY_ROWS:,} rows at a time.",
-                AccuracyWarning,
-            )
+            _warn_of_stand_in(worst)
             return replace(tried, reach=rough.width.max())
     return found
+
+
+def _warn_of_stand_in(worst: float) -> None:
+    warn(
+        f"So many rows are predicted by a stand-in for the posterior, and it is off by up "
+        f"to {worst:.2g} posterior sds in those that were checked. To do without it, "
+        f"predict fewer than {_MANY_ROWS:,} rows at a time.",
+        AccuracyWarning,
+    )
 
 
 def _draws_per_row(source: PredictiveModel) -> int:
@@ -149,7 +156,7 @@ def _corrections(
     noisy = isinstance(source.whole, Draws) and points.shape[1] <= _FEW_COORDINATES
     first = _NEW_ROWS[0] if noisy else _NEW_ROWS[0] // 2
     for count in first, *_NEW_ROWS[1:]:
-        fair = np.setdiff1d(_of_all_sizes(rough.width, count, rng), chosen)
+        fair = np.setdiff1d(of_all_sizes(rough.width, count, rng), chosen)
         remote, gaps = covering(points, gaps, fair, count // 2, rough.width)
         if not len(new := np.r_[fair, remote]):
             return
@@ -167,9 +174,8 @@ def _corrections(
             guessed = quick.corrected(rough.take(fair), unseen[..., : len(fair)])
             exact = exact[..., : len(fair)]
             misses = agreement.misses(source, survey.take(fair), guessed, exact, alpha, rng)
-            worst = np.nanmax(abs(guessed - exact[: len(guessed)]) / exact[1], initial=0)
             reach = agreement.reach(rough.width[fair], misses)
-            yield Corrected(quick, space, learned, reach), worst
+            yield Corrected(quick, space, learned, reach), agreement.worst(guessed, exact)
 
 
 def _noises(source: PredictiveModel, exact: Array, alpha: float | None) -> Array:
@@ -187,6 +193,7 @@ def _sketched(
     alpha: float,
     rng: np.random.Generator,
     finest: bool = True,
+    skews: Skews | None = None,
 ) -> PredictiveModel:
     """With the sketch of the posterior that saves most time; of the cheap ones unless `finest`.
 
@@ -194,10 +201,10 @@ def _sketched(
     with the posterior on others, and used only up to the width at which it stops holding.
     """
     found, most, place = source, 0.0, source.layout.places[0]
-    plain = source.plain
+    plain, last = source.plain, None
     if source.family.mean_uses_extras and source.estimand is not None:
         plain = replace(source, estimand=source.estimand.unaveraged)
-    for sketcher in sketchers(source.posterior, place)[: None if finest else 1]:
+    for sketcher in sketchers(source.posterior, place)[: None if finest and not skews else 1]:
         # Fitting to a row costs about what it does to predict it from the posterior.
         if (1 - most) * n_rows < 2 * sketcher.n_rows:
             break
@@ -205,14 +212,22 @@ def _sketched(
             replace(plain, posterior=(plainest := sketcher.plainest())), survey
         ).width
         count = _CHECKED_ROWS * _rows_per_check(plain)
-        training, checked = (_of_all_sizes(width, n, rng) for n in (sketcher.n_rows, count))
+        training, checked = (of_all_sizes(width, n, rng) for n in (sketcher.n_rows, count))
+        if source.restricted:
+            checked = checked[~plain.shared_out(survey.take(checked), agreement.on_the_edge)]
         exact = plain.shared_out(block := survey.take(checked), partial(mean_summary, alpha=alpha))
         noise = agreement.noise(plain, block, np.array([alpha / 2, 1 - alpha / 2]), rng)
-        for sketch in sketcher.candidates(survey.matrices[0].take(training)):
+        candidates = sketcher.candidates(survey.matrices[0].take(training))
+        if skews and isinstance(sketcher, OfDraws):
+            candidates = learned_sketches(sketcher, skews, survey.matrices[0], alpha, rng)
+        for sketch in candidates:
             if not finest and sketch.cost > plainest.cost:
                 break  # a correction of the plainest is cheaper
             quick = Predictive(replace(plain, posterior=sketch), block)
-            errors = agreement.errors(plain, mean_summary(quick, alpha), exact, noise, alpha)
+            errors = agreement.errors(
+                plain, guessed := mean_summary(quick, alpha), exact, noise, alpha
+            )
+            last = replace(source, posterior=sketch), agreement.worst(guessed, exact)
             own = quick.width
             reach = agreement.reach(own, errors)
             served = (width <= width[checked][own <= reach].max(initial=-1)).mean()
@@ -221,15 +236,13 @@ def _sketched(
                 most = saved
             if most > 1 - sketch.cost - _FEW:
                 return found
+    # No correction will follow, to spare the other rows their draws.
+    limited = source.restricted and source.estimand is None
+    if last and limited and (1 - most) * n_rows * _draws_per_row(source) > _MOST_WORK:
+        _warn_of_stand_in(last[1])
+        return replace(source, sketch=last[0], reach=np.inf)
     return found
 
 
 def _rows_per_check(source: PredictiveModel) -> int:
     return 1 if source.by_points else _CURVES_PER_ROW
-
-
-def _of_all_sizes(sizes: Array, count: int, rng: np.random.Generator) -> Array:
-    """The largest row, some at random, and others whose ranks from the top are log-uniform."""
-    total = len(sizes)
-    ranks = np.r_[0, rng.integers(total, size=count // 3), total ** rng.random(count) - 1]
-    return np.sort(np.argsort(-sizes)[np.unique(ranks.astype(int))])

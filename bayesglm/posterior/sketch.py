@@ -114,7 +114,8 @@ class OfDraws:
         """
         yield self.plainest()
         units = matrix.to_array() / self._sd(matrix)[:, None]
-        series, loadings = self._series(units), units @ self.draws.covariance
+        series = self.series(units, _SCORES, np.exp(-(_SCORES**2) / 4))
+        loadings = units @ self.draws.covariance
         overlap = loadings @ units.T
         left, kernel = series.copy(), overlap**2 * overlap + 1e-3 * np.eye(len(units))
         chosen: list[int] = []
@@ -161,19 +162,19 @@ class OfDraws:
                 series[at, some] += own @ power
         return HermiteCurves(normal.center, normal.spread, series=series)
 
-    def _series(self, units: Array) -> Array:
-        """The series of some combinations, from their quantiles."""
+    def series(self, units: Array, scores: Array, weights: Array) -> Array:
+        """The series of some combinations, by weighted least squares on their quantiles."""
         values = self.draws.values
         if np.ptp(self.draws.weights) or len(values) > self.n_draws:
             values = self.draws.sample(self.n_draws, np.random.default_rng(0))
 
         def standard(some: Array) -> Array:
             drawn = DrawnMarginals((some @ values.T).T, np.full(len(values), 1 / len(values)))
-            return (drawn.quantile(ndtr(_SCORES)) - drawn.mean) / np.maximum(drawn.sd, 1e-150)
+            return (drawn.quantile(ndtr(scores)) - drawn.mean) / np.maximum(drawn.sd, 1e-150)
 
         table = np.hstack([standard(units[at : at + 16]) for at in range(0, len(units), 16)])
-        root = np.exp(-(_SCORES[:, None] ** 2) / 4)
-        return np.linalg.lstsq(hermevander(_SCORES, 5)[:, 1:] * root, table * root)[0][1:]
+        terms = hermevander(scores, 5)[:, 1:]
+        return np.linalg.lstsq(terms * weights[:, None], table * weights[:, None])[0][1:]
 
 
 @dataclass(frozen=True, eq=False)
