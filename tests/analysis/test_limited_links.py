@@ -74,7 +74,8 @@ def test_a_sketch_that_falls_short_is_taken_only_to_spare_a_long_wait(monkeypatc
     assert 1e-6 < (found - exact).div(exact["mean_se"], axis=0).abs().max(axis=None) < 0.15
 
 
-@pytest.mark.parametrize("method", ["corrected_laplace", "importance"])
+@pytest.mark.parametrize("method", ["laplace", "importance"])
+@pytest.mark.filterwarnings("ignore:Means are off by:bayesglm.AccuracyWarning")
 def test_an_sd_near_a_pole_is_called_rough(method):
     data = pd.DataFrame({"y": np.random.default_rng(0).gamma(2, 0.5, 400), "x": [-1, 1] * 200})
     results = bg.glm("y ~ x", data, bg.families.Gamma("inverse")).fit(method)
