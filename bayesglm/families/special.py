@@ -48,7 +48,7 @@ def once_each(curve: Callable[..., Curve], a: Array, counts: Array) -> Curve:
     """
     if np.ndim(a) != 2 or np.ndim(counts) != 1 or (len(a) < _BATCH and a.shape[1] > 1):
         return curve(a, counts)
-    shared = a.shape[1] == 1
+    shared, counts = a.shape[1] == 1, np.broadcast_arrays(counts, a[0])[0]
     keys, codes = np.unique(counts if shared else a[0] * (counts + np.pi), return_inverse=True)
     kept = np.empty(len(keys), int)
     kept[codes] = np.arange(len(codes))

@@ -145,3 +145,9 @@ def test_rows_that_share_a_dispersion_keep_their_own_densities(parted):
     family, shape = NegativeBinomial(), np.exp(-log_alpha)
     found = next(family.density(y, [log_mu, log_alpha], None)) + family.constant(y, None)
     assert_allclose(found, stats.nbinom.logpmf(y, shape, shape / (shape + np.exp(log_mu))), 1e-9)
+
+
+def test_one_count_serves_a_batch_of_rows_with_a_few_dispersions():
+    log_mu, shape = np.linspace(-1, 1, 80).reshape(8, 10), np.tile([2.0, 30.0], (8, 5))
+    found = next(NegativeBinomial().density(np.zeros(1), [log_mu, -np.log(shape)], None))
+    assert_allclose(found, -shape * np.log1p(np.exp(log_mu) / shape))
