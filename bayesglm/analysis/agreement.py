@@ -43,6 +43,8 @@ def errors(
         # An sd that rests on the far tail has a noise that the draws do not show.
         near = (abs(np.log(found[1] / sd)) < 0.5) | far_tailed(found, alpha)
         shares[1, far_tailed(exact, alpha) & near] = 0
+        # So has the mean, once the sd is wider than the whole interval.
+        shares[0, (sd > exact[3] - exact[2]) & far_tailed(found, alpha)] = 0
     if alpha and source.has_pole:
         # Whatever gives these moments, a warning calls them rough.
         shares[:2, far_tailed(found, alpha, pole=True)] = 0

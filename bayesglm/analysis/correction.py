@@ -191,17 +191,21 @@ class Regression:
     ) -> Regression:
         """For values with a centre on each of the last axis, `like` one for fewer of them.
 
-        `noises` are the relative sds of each centre's values.
+        `noises` are the relative sds of each centre's values, for each entry of the first axis.
         """
+        shape, noises = values.shape, noises.repeat(values[0].size // len(centres), axis=0)
+        values = values.reshape(noises.shape)
         level = np.average(values, axis=-1, weights=noises**-2, keepdims=True)
-        apart = (values - level).reshape(-1, len(centres))
-        many = len(centres) > _MOST_TUNED
-        kernel = like.kernel if like and many else Kernel.tuned(centres, apart, noises)
-        covariance = kernel.at(squares := squared_distances(centres, centres))
-        covariance[np.diag_indices_from(covariance)] += kernel.nugget * noises**2
-        root = dtrtri(cholesky(covariance.T, lower=True, overwrite_a=True), lower=True)[0]
-        weights = apart @ root.T @ root
-        left_out = values - (weights / np.einsum("ij,ij->j", root, root)).reshape(values.shape)
+        apart, many = values - level, len(centres) > _MOST_TUNED
+        kernel = like.kernel if like and many else Kernel.tuned(centres, apart, noises.max(axis=0))
+        squares, weights, left_out = squared_distances(centres, centres), 0 * apart, 0 * apart
+        for own in {each.tobytes(): each for each in noises}.values():
+            alike, covariance = (noises == own).all(axis=1), kernel.at(squares)
+            covariance[np.diag_indices_from(covariance)] += kernel.nugget * own**2
+            root = dtrtri(cholesky(covariance.T, lower=True, overwrite_a=True), lower=True)[0]
+            weights[alike] = apart[alike] @ root.T @ root
+            left_out[alike] = values[alike] - weights[alike] / np.einsum("ij,ij->j", root, root)
+        level, left_out = level.reshape(*shape[:-1], 1), left_out.reshape(shape)
         # Rows that were not surveyed leave a somewhat larger gap, even if all others are centres.
         np.fill_diagonal(squares, np.inf)
         gap = max(gap, np.quantile(squares.min(axis=0), 0.9) if len(centres) > 1 else 0.0)

@@ -25,6 +25,8 @@ _FOR_DRAWS = 1.1, 1.3
 _FOR_STAND_INS = 0.85, 1.15
 # Toward a link's pole a tail falls only as a power, and from here on a few draws decide the sd.
 _FOR_POLES = 0.6, 1.05
+# A log-normal mean of so many times the median comes from 3.7 sds out, which few draws reach.
+_FROM_TAILS = 1000.0
 
 
 def linear_means(predictive: Predictive) -> Array:
@@ -38,6 +40,16 @@ def linear_means(predictive: Predictive) -> Array:
 def expected_means(predictive: Predictive) -> Array:
     """The posterior expectation of each row's mean."""
     return _quickly(predictive, lambda some: _expected(some)[None])[0]
+
+
+def checked_means(predictive: Predictive) -> Array:
+    """`expected_means`, and whether each is so large that it can only come from a far tail."""
+    found, source = expected_means(predictive), predictive.source
+    if source.estimand is None:
+        central = source.family.mean(predictive.center)
+    else:
+        central = source.estimand.means(predictive.block, source.posterior.mean)
+    return np.stack([found, (central > 0) & (found > _FROM_TAILS * central) & (found < np.inf)])
 
 
 def mean_summary(predictive: Predictive, alpha: float) -> Array:

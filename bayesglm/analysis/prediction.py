@@ -10,7 +10,13 @@ import numpy as np
 import pandas as pd
 
 from bayesglm.analysis.estimand import Estimand, GroupsOption
-from bayesglm.analysis.means import expected_means, far_tailed, linear_means, mean_summary
+from bayesglm.analysis.means import (
+    checked_means,
+    expected_means,
+    far_tailed,
+    linear_means,
+    mean_summary,
+)
 from bayesglm.analysis.new_rows import NewRows, lacking_for_noise, rows_for_responses
 from bayesglm.analysis.plugin import mode
 from bayesglm.analysis.predictive import Predictive, PredictiveModel
@@ -263,7 +269,11 @@ def _expectations(estimand: Estimand, posterior: Posterior, target: NewRows, whi
     if which != "linear" and not linear:
         source = quickened(source, target.rows)
     if not (source.family.by_class if which == "linear" else source.family.has_classes):
-        found = target.compute(source, work) - estimand.intercept(posterior.mean)
+        if which == "linear" or linear or source.bounded:
+            found = target.compute(source, work) - estimand.intercept(posterior.mean)
+        else:
+            found, rough = target.compute(source, checked_means, (2,))
+            _warn_of_rough_means(target, rough == 1)
         target.warn_of_gaps(source, found)
         return noted(pd.Series(found, target.index, name=which, copy=False), estimand)
     columns = list(model.family.mean_labels) if which == "linear" else class_labels(model)
@@ -285,6 +295,15 @@ def _warn_of_tails(estimates: Estimates, which: str) -> None:
                 AccuracyWarning,
             )
             return
+
+
+def _warn_of_rough_means(target: NewRows, rough: Array) -> None:
+    if len(rows := np.flatnonzero(rough if target.kept is None else rough[target.kept])):
+        warn(
+            f"The mean rests on a far tail in {target.name(rows)}, and is rough. Use plugin=True, "
+            "or the limits from get_prediction().",
+            AccuracyWarning,
+        )
 
 
 def _warn_of_far_tails(

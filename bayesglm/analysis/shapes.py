@@ -52,6 +52,6 @@ def learned_sketches(
             return
         chosen = np.r_[chosen, new]
         series.append(drawn.series(survey.take(new).to_array() / sd[new, None], scores, weights))
-        even = np.ones(len(chosen))
+        even = np.ones((len(series[0]), len(chosen)))
         shapes = Regression.of(points[chosen], np.hstack(series), even, gaps.max(), None)
         yield replace(plainest, curves=partial(curves, shapes))

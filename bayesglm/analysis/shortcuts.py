@@ -152,7 +152,7 @@ def _corrections(
     points, work = space.at(rough, survey.matrices[0]), partial(at_points, tails=quick.tails)
     work = work if source.by_points else partial(mean_summary, alpha=alpha or 0.05)
     chosen, errors, learned = np.empty(0, int), rough.figures[..., :0], None
-    gaps, noises = np.full(len(points), np.inf), np.empty(0)
+    gaps, noises = np.full(len(points), np.inf), np.empty((len(errors), 0))
     noisy = isinstance(source.whole, Draws) and points.shape[1] <= _FEW_COORDINATES
     first = _NEW_ROWS[0] if noisy else _NEW_ROWS[0] // 2
     for count in first, *_NEW_ROWS[1:]:
@@ -166,7 +166,7 @@ def _corrections(
             return
         chosen = np.r_[chosen, new[finite]]
         errors = np.concatenate([errors, found[..., finite]], axis=-1)
-        noises = np.r_[noises, _noises(source, exact, alpha)[finite]]
+        noises = np.c_[noises, _noises(source, exact, alpha)[: len(errors), finite]]
         learned = Regression.of(points[chosen], errors, noises, gaps.max(), learned)
         if len(fair):
             unseen = learned.at(points[new])
@@ -180,10 +180,11 @@ def _corrections(
 
 def _noises(source: PredictiveModel, exact: Array, alpha: float | None) -> Array:
     """How unsure the draws leave each row's figures: an sd that outgrows its limits soon is."""
-    if not (alpha and source.by_points) or source.family.has_classes:
-        return np.ones(exact.shape[-1])
-    _, sd, lower, upper = exact
-    return np.nan_to_num(2 * ndtri(1 - alpha / 2) * sd / (upper - lower)).clip(1, 5) ** 4
+    found = np.ones((len(exact), exact.shape[-1]))
+    if alpha and source.by_points and not source.family.has_classes:
+        _, sd, lower, upper = exact
+        found[1] = np.nan_to_num(2 * ndtri(1 - alpha / 2) * sd / (upper - lower)).clip(1, 5) ** 4
+    return found
 
 
 def _sketched(

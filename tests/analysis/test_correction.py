@@ -12,22 +12,22 @@ from bayesglm.posterior.draws import Draws
 
 def test_left_out_values_are_those_of_a_process_that_never_saw_them():
     rng = np.random.default_rng(0)
-    centres, noises = rng.normal(size=(40, 3)), rng.uniform(1, 3, 40)
+    centres, noises = rng.normal(size=(40, 3)), rng.uniform(1, 3, (2, 40))
     values = np.sin(centres.T[:2]) + 0.05 * noises * rng.normal(size=(2, 40))
     learned = Regression.of(centres, values, noises, np.inf, None)
-    covariance = learned.kernel.at(((centres[:, None] - centres) ** 2).sum(axis=2))
-    covariance += np.diag(learned.kernel.nugget * noises**2)
-    for at in range(40):
-        others = np.arange(40) != at
+    for figure, at in np.ndindex(2, 40):
+        covariance = learned.kernel.at(((centres[:, None] - centres) ** 2).sum(axis=2))
+        covariance += np.diag(learned.kernel.nugget * noises[figure] ** 2)
+        others, level = np.arange(40) != at, learned.level[figure, 0]
         pull = np.linalg.solve(covariance[np.ix_(others, others)], covariance[others, at])
-        wanted = learned.level[:, 0] + (values - learned.level)[:, others] @ pull
-        assert learned.left_out[:, at] == pytest.approx(wanted, abs=1e-8)
+        wanted = level + (values[figure, others] - level) @ pull
+        assert learned.left_out[figure, at] == pytest.approx(wanted, abs=1e-8)
 
 
 def test_a_noisy_centre_hardly_moves_its_neighbours():
     centres = np.linspace(0, 3, 30)[:, None]
-    values, noises = np.sin(centres.T), np.ones(30)
-    values[0, 15], noises[15] = 5, 1000
+    values, noises = np.sin(centres.T), np.ones((1, 30))
+    values[0, 15], noises[0, 15] = 5, 1000
     found = Regression.of(centres, values, noises, np.inf, None).at(centres)
     assert found == pytest.approx(np.sin(centres.T), abs=0.01)
 

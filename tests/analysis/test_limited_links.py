@@ -83,9 +83,9 @@ def test_an_sd_near_a_pole_is_called_rough(method):
     eta = theta[["Intercept", "x"]].to_numpy() @ [np.ones(len(x)), x]
     near = x[(eta.std(axis=0) > 0.23 * eta.mean(axis=0)).argmax()]
     new = pd.DataFrame({"x": [0, near]}, index=["far", "near"])
-    with pytest.warns(bg.AccuracyWarning, match="far tail in .*near") as said:
+    with pytest.warns(bg.AccuracyWarning, match="far tail in row near,") as said:
         results.get_prediction(new).summary_frame(obs=False)
-    assert "'far'" not in str(said[0].message)
+    assert len(said) == 1
 
 
 @pytest.mark.parametrize("link", ["identity", "log"])

@@ -325,3 +325,15 @@ def test_an_effect_that_rests_on_a_few_draws_comes_with_a_warning():
     # The limits hold, and the report has a note instead.
     pd.testing.assert_frame_equal(effects.conf_int(), frame[["lower", "upper"]])
     assert "far tail" in str(effects)
+
+
+def test_predict_says_when_a_mean_comes_from_a_far_tail():
+    """Two rows leave their level's spread so uncertain that its log-normal mean is infinite."""
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"f": ["common"] * 98 + ["rare"] * 2, "y": rng.lognormal(size=100)})
+    results = bg.glm("y ~ 1", data, "log_normal", dispersion_formula="~ f").fit()
+    new = pd.DataFrame({"f": [None, "common", "rare"]}, index=["blank", "first", "second"])
+    with pytest.warns(bg.BayesGLMWarning) as said:
+        found = results.predict(new)
+    assert found["second"] > 1e4
+    assert any("far tail in row second," in str(each.message) for each in said)
