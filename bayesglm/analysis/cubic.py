@@ -14,10 +14,15 @@ from bayesglm.arrays import Array
 
 
 def whitened(values: Array) -> Array:
-    """Uncorrelated columns of unit variance that span some centred ones."""
-    values = values / (values.std(axis=0) + 1e-300)
+    """Uncorrelated columns of unit variance that span some centred ones.
+
+    Unless those are collinear, these are the nearest to them (Kessy, Lewin and Strimmer 2018).
+    """
+    sd = values.std(axis=0)
+    values = values[:, sd > 0] / sd[sd > 0]
     variances, axes = np.linalg.eigh(values.T @ values / len(values))
-    return values @ (axes[:, variances > 1e-12] / np.sqrt(variances[variances > 1e-12]))
+    root = axes[:, (kept := variances > 1e-12)] / np.sqrt(variances[kept])
+    return values @ (root @ axes.T if kept.all() else root)
 
 
 def third_moments(values: Array) -> Array:

@@ -65,6 +65,8 @@ class Skews:
         The covariance of z with the coefficients, which turns a row into its u.
     third : ndarray
         The third moments of z, as `third_moments` gives them.
+    kurtoses : ndarray
+        The excess kurtosis of each z, which a sparse prior makes large.
     widening : ndarray
         The means of z z' h for each standardised hyperparameter h, which gives a row long tails.
     pairs : ndarray
@@ -77,6 +79,7 @@ class Skews:
     levels: Levels
     loadings: Array
     third: Array
+    kurtoses: Array
     widening: Array
     pairs: Array
     with_core: Array
@@ -102,7 +105,15 @@ class Skews:
         fourth = (squares * squares).mean(axis=0) - 3 * squares.mean(axis=0) ** 2
         widening = np.array([(z.T * each) @ z / count for each in hypers.T], np.float32)
         widening = widening.reshape(hypers.shape[1], *z.shape[1:] * 2)
-        return cls(levels, loadings, third_moments(z), widening, *means, fourth)
+        return cls(
+            levels,
+            loadings,
+            third_moments(z),
+            ((z * z) ** 2).mean(axis=0) - 3,
+            widening,
+            *means,
+            fourth,
+        )
 
     def at(self, matrix: Matrix) -> tuple[Array, Array]:
         """Each row's u in units of its sd, and measures of its shape, skewness first."""
@@ -121,6 +132,7 @@ class Skews:
             # The variance moves with each h by a share; their squares make a third of the kurtosis.
             shares = shapes[2:] + np.einsum("hin,in->hn", self.widening @ single, single)
             found = np.vstack([found, np.einsum("hn,hn->n", shares, shares)])
+        found = np.vstack([found, np.arcsinh(self.kurtoses @ (single * single) ** 2 / 3)])
         if not len(self.levels.thin):
             return units, found
         kurtosis = (self.fourth[levels] * (values * values) ** 2).sum(axis=0) / variance**2

@@ -39,3 +39,12 @@ def test_rows_in_a_funnel_get_about_their_kurtosis():
     rows = Dense(np.array([[1, 1, 0.5, 0], [0, 1, 1, 1.0]]))
     found = 3 * Skews.of(draws, rows, rng).at(rows)[1][1]
     assert found == pytest.approx(stats.kurtosis(rows.dot(draws.values[:, :2])), abs=0.08)
+
+
+def test_rows_of_sparse_coefficients_get_the_kurtosis_of_their_sum():
+    rng = np.random.default_rng(0)
+    values = rng.choice([-1.0, 1.0], (100_000, 6)) * (rng.random((100_000, 6)) < 0.15)
+    draws, rows = Draws(values, np.full(100_000, 1e-5)), rng.normal(size=(6, 20))
+    found = 3 * np.sinh(Skews.of(draws, Dense(rows), rng).at(Dense(rows))[1][-1])
+    wanted = (1 / 0.15 - 3) * (rows**4).sum(axis=0) / (rows**2).sum(axis=0) ** 2
+    assert found == pytest.approx(wanted, rel=0.1)
