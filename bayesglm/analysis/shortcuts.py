@@ -68,8 +68,9 @@ def quickened(
     if source.restricted and source.estimand is None:
         return _sketched(source, survey, rows.n_rows, alpha or 0.05, rng, skews=skews)
     # A correction that knows each row's skewness does better alone than beside a sketch.
-    # Nor does a sketch help a mean that the other parameters move, if those are many.
-    alone = skews is not None or (source.estimand is not None and source.other_nodes is None)
+    # Nor does a sketch help a mean that the other parameters move, if those or its levels are many.
+    levels = len(source.read) > MOST_COLUMNS
+    alone = skews is not None or bool(source.estimand and (levels or source.other_nodes is None))
     sketched = source
     if not source.family.has_classes and (obs or not alone):
         finest = obs or survey.matrices[0].shape[1] > MOST_COLUMNS
@@ -154,7 +155,9 @@ def _corrections(
     chosen, errors, learned = np.empty(0, int), rough.figures[..., :0], None
     gaps, noises = np.full(len(points), np.inf), np.empty((len(errors), 0))
     noisy = isinstance(source.whole, Draws) and points.shape[1] <= _FEW_COORDINATES
-    first = _NEW_ROWS[0] if noisy else _NEW_ROWS[0] // 2
+    # A mean of thin levels varies in ways that only their shapes show.
+    thin = source.estimand is not None and len(source.read) > MOST_COLUMNS
+    first = _NEW_ROWS[0] if noisy or thin else _NEW_ROWS[0] // 2
     for count in first, *_NEW_ROWS[1:]:
         fair = np.setdiff1d(of_all_sizes(rough.width, count, rng), chosen)
         remote, gaps = covering(points, gaps, fair, count // 2, rough.width)
