@@ -31,7 +31,9 @@ def summarise_classes(predictive: Predictive, tails: Array) -> Array:
     found = rough.figures
     left = ~(rough.width < NORMAL_LOG_ODDS) | np.isnan(found.sum(axis=(0, 1)))
     fine = left & (rough.spread * np.tanh(abs(rough.center) / 2) > _LONG_TAILED).any(axis=0)
-    if len(tails) and len(predictive.source.posterior.mean) > _MOST_EVEN:
+    size = len(predictive.source.posterior.mean)
+    # A prior's unknown scale, such as a group sd, gives the predictor long tails of its own.
+    if len(tails) and (size > _MOST_EVEN or size > predictive.source.layout.size):
         fine = left
     predictive.fill(found, left & ~fine, partial(exact, fine=False))
     predictive.fill(found, fine, partial(exact, fine=True))

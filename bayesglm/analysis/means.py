@@ -27,6 +27,8 @@ _FOR_STAND_INS = 0.85, 1.15
 _FOR_POLES = 0.6, 1.05
 # A log-normal mean of so many times the median comes from 3.7 sds out, which few draws reach.
 _FROM_TAILS = 1000.0
+# The outermost node's mean is then at most about ten times the central one.
+_NEAR_POLE = 0.1
 
 
 def linear_means(predictive: Predictive) -> Array:
@@ -43,8 +45,11 @@ def expected_means(predictive: Predictive) -> Array:
 
 
 def checked_means(predictive: Predictive) -> Array:
-    """`expected_means`, and whether each is so large that it can only come from a far tail."""
-    found, source = expected_means(predictive), predictive.source
+    """`expected_means`, and whether each is seen to rest on a far tail."""
+    if (source := predictive.source).has_pole and source.estimand is None:
+        summary = mean_summary(predictive, 0.05)
+        return np.stack([summary[0], far_tailed(summary, 0.05, pole=True)])
+    found = expected_means(predictive)
     if source.estimand is None:
         central = source.family.mean(predictive.center)
     else:
@@ -157,5 +162,7 @@ def _kept_inside(predictive: Predictive, eta: Array) -> Array:
     """Pull in the tails of the rows that have a node past an end of the link."""
     low, high = predictive.quantile(np.array([OUTSIDE, 1 - OUTSIDE]))
     ends, mean = np.array([eta.min(axis=0), eta.max(axis=0)]), predictive.family.mean
+    if predictive.source.has_pole:  # a node just short of it would swamp the others
+        ends += _NEAR_POLE * (ends - (low + high) / 2)
     same_side = (mean([ends]) * mean([ends.clip(low, high)]) >= 0).all(axis=0)
     return eta.clip(np.where(same_side, -np.inf, low), np.where(same_side, np.inf, high))

@@ -130,9 +130,22 @@ class PredictiveModel:
         return getattr(self.posterior, "whole", self.posterior)
 
     @property
+    def sampled(self) -> bool:
+        """Whether the posterior is held as draws."""
+        return isinstance(getattr(self.whole, "free", self.whole), Draws)
+
+    @property
     def cubature(self) -> tuple[Array, Array]:
         """Weighted points that stand for the joint posterior."""
         return self.points(self.whole.points, _CUBATURE_POINTS)
+
+    @cached_property
+    def thinned(self) -> PredictiveModel:
+        """With no more draws than another posterior has points, moved to keep their mean."""
+        if not self.sampled or self.joint_count <= _CUBATURE_POINTS:
+            return self
+        few = Draws(*self.cubature).resampled(_CUBATURE_POINTS, np.random.default_rng(0))
+        return replace(self, posterior=replace(few, values=few.values + self.whole.mean - few.mean))
 
     @cached_property
     def by_nodes(self) -> bool:

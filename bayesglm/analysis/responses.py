@@ -30,6 +30,8 @@ _FEW_POINTS = 20
 _EDGE = 4e-6
 # So is one that may be off by this much, a fifth of its value.
 _ROUGH_NATS = 0.2
+# Thinned draws serve a density that rests on this share of them: it is then good to 0.02 nats.
+_EVEN_SHARE = 0.4
 _TABLE_SCORES = np.linspace(-3, 3, 25)
 
 
@@ -77,6 +79,10 @@ def log_density(predictive: Predictive) -> Array:
     flat |= (each == middle).all(axis=0)
     found[0] = np.where(pending & flat, special.logsumexp(each, 0, 1 / len(each)), found[0])
     pending &= ~flat
+    if (few := predictive.source.thinned) is not predictive.source:
+        work = partial(_cubature_log_density, least=_EVEN_SHARE * few.joint_count)
+        Predictive(few, predictive.block).fill(found, pending, work)
+        pending &= (found[1] != 0) | ~np.isfinite(found[0])
     on_line = np.full(predictive.n_rows, len(predictive.center) == 1)
     if not (on_line.all() or predictive.family.has_classes):
         on_line = _uncertainty(predictive)[0] > _DWARFED
@@ -155,7 +161,7 @@ def _wide_limits(predictive: Predictive, tails: Array) -> Array:
         found = []
         for tail, near in zip(tails, np.sort(ends, axis=0), strict=True):
             if len(piece.center) > 1:
-                found.append(_solve(piece, *piece.joint(), tail, near))
+                found.append(_solve(piece, *Predictive(few, piece.block).joint(), tail, near))
                 continue
             scores, weights = _crowded(special.ndtri(tail), finest=0.002, reach=7.5)
             eta = piece.quantile(special.ndtr(scores))
@@ -164,7 +170,8 @@ def _wide_limits(predictive: Predictive, tails: Array) -> Array:
             found.append(_solve(piece, [eta], weights, tail, near))
         return np.stack(found)
 
-    nodes = predictive.source.joint_count if len(predictive.center) > 1 else 80
+    few = predictive.source.thinned
+    nodes = few.joint_count if len(predictive.center) > 1 else 80
     return predictive.in_pieces(max(nodes, predictive.node_count(3)), work)
 
 
@@ -198,14 +205,14 @@ def _logs(predictive: Predictive, eta: list[Array]) -> Array:
     return np.where(np.isnan(found), -np.inf, found)
 
 
-def _cubature_log_density(predictive: Predictive) -> Array:
+def _cubature_log_density(predictive: Predictive, least: float = _FEW_POINTS) -> Array:
     def work(piece: Predictive) -> Array:
         eta, weights = piece.joint()
         terms = _logs(piece, eta) + np.log(weights)[:, None]
         total = special.logsumexp(terms, axis=0)
         effective = 1 / np.exp(2 * (terms - total)).sum(axis=0)
         at_edge = weights[terms.argmax(axis=0)] < _EDGE * weights.max()
-        return np.stack([total, (effective < _FEW_POINTS) | at_edge])
+        return np.stack([total, (effective < least) | at_edge])
 
     return predictive.in_pieces(predictive.source.joint_count * len(predictive.center), work)
 

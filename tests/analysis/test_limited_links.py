@@ -86,6 +86,8 @@ def test_an_sd_near_a_pole_is_called_rough(method):
     with pytest.warns(bg.AccuracyWarning, match="far tail in row near,") as said:
         results.get_prediction(new).summary_frame(obs=False)
     assert len(said) == 1
+    with pytest.warns(bg.AccuracyWarning, match="far tail in row near,"):
+        results.predict(new)
 
 
 @pytest.mark.parametrize("link", ["identity", "log"])

@@ -13,6 +13,7 @@ from bayesglm.analysis.estimand import Estimand
 from bayesglm.analysis.utilities import average_softmax
 from bayesglm.posterior.mixture import Mixture
 from bayesglm.priors.densities import NormalDensity
+from benchmarks.prediction import table
 from tests.analysis.test_estimands import DATA, assert_describes, simulated
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*far tail:bayesglm.AccuracyWarning")
@@ -209,3 +210,12 @@ def test_many_means_need_no_variable_of_the_dispersion(groups, lacking):
         frame, means = prediction.summary_frame(), prediction.predicted_mean
     assert_describes(frame[:5], eta)
     assert_describes(frame.assign(mean=means)[:5], eta)
+
+
+def test_class_limits_for_a_new_level_follow_the_long_tails_of_a_group_sd():
+    data, new = table("ordinal", 200, 12, 1), table("ordinal", 40, 12, 2)
+    results = bg.glm("y ~ x0 + x1 + x2 + (1 | g)", data, "ordinal").fit()
+    frame = results.get_prediction(new, groups="new").summary_frame()
+    values = results.sample_predictions(new, 100_000, groups="new").to_numpy()
+    for label, own in zip(frame["mean"], values.reshape(40, 4, -1).transpose(1, 2, 0), strict=True):
+        assert_describes(frame.xs(label, axis=1, level=1), own)

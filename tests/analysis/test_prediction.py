@@ -337,3 +337,27 @@ def test_predict_says_when_a_mean_comes_from_a_far_tail():
         found = results.predict(new)
     assert found["second"] > 1e4
     assert any("far tail in row second," in str(each.message) for each in said)
+
+
+def test_new_responses_after_a_long_run_take_few_of_its_draws(monkeypatch):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=25), "y": rng.gamma(2, 1, 25)})
+    results = bg.glm("y ~ x", data, "gamma").fit("importance", draws=60_000)
+    new, sizes = pd.DataFrame({"x": [0, 1, 3.0], "y": [2, 0.5, 30]}), []
+    theta, cdf = results.sample(60_000), bg.families.Gamma.cdf
+    means = np.exp(theta[["Intercept", "x"]].to_numpy() @ [np.ones(3), new["x"]])
+    shape = theta[["shape"]].to_numpy()
+    law = stats.gamma(shape, scale=means / shape)
+
+    def counted(family, y, eta, size=None):
+        sizes.append(len(eta[0]))
+        return cdf(family, y, eta, size)
+
+    monkeypatch.setattr(bg.families.Gamma, "cdf", counted)
+    limits = results.get_prediction(new).summary_frame()[OBS].to_numpy().T
+    assert 1000 < max(sizes) <= 4096
+    assert_allclose(
+        [law.cdf(each).mean(axis=0) for each in limits], [[0.025] * 3, [0.975] * 3], atol=2e-3
+    )
+    wanted = np.log(law.pdf(new["y"]).mean(axis=0))
+    assert_allclose(results.log_predictive_density(new), wanted, atol=0.02)
