@@ -155,13 +155,16 @@ def _narrow_limits(predictive: Predictive, tails: Array) -> Array:
 
 
 def _wide_limits(predictive: Predictive, tails: Array) -> Array:
+    few = predictive.source.thinned
+
     def work(piece: Predictive) -> Array:
         ends = _middle(piece.family, [piece.quantile(tails), *piece.center[1:]])
         direction = np.where(ends[0] <= ends[1], 1, -1)
         found = []
         for tail, near in zip(tails, np.sort(ends, axis=0), strict=True):
             if len(piece.center) > 1:
-                found.append(_solve(piece, *Predictive(few, piece.block).joint(), tail, near))
+                joint = Predictive(few, piece.block).joint()
+                found.append(_solve(piece, *joint, tail, near))
                 continue
             scores, weights = _crowded(special.ndtri(tail), finest=0.002, reach=7.5)
             eta = piece.quantile(special.ndtr(scores))
@@ -170,7 +173,6 @@ def _wide_limits(predictive: Predictive, tails: Array) -> Array:
             found.append(_solve(piece, [eta], weights, tail, near))
         return np.stack(found)
 
-    few = predictive.source.thinned
     nodes = few.joint_count if len(predictive.center) > 1 else 80
     return predictive.in_pieces(max(nodes, predictive.node_count(3)), work)
 
