@@ -4,7 +4,8 @@ Each time is set beside that of statsmodels' `get_prediction` for the same rows 
 where it has no such intervals, beside those of its logistic model.
 The errors, in sds, are against the posterior itself, on the 100 widest rows and 900 others. Where
 that takes draws, there are half a million new ones, or a tenth of that with thousands of
-groups. Sds that a warning calls rough are left out.
+groups. Sds that a warning calls rough are left out; near a link's pole, so are such rows' means,
+and rows that either side leaves NaN.
 """
 
 import sys
@@ -26,6 +27,7 @@ PEERS = {
     "binomial": sm.families.Binomial(),
     "poisson": sm.families.Poisson(),
     "tweedie": sm.families.Tweedie(var_power=1.5),
+    "gamma": sm.families.Gamma(),
 }
 # The family, the fitted rows, the groups and the route.
 CASES = {
@@ -35,6 +37,8 @@ CASES = {
     "mcmc": ("binomial", 1000, 0, "mcmc"),
     "mcmc_groups": ("binomial", 2000, 300, "mcmc"),
     "tweedie": ("tweedie", 2000, 0, "auto"),
+    "inverse_link": ("gamma", 300, 0, "auto"),
+    "horseshoe": ("gaussian", 300, 0, "auto"),
     "groups": ("binomial", 10_000, 1000, "auto"),
     "many_groups": ("binomial", 500_000, 100_000, "auto"),
     "population": ("binomial", 10_000, 1000, "auto"),
@@ -59,6 +63,11 @@ CASES = {
     "tiny_ordinal": ("ordinal", 100, 0, "auto"),
     "tiny_categorical": ("categorical", 100, 0, "auto"),
 }
+OPTIONS = {
+    "inverse_link": {"family": bg.families.Gamma("inverse")},
+    "horseshoe": {"prior": bg.priors.Horseshoe()},
+    "zeros_by_group": {"zero_formula": "~ x0 + (1 | g)"},
+}
 
 
 def table(family, n_rows, n_groups, seed):
@@ -82,6 +91,7 @@ def table(family, n_rows, n_groups, seed):
         "zero_inflated_poisson": rng.poisson(4 * np.exp(eta)) * (rng.random(n_rows) > 0.3),
         "ordinal": classes,
         "categorical": classes,
+        "gamma": rng.gamma(2, 0.5 / np.maximum(3 + eta, 0.2)),
     }[family]
     return data
 
@@ -116,8 +126,7 @@ def measure(case, clock=time.perf_counter):
     new["f"] = new["f"].where(new["f"].isin(data["f"]), "a")
     term = " + (x0 | g)" if name.endswith("slopes") else " + (1 | g)" * bool(n_groups)
     fixed = FIXED.replace("x0 + x1", "s(x0) + s(x1)") if name == "smooth" else FIXED
-    sides = {"zero_formula": "~ x0 + (1 | g)"} if name == "zeros_by_group" else {}
-    model = bg.glm(f"y ~ {fixed}{term}", data, family, **sides)
+    model = bg.glm(f"y ~ {fixed}{term}", data, **{"family": family, **OPTIONS.get(name, {})})
     ours = model.fit(method=method)
     response, kind = ("y", family) if family in PEERS else ("event", "binomial")
     known = data[:20_000] if n_rows >= 1000 else table(family, 2000, n_groups, 1)
@@ -132,9 +141,11 @@ def measure(case, clock=time.perf_counter):
     end = clock()
     some = found.index[:900].union(found[["mean_se"]].max(axis=1).nlargest(100).index)
     found, exact = figures(found.loc[some]), reference(model, ours, new.loc[some], groups)
-    errors = abs(found - exact) / exact[1]
+    errors, pole = abs(found - exact) / exact[1], name == "inverse_link"
+    errors[np.isnan(errors) & pole] = 0
     warned = any("far tail" in str(each.message) for each in said)
-    errors[1, rough := far_tailed(found, 0.05, stand_in=True) & warned] = 0
+    rough = far_tailed(found, 0.05, stand_in=True, pole=pole) & warned
+    errors[0 if pole else 1 : 2, rough] = 0
     outside = (errors.T > [0.05, 0.05, 0.15, 0.15]).any(axis=(1, 2))
     accuracy = rough.any(axis=0).mean(), outside.mean(), errors[:2].max(), errors[2:].max()
     return ours.method, middle - start, end - middle, *accuracy

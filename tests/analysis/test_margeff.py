@@ -163,3 +163,29 @@ def test_refusals(data):
     ]:
         with pytest.raises(bg.InputError, match=message):
             fit.get_margeff(**arguments)
+
+
+def test_an_effect_over_many_rows_takes_a_share_of_a_very_long_run(monkeypatch):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=30), "w": rng.normal(size=30)})
+    data["y"] = rng.poisson(np.exp(0.5 * data["x"]))
+    results = bg.glm("y ~ x + w", data, "poisson").fit("importance", draws=100_000)
+    new, sizes = pd.DataFrame({"x": 0.0, "w": rng.normal(size=800)}), []
+    average = averaging.Averager.average
+
+    def counted(averager, *others):
+        sizes.append(len(averager.cubature.weights))
+        return average(averager, *others)
+
+    monkeypatch.setattr(averaging.Averager, "average", counted)
+    found = results.contrast("x", [0, 1], data=new).summary_frame().iloc[0]
+    assert 10_000 < max(sizes) <= 16_384
+    theta = results.sample(50_000)
+    base = sum(np.exp(theta["Intercept"] + theta["w"] * w) for w in new["w"]) / 800
+    values = base * np.expm1(theta["x"])
+    np.testing.assert_allclose(
+        found[["mean", "sd"]], [values.mean(), values.std()], atol=0.05 * values.std()
+    )
+    np.testing.assert_allclose(
+        found[["lower", "upper"]], values.quantile([0.025, 0.975]), atol=0.15 * values.std()
+    )

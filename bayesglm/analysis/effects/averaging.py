@@ -41,6 +41,8 @@ Combination = Sequence[tuple[Counterfactual, Array | float]]
 _POINTS = 4096
 # Few groups give long tails, whose limits take four times the points. Few rows can afford them.
 _MORE_POINTS, _FEW_ROWS, _FEW_PARAMETERS = 4 * _POINTS, 512, 128
+# Past so many rows times draws, about a second, a fit's draws are thinned to as many as that.
+_MOST_VALUES = 2**26
 _DELTA_METHOD = 1e-3
 # A sampled row's own group adds noise to the remainder, unless each group has several such rows.
 _ROWS_PER_LEVEL = 8
@@ -105,6 +107,8 @@ class Averager:
         few = len(scenario.codes) <= _FEW_ROWS and len(source.posterior.mean) <= _FEW_PARAMETERS
         count = _MORE_POINTS if few and results.model.prior.hypers else _POINTS
         for batch, cubature in enumerate(Cubature.batches(results, count)):
+            if len(scenario.codes) * len(cubature.weights) > _MOST_VALUES:
+                cubature = cubature.thinned(_MORE_POINTS)
             yield cls(source, scenario, cubature, batch)
 
     def slopes(self, function: RowFunction, rows: Evaluation, k: int) -> Array:
@@ -286,7 +290,9 @@ class _Rows:
         """Outputs x points."""
         step = max(1, _VALUES_AT_ONCE // len(shares))
         batches = (theta[first : first + step] for first in range(0, len(theta), step))
-        return np.concatenate([self.values(batch) @ shares for batch in batches], axis=-1)
+        return np.concatenate(
+            [*in_order(lambda at: self.values(at) @ shares, list(batches))], axis=-1
+        )
 
     def tangent(self, theta: Array, shares: Array) -> tuple[Array, Array]:
         """The totals at one parameter vector, and their gradients."""
@@ -345,6 +351,13 @@ class Cubature:
         """The weights of several batches, without their points."""
         weights = np.concatenate([each.weights for each in batches]) / len(batches)
         return cls(np.empty((len(weights), 0)), weights, batches[0].shrink)
+
+    def thinned(self, count: int) -> Cubature:
+        """With at most `count` of its points."""
+        if len(self.weights) <= count:
+            return self
+        few = Draws(self.points, self.weights).resampled(count, np.random.default_rng(0))
+        return replace(self, points=few.values, weights=few.weights)
 
     @property
     def center(self) -> Array:
