@@ -178,7 +178,7 @@ def test_an_effect_over_many_rows_takes_a_share_of_a_very_long_run(monkeypatch):
         return average(averager, *others)
 
     monkeypatch.setattr(averaging.Averager, "average", counted)
-    found = results.contrast("x", [0, 1], data=new).summary_frame().iloc[0]
+    found = results.contrast("x", [0, 1], data=new).summary_frame().loc["difference"].iloc[0]
     assert 10_000 < max(sizes) <= 16_384
     theta = results.sample(50_000)
     base = sum(np.exp(theta["Intercept"] + theta["w"] * w) for w in new["w"]) / 800
