@@ -34,6 +34,7 @@ from bayesglm.posterior.base import Posterior
 
 _MEAN_COLUMNS = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
 _OBS_COLUMNS = ["obs_ci_lower", "obs_ci_upper"]
+_CACHED_ROWS = 8192
 
 
 def predict(
@@ -317,10 +318,13 @@ def _warn_of_far_tails(
     stand_in = source.correction is not None or source.sketch is not None
     if not (source.has_pole or (source.by_points and (stand_in or not bounded))):
         return
-    summary = summary[:4] if target.kept is None else summary[:4, ..., target.kept]
-    (mean, sd, lower, _), rough = summary, far_tailed(summary, alpha, stand_in, source.has_pole)
-    rough |= (lower > 0) & (sd > np.sqrt(MOST_KURTOSIS + 1) * mean)
-    if len(rows := np.flatnonzero(np.atleast_2d(rough & (sd < np.inf)).any(axis=0))):
+    rough = np.empty(summary.shape[-1], bool)
+    for some in (slice(at, at + _CACHED_ROWS) for at in range(0, len(rough), _CACHED_ROWS)):
+        mean, sd, lower, _ = own = summary[:4, ..., some]
+        far = far_tailed(own, alpha, stand_in, source.has_pole)
+        far |= (lower > 0) & (sd > np.sqrt(MOST_KURTOSIS + 1) * mean)
+        rough[some] = np.atleast_2d(far & (sd < np.inf)).any(axis=0)
+    if len(rows := np.flatnonzero(rough if target.kept is None else rough[target.kept])):
         warn(
             f"The mean and its sd rest on a far tail in {target.name(rows)}, and are rough. Use "
             "the limits.",

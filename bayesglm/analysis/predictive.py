@@ -81,7 +81,7 @@ class PredictiveModel:
     def over(self, rows: Rows, work: Callable[[Predictive], Array]) -> Array:
         """`work` for every row, joined along the last axis."""
         joined = _JOINED_BLOCKS if self.sketch or self.correction else 1
-        return np.concatenate(rows.map(partial(self.on, work=work), joined), axis=-1)
+        return rows.tabulate(partial(self.on, work=work), joined)
 
     def shared_out(self, block: Block, work: Callable[[Predictive], Array]) -> Array:
         """Costly `work` for a few rows, by the posterior itself and on every thread."""

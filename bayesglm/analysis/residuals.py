@@ -106,7 +106,7 @@ def _require_seen(results: FittedModel) -> None:
 
 def _each(results: FittedModel, work: Callable[..., Array]) -> Array:
     of_block = partial(_at, results.model.layout, reported_theta(results.estimates), work)
-    return np.concatenate(results.model.rows.map(of_block), axis=-1)
+    return results.model.rows.tabulate(of_block)
 
 
 def _total(results: FittedModel, work: Callable[..., Array]) -> float:

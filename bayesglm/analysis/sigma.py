@@ -44,7 +44,7 @@ def of_curves(
     tails: Array,
     bounded: bool,
 ) -> Array:
-    """The mean, the sd and the quantiles of the `inverse` link of some skewed curves."""
+    """The mean, the sd and any two limits of the `inverse` link of some skewed curves."""
     curves = np.array([center, sd / np.sqrt(1 + skew**2 / 18), skew])
 
     def at(curves: Array, scores: Array) -> Array:
@@ -57,7 +57,8 @@ def of_curves(
 
     found, wide = moments(curves, *normal_rule(_NODES)), bounded & (sd > _SMOOTH_LOG_ODDS)
     found[:, wide] = moments(curves[:, wide], _GRID, special.softmax(-(_GRID**2) / 2))
-    return np.concatenate([found, np.sort(at(curves, special.ndtri(tails)), axis=0)])
+    ends = at(curves, special.ndtri(tails))
+    return np.array([*found, *((np.minimum(*ends), np.maximum(*ends)) if len(tails) else ())])
 
 
 def _traits(rows: Predictive) -> Array:

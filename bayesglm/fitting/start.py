@@ -81,7 +81,7 @@ def _within(
         return np.minimum(eta - low, high - eta)
 
     def farthest_out(part: Rows, first: int) -> tuple[Array, Array]:
-        clear = np.concatenate(part.map(clearance))
+        clear = part.tabulate(clearance)
         fresh = np.setdiff1d(np.flatnonzero(clear <= 0), chosen - first)
         worst = fresh[np.argsort(clear[fresh], kind="stable")[:_SAMPLE_ROWS]]
         return first + worst, clear[worst]

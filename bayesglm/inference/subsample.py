@@ -126,7 +126,7 @@ def _remainders(
 
     def of_part(part: Rows, first: int) -> Array:
         if first not in known:
-            known[first] = np.concatenate(part.map(of_block))
+            known[first] = part.tabulate(of_block)
         return known[first]
 
     return of_part

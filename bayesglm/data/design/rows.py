@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
@@ -139,12 +140,21 @@ class Rows:
         """
         yield work(self, 0)
 
-    def map(self, work: Callable[[Block], Outcome], joined: int = 1) -> list[Outcome]:
-        """`work(block)` for each block, in row order. Only rows in memory can do this.
+    def map(self, work: Callable[[Block], Outcome]) -> list[Outcome]:
+        """`work(block)` for each block, in row order. Only rows in memory can do this."""
+        return list(chain.from_iterable(self._run(work, list)))
+
+    def tabulate(self, work: Callable[[Block], Array], joined: int = 1) -> Array:
+        """The same for numbers with the rows on their last axis, as one array.
 
         Up to so many short blocks are `joined`, for work that makes many calls on each.
         """
-        return [outcome for outcomes in self._run(work, list, joined) for outcome in outcomes]
+        found, done = np.empty(0), 0
+        # Copied as they come, the pieces are never all held, and the threads work meanwhile.
+        for piece in chain.from_iterable(self._run(work, list, joined)):
+            found = found if done else np.empty((*piece.shape[:-1], self.n_rows))
+            found[..., done : (done := done + piece.shape[-1])] = piece
+        return found
 
     def sum(self, work: Callable[[Block], tuple[Any, ...]]) -> tuple[Any, ...]:
         """The item-by-item total of `work(block)`, added in a fixed order."""

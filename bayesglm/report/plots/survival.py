@@ -135,7 +135,7 @@ def _averages(
             for code, level in enumerate(levels)
         }
     theta, frequency = results.fit.posterior.mean, rows.observed.frequency
-    risks = np.concatenate(rows.map(lambda block: model.layout.predictors(block).at(theta)[0]))
+    risks = rows.tabulate(lambda block: model.layout.predictors(block).at(theta)[0])
     series = []
     for name, members in subsets.items():
         ranked = np.flatnonzero(members)[np.argsort(risks[members])]
