@@ -55,7 +55,7 @@ def to_summary(model, compared=slice(None), **options):
     return table["mean"][compared], table["sd"][compared], results.method
 
 
-def median_seconds(ways, compiles=False, cap=0):
+def median_seconds(ways, compiles=False, cap=0, enough=ENOUGH_SECONDS):
     """Each way's median time after its first call, and what that call returned.
 
     The ways take turns, so that a slow spell of the machine falls on all of them. With a `cap`,
@@ -70,7 +70,7 @@ def median_seconds(ways, compiles=False, cap=0):
             times[label], outcomes[label] = [own.seconds] * MOST_CALLS, own.numbers
     for _ in range(MOST_CALLS):
         for label, work in ways.items():
-            if len(times[label]) < MOST_CALLS and sum(times[label]) < ENOUGH_SECONDS:
+            if len(times[label]) < MOST_CALLS and sum(times[label]) < enough:
                 times[label].append(_timed(work, caps[label])[0])
     return {label: float(np.median(each)) for label, each in times.items()}, outcomes
 

@@ -9,7 +9,6 @@ and rows that either side leaves NaN.
 """
 
 import sys
-import time
 import warnings
 
 import numpy as np
@@ -19,8 +18,11 @@ import statsmodels.formula.api as smf
 
 import bayesglm as bg
 from bayesglm.analysis.means import far_tailed
+from benchmarks.measure import median_seconds
 
 LONG_RUN = 500_000
+# One call of statsmodels can take three times another's, by how quickly fresh memory comes.
+TIMED_SECONDS = 5.0
 FIXED = "x0 + x1 + x2 + x3 + x4 + x5 + f"
 PEERS = {
     "gaussian": sm.families.Gaussian(),
@@ -115,7 +117,7 @@ def reference(model, results, rows, groups):
     return figures(results.get_prediction(rows, groups=groups).summary_frame(obs=False))
 
 
-def measure(case, clock=time.perf_counter):
+def measure(case):
     """The route, our seconds, statsmodels', and for the rows that are checked: the share with a
     rough sd, the share outside the tolerances, and the largest errors in a moment and in a limit.
     """
@@ -132,13 +134,14 @@ def measure(case, clock=time.perf_counter):
     known = data[:20_000] if n_rows >= 1000 else table(family, 2000, n_groups, 1)
     peer = smf.glm(f"{response} ~ {FIXED}", known, family=PEERS[kind]).fit()
     groups = "population" if name.startswith("population") else "observed"
+    ways = {
+        "ours": lambda: ours.get_prediction(new, groups=groups).summary_frame(obs=False),
+        "statsmodels": lambda: peer.get_prediction(new).summary_frame(),
+    }
     with warnings.catch_warnings(record=True) as said:
         warnings.simplefilter("always")
-        start = clock()
-        found = ours.get_prediction(new, groups=groups).summary_frame(obs=False)
-        middle = clock()
-    peer.get_prediction(new).summary_frame()
-    end = clock()
+        seconds, outcomes = median_seconds(ways, enough=TIMED_SECONDS)
+    found = outcomes["ours"]
     some = found.index[:900].union(found[["mean_se"]].max(axis=1).nlargest(100).index)
     found, exact = figures(found.loc[some]), reference(model, ours, new.loc[some], groups)
     errors, pole = abs(found - exact) / exact[1], name == "inverse_link"
@@ -148,7 +151,7 @@ def measure(case, clock=time.perf_counter):
     errors[0 if pole else 1 : 2, rough] = 0
     outside = (errors.T > [0.05, 0.05, 0.15, 0.15]).any(axis=(1, 2))
     accuracy = rough.any(axis=0).mean(), outside.mean(), errors[:2].max(), errors[2:].max()
-    return ours.method, middle - start, end - middle, *accuracy
+    return ours.method, *seconds.values(), *accuracy
 
 
 if __name__ == "__main__":
