@@ -34,6 +34,7 @@ from bayesglm.posterior.base import Posterior
 
 _MEAN_COLUMNS = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
 _OBS_COLUMNS = ["obs_ci_lower", "obs_ci_upper"]
+# Temporaries for so many rows stay in the processor's cache.
 _CACHED_ROWS = 8192
 
 

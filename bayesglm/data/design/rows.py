@@ -154,6 +154,7 @@ class Rows:
         for piece in chain.from_iterable(self._run(work, list, joined)):
             found = found if done else np.empty((*piece.shape[:-1], self.n_rows))
             found[..., done : (done := done + piece.shape[-1])] = piece
+        assert done == self.n_rows
         return found
 
     def sum(self, work: Callable[[Block], tuple[Any, ...]]) -> tuple[Any, ...]:
