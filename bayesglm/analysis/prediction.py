@@ -315,10 +315,9 @@ def _warn_of_far_tails(
 
     A positive mean's kurtosis is at least the square of that last ratio, less one.
     """
-    bounded = source.family.has_classes or np.isfinite(source.family.support).all()
-    stand_in = source.correction is not None or source.sketch is not None
-    if not (source.has_pole or (source.by_points and (stand_in or not bounded))):
+    if not (source.has_pole or source.by_points):
         return
+    stand_in = source.correction is not None or source.sketch is not None
     rough = np.empty(summary.shape[-1], bool)
     for some in (slice(at, at + _CACHED_ROWS) for at in range(0, len(rough), _CACHED_ROWS)):
         mean, sd, lower, _ = own = summary[:4, ..., some]

@@ -275,6 +275,25 @@ def test_a_mean_that_rests_on_a_few_draws_comes_with_a_warning():
     assert results.get_prediction(new[1:2]).summary_frame().notna().all(axis=None)
 
 
+@pytest.mark.parametrize("family", ["binomial", "categorical"])
+def test_so_does_a_probability_near_either_end(family):
+    data = pd.DataFrame({"x": np.linspace(-2, 2, 60)})
+    data["y"] = 1 * (2 * data["x"] + np.tile([-2.0, 0.7, -0.7, 2.0], 15) > 0)
+    results = bg.glm("y ~ x", data, family, prior=bg.priors.Flat()).fit("importance")
+    new = pd.DataFrame({"x": [-6, 0.5, 6]}, ["low", "middle", "high"])
+
+    grid = np.stack(np.meshgrid(np.linspace(-3, 3, 121), np.linspace(-1, 7, 321))).reshape(2, -1)
+    eta = grid[0] + np.outer(data["x"], grid[1])
+    weights = special.softmax(data["y"].to_numpy() @ eta - np.logaddexp(0, eta).sum(axis=0))
+    chances = special.expit(grid[0] + np.outer(new["x"], grid[1]))
+    squares = (chances - (chances @ weights)[:, None]) ** 2
+    assert_array_equal(squares**2 @ weights > 100 * (squares @ weights) ** 2, [True, False, True])
+
+    with pytest.warns(bg.AccuracyWarning, match=r"far tail in 2 rows \(low, high\)"):
+        frame = results.get_prediction(new).summary_frame(obs=False)
+    assert_allclose(frame["mean_se"].loc["middle"], np.sqrt(squares[1] @ weights), rtol=0.05)
+
+
 @pytest.mark.parametrize("alpha", [0.05, 0.5])
 def test_the_warning_starts_where_a_long_run_would_miss_the_sd(alpha):
     data = pd.DataFrame({"x": np.linspace(-1, 1, 200), "y": np.tile([4, 6, 6, 4], 50)})
