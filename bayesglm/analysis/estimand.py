@@ -254,8 +254,8 @@ class Estimand:
             normal, variance = None, 0
             for each in every[k]:
                 values = matrix.dot(1.0 * (each.positions[:, None] == np.r_[place]))
-                eta[k] = eta[k] + each.loc @ values
                 values = values[:, :1] if (values == values[:, :1]).all() else values
+                eta[k] = eta[k] + each.loc @ values
                 loadings = np.einsum("mde,dn->emn", each.root, values)
                 if each.density.gaussian:
                     normal, variance = each.density, variance + (loadings**2).sum(axis=0)

@@ -2,17 +2,20 @@
 
 The class that occurs has the largest utility: its predictor, its effect and a Gumbel noise
 (McFadden 1974). So however many classes there are, one integral over that maximum gives them all.
+For a few classes with small effects, a product rule is quicker still.
 """
 
 from __future__ import annotations
 
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 
 from bayesglm.arrays import Array
+from bayesglm.linalg.quadrature import normal_rule
 
 MOST_SD = 5.0
 # Planes between knots this far apart give a log probability to about 0.001.
@@ -25,22 +28,57 @@ _EVEN = np.arange(-3, 13) / 4
 _NODES, _WEIGHTS = 4 * np.sinh(_EVEN), np.cosh(_EVEN).astype(np.float32)
 # From a predictor to the floor. Past the last of these, a hazard falls as the Gumbel's does.
 _GAPS = np.arange(-_BELOW * MOST_SD - 1, 40, _STEP)
-_CACHED_VALUES = 2**14
+_CACHED_VALUES = 2**15
+# The largest sds at which so many nodes a class give a probability to 0.3%, as the table does.
+_GRIDS = {0.75: 3, 1.1: 4, 1.35: 5, 1.6: 6, 2.0: 8, 2.45: 11}
+# A grid of more points is no quicker than the table. Timed.
+_MOST_POINTS = 128
 
 
 def average_softmax(eta: Array, sd: Array) -> Array:
     """For predictors and sds of one shape, with the classes first; NaN past `MOST_SD`."""
     shape, step = eta.shape, _CACHED_VALUES // len(eta)
     eta, sd = eta.reshape(len(eta), -1), sd.reshape(len(eta), -1)
-    found = np.empty(eta.shape)
-    for some in (slice(at, at + step) for at in range(0, eta.shape[1], step)):
-        known = np.isfinite(eta[:, some].sum(axis=0)) & (sd[:, some].max(axis=0) <= MOST_SD)
-        if known.all():
-            found[:, some] = _shares(eta[:, some], sd[:, some])
-        else:
-            own = _shares(np.where(known, eta[:, some], 0), np.where(known, sd[:, some], 0))
-            found[:, some] = np.where(known, own, np.nan)
+    varied = np.flatnonzero(sd.any(axis=1))
+    rules: dict[float, Callable[[Array, Array], Array]] = {
+        most: partial(_on_a_grid, varied=varied, count=count)
+        for most, count in _GRIDS.items()
+        if count ** len(varied) <= _MOST_POINTS
+    }
+    widest = np.where(np.isfinite(eta.sum(axis=0)), sd.max(axis=0), np.nan)
+    found, least = np.full(eta.shape, np.nan), -np.inf
+    for most, rule in (rules | {MOST_SD: _shares}).items():
+        own, least = np.flatnonzero((least < widest) & (widest <= most)), most
+        for some in (own[at : at + step] for at in range(0, len(own), step)):
+            shares = rule(eta.take(some, axis=1), sd.take(some, axis=1))
+            for row, each in zip(found, shares / shares.sum(axis=0), strict=True):
+                row[some] = each
     return found.reshape(shape)
+
+
+def _on_a_grid(eta: Array, sd: Array, varied: Array, count: int) -> Array:
+    """By a product rule over the `varied` classes, whose points share their exponentials."""
+    nodes, margins = _grid(count, len(varied))
+    odds = np.exp(eta - eta.max(axis=0))
+    # Single precision serves the sums, in which the likeliest class swamps any that underflow.
+    single, factors = odds.astype(np.float32), np.exp(nodes * sd.astype(np.float32)[varied, None])
+    total = np.delete(single, varied, axis=0).sum(axis=0, keepdims=True)
+    for terms in factors * single[varied, None]:
+        total = (total[:, None] + terms).reshape(-1, eta.shape[1])
+    sums = margins @ np.divide(1, total, out=total)
+    per_odds = np.tile(sums[0], (len(eta), 1))
+    per_odds[varied] = (factors * sums[1:].reshape(factors.shape)).sum(axis=1)
+    return odds * per_odds
+
+
+@cache
+def _grid(count: int, axes: int) -> tuple[Array, Array]:
+    """An axis's nodes; and the weights of all points, then of those at each node of each axis."""
+    nodes, weights = normal_rule(count)
+    places = np.indices((count,) * axes).reshape(axes, count**axes)
+    among = (places[:, None] == np.arange(count)[:, None]).reshape(-1, count**axes)
+    margins = np.vstack([np.ones(count**axes), among]) * weights[places].prod(axis=0)
+    return nodes.astype(np.float32)[:, None], margins.astype(np.float32)
 
 
 def _shares(eta: Array, sd: Array) -> Array:
@@ -51,8 +89,7 @@ def _shares(eta: Array, sd: Array) -> Array:
     below, hazards = ((between @ table).reshape(len(eta), -1) for table in _tables())
     hazards += below.sum(axis=0)
     integrals = np.exp(hazards, out=hazards).reshape(*eta.shape, -1) @ _WEIGHTS
-    shares = integrals * np.exp(near - gaps)
-    return shares / shares.sum(axis=0)
+    return integrals * np.exp(near - gaps)
 
 
 def _interpolation(sd: Array, gaps: Array) -> sparse.csr_array:

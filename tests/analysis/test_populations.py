@@ -67,6 +67,19 @@ def test_even_a_rare_class_has_its_average_over_groups(apart, widest):
     np.testing.assert_allclose(found, wanted, rtol=3e-3)
 
 
+@pytest.mark.parametrize("classes", [2, 3, 4, 5])
+def test_each_rule_for_classes_holds_up_to_its_widest_sd(classes):
+    rng = np.random.default_rng(0)
+    widest = np.array([0.75, 1.1, 1.35, 1.6, 2.0, 2.45])[: 8 - classes].repeat(4)
+    eta = rng.normal(size=(classes, len(widest))) * np.resize([1, 3, 8, 60], len(widest))
+    sd = np.outer(np.arange(classes) > 0, widest)
+    z, weights = np.polynomial.hermite_e.hermegauss(80 // classes)
+    at = np.indices((len(z),) * (classes - 1)).reshape(classes - 1, -1)
+    effects = np.vstack([0 * at[0], z[at]])[:, None] * sd[..., None]
+    wanted = special.softmax(eta[..., None] + effects, 0) @ (weights / weights.sum())[at].prod(0)
+    np.testing.assert_allclose(average_softmax(eta, sd), wanted, rtol=3e-3)
+
+
 def test_many_classes_without_effects_keep_their_softmax():
     eta = np.random.default_rng(0).normal(0, 15, (100, 300))
     np.testing.assert_allclose(average_softmax(eta, 0 * eta), special.softmax(eta, 0), rtol=3e-3)
