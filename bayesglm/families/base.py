@@ -126,6 +126,12 @@ class Family(ABC):
         """The first predictor on the scale of the response."""
         return self.link.inverse(eta)
 
+    @property
+    def wide_sd(self) -> float:
+        """The first predictor's sd past which a mean magnifies small errors in its tails."""
+        # Where corrected Gaussians began to miss, in 474 small fits. A single probability did not.
+        return 1.1 if self.has_classes else 0.6 if self.link.name == "log" else math.inf
+
     def rounded(self, y: Array, eta: list[Array], size: Array | None, width: float) -> Jet:
         """`evaluate` to second order, with any kink rounded off over `width` units of noise."""
         return self.evaluate(y, eta, size, 2)

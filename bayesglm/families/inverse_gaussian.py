@@ -38,6 +38,11 @@ class InverseGaussian(Family):
     takes_var_weights = True
     written_in = "log_mean"
 
+    @property
+    def plateau_sides(self) -> tuple[int, ...]:
+        # As the mean grows, the density tends to Lévy's.
+        return int(self.link.name == "log"), *super().plateau_sides[1:]
+
     def density(self, y: Array, at: list[Array], size: Array | None) -> Iterator[Any]:
         log_mu, log_dispersion = at
         weight = np.exp(-log_dispersion) * ((1 if size is None else size) / y)

@@ -20,7 +20,7 @@ from bayesglm.inference.modal import ModalTask
 from bayesglm.inference.newton import Curvature
 from bayesglm.inference.task import Reported
 from bayesglm.inference.terms import Term
-from bayesglm.inference.tolerances import CORRECTION_LIMITS, HEAVY_SHARE
+from bayesglm.inference.tolerances import CORRECTION_LIMITS, HEAVY_SHARE, WIDE_SHARE
 from bayesglm.posterior.gaussian import Gaussian, Skew
 
 _RESOLUTION = 5
@@ -116,6 +116,8 @@ class Correction:
 
     def within(self, share: float) -> bool:
         """Whether the corrections have settled, at no more than a share of their limits."""
+        if any(rows.widest > self.reported.wide_sd for rows in self.fit.averages.cubics[:1]):
+            share = min(share, WIDE_SHARE)
         return (
             self.settled
             and self.curvature.definite

@@ -167,6 +167,8 @@ class Plan:
             many |= (
                 factor_columns(problem.rows.designs[0].columns) >= tolerances.FEWEST_SKEWED_LEVELS
             )
+        else:
+            many |= found.target.cost > tolerances.COSTLY_DRAW
         many &= problem.rows.n_rows < tolerances.MOST_ROWS_FOR_SWEEPS_FIRST
         between = self._propagated if self._may_propagate and not found.multimodal else tuple
         yield from dense_steps(found, method, self.draws, self.rng, between, first=many)
@@ -385,10 +387,9 @@ def sampling_steps(
         yield from between()
         waiting = False
     if method == "importance" or (method == "auto" and not hopeless):
-        budget = Budget(
-            tolerances.IMPORTANCE_WORK if method == "auto" else tolerances.MCMC_WORK, draws
-        )
-        found, pilot = importance.fit(task, pilot, budget, rng, hasty=method == "auto")
+        hasty = method == "auto" and pilot.efficiency < tolerances.AMPLE_EFFICIENCY
+        budget = Budget(tolerances.IMPORTANCE_WORK if hasty else tolerances.MCMC_WORK, draws)
+        found, pilot = importance.fit(task, pilot, budget, rng, hasty)
         # Where no route can pass, chains would be no better than nearly even weights.
         as_good = budget.too_few and pilot.efficiency > 0.5
         if found.check.passed or method == "importance" or as_good or out_of_time():

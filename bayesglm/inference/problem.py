@@ -20,6 +20,10 @@ class RowDensity(Protocol):
         """The first predictor, or each class's along the first axis, on the response's scale."""
 
     @property
+    def wide_sd(self) -> float:
+        """The first predictor's sd past which a mean magnifies small errors in its tails."""
+
+    @property
     def smooth(self) -> bool:
         """Whether the log density has no kink."""
 

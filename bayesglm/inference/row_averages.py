@@ -74,6 +74,11 @@ class Cubic:
     third: Array
     variances: Array
 
+    @property
+    def widest(self) -> float:
+        """The largest sd of a first predictor, among the rows that have any weight."""
+        return float(np.sqrt(self.variances[self.third[0, 0, 0] != 0].max(initial=0)))
+
     def outlying(self, covariance: Array) -> Array:
         """The first predictors of a few rows that skew them most, as combinations."""
         sizes = np.abs(self.third[0, 0, 0]) * self.variances * np.sqrt(np.abs(self.variances))

@@ -39,6 +39,8 @@ class Reported:
     classes : int
         Into how many equal runs those fall, one for each class's predictor.
     inverse_link : callable
+    wide_sd : float
+        As in `RowDensity`.
     """
 
     combinations: Array
@@ -49,6 +51,7 @@ class Reported:
     means: int = 0
     classes: int = 1
     inverse_link: Callable[[Array], Array] = np.asarray
+    wide_sd: float = np.inf
 
     @classmethod
     def of(cls, problem: Problem) -> Reported:
@@ -69,8 +72,13 @@ class Reported:
         )
         logged = np.r_[logged, np.zeros(sum(map(len, combinations[1:])), dtype=bool)]
         found = cls(np.vstack(combinations), logged, 2.0 if hard else 1.0, tuple(momentless))
+        family = problem.family
         return replace(
-            found, means=means, classes=classes, inverse_link=problem.family.inverse_link
+            found,
+            means=means,
+            classes=classes,
+            inverse_link=family.inverse_link,
+            wide_sd=family.wide_sd,
         )
 
     @property

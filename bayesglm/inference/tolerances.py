@@ -62,7 +62,10 @@ STRICT_SHRINKAGE_WORK = 1e8
 MOST_FOR_MIXTURE = 16
 # Below this share of effective draws, Hamiltonian Monte Carlo is the cheaper way on. Timed.
 LEAST_EFFICIENCY = 0.07
-# Where a draw takes more row evaluations than this, sweeps are quicker than more such draws. Timed.
+# From this share it is some three times the dearer way, so the draws get its budget. Timed.
+AMPLE_EFFICIENCY = 0.4
+# Where a draw takes more row evaluations than this, sweeps are quicker than more such draws, or
+# with several predictors than any. Timed.
 COSTLY_DRAW, BRIEF_DRAWS = 1000, 20_000
 # Row evaluations allowed to each sampler; a hundred million take about a second.
 IMPORTANCE_WORK, MCMC_WORK, EVIDENCE_WORK, HYPER_WORK = 6e8, 5e9, 3e8, 1e9
@@ -87,6 +90,8 @@ WIDE_LOG_SD = 0.4
 CORRECTION_LIMITS = {"skewness": 0.32, "kurtosis": 0.3, "widening": 0.08}
 # The derivatives of a heavy-tailed likelihood die away slowly, so more hides beyond the fourth.
 HEAVY_SHARE = 0.55
+# With a row past its family's `wide_sd`, fits over this share miss by up to four times the targets.
+WIDE_SHARE = 0.45
 # The share of the targets left for a plain Gaussian's own error, beside that of the correction.
 GAUSSIAN_ROOM = 0.8
 
@@ -118,6 +123,9 @@ CONTRAST = 0.3
 # The error of a level's series beside its 95% limits, in sds. It stays under 0.03 in the study,
 # except where an outlier gives the level a second mode. With few rows, such a model is sampled.
 MISFIT, MISFIT_IF_FEW = 0.1, 0.03
+# Where the likelihood levels off, a more skewed direction has a tail that no series follows.
+# Against quadrature, an inverse Gaussian's levels then miss, by up to ten times the targets.
+SKEWNESS_BY_PLATEAU = 0.6
 # A node borrows another's corrections if they should differ by less than this share of the targets.
 LENT_CORRECTION = 0.25
 # The Gaussian probability that may lie where a row has no density.

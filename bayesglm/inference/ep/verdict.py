@@ -29,12 +29,14 @@ def shares_of_limits(
     scant = count < min(tolerances.SCANT_ROWS, tolerances.SCANT_ROWS_EACH * size)
     several = max(len(covariance.lean), rows.problem.layout.size - size) > 1
     sloped = len(covariance.lean) > 0 and len(covariance.core) > 1
+    levels_off = rows.problem.family.plateau_sides[0] != 0
     whole = max(
         point.residual / tolerances.UNSETTLED_SITES,
         figures["outside"] / tolerances.OUTSIDE,
         figures["contrast"] / tolerances.CONTRAST,
         _interplay(figures) / tolerances.INTERPLAY * (few and sloped),
         2.0 * (scant and several),
+        figures["skewness"] / tolerances.SKEWNESS_BY_PLATEAU * levels_off,
     )
     strict = few and count < tolerances.FEW_ROWS_EACH * size
     strict |= found.events < np.clip(size, *tolerances.SCANT_EVENTS)

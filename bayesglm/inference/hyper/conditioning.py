@@ -120,6 +120,10 @@ class _Held:
         return self.family.inverse_link(eta)
 
     @property
+    def wide_sd(self) -> float:
+        return self.family.wide_sd
+
+    @property
     def smooth(self) -> bool:
         return self.family.smooth
 
