@@ -64,8 +64,8 @@ MOST_FOR_MIXTURE = 16
 LEAST_EFFICIENCY = 0.07
 # From this share it is some three times the dearer way, so the draws get its budget. Timed.
 AMPLE_EFFICIENCY = 0.4
-# Where a draw takes more row evaluations than this, sweeps are quicker than more such draws, or
-# with several predictors than any. Timed.
+# Where a draw takes more row evaluations than this, sweeps are quicker than more such draws. For
+# a family with several predictors, they are then quicker than even the first batch. Timed.
 COSTLY_DRAW, BRIEF_DRAWS = 1000, 20_000
 # Row evaluations allowed to each sampler; a hundred million take about a second.
 IMPORTANCE_WORK, MCMC_WORK, EVIDENCE_WORK, HYPER_WORK = 6e8, 5e9, 3e8, 1e9
