@@ -106,13 +106,13 @@ def averaged_softmax(mean: Mean, eta: list[Array], axes: list[Axis], count: int)
     """`averaged` for `count` unordered classes, whose first has no predictor unless all do."""
     if not (axes and all(axis.density.gaussian for axis in axes)):
         return averaged(mean, eta, axes, None)
-    centers, sds = np.zeros((2, count, *eta[0].shape))
-    centers[-len(eta) :] = eta
+    sds = [np.zeros(())] * count
     for axis in axes:
         sds[axis.predictor - len(eta)] = axis.sd
-    found = average_softmax(centers, sds)
-    if (wide := sds.max(axis=0) > MOST_SD).any():
-        own = [axis._replace(sd=sds[axis.predictor - len(eta)][wide]) for axis in axes]
+    found = average_softmax([np.zeros(())] * (count - len(eta)) + eta, sds)
+    if (wide := reduce(np.maximum, sds) > MOST_SD).any():
+        wide = np.broadcast_to(wide, eta[0].shape)
+        own = [axis._replace(sd=np.broadcast_to(axis.sd, wide.shape)[wide]) for axis in axes]
         found[:, wide] = averaged(mean, [each[wide] for each in eta], own, None)
     return found
 

@@ -199,30 +199,25 @@ class Estimand:
             return self.means(block, theta[None], shift)[..., 0, :]
         return self.means_at(theta)(block, shift)
 
-    def means_at(self, theta: Array, rough: bool = False) -> Callable[..., Array]:
-        """`means` at fixed parameter vectors, whose populations are found once for all blocks.
-
-        If `rough`, they are as `Expectation.roughly` gives them.
-        """
-        form = self.expectation.roughly if rough else self.expectation.averaged
-        # The predictors will hold a new level's own effects, which must come out again.
-        every = [
-            [replace(each, loc=each.loc - theta[:, each.positions]) for each in own]
-            for own in self._populations(theta)
-        ]
+    def means_at(self, theta: Array) -> Callable[..., Array]:
+        """`means` at fixed parameter vectors, whose populations are found once for all blocks."""
+        given = self.means_given(theta)
 
         @np.errstate(all="ignore")
         def means(block: Block, shift: list[Array] | None = None) -> Array:
-            eta = self.predictors(block).at(theta)
+            eta = self.predictors(self.without_populations(block)).at(theta)
             eta[0] = np.broadcast_to(eta[0], (len(theta), block.n_rows))
-            eta = eta if shift is None else list(map(np.add, eta, shift))
-            return form(*self._integrate_out(block, every, eta), block.observed.size)
+            return given(block, eta if shift is None else list(map(np.add, eta, shift)))
 
         return means
 
-    def means_given(self, theta: Array) -> Callable[[Block, list[Array]], Array]:
-        """The same from the predictors of a block `without_populations`."""
-        every, form = self._populations(theta), self.expectation.averaged
+    def means_given(self, theta: Array, rough: bool = False) -> Callable[..., Array]:
+        """The same from a block and its predictors `without_populations`.
+
+        If `rough`, they are as `Expectation.roughly` gives them.
+        """
+        every = self._populations(theta)
+        form = self.expectation.roughly if rough else self.expectation.averaged
         return lambda block, eta: form(*self._integrate_out(block, every, eta), block.observed.size)
 
     def without_populations(self, block: Block) -> Block:
@@ -255,7 +250,7 @@ class Estimand:
             for each in every[k]:
                 values = matrix.dot(1.0 * (each.positions[:, None] == np.r_[place]))
                 values = values[:, :1] if (values == values[:, :1]).all() else values
-                eta[k] = eta[k] + each.loc @ values
+                eta[k] = eta[k] + each.loc @ values if each.loc.any() else eta[k]
                 loadings = np.einsum("mde,dn->emn", each.root, values)
                 if each.density.gaussian:
                     normal, variance = each.density, variance + (loadings**2).sum(axis=0)

@@ -85,7 +85,7 @@ class PredictiveModel:
 
     def shared_out(self, block: Block, work: Callable[[Predictive], Array]) -> Array:
         """Costly `work` for a few rows, by the posterior itself and on every thread."""
-        step = _FEWEST_ROWS // 2 if self.by_points else _FEW_ROWS
+        step = _FEWEST_ROWS if self.by_points else _FEW_ROWS
         pieces = [block.take(slice(at, at + step)) for at in range(1, block.n_rows, step)]
         run = partial(replace(self, sketch=None).on, work=work)
         # The first row makes the posterior's points, which the threads then share.

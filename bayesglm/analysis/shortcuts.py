@@ -64,7 +64,7 @@ def quickened(
         return source
     rng, count = np.random.default_rng(0), min(_SURVEYED_ROWS, rows.n_rows)
     survey = rows.take(np.sort(rng.choice(rows.n_rows, count, replace=False)))
-    skews = None if source.by_softmax else Skews.of(source.posterior, survey.matrices[0], rng)
+    skews = None if source.family.by_class else Skews.of(source.posterior, survey.matrices[0], rng)
     if source.restricted and source.estimand is None:
         return _sketched(source, survey, rows.n_rows, alpha or 0.05, rng, skews=skews)
     # A correction that knows each row's skewness does better alone than beside a sketch.

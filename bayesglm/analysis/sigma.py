@@ -45,15 +45,15 @@ def of_curves(
     bounded: bool,
 ) -> Array:
     """The mean, the sd and any two limits of the `inverse` link of some skewed curves."""
-    curves = np.array([center, sd / np.sqrt(1 + skew**2 / 18), skew])
+    curves = np.array([center, scale := sd / np.sqrt(1 + skew**2 / 18), scale * skew])
 
-    def at(curves: Array, scores: Array) -> Array:
-        (center, scale, skew), z = curves, scores.reshape(-1, *[1] * (curves.ndim - 1))
-        return inverse(center + scale * z + scale * skew * ((z**2 - 1) / 6))
+    def at(curves: Array, z: Array) -> Array:
+        return inverse(np.tensordot(np.c_[np.ones(len(z)), z, (z**2 - 1) / 6], curves, 1))
 
     def moments(curves: Array, nodes: Array, weights: Array) -> Array:
-        mean = np.tensordot(weights, values := at(curves, nodes), 1)
-        return np.array([mean, np.sqrt(np.tensordot(weights, (values - mean) ** 2, 1))])
+        values = at(curves, nodes)
+        values -= (mean := np.tensordot(weights, values, 1))
+        return np.array([mean, np.sqrt(np.tensordot(weights, np.square(values, out=values), 1))])
 
     found, wide = moments(curves, *normal_rule(_NODES)), bounded & (sd > _SMOOTH_LOG_ODDS)
     found[:, wide] = moments(curves[:, wide], _GRID, special.softmax(-(_GRID**2) / 2))
@@ -106,7 +106,7 @@ def _at_sigma_points(rows: Predictive) -> tuple[Array, list[Array]]:
     if estimand is None:
         eta = [np.vstack(each) for each in zip(rows.center, rows.sigma_points(), strict=True)]
         return np.moveaxis(source.scale[0](rows.family.mean(eta)), -2, 0), eta
-    own, hypers = without_populations(rows).predictors, estimand.hyperparameters
+    own, hypers = (typical := without_populations(rows)).predictors, estimand.hyperparameters
     # Coming first, the hyperparameters take the same steps in every row.
     joint = replace(
         own,
@@ -120,4 +120,5 @@ def _at_sigma_points(rows: Predictive) -> tuple[Array, list[Array]]:
         scores = scores / np.sqrt((scores[1:] ** 2).mean(axis=0) + 1e-300)
         theta[:, hypers] = source.hyperparameters.at_scores(scores)
     shifts = list(steps[len(hypers) :])
-    return np.moveaxis(estimand.means_at(theta, rough=True)(rows.block, shifts), -2, 0), shifts
+    eta = list(map(np.add, typical.center, shifts))
+    return np.moveaxis(estimand.means_given(theta, rough=True)(rows.block, eta), -2, 0), shifts

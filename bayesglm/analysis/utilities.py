@@ -7,7 +7,7 @@ For a few classes with small effects, a product rule is quicker still.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 
 import numpy as np
@@ -33,42 +33,67 @@ _CACHED_VALUES = 2**15
 _GRIDS = {0.75: 3, 1.1: 4, 1.35: 5, 1.6: 6, 2.0: 8, 2.45: 11}
 # A grid of more points is no quicker than the table. Timed.
 _MOST_POINTS = 128
+# A rule that suits this share is applied to all, since picking them out would take longer.
+_NEARLY_ALL = 0.8
+# Single precision holds the odds of a class with these log odds, and their products with nodes'.
+_LEAST_SINGLE = -60
 
 
-def average_softmax(eta: Array, sd: Array) -> Array:
-    """For predictors and sds of one shape, with the classes first; NaN past `MOST_SD`."""
-    shape, step = eta.shape, _CACHED_VALUES // len(eta)
-    eta, sd = eta.reshape(len(eta), -1), sd.reshape(len(eta), -1)
-    varied = np.flatnonzero(sd.any(axis=1))
+@np.errstate(all="ignore")
+def average_softmax(eta: Sequence[Array], sd: Sequence[Array]) -> Array:
+    """For each class's predictors and sds, which broadcast together; NaN past `MOST_SD`."""
+    count, every = len(eta), np.broadcast_arrays(*eta, *sd)
+    if every[count - 1].ndim == 2 and np.isfortran(every[count - 1]):  # spares copies
+        return average_softmax(*([np.atleast_2d(x).T for x in own] for own in (eta, sd))).mT
+    shape, sds = every[0].shape, np.array(np.broadcast_arrays(*sd), np.float32)
+    # Where whole columns have the same sds, they share the work on those.
+    length = shape[-1] if sds.shape[1:] == (1, shape[-1]) else every[0].size
+    sds = sds if sds[0].size == length else np.array(every[count:], np.float32)
+    sds, eta = sds.reshape(count, 1, length), [x.reshape(-1, length) for x in every[:count]]
+    found = np.empty((count, *eta[0].shape))
+    for rule, some in _pieces(sds[:, 0], _CACHED_VALUES // (count * len(eta[0])) + 1):
+        gaps = np.array([each[:, some] for each in eta], np.float32)
+        gaps -= gaps.max(axis=0)
+        shares = rule(gaps if gaps.min() > _LEAST_SINGLE else gaps.astype(float), sds[..., some])
+        # In double precision, the likeliest class keeps its distance from 1.
+        shares = shares.astype(float)
+        found[..., some] = np.divide(shares, shares.sum(axis=0), out=shares)
+    return found.reshape(count, *shape)
+
+
+def _pieces(sd: Array, step: int) -> Iterator[tuple[Callable[..., Array], slice | Array]]:
+    """So many columns at a time, with the quickest rule that holds for them."""
+    varied, widest = np.flatnonzero(sd.any(axis=1)), sd.max(axis=0)
     rules: dict[float, Callable[[Array, Array], Array]] = {
         most: partial(_on_a_grid, varied=varied, count=count)
         for most, count in _GRIDS.items()
         if count ** len(varied) <= _MOST_POINTS
     }
-    widest = np.where(np.isfinite(eta.sum(axis=0)), sd.max(axis=0), np.nan)
-    found, least = np.full(eta.shape, np.nan), -np.inf
+    left = np.ones(len(widest), bool)
     for most, rule in (rules | {MOST_SD: _shares}).items():
-        own, least = np.flatnonzero((least < widest) & (widest <= most)), most
-        for some in (own[at : at + step] for at in range(0, len(own), step)):
-            shares = rule(eta.take(some, axis=1), sd.take(some, axis=1))
-            for row, each in zip(found, shares / shares.sum(axis=0), strict=True):
-                row[some] = each
-    return found.reshape(shape)
+        own = left & (widest <= most)
+        if left.all() and most in rules and own.mean() > _NEARLY_ALL:
+            yield from ((rule, slice(at, at + step)) for at in range(0, len(own), step))
+        else:
+            places = np.flatnonzero(own)
+            yield from ((rule, places[at : at + step]) for at in range(0, len(places), step))
+        left &= ~own
+    if left.any():
+        yield lambda eta, sd: np.nan * eta, np.flatnonzero(left)
 
 
 def _on_a_grid(eta: Array, sd: Array, varied: Array, count: int) -> Array:
     """By a product rule over the `varied` classes, whose points share their exponentials."""
     nodes, margins = _grid(count, len(varied))
-    odds = np.exp(eta - eta.max(axis=0))
-    # Single precision serves the sums, in which the likeliest class swamps any that underflow.
-    single, factors = odds.astype(np.float32), np.exp(nodes * sd.astype(np.float32)[varied, None])
-    total = np.delete(single, varied, axis=0).sum(axis=0, keepdims=True)
-    for terms in factors * single[varied, None]:
-        total = (total[:, None] + terms).reshape(-1, eta.shape[1])
-    sums = margins @ np.divide(1, total, out=total)
-    per_odds = np.tile(sums[0], (len(eta), 1))
-    per_odds[varied] = (factors * sums[1:].reshape(factors.shape)).sum(axis=1)
-    return odds * per_odds
+    odds = np.exp(eta)
+    terms = np.exp(nodes * sd[varied, None]) * odds[varied, None]
+    total = np.delete(odds, varied, axis=0).sum(axis=0, keepdims=True)
+    for each in terms:
+        total = (total[:, None] + each).reshape(-1, *eta.shape[1:])
+    sums = margins @ np.divide(1, total, out=total).reshape(len(total), -1)
+    odds *= sums[0].reshape(eta.shape[1:])
+    odds[varied] = np.einsum("kjab,kjab->kab", terms, sums[1:].reshape(terms.shape))
+    return odds
 
 
 @cache
@@ -78,14 +103,14 @@ def _grid(count: int, axes: int) -> tuple[Array, Array]:
     places = np.indices((count,) * axes).reshape(axes, count**axes)
     among = (places[:, None] == np.arange(count)[:, None]).reshape(-1, count**axes)
     margins = np.vstack([np.ones(count**axes), among]) * weights[places].prod(axis=0)
-    return nodes.astype(np.float32)[:, None], margins.astype(np.float32)
+    return nodes.astype(np.float32)[:, None, None], margins.astype(np.float32)
 
 
 def _shares(eta: Array, sd: Array) -> Array:
     """The integrals of each utility's reversed hazard under the maximum's distribution function."""
     gaps = (eta - _BELOW * sd).max(axis=0) - eta
-    near = np.minimum(gaps, _GAPS[-2])
-    between = _interpolation(sd.ravel(), near.ravel())
+    near = np.fmin(gaps, _GAPS[-2])
+    between = _interpolation(np.broadcast_to(sd, eta.shape).ravel(), near.ravel())
     below, hazards = ((between @ table).reshape(len(eta), -1) for table in _tables())
     hazards += below.sum(axis=0)
     integrals = np.exp(hazards, out=hazards).reshape(*eta.shape, -1) @ _WEIGHTS

@@ -78,7 +78,9 @@ class Dense(Matrix):
     def dot(self, coefficients: Array) -> Array:
         if coefficients.ndim == 2 and self.shape[0] <= 16 and len(coefficients) > 8192:
             # Later passes are quick only along a long axis that is contiguous.
-            return (self.columns.T @ coefficients.T).T
+            used = _run(np.flatnonzero(self.columns.any(axis=1)))
+            used = used if isinstance(used, slice) else slice(None)
+            return (self.columns[used].T @ coefficients[:, used].T).T
         return coefficients @ self.columns
 
     def pullback(self, values: Array) -> Array:
@@ -295,6 +297,14 @@ def _scrambled(values: Array, salts: Array) -> Array:
         bits ^= bits >> np.uint64(32)
         bits *= salts
     return bits
+
+
+def used_columns(matrix: Matrix) -> tuple[Matrix, slice | Array]:
+    """The matrix without any dense columns of zeros, and the places of those that stay."""
+    if not isinstance(matrix, Dense):
+        return matrix, slice(None)
+    used = _run(np.flatnonzero(matrix.columns.any(axis=1)))
+    return Dense(matrix.columns[used]), used
 
 
 def without_columns(matrix: Matrix, columns: Array) -> Matrix:

@@ -11,7 +11,7 @@ import numpy as np
 from bayesglm.arrays import Array
 from bayesglm.data.design.bridges import Bridge
 from bayesglm.data.design.rows import Block
-from bayesglm.linalg.matrix import Matrix, Ones
+from bayesglm.linalg.matrix import Matrix, Ones, used_columns
 
 
 @dataclass(frozen=True)
@@ -106,13 +106,14 @@ class Predictors:
 
     def covariances(self, covariance: Array) -> Array:
         """The n x K x K covariances of each row's predictors."""
-        pairs = self._pairs()
-        found = np.empty((self.n_rows, len(pairs), len(pairs)))
-        for a, (matrix, place) in enumerate(pairs):
-            for b, (other, other_place) in enumerate(pairs[: a + 1]):
-                middle = covariance[_square(other_place, place)]
-                found[:, a, b] = found[:, b, a] = other.paired(middle, matrix)
-        return found
+        used = {matrix: used_columns(matrix) for matrix in set(self.matrices)}
+        pairs = [(*used[matrix], place) for matrix, place in self._pairs()]
+        found = np.empty((len(pairs), len(pairs), self.n_rows))
+        for a, (matrix, own, place) in enumerate(pairs):
+            for b, (other, others, other_place) in enumerate(pairs[: a + 1]):
+                middle = covariance[_square(other_place, place)][others][:, own]
+                found[a, b] = found[b, a] = other.paired(middle, matrix)
+        return np.moveaxis(found, -1, 0)
 
     def _pairs(self) -> list[tuple[Matrix, slice | Array]]:
         return list(zip(self.matrices, self.places, strict=True))

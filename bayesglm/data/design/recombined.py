@@ -41,7 +41,8 @@ class RecombinedDesign(Design):
         matrix = self.written.take(rows)
         shift = np.zeros((matrix.shape[1], 1)) if center is None else center[:, None]
         if not isinstance(matrix, Mixed):
-            return Dense(self.basis.T @ matrix.to_array().T - shift)
+            columns = self.basis.T @ matrix.to_array().T
+            return Dense(columns if center is None else columns - shift)
         dense, thin = matrix.dense.columns, matrix.sparse.entries
         of_dense, of_thin = self.basis[matrix.dense_at], self.basis[matrix.sparse_at]
         filled = of_dense[:, matrix.dense_at].T @ dense
