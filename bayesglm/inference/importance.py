@@ -22,7 +22,7 @@ from bayesglm.inference.accuracy import (
 )
 from bayesglm.inference.fit import Evidence, Fit
 from bayesglm.inference.proposal import Proposal
-from bayesglm.inference.sampled import Budget, verdict, with_leeway
+from bayesglm.inference.sampled import Budget, natural, verdict, with_leeway
 from bayesglm.inference.task import SamplingTask
 from bayesglm.inference.terms import Differentiable
 from bayesglm.inference.tolerances import (
@@ -159,19 +159,28 @@ def with_far_tails(target: Differentiable, proposal: Proposal, logged: Array) ->
     return proposal.joined(found, 0.25) if found else proposal
 
 
+def _with_remote_parts(task: SamplingTask, proposal: Proposal) -> Proposal:
+    """Add a component at each of the task's `remote` values, for up to half of the points."""
+    main, found = max(proposal.components, key=lambda component: component.share), []
+    for at, value in task.remote:
+        center = np.where(np.arange(proposal.size) == at, value, main.center)
+        found.append(replace(main, center=center))
+    return proposal.joined(found, min(len(found) / 5, 0.5)) if found else proposal
+
+
 def _as_mixture(task: SamplingTask, sample: Weighted, rng: np.random.Generator) -> Proposal:
     """A mixture that follows a curved or lopsided posterior better than one component can."""
     fewest, logged = 20 * sample.proposal.size, task.reported.with_moments
-    df, long = 1.0 if len(task.reported.momentless) else 3.0, task.reported.without_moments
+    df = 1.0 if len(task.reported.momentless) else 3.0
     proposal = sample.proposal.split(sample.theta, sample.tempered(fewest), 5, rng)
     for stage in range(3):
         if stage:
-            sample = Weighted.draw(task.target, proposal.defended(df, long), _FIRST_DRAWS, rng)
+            sample = Weighted.draw(task.target, proposal.defended(df), _FIRST_DRAWS, rng)
         stress = Emphasis.of(sample.theta, sample.weights, logged).at(sample.theta)
         weights = replace(sample, log_ratios=sample.log_ratios + stress).tempered(fewest)
         for _ in range(4):
             proposal = proposal.refitted(sample.theta, weights)
-    return proposal.defended(df, long)
+    return _with_remote_parts(task, proposal.defended(df))
 
 
 def fit(
@@ -186,7 +195,7 @@ def fit(
     most = budget.most_draws(target.cost + 20 * size, size, _MOST_DRAWS)
     first = -(-budget.draws // _MANY_GROUPS) * _MANY_GROUPS if budget.draws else _FIRST_DRAWS
     proposal = with_far_tails(target, pilot.proposal, task.reported.with_moments)
-    sample = Weighted.draw(target, proposal, first, rng)
+    sample = Weighted.draw(target, _with_remote_parts(task, proposal), first, rng)
     may_mix = size <= MOST_FOR_MIXTURE
     while True:
         count = len(sample.weights)
@@ -228,9 +237,8 @@ def fit(
     find = task.evidence(
         lambda: refined_evidence(target, sample, most, np.random.default_rng(seed))
     )
-    return Fit(
-        "importance", draws, check, find, most * target.cost * (sample.evidence().se > 0.01)
-    ), sample
+    work = most * target.cost * (sample.evidence().se > 0.01)
+    return Fit("importance", natural(task, draws), check, find, work), sample
 
 
 def refined_evidence(

@@ -15,7 +15,7 @@ from bayesglm.inference.bridge import bridge_evidence
 from bayesglm.inference.fit import Fit
 from bayesglm.inference.hamiltonian import Chains, Kernel, Move
 from bayesglm.inference.importance import Weighted
-from bayesglm.inference.sampled import Budget, disagreement, verdict, with_leeway
+from bayesglm.inference.sampled import Budget, disagreement, natural, verdict, with_leeway
 from bayesglm.inference.task import SamplingTask
 from bayesglm.inference.tolerances import MOST_DIVERGENT, MOST_RHAT
 from bayesglm.linalg.quadrature import systematic_picks
@@ -176,9 +176,8 @@ def fit(task: SamplingTask, pilot: Weighted, budget: Budget, rng: np.random.Gene
             target, run.theta, run.log_densities, kernel.root, np.random.default_rng(seed)
         )
     )
-    return Fit(
-        "mcmc", run.draws, check, find, run.log_densities.size * (target.cost + size**2 / 10)
-    )
+    work = run.log_densities.size * (target.cost + size**2 / 10)
+    return Fit("mcmc", natural(task, run.draws), check, find, work)
 
 
 def _advance(kernel: Kernel, chains: Chains, length: int, rng: np.random.Generator) -> list[Move]:

@@ -19,6 +19,7 @@ from bayesglm.inference import (
     gaussian_routes,
     importance,
     mcmc,
+    ridges,
     tolerances,
 )
 from bayesglm.inference.ep.conditional import Exact, Propagated, propagates, with_frozen_sites
@@ -187,8 +188,7 @@ class Plan:
             if self._may_propagate:
                 yield from self._propagated()
         task, proposal = joint.standardised(integral, dense)
-        for found in sampling_steps(task, proposal, method, self.draws, self.rng):
-            yield joint.natural(task, found)
+        yield from sampling_steps(task, proposal, method, self.draws, self.rng)
 
     def _propagated(self) -> Iterator[Fit]:
         try:
@@ -335,9 +335,7 @@ def _bounded(
             return (found := find_modes(free, rng)), gaussian_routes.proposal(found, None)
         return joint.standardised(*anchored(free, None, rng))
 
-    task, proposal = bounded.unbounded(problem, picture)
-    for found in sampling_steps(task, proposal, method, draws, rng):
-        yield joint.natural(task, found)
+    yield from sampling_steps(*bounded.unbounded(problem, picture), method, draws, rng)
 
 
 def dense_steps(
@@ -376,6 +374,7 @@ def sampling_steps(
 
     The steps of `between` come before the chains, or before many costly draws.
     """
+    task, proposal = ridges.straightened(task, proposal)
     pilot = importance.adapt(task.target, proposal, rng)
     hopeless = pilot.efficiency < tolerances.LEAST_EFFICIENCY
     hopeless &= pilot.proposal.size > tolerances.MOST_FOR_MIXTURE

@@ -25,7 +25,6 @@ class StudentComponent:
     """A Student-t with scale matrix `root @ root.T`, and its share of a mixture.
 
     Along each of the first few axes, a tilt t stretches one tail by e^t and the other by e^-t.
-    The coordinates in `long` pass through sinh, which gives each alone a tail as heavy as Cauchy's.
     """
 
     share: float
@@ -33,7 +32,6 @@ class StudentComponent:
     root: Array
     df: float
     tilts: Array = field(default_factory=lambda: np.empty(0))
-    long: tuple[int, ...] = ()
 
     def leaning(self, combinations: Array, skewness: Array) -> StudentComponent:
         """Turn the first axes to the most skewed of some combinations, and tilt them to match."""
@@ -54,11 +52,7 @@ class StudentComponent:
     def log_density(self, theta: Array) -> Array:
         """The log density times the share, for each row of `theta`."""
         inverse, constant = self._inverse
-        steps = self._steps(theta)
-        for at in self.long:
-            scores = steps[at] / (sd := np.linalg.norm(self.root[at]))
-            steps[at], constant = sd * np.arcsinh(scores), constant - np.log1p(scores**2) / 2
-        z = inverse @ steps
+        z = inverse @ self._steps(theta)
         if count := len(self.tilts):
             (shift, unit), tilts = (each[:, None] for each in self._standard), self.tilts[:, None]
             tilted = shift + unit * z[:count]
@@ -76,11 +70,7 @@ class StudentComponent:
             (shift, unit), tilts = (each[:, None] for each in self._standard), self.tilts[:, None]
             tilted = z[:count] * np.cosh(tilts) + np.sqrt(1 + z[:count] ** 2) * np.sinh(tilts)
             z[:count] = (tilted - shift) / unit
-        steps = self.root @ z
-        for at in self.long:
-            sd = np.linalg.norm(self.root[at])
-            steps[at] = sd * np.sinh((steps[at] / sd).clip(-200, 200))
-        return (steps + self.center[:, None]).T
+        return (self.root @ z + self.center[:, None]).T
 
     def refitted(self, theta: Array, weights: Array) -> StudentComponent:
         """Move towards the moments of weighted points, as far as their number justifies."""
@@ -210,7 +200,7 @@ class Proposal:
             [*self.components, *others], np.r_[shares, np.full(len(others), share / len(others))]
         )
 
-    def defended(self, df: float, long: tuple[int, ...] = ()) -> Proposal:
+    def defended(self, df: float) -> Proposal:
         """Give a tenth of the points to a wide, heavy-tailed component over the whole mixture."""
         shares = np.array([component.share for component in self.components])
         center = shares @ np.array([component.center for component in self.components])
@@ -218,7 +208,7 @@ class Proposal:
             np.column_stack([b.root, b.center - center]) * b.share**0.5 for b in self.components
         ]
         root = np.linalg.qr(np.hstack(columns).T).R.T
-        guard = StudentComponent(1.0, center, 1.3 * root, df, long=long)
+        guard = StudentComponent(1.0, center, 1.3 * root, df)
         return Proposal._shared([*self.components, guard], np.r_[shares, 1 / 9])
 
     @classmethod

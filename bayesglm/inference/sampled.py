@@ -68,7 +68,10 @@ def verdict(
             figures,
         )
     if (worst := (shares := with_leeway(task, shares)).max()) > 1:
-        at_fault = (np.abs(task.reported.combinations[shares > 1]) == 1).any(axis=0)
+        sizes = np.abs(task.reported.combinations)
+        # A level's mean holds its own coefficient less that column's centre.
+        own = np.where(_of_means(task, shares)[:, None], sizes > 0.5, sizes == 1)
+        at_fault = own[shares > 1].any(axis=0)
         wanted = float(f"{min(1.3 * len(draws.weights) * worst**2, 1e7) + 500:.2g}")
         advice = f"Ask for more with fit(draws={wanted:.0f}), or use tighter priors."
         fault = f"{len(draws.weights):,} draws leave too large a Monte Carlo error"
@@ -78,10 +81,19 @@ def verdict(
     return Check(True, f"{count:,} draws leave a Monte Carlo error of {error:.3f} sd.", figures)
 
 
+def natural(task: SamplingTask, draws: Draws) -> Draws:
+    """Draws in the sampled coordinates, as draws of the parameters."""
+    parameters = task.reported.parameters
+    return draws if parameters is None else Draws(parameters(draws.values), draws.weights)
+
+
 def with_leeway(task: SamplingTask, shares: Array) -> Array:
     """Each quantity's error as a share of that at which the check fails."""
-    derived = np.arange(len(shares)) >= len(shares) - task.reported.means
-    return np.where(derived, shares / MEANS_LEEWAY, shares)
+    return np.where(_of_means(task, shares), shares / MEANS_LEEWAY, shares)
+
+
+def _of_means(task: SamplingTask, shares: Array) -> Array:
+    return np.arange(len(shares)) >= len(shares) - task.reported.means
 
 
 def disagreement(figures: dict[str, float]) -> str:

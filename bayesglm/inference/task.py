@@ -41,6 +41,10 @@ class Reported:
     inverse_link : callable
     wide_sd : float
         As in `RowDensity`.
+    natural : callable
+        Turns rows of parameters that are held without their bounds into those that are read.
+    unpooled : tuple of int
+        The positions of the coefficients whose priors depend on no other parameter.
     """
 
     combinations: Array
@@ -52,6 +56,8 @@ class Reported:
     classes: int = 1
     inverse_link: Callable[[Array], Array] = np.asarray
     wide_sd: float = np.inf
+    natural: Callable[[Array], Array] = np.asarray
+    unpooled: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, problem: Problem) -> Reported:
@@ -79,6 +85,7 @@ class Reported:
             classes=classes,
             inverse_link=family.inverse_link,
             wide_sd=family.wide_sd,
+            unpooled=_unpooled(problem),
         )
 
     @property
@@ -87,15 +94,9 @@ class Reported:
         rows = np.setdiff1d(np.flatnonzero(self.logged), self.momentless)
         return self.combinations[rows].argmax(axis=1)
 
-    @property
-    def without_moments(self) -> tuple[int, ...]:
-        """The positions of the parameters that have no sd, and are not logged."""
-        own = self.combinations.shape[1] * (self.parameters is None)
-        return tuple(at for at in self.momentless if at < own and not self.logged[at])
-
     def values(self, points: Array, weights: Array | None = None) -> Array:
         """The quantities, up to their units, for each row of `points`, which may have weights."""
-        theta = points if self.parameters is None else self.parameters(points)
+        theta = self.natural(points if self.parameters is None else self.parameters(points))
         # Each quantity's values lie together: NumPy is slow along a short last axis.
         values = (self.combinations @ theta.T).T
         if self.logged.any():
@@ -137,6 +138,8 @@ class SamplingTask:
         Whether hyperparameters among the coordinates make the curvature vary widely.
     jumps : Jumps or None
         Close to the posterior, where trajectories alone would cross it slowly.
+    remote : tuple of (int, float)
+        Coordinates, each with an unlikely value at which some quantity has most of its variance.
     """
 
     target: Differentiable
@@ -146,6 +149,7 @@ class SamplingTask:
     subsample_variance: float = 0.0
     funnelled: bool = False
     jumps: Jumps | None = None
+    remote: tuple[tuple[int, float], ...] = ()
 
     @property
     def multimodal(self) -> bool:
@@ -181,6 +185,15 @@ def logged_parameters(problem: Problem) -> Array:
         if part.correlation is not None:
             logged[part.correlation.positions] = False
     return logged
+
+
+def _unpooled(problem: Problem) -> tuple[int, ...]:
+    layout, found = problem.layout, np.zeros(problem.prior.size, bool)
+    for design, place in zip(layout.designs, layout.places, strict=True):
+        found[place] = design is not None
+    for part in problem.prior.parts:
+        found[part.columns] &= not part.depends
+    return tuple(np.flatnonzero(found).tolist())
 
 
 def _level_predictors(problem: Problem) -> Array:

@@ -152,7 +152,7 @@ class Request:
 
     def _task(self, density: Density) -> SamplingTask:
         size, constant = len(self.names), self._constant()
-        reported = Reported(np.eye(size), np.zeros(size, bool), parameters=density.bounds.natural)
+        reported = Reported(np.eye(size), np.zeros(size, bool), natural=density.bounds.natural)
         return SamplingTask(density, reported, lambda: constant)
 
     def _unchecked(self, parts: Sequence[Posterior], log_masses: Array, verdict: str) -> Fit:

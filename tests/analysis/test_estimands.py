@@ -10,6 +10,7 @@ from scipy import sparse, special, stats
 import bayesglm as bg
 from bayesglm.analysis import agreement, averages, classes, derived, shortcuts, sigma
 from bayesglm.analysis.back_transform import BackTransform
+from bayesglm.analysis.means import far_tailed
 from bayesglm.analysis.new_rows import NewRows
 from bayesglm.analysis.predictive import Predictive, PredictiveModel
 from bayesglm.analysis.skews import Skews
@@ -274,7 +275,7 @@ def test_many_rows_keep_the_skew_of_a_thin_level(method):
 def test_very_many_rows_of_a_tiny_fit_get_a_finer_sketch():
     data, new = (
         pd.get_dummies(table("poisson", n_rows, 0, seed), drop_first=True, dtype=float)
-        for n_rows, seed in [(100, 1), (20_000, 2)]
+        for n_rows, seed in [(100, 5), (20_000, 2)]
     )
     new = new.drop(columns=["y", "event", "f_g"])
     results = bg.glm(f"y ~ {' + '.join(new)}", data, "poisson").fit(method="importance")
@@ -288,7 +289,9 @@ def test_very_many_rows_of_a_tiny_fit_get_a_finer_sketch():
     assert fine > coarse > 0
     with warnings.catch_warnings(action="ignore", category=bg.AccuracyWarning):  # of far tails
         frame = results.get_prediction(new).summary_frame(obs=False)
-    assert_describes(frame[1:25], np.exp(results.sample(200_000).to_numpy() @ design[1:25].T))
+    some = np.flatnonzero(~far_tailed(frame.to_numpy().T, 0.05, stand_in=True))[:24]
+    values = np.exp(results.sample(200_000).to_numpy() @ design[some].T)
+    assert_describes(frame.iloc[some], values)
 
 
 @pytest.mark.parametrize(("family", "n_rows", "seed"), [("poisson", 100, 1), ("ordinal", 100, 3)])

@@ -138,7 +138,6 @@ class Integral:
         sample, total = outer.posterior, outer.evidence
         assert isinstance(sample, Draws)
         assert total is not None
-        sample = Draws(stand_in.axes.unsheared(sample.values), sample.weights)
         nodes, fits, whole = self._fitted_nodes(sample, stand_in)
         error = error if whole else np.inf
 

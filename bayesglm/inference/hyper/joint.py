@@ -10,7 +10,6 @@ from scipy.linalg import block_diag
 from bayesglm.arrays import Array
 from bayesglm.inference import importance
 from bayesglm.inference.ep.fixed_sites import FixedSites
-from bayesglm.inference.fit import Fit
 from bayesglm.inference.hyper.conditioning import units
 from bayesglm.inference.hyper.dense import NearGaussian
 from bayesglm.inference.hyper.integration import Integral
@@ -19,7 +18,6 @@ from bayesglm.inference.log_joint import Likelihood, LogJoint, prior_terms
 from bayesglm.inference.newton import Curvature
 from bayesglm.inference.proposal import Proposal
 from bayesglm.inference.task import Reported, SamplingTask
-from bayesglm.posterior.draws import Draws
 from bayesglm.priors.kernel import Spectrum
 
 
@@ -60,14 +58,6 @@ def standardised(integral: Integral, dense: NearGaussian) -> tuple[SamplingTask,
         jumps=jumps,
     )
     return task, Proposal.around([(center, Curvature.of(curvature))])
-
-
-def natural(task: SamplingTask, found: Fit) -> Fit:
-    """A fit in standardised coordinates, as one of the parameters."""
-    assert isinstance(found.posterior, Draws)
-    assert task.reported.parameters is not None
-    theta = task.reported.parameters(found.posterior.values)
-    return replace(found, posterior=Draws(theta, found.posterior.weights))
 
 
 @dataclass(frozen=True, eq=False)
