@@ -59,6 +59,7 @@ CASES = {
     "ordinal_many_groups": ("ordinal", 15_000, 3000, "auto"),
     "categorical": ("categorical", 2000, 0, "auto"),
     "tiny": ("poisson", 100, 0, "auto"),
+    "tiny_cauchy": ("binomial", 100, 0, "auto"),
     "tiny_groups": ("poisson", 100, 12, "auto"),
     "tiny_slopes": ("poisson", 100, 8, "auto"),
     "tiny_zeros": ("zero_inflated_poisson", 100, 0, "auto"),
@@ -68,6 +69,7 @@ CASES = {
 OPTIONS = {
     "inverse_link": {"family": bg.families.Gamma("inverse")},
     "horseshoe": {"prior": bg.priors.Horseshoe()},
+    "tiny_cauchy": {"prior": bg.priors.Cauchy(0, 2.5)},
     "zeros_by_group": {"zero_formula": "~ x0 + (1 | g)"},
 }
 

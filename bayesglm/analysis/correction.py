@@ -26,6 +26,8 @@ _LENGTHS, _NUGGETS = (1.0, 2.0, 4.0, 8.0), 10.0 ** np.arange(-5, 1)
 # More centres seldom change the best kernel, and trying all would cost more than the rows do.
 _MOST_TUNED = 300
 _CACHED_VALUES = 2**19
+# A limit that lies so many more sds out has reached the end of its range, as a ridge's does.
+_FARTHEST = 4.0
 # Rows whose skewness differs by 2/3 are then as far apart as those of opposite directions.
 _PER_SKEWNESS = 3.0
 
@@ -67,7 +69,9 @@ class Rough(NamedTuple):
         """How far the figures fall short: the sd in logs, the others on the link's scale."""
         found = link(exact) - link(self.figures)
         found[1:2] = np.log(exact[1:2] / self.figures[1:2])
-        return found / self._units
+        found /= self._units
+        found[2:3], found[3:] = found[2:3].clip(min=-_FARTHEST), found[3:].clip(max=_FARTHEST)
+        return found
 
     def less(self, errors: Array, link: Callable, inverse: Callable[[Array], Array]) -> Array:
         """The figures without their `errors`."""

@@ -25,6 +25,7 @@ from bayesglm.analysis.quick import Corrected, Quick
 from bayesglm.analysis.shapes import learned_sketches
 from bayesglm.analysis.skews import Skews
 from bayesglm.analysis.softmax import skews_of_odds
+from bayesglm.analysis.tamed import tamed
 from bayesglm.arrays import Array
 from bayesglm.data.design.rows import Block, Rows
 from bayesglm.errors import AccuracyWarning, warn
@@ -96,20 +97,23 @@ def _correction(
     if (quick := Quick.of(source, tails)) is None:
         return None
     rough = quick.rough(surveyed := Predictive(quick.source, survey))
+    if tame := tamed(surveyed, rough.width):
+        quick, skews = Quick(replace(source, posterior=tame), tails, -1.0), None
+        rough = quick.rough(surveyed := Predictive(quick.source, survey))
     serves = quick.needless(surveyed, rough)
     usable = np.isfinite(rough.traits).all(axis=0)
     # In rows learned from, which cost about what it does to predict them from points.
     budget = (usable & ~serves).mean() * n_rows / _rows_per_check(source)
     if budget < 2 * _NEW_ROWS[0]:
         return None
-    if source.by_softmax:
+    if source.by_softmax and not tame:
         quick = replace(quick, skews=skews_of_odds(source, rng))
         rough = quick.rough(surveyed)
     # Only the family's own mean is left to the sketch wherever that serves.
     plain = source.estimand is None and not source.family.has_classes
     rows = np.flatnonzero(usable & ~(serves & plain))
     found, most = None, 0.0
-    space = RowSpace.of(rough := rough.take(rows), source, skews)
+    space = RowSpace.of(rough := rough.take(rows), quick.source, skews)
     if source.family.has_classes and isinstance(drawn := source.posterior, Draws):
         source = replace(source, posterior=drawn.resampled(_MOST_DRAWS, rng))
     tries = _corrections(source, quick, space, survey.take(rows), rough, alpha, rng)

@@ -26,6 +26,7 @@ from bayesglm.inference.sampled import Budget, natural, verdict, with_leeway
 from bayesglm.inference.task import SamplingTask
 from bayesglm.inference.terms import Differentiable
 from bayesglm.inference.tolerances import (
+    EFFECTIVE_BESIDE_RIDGES,
     FEWEST_EFFECTIVE,
     LEAST_EFFICIENCY,
     MOST_FOR_MIXTURE,
@@ -206,7 +207,8 @@ def fit(
         shares = shares.clip(min=(FEWEST_EFFECTIVE / count / sample.efficiency) ** 0.5)
         share = shares.max()
         steady = sample.tail_shape <= MOST_PARETO_K
-        if (share <= 1 and steady) or out_of_time():
+        plenty = not task.remote or count * sample.efficiency >= EFFECTIVE_BESIDE_RIDGES
+        if (share <= 1 and steady and plenty) or out_of_time():
             break
         # Where the weights are even already, twice as many draws cost less than a mixture.
         if may_mix and (not steady or share > (2.0 if sample.efficiency > 0.75 else 1.4)):

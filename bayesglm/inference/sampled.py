@@ -71,7 +71,7 @@ def verdict(
         sizes = np.abs(task.reported.combinations)
         # A level's mean holds its own coefficient less that column's centre.
         own = np.where(_of_means(task, shares)[:, None], sizes > 0.5, sizes == 1)
-        at_fault = own[shares > 1].any(axis=0)
+        at_fault = np.asarray(own[shares > 1].any(axis=0))
         wanted = float(f"{min(1.3 * len(draws.weights) * worst**2, 1e7) + 500:.2g}")
         advice = f"Ask for more with fit(draws={wanted:.0f}), or use tighter priors."
         fault = f"{len(draws.weights):,} draws leave too large a Monte Carlo error"

@@ -126,6 +126,9 @@ MISFIT, MISFIT_IF_FEW = 0.1, 0.03
 # Where the likelihood levels off, a more skewed direction has a tail that no series follows.
 # Against quadrature, an inverse Gaussian's levels then miss, by up to ten times the targets.
 SKEWNESS_BY_PLATEAU = 0.6
+# A mean magnifies a series' error by its predictor's sd. In 52 fits with a separated level, limits
+# held up to an sd of 3.5; from 5.4, half of them missed, by up to eleven times the target.
+RIDGE_SKEWNESS, RIDGE_SD = 0.6, 4.0
 # A node borrows another's corrections if they should differ by less than this share of the targets.
 LENT_CORRECTION = 0.25
 # The Gaussian probability that may lie where a row has no density.
@@ -167,6 +170,8 @@ INCLUSION_TARGET = 0.03
 MOST_PARETO_K = 0.7
 # Fewer effective draws leave their own standard errors too uncertain.
 FEWEST_EFFECTIVE = 1500
+# A row's limit by a ridge's wall needs as many as a long run has. They are drawn if affordable.
+EFFECTIVE_BESIDE_RIDGES = 10_000
 # Margossian and others (2024), for nested R-hat.
 MOST_RHAT = 1.01
 # The share of trajectories that may diverge; more, and a funnel's neck goes unvisited.

@@ -9,6 +9,8 @@ from numpy.testing import assert_allclose, assert_array_less
 from scipy import special, stats
 
 import bayesglm as bg
+from bayesglm.analysis.means import far_tailed
+from bayesglm.analysis.predictive import Predictive
 from bayesglm.inference import gaussian_routes, ridges
 from bayesglm.inference.modal import find_modes
 from bayesglm.posterior.draws import DrawnMarginals
@@ -72,6 +74,18 @@ def test_a_level_without_events_matches_quadrature(prior, family, method, names)
     assert_allclose(results.log_marginal_likelihood, special.logsumexp(logs), atol=0.05)
 
 
+@pytest.mark.parametrize(("family", "scale"), [("binomial", 10), ("poisson", 10), ("poisson", 30)])
+def test_sweeps_do_not_vouch_for_the_mean_of_a_level_on_a_ridge(family, scale):
+    data = pd.concat([two_levels(300, 100, 1), *(two_levels(200, 90, 0, c + "z") for c in "bcd")])
+    model = bg.glm("y ~ 0 + f", data, family, prior=bg.priors.Normal(0, scale))
+    with pytest.warns(bg.AccuracyWarning):
+        assert model.fit("ep").diagnostics.doubtful == ("f[z]",)
+    log_likelihood, mean = FAMILIES[family]
+    logs = log_likelihood(0, 1, SLOPES) + stats.norm.logpdf(SLOPES, 0, scale) + np.log(WIDTHS)
+    found = model.fit().get_prediction({"f": ["z"]}).summary_frame(obs=False).to_numpy()[0]
+    assert_within_targets(found, figures(mean(SLOPES.clip(max=20)), special.softmax(logs)))
+
+
 def test_too_few_draws_for_the_mean_of_a_level_are_blamed_on_that_level():
     model = bg.glm("y ~ f", two_levels(60, 20, 3), "poisson", prior=PRIORS["vague"][0])
     with pytest.warns(bg.AccuracyWarning, match="Monte Carlo error"):
@@ -119,3 +133,25 @@ def test_the_gradient_is_that_of_the_straightened_density():
         for each in points
     ]
     assert_allclose(task.target.evaluate(points, 1)[1], wanted, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("prior", ["cauchy", "vague"])
+def test_many_rows_of_a_separated_level_are_predicted_without_the_draws(prior, monkeypatch):
+    data, new = table("binomial", 100, 0, 5), table("binomial", 40_000, 0, 2)
+    new = new[new["f"].isin(data["f"])]
+    results = bg.glm(f"y ~ {FIXED}", data, "binomial", prior=PRIORS[prior][0]).fit()
+    evaluated, once_each = [], Predictive.once_each
+
+    def counted(predictive, work):
+        evaluated.append(predictive.n_rows)
+        return once_each(predictive, work)
+
+    monkeypatch.setattr(Predictive, "once_each", counted)
+    frame = results.get_prediction(new).summary_frame(obs=False)
+    assert sum(evaluated) < 100
+    settled = ~far_tailed(frame.to_numpy().T, 0.05, stand_in=True)
+    some = new[settled].groupby("f", observed=True).head(3)
+    long = results.model.fit("importance", draws=400_000, seed=1)
+    wanted = long.get_prediction(some).summary_frame(obs=False).to_numpy()
+    for found, own in zip(frame.loc[some.index].to_numpy(), wanted, strict=True):
+        assert_within_targets(found, own)

@@ -10,7 +10,10 @@ from bayesglm.arrays import Array
 from bayesglm.inference import tolerances
 from bayesglm.inference.ep.propagation import FixedPoint
 from bayesglm.inference.ep.rows import SortedRows
-from bayesglm.inference.ep.shape import Corrected
+from bayesglm.inference.ep.shape import Corrected, standardised
+
+# The rows that skew the core most include one of any separated level.
+_TELLING_ROWS = 64
 
 
 def shares_of_limits(
@@ -43,8 +46,21 @@ def shares_of_limits(
     left = found.left_over / (tolerances.LEFT_OVER_IF_SCANT if strict else tolerances.LEFT_OVER)
     neglected = point.gaussian.prior.neglected(covariance) / tolerances.NEGLECTED_COUPLING
     misfit = misfit / (tolerances.MISFIT_IF_FEW if few else tolerances.MISFIT)
-    misshapen = covariance.partition.join(np.zeros(len(covariance.core)), misfit)
+    misshapen = covariance.partition.join(_on_ridges(rows, point, figures["skewness"]), misfit)
     return np.max([left, neglected, misshapen], axis=0).clip(min=whole)
+
+
+def _on_ridges(rows: SortedRows, point: FixedPoint, skewness: float) -> Array:
+    """For each core coefficient, the sd of the skewing rows that it moves, over its limit."""
+    core = point.gaussian.covariance.core
+    widest, means = np.zeros(len(core)), rows.problem.family.inverse_link(np.arange(1.0, 4)[None])
+    if skewness > tolerances.RIDGE_SKEWNESS and np.diff(means, 2).any():
+        for batch, leverage in zip(rows.batches, point.leverage, strict=True):
+            telling = batch.rows.core.take(np.argsort(-abs(leverage))[:_TELLING_ROWS]).to_array()
+            _, loadings, varies = standardised(telling, core)
+            sds, moved = np.vecdot(loadings, telling[varies]), loadings**2 > np.diag(core) / 2
+            widest = np.fmax(widest, (sds[:, None] * moved).max(axis=0, initial=0))
+    return widest / tolerances.RIDGE_SD
 
 
 def _interplay(figures: Mapping[str, float]) -> float:
