@@ -162,6 +162,8 @@ def _corrections(
     # A mean of thin levels varies in ways that only their shapes show.
     thin = source.estimand is not None and len(source.read) > MOST_COLUMNS
     first = _NEW_ROWS[0] if noisy or thin else _NEW_ROWS[0] // 2
+    # A `tamed` summary has far larger errors to learn.
+    first *= 1 + (source.sampled and not quick.source.sampled)
     for count in first, *_NEW_ROWS[1:]:
         fair = np.setdiff1d(of_all_sizes(rough.width, count, rng), chosen)
         remote, gaps = covering(points, gaps, fair, count // 2, rough.width)
@@ -186,9 +188,9 @@ def _corrections(
 
 
 def _noises(source: PredictiveModel, exact: Array, alpha: float | None) -> Array:
-    """How unsure the draws leave each row's figures: an sd that outgrows its limits soon is."""
+    """How unsure the draws leave each row's figures: an unbounded mean's sd soon is."""
     found = np.ones((len(exact), exact.shape[-1]))
-    if alpha and source.by_points and not source.family.has_classes:
+    if alpha and source.by_points and not source.bounded:
         _, sd, lower, upper = exact
         found[1] = np.nan_to_num(2 * ndtri(1 - alpha / 2) * sd / (upper - lower)).clip(1, 5) ** 4
     return found

@@ -23,7 +23,7 @@ def tamed(rows: Predictive, widths: Array) -> Gaussian | None:
     None if no row, by its sd among the `widths`, lies on a ridge.
     """
     source, own = rows.source, rows.predictors
-    logged = source.bounded or source.family.has_classes or source.family.link.name == "log"
+    logged = source.bounded or source.family.link.name == "log"
     if not (source.sampled and logged and (widths > _WILD).any()):
         return None
     mean, covariance = source.posterior.mean, source.posterior.covariance
