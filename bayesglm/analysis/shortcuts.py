@@ -97,7 +97,7 @@ def _correction(
     if (quick := Quick.of(source, tails)) is None:
         return None
     rough = quick.rough(surveyed := Predictive(quick.source, survey))
-    if tame := tamed(surveyed, rough.width):
+    if tame := tamed(surveyed, sizes := rough.width):
         quick, skews = Quick(replace(source, posterior=tame), tails, -1.0), None
         rough = quick.rough(surveyed := Predictive(quick.source, survey))
     serves = quick.needless(surveyed, rough)
@@ -114,9 +114,10 @@ def _correction(
     rows = np.flatnonzero(usable & ~(serves & plain))
     found, most = None, 0.0
     space = RowSpace.of(rough := rough.take(rows), quick.source, skews)
+    sizes = np.fmin(sizes[rows], 2 * rough.width)  # rows on a ridge are the hardest to learn
     if source.family.has_classes and isinstance(drawn := source.posterior, Draws):
         source = replace(source, posterior=drawn.resampled(_MOST_DRAWS, rng))
-    tries = _corrections(source, quick, space, survey.take(rows), rough, alpha, rng)
+    tries = _corrections(source, quick, space, survey.take(rows), rough, sizes, alpha, rng)
     for (tried, worst), ahead in zip(tries, (*_NEW_ROWS[1:], 0), strict=False):
         if (served := (rough.width <= tried.reach).mean()) > most:
             found, most = tried, served
@@ -147,12 +148,14 @@ def _corrections(
     space: RowSpace,
     survey: Block,
     rough: Rough,
+    sizes: Array,
     alpha: float | None,
     rng: np.random.Generator,
 ) -> Iterator[tuple[Corrected, float]]:
     """Ever better corrections, with their worst errors in sds.
 
-    Each learns from some new rows, and is checked on how it would predict each of them unseen.
+    Each learns from some new rows, more often those of large `sizes`, and is checked on how it
+    would predict each of them unseen.
     """
     points, work = space.at(rough, survey.matrices[0]), partial(at_points, tails=quick.tails)
     work = work if source.by_points else partial(mean_summary, alpha=alpha or 0.05)
@@ -165,8 +168,8 @@ def _corrections(
     # A `tamed` summary has far larger errors to learn.
     first *= 1 + (source.sampled and not quick.source.sampled)
     for count in first, *_NEW_ROWS[1:]:
-        fair = np.setdiff1d(of_all_sizes(rough.width, count, rng), chosen)
-        remote, gaps = covering(points, gaps, fair, count // 2, rough.width)
+        fair = np.setdiff1d(of_all_sizes(sizes, count, rng), chosen)
+        remote, gaps = covering(points, gaps, fair, count // 2, sizes)
         if not len(new := np.r_[fair, remote]):
             return
         exact = source.shared_out(survey.take(new), work)
