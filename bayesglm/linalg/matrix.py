@@ -78,9 +78,10 @@ class Dense(Matrix):
     def dot(self, coefficients: Array) -> Array:
         if coefficients.ndim == 2 and self.shape[0] <= 16 and len(coefficients) > 8192:
             # Later passes are quick only along a long axis that is contiguous.
-            used = _run(np.flatnonzero(self.columns.any(axis=1)))
-            used = used if isinstance(used, slice) else slice(None)
-            return (self.columns[used].T @ coefficients[:, used].T).T
+            matrix, used = used_columns(self)
+            if isinstance(used, slice):  # or else picking the draws would cost more than it saves
+                return (matrix.to_array() @ coefficients[:, used].T).T
+            return (self.columns.T @ coefficients.T).T
         return coefficients @ self.columns
 
     def pullback(self, values: Array) -> Array:
