@@ -333,7 +333,7 @@ def _bounded(
     def picture(free: Problem) -> tuple[SamplingTask, Proposal]:
         if free.prior.size == free.layout.size:
             return (found := find_modes(free, rng)), gaussian_routes.proposal(found, None)
-        return joint.standardised(*anchored(free, None, rng))
+        return joint.standardised(*anchored(free, None, rng), bounded=True)
 
     yield from sampling_steps(*bounded.unbounded(problem, picture), method, draws, rng)
 

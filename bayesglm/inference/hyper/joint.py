@@ -13,7 +13,7 @@ from bayesglm.inference.ep.fixed_sites import FixedSites
 from bayesglm.inference.hyper.conditioning import units
 from bayesglm.inference.hyper.dense import NearGaussian
 from bayesglm.inference.hyper.integration import Integral
-from bayesglm.inference.hyper.standardised import Cavity, Standardised
+from bayesglm.inference.hyper.standardised import Standardised
 from bayesglm.inference.log_joint import Likelihood, LogJoint, prior_terms
 from bayesglm.inference.newton import Curvature
 from bayesglm.inference.proposal import Proposal
@@ -21,26 +21,28 @@ from bayesglm.inference.task import Reported, SamplingTask
 from bayesglm.priors.kernel import Spectrum
 
 
-def standardised(integral: Integral, dense: NearGaussian) -> tuple[SamplingTask, Proposal]:
-    """The log joint in standardised coordinates, and a rough picture of it."""
+def standardised(
+    integral: Integral, dense: NearGaussian, bounded: bool = False
+) -> tuple[SamplingTask, Proposal]:
+    """The log joint in standardised coordinates, and a rough picture of it.
+
+    If some coefficients are `bounded`, those that are not pooled remain their own coordinates.
+    """
     problem, (peak, outer) = integral.problem, integral.peak
     inner = dense.at(peak)
-    center, variances = np.r_[inner.mean, peak], np.diag(inner.curvature.covariance)
+    center, reported = np.r_[inner.mean, peak], Reported.of(problem)
+    prior, likelihood = prior_terms(problem.prior), Likelihood(problem)
     dependent = tuple(part for part in problem.prior.parts if part.depends)
-    cavities = tuple(
-        Cavity.of(part, center, variances) for part in dependent if part.mixing is None
-    )
-    stretch = np.ones(len(variances))
-    for cavity in cavities:
-        mean, sd, _, _ = cavity.given(center)
-        columns = cavity.part.columns
-        center[columns], stretch[columns] = (center[columns] - mean) / sd, sd
+    steady = LogJoint(dense.rows.terms + prior)
+    following = np.array(() if bounded else reported.unpooled, int)
+    target = Standardised.of(steady, dependent, center, inner.curvature.covariance, following)
+    # Given the hyperparameters, the map is linear.
+    origin = target.coordinates(center[None])
+    steps = target.parameters(origin + np.eye(dense.size, len(center))) - center
     # A plateau must have a finite width.
     outer = Curvature.of(outer.matrix + np.diag(0.1 / units(problem)[dense.size :] ** 2))
-    curvature = block_diag(inner.curvature.matrix * stretch * stretch[:, None], outer.matrix)
-
-    prior, likelihood = prior_terms(problem.prior), Likelihood(problem)
-    target = Standardised(LogJoint(dense.rows.terms + prior), dependent, cavities)
+    steps = steps[:, : dense.size]
+    curvature = block_diag(steps @ inner.curvature.matrix @ steps.T, outer.matrix)
     variance, jumps = dense.rows.error_variance, None
     waves = [part.columns for part in dependent if isinstance(part.scaling, Spectrum)]
     # Waves overlap on the data, so no scaling of each one frees them from the length scale.
@@ -50,14 +52,14 @@ def standardised(integral: Integral, dense: NearGaussian) -> tuple[SamplingTask,
         jumps = _WholeStates(pilot.proposal, sites, target)
     task = SamplingTask(
         target,
-        replace(_as_curves(Reported.of(problem), waves), parameters=target.parameters),
+        replace(_as_curves(reported, waves), parameters=target.parameters),
         likelihood.left_out if problem.prior.has_evidence else None,
         replace(target, steady=LogJoint((likelihood, *prior))) if variance else None,
         variance,
         funnelled=True,
         jumps=jumps,
     )
-    return task, Proposal.around([(center, Curvature.of(curvature))])
+    return task, Proposal.around([(origin[0], Curvature.of(curvature))])
 
 
 @dataclass(frozen=True, eq=False)
