@@ -34,6 +34,10 @@ _LEAST_FUNNEL_ACCEPTANCE = 0.88
 # The cost of a gradient beyond its rows, and per row, in row evaluations.
 _OVERHEAD, _GRADIENT_COST = 300, 1.5
 _WORTH_TEAMS = 2500
+# Below this cost most of a step's time is overhead, which more chains share. Timed.
+_WORTH_FORKS, _FORKS = 700, 4
+# Chains with a smaller effective share need their length, and gain little from forks.
+_MIXING_WELL = 0.15
 # The work per chain between two looks at the progress bar and at Ctrl-C.
 _STINT_WORK = 3e5
 
@@ -53,26 +57,20 @@ class Run:
     stride: int = 1
 
     def extended(self, kernel: Kernel, length: int, rng: np.random.Generator) -> Run:
-        """The run with `length` more draws per chain."""
+        """The run with `length` more draws per chain, or a few over."""
         # Two teams of chains run a thread each, where that repays the doubled overhead.
         count = 2 if kernel.target.cost > _WORTH_TEAMS else 1
         teams = [
             Chains(*parts) for parts in zip(*(np.split(a, count) for a in self.chains), strict=True)
         ]
-        stint = int(
-            np.clip(_STINT_WORK * kernel.step / kernel.duration / kernel.target.cost, 1, 64)
-        )
-        theta, log_densities, divergences, leaps = (
-            [self.theta],
-            [self.log_densities],
-            self.divergences,
-            self.leaps,
-        )
-        done = self.log_densities.shape[1]
-        for first in range(0, length, stint):
-            report("Sampling", (done + first) / (done + length))
+        forks, done = len(self.chains.theta) // _CHAINS, self.log_densities.shape[1]
+        work, each = forks * kernel.target.cost * kernel.duration / kernel.step, -(-length // forks)
+        stint, divergences, leaps = int(np.clip(_STINT_WORK / work, 1, 64)), 0, 0
+        theta, log_densities = [], []
+        for first in range(0, each, stint):
+            report("Sampling", (done + first * forks) / (done + length))
             tasks = [
-                partial(_advance, kernel, team, min(stint, length - first) * self.stride, own)
+                partial(_advance, kernel, team, min(stint, each - first) * self.stride, own)
                 for team, own in zip(teams, rng.spawn(count), strict=True)
             ]
             moves = list(in_order(call, tasks))
@@ -83,12 +81,21 @@ class Run:
                 np.vstack([np.stack([c.log_density for c in own], axis=1) for own in kept])
             )
             divergences += sum(int(move.divergent.sum()) for own in moves for move in own)
-            leaps += sum(move.leaps for move in moves[0])
+            leaps += forks * sum(move.leaps for move in moves[0])
             if out_of_time() and done + first + stint >= 4:
                 break
-        chains = Chains(*map(np.concatenate, zip(*teams, strict=True)))
-        draws = np.hstack(theta), np.hstack(log_densities)
-        return Run(*draws, chains, divergences, leaps, self.stride)
+        return Run(
+            np.hstack([self.theta, np.hstack(theta).reshape(_CHAINS, -1, self.theta.shape[2])]),
+            np.hstack([self.log_densities, np.hstack(log_densities).reshape(_CHAINS, -1)]),
+            Chains(*map(np.concatenate, zip(*teams, strict=True))),
+            self.divergences + divergences,
+            self.leaps + leaps,
+            self.stride,
+        )
+
+    def forked(self, forks: int) -> Run:
+        """With each chain going on as several, whose draws all count as that one's."""
+        return replace(self, chains=Chains(*(each.repeat(forks, axis=0) for each in self.chains)))
 
     def thinned(self) -> Run:
         """With every other draw, which makes room for a run of twice the length."""
@@ -129,13 +136,13 @@ def fit(task: SamplingTask, pilot: Weighted, budget: Budget, rng: np.random.Gene
     kernel = Kernel(target, root, size**-0.25, 1.0, jumps)
     leap_cost = _GRADIENT_COST * target.cost + _OVERHEAD + size**2 / 30
 
-    last_rhat = np.inf
+    asked = max(-(-budget.draws // _CHAINS), 4) if budget.draws else 0
+    last_rhat, length = np.inf, min(asked or _FIRST_LENGTH, _FIRST_LENGTH)
     for patience, acceptance, duration in _ATTEMPTS:
         wanted = max(acceptance, _LEAST_FUNNEL_ACCEPTANCE) if task.funnelled else acceptance
         kernel, chains, leaps = _warm_up(
             replace(kernel, duration=duration), chains, patience, wanted, rng
         )
-        length = max(-(-budget.draws // _CHAINS), 4) if budget.draws else _FIRST_LENGTH
         run = Run.starting_at(chains).extended(kernel, length, rng)
         (figures, shares), chains = run.figures(task), run.chains
         spent = (leaps + run.leaps) * _CHAINS * leap_cost
@@ -154,6 +161,11 @@ def fit(task: SamplingTask, pilot: Weighted, budget: Budget, rng: np.random.Gene
     affordable = (
         most if budget.draws else min(budget.work / draw_cost / _CHAINS, _MOST_STRIDE * most)
     )
+    mixing = figures["effective_size"] > _MIXING_WELL * run.log_densities.size
+    if mixing and target.cost < _WORTH_FORKS and most >= _FORKS * _FIRST_LENGTH:
+        run = run.forked(_FORKS)
+    if asked > length and not out_of_time():
+        figures, shares = (run := run.extended(kernel, asked - length, rng)).figures(task)
     while shares.max() > 1 or figures["rhat"] > MOST_RHAT:
         length = run.log_densities.shape[1]
         needed = length * min(max(shares.max() ** 2 * 1.05, 1.2), 1e6)
