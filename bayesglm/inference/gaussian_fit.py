@@ -49,6 +49,11 @@ class GaussianFit:
         """The averaged curvature."""
         return Curvature.of(self.averages.precision)
 
+    def curvature_towards_next(self, length: float) -> Curvature:
+        """A share of the way to `next_curvature`."""
+        own, following = self.curvature.matrix, self.next_curvature
+        return following if length == 1 else Curvature.of(own + length * (following.matrix - own))
+
     @cached_property
     def step(self) -> Array:
         """The move that would bring the averaged gradient to zero."""
@@ -73,10 +78,7 @@ def improve(target: Term, fit: GaussianFit, resolution: int) -> Iterator[Gaussia
     while fit.finite:
         yield fit
         while True:
-            blend = fit.curvature.matrix + length * (
-                fit.next_curvature.matrix - fit.curvature.matrix
-            )
-            curvature = fit.next_curvature if length == 1 else Curvature.of(blend)
+            curvature = fit.curvature_towards_next(length)
             trial = GaussianFit.at(target, fit.mean + length * fit.step, curvature, resolution)
             # Quadrature makes the bound and its derivatives disagree a little near the optimum.
             if trial.finite and (trial.gain < fit.gain or trial.bound > fit.bound + fit.gain / 4):
@@ -96,7 +98,10 @@ def first_fit(target: Term, mean: Array, curvature: Curvature, resolution: int) 
         curvature = Curvature.of(4 * curvature.matrix)
     # A Hessian misses a prior's kink, and a move of the mean from so wide a Gaussian overshoots.
     while fit.finite and fit.excess_width > _FAR_TOO_WIDE:
-        narrower = GaussianFit.at(target, mean, fit.next_curvature, resolution)
+        # An exponential's averaged curvature can be any size, and a whole step would leave a point.
+        worst = np.vecdot(fit.next_curvature.matrix, fit.curvature.covariance).max()
+        curvature = fit.curvature_towards_next(min(_FAR_TOO_WIDE / worst, 1.0))
+        narrower = GaussianFit.at(target, mean, curvature, resolution)
         if not (narrower.finite and narrower.bound > fit.bound + 1):
             break
         fit = narrower

@@ -21,7 +21,7 @@ from bayesglm.inference.terms import Differentiable
 
 # So many sds out, a Gaussian falls by 18 nats. A ridge falls by less than the first of these, or
 # by less than the second if it falls by the third on its other side. Milder ones gain nothing.
-_PROBE, _LONG, _LONG_BY_A_WALL, _WALL = 6.0, 7.0, 20.0, 200.0
+_PROBE, _LONG, _LONG_BY_A_WALL, _WALL = 6.0, 7.0, 20.0, 100.0
 # A coordinate that is more correlated with a ridge's may be long only through that one.
 _APART = 0.3
 # Once it has fallen by so many nats, even Cauchy's tail holds under a millionth of the mass.
