@@ -12,12 +12,13 @@ from bayesglm.arrays import Array
 from bayesglm.data.design.threads import in_order
 from bayesglm.inference.accuracy import monte_carlo_error, nested_rhat
 from bayesglm.inference.bridge import bridge_evidence
-from bayesglm.inference.fit import Fit
+from bayesglm.inference.fit import Evidence, Fit
 from bayesglm.inference.hamiltonian import Chains, Kernel, Move
 from bayesglm.inference.importance import Weighted
 from bayesglm.inference.sampled import Budget, disagreement, natural, verdict, with_leeway
 from bayesglm.inference.task import SamplingTask
 from bayesglm.inference.tolerances import MOST_DIVERGENT, MOST_RHAT
+from bayesglm.inference.umbrella import Umbrella
 from bayesglm.linalg.quadrature import systematic_picks
 from bayesglm.posterior.draws import Draws
 from bayesglm.progress import out_of_time, report
@@ -46,7 +47,7 @@ _STINT_WORK = 3e5
 class Run:
     """Chains x draws x parameters, with the state and the costs that they ended on.
 
-    One draw is kept of every `stride` moves.
+    One draw is kept of every `stride` moves. Under an `umbrella`, the draws and densities are its.
     """
 
     theta: Array
@@ -55,6 +56,7 @@ class Run:
     divergences: int
     leaps: int
     stride: int = 1
+    umbrella: Umbrella | None = None
 
     def extended(self, kernel: Kernel, length: int, rng: np.random.Generator) -> Run:
         """The run with `length` more draws per chain, or a few over."""
@@ -91,6 +93,7 @@ class Run:
             self.divergences + divergences,
             self.leaps + leaps,
             self.stride,
+            self.umbrella,
         )
 
     def forked(self, forks: int) -> Run:
@@ -103,20 +106,22 @@ class Run:
         return replace(self, theta=theta, log_densities=log_densities, stride=2 * self.stride)
 
     @classmethod
-    def starting_at(cls, chains: Chains) -> Run:
+    def starting_at(cls, chains: Chains, umbrella: Umbrella | None = None) -> Run:
         """A run with no draws yet."""
-        return cls(chains.theta[:, None][:, :0], np.empty((_CHAINS, 0)), chains, 0, 0)
+        return cls(chains.theta[:, None][:, :0], np.empty((_CHAINS, 0)), chains, 0, 0, 1, umbrella)
 
     @property
     def draws(self) -> Draws:
         """The draws, chain after chain."""
-        count = self.log_densities.size
-        return Draws(self.theta.reshape(count, -1), np.full(count, 1 / count))
+        theta = self.theta.reshape(self.log_densities.size, -1)
+        weights = self.umbrella.weights(theta) if self.umbrella else np.ones(len(theta))
+        return Draws(theta, weights / weights.sum())
 
     def figures(self, task: SamplingTask) -> tuple[dict[str, float], Array]:
         """The measurements that decide whether to trust the run, and each quantity's error."""
-        values = task.reported.values(self.draws.values)
-        share, error = monte_carlo_error(values, self.draws.weights, _CHAINS)
+        draws = self.draws
+        values = task.reported.values(draws.values, draws.weights if self.umbrella else None)
+        share, error = monte_carlo_error(values, draws.weights, _CHAINS)
         rhat = nested_rhat(values.reshape(*self.log_densities.shape, -1), _SUPERCHAINS).max()
         return {
             "rhat": float(np.nan_to_num(rhat, nan=np.inf)),
@@ -125,10 +130,22 @@ class Run:
             "monte_carlo_error": error,
         }, share / task.reported.slack
 
+    def evidence(self, task: SamplingTask, kernel: Kernel, rng: np.random.Generator) -> Evidence:
+        """The log integral of the task's own target."""
+        theta, log_densities = self.theta, self.log_densities
+        if self.umbrella:
+            draws = self.draws
+            picks = systematic_picks(draws.weights, log_densities.size, rng)
+            picks = np.sort(picks).reshape(log_densities.shape)
+            theta = draws.values[picks]
+            log_densities = log_densities.take(picks) + np.log(self.umbrella.weights(theta))
+        return bridge_evidence(task.target, theta, log_densities, kernel.root, rng)
+
 
 def fit(task: SamplingTask, pilot: Weighted, budget: Budget, rng: np.random.Generator) -> Fit:
     """Sample by Hamiltonian Monte Carlo, starting from a pilot importance sample."""
-    target, size = task.target, pilot.proposal.size
+    umbrella = Umbrella.of(task, size := pilot.proposal.size)
+    target = umbrella or task.target
     starts = pilot.theta[systematic_picks(pilot.tempered(4 * _SUPERCHAINS), _SUPERCHAINS, rng)]
     chains = Chains.at(target, starts.repeat(_CHAINS // _SUPERCHAINS, axis=0))
     root = max(pilot.proposal.components, key=lambda component: component.share).root
@@ -143,7 +160,7 @@ def fit(task: SamplingTask, pilot: Weighted, budget: Budget, rng: np.random.Gene
         kernel, chains, leaps = _warm_up(
             replace(kernel, duration=duration), chains, patience, wanted, rng
         )
-        run = Run.starting_at(chains).extended(kernel, length, rng)
+        run = Run.starting_at(chains, umbrella).extended(kernel, length, rng)
         (figures, shares), chains = run.figures(task), run.chains
         spent = (leaps + run.leaps) * _CHAINS * leap_cost
         budget = replace(budget, work=budget.work - spent)
@@ -169,11 +186,12 @@ def fit(task: SamplingTask, pilot: Weighted, budget: Budget, rng: np.random.Gene
     while shares.max() > 1 or figures["rhat"] > MOST_RHAT:
         length = run.log_densities.shape[1]
         needed = length * min(max(shares.max() ** 2 * 1.05, 1.2), 1e6)
-        if stuck or out_of_time() or (needed > 6 * most and length > 4 * _FIRST_LENGTH):
+        to_pass = length * with_leeway(task, shares).max() ** 2
+        if stuck or out_of_time() or (to_pass > 6 * most and length > 4 * _FIRST_LENGTH):
             break
         if length >= most:
             # A chain that lingers in a tail calls for a longer run, not for more of its draws.
-            if with_leeway(task, shares).max() <= 1 or 2 * run.stride * length > affordable:
+            if to_pass <= length or 2 * run.stride * length > affordable:
                 break
             run, length, needed = run.thinned(), length // 2, most
         # One stray chain can inflate `needed` for a while, so a long run at most doubles.
@@ -183,11 +201,7 @@ def fit(task: SamplingTask, pilot: Weighted, budget: Budget, rng: np.random.Gene
 
     check = verdict(task, run.draws, figures, disagreement(figures), shares, rng)
     seed = rng.integers(2**63)
-    find = task.evidence(
-        lambda: bridge_evidence(
-            target, run.theta, run.log_densities, kernel.root, np.random.default_rng(seed)
-        )
-    )
+    find = task.evidence(lambda: run.evidence(task, kernel, np.random.default_rng(seed)))
     work = run.log_densities.size * (target.cost + size**2 / 10)
     return Fit("mcmc", natural(task, run.draws), check, find, work)
 

@@ -5,6 +5,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose, assert_array_less
 from scipy import special, stats
 
@@ -12,6 +13,7 @@ import bayesglm as bg
 from bayesglm.analysis.means import far_tailed
 from bayesglm.analysis.predictive import Predictive
 from bayesglm.inference import gaussian_routes, ridges
+from bayesglm.inference.hyper.dense import anchored
 from bayesglm.inference.modal import find_modes
 from bayesglm.posterior.draws import DrawnMarginals
 from benchmarks.prediction import FIXED, table
@@ -51,7 +53,7 @@ def assert_within_targets(found, wanted):
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize(
     ("prior", "method", "names"),
-    [*product(PRIORS, ["auto"], ["az", "za"]), ("cauchy", "mcmc", "az"), ("student", "mcmc", "az")],
+    [*product(PRIORS, ["auto"], ["az", "za"]), *product(PRIORS, ["mcmc"], ["az"])],
 )
 def test_a_level_without_events_matches_quadrature(prior, family, method, names):
     """With "za" the empty level is the reference, so the ridge moves the intercept too."""
@@ -155,3 +157,23 @@ def test_many_rows_of_a_separated_level_are_predicted_without_the_draws(prior, m
     wanted = long.get_prediction(some).summary_frame(obs=False).to_numpy()
     for found, own in zip(frame.loc[some.index].to_numpy(), wanted, strict=True):
         assert_within_targets(found, own)
+
+
+def test_empty_levels_under_a_vague_prior_leave_the_other_coefficients_their_width():
+    """The rates averaged over so wide a Gaussian are huge, and once shrank it to a point."""
+    data = table("poisson", 100, 12, 1)
+    model = bg.glm(f"y ~ {FIXED} + (1 | g)", data, "poisson", prior=PRIORS["vague"][0])
+    with np.errstate(all="ignore"):
+        integral, dense = anchored(model.problem, None, np.random.default_rng(0))
+        sds = np.sqrt(np.diag(dense.at(integral.peak[0]).curvature.covariance))
+    seen = data[data["f"].isin(list("abcde"))].astype({"f": str})
+    peer = smf.poisson(f"y ~ {FIXED} + C(g)", seen).fit(method="bfgs", maxiter=500, disp=False)
+    assert_allclose(sds[7:13], peer.bse[-6:], rtol=0.2)
+
+
+def test_chains_dwell_by_the_wall_of_a_separated_level_among_groups():
+    """Its mean rests on one draw in fifty, which took half a million of them and still failed."""
+    data = table("binomial", 100, 12, 1)
+    results = bg.glm(f"y ~ {FIXED} + (1 | g)", data, "binomial", prior=PRIORS["vague"][0]).fit()
+    assert results.method == "mcmc"
+    assert results.diagnostics.reliable
