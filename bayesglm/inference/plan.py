@@ -200,10 +200,20 @@ class Plan:
                 )
                 if frozen is not None:
                     yield frozen.fit("ep")
-            yield HyperIntegral(self.problem, conditional, self.rng, start).fit("ep")
+            integral = HyperIntegral(self.problem, conditional, self.rng, start)
+            if not self._hopeless(integral):
+                yield integral.fit("ep")
         except (FitError, np.linalg.LinAlgError):
             if self.method == "ep" or self.problem.prior.size > tolerances.MOST_SAMPLED:
                 raise
+
+    def _hopeless(self, integral: HyperIntegral) -> bool:
+        """Whether a model that is quick to sample is far from passing at the peak itself."""
+        few = self.problem.rows.n_rows < tolerances.FEW_ROWS and self._hypers > 0
+        if not few or self.method != "auto" or self.problem.prior.size > tolerances.MOST_SAMPLED:
+            return False
+        errors = integral.conditional.fit(integral.peak[0]).errors
+        return bool(errors.max() >= tolerances.HOPELESS_AT_PEAK)
 
     def _shrinking(self) -> Iterator[Fit]:
         model, count = Quadratic.of(self.problem, self.rng), len(self.problem.prior.switches)

@@ -129,6 +129,8 @@ SKEWNESS_BY_PLATEAU = 0.6
 # A mean magnifies a series' error by its predictor's sd. In 52 fits with a separated level, limits
 # held up to an sd of 3.5; from 5.4, half of them missed, by up to eleven times the target.
 RIDGE_SKEWNESS, RIDGE_SD = 0.6, 4.0
+# A fit so many times past its limits at the hyperparameters' peak would fail at the nodes too.
+HOPELESS_AT_PEAK = 2.0
 # A node borrows another's corrections if they should differ by less than this share of the targets.
 LENT_CORRECTION = 0.25
 # The Gaussian probability that may lie where a row has no density.
