@@ -12,6 +12,9 @@ import numpy as np
 
 from bayesglm.arrays import Array
 
+# The products of so many rows' pairs of columns stay in the processor's cache.
+_CACHED_ROWS = 4096
+
 
 def whitened(values: Array) -> Array:
     """Uncorrelated columns of unit variance that span some centred ones.
@@ -80,14 +83,20 @@ class ProductForm:
 
     def at(self, g: Array, x: Array) -> Array:
         """For k x K x n values of g and p x n values of x, which `right` has turned already."""
-        g, x = (self.left @ g).astype(np.float32).swapaxes(0, 1), x.astype(np.float32)
+        g, x = (self.left.astype(g.dtype) @ g).swapaxes(0, 1), x.astype(np.float32)
+        starts = range(0, x.shape[1], _CACHED_ROWS)
+        slopes = np.hstack([self._slopes(x[:, at : at + _CACHED_ROWS]) for at in starts])
+        triples = combinations_with_replacement(g, 3)
+        return np.einsum("tkn,tn->kn", [a * b * c for a, b, c in triples], slopes)
+
+    def _slopes(self, x: Array) -> Array:
+        """The coefficient of each cubic monomial in g."""
         pairs, done = _pairs(x), 0
         slopes = np.zeros((len(self.terms), x.shape[1]), np.float32)
         for at, value in enumerate(x):
             slopes += value * (self.terms[:, done : (done := done + len(pairs))] @ pairs)
             pairs = pairs[len(x) - at :]
-        triples = combinations_with_replacement(g, 3)
-        return np.einsum("tkn,tn->kn", [a * b * c for a, b, c in triples], slopes)
+        return slopes
 
 
 def _pairs(values: Array) -> Array:

@@ -45,18 +45,17 @@ def skews_of_odds(source: PredictiveModel, rng: np.random.Generator) -> ProductF
 def by_telling_parts(predictive: Predictive, tails: Array, skews: ProductForm | None) -> Rough:
     """The summary of some rows, with the posterior's own skewness if there are `skews`."""
     work = partial(_summary, scores=np.r_[_SCORES, special.ndtri(tails)], skews=skews)
-    found = predictive.in_pieces(2 * (len(predictive.center) + 1) ** 2, work)
+    found = predictive.in_pieces((len(predictive.center) + 1) ** 3 // 2, work)
     return Rough(found[:-4], found[-4], found[-3], found[-2:])
 
 
 class _Rivals(NamedTuple):
     """For each class, the log odds of every other against it: classes x others x rows.
 
-    `covariance` is that of all the classes' predictors, with the rows last too.
+    Their `covariance` has a second axis for the others. Single precision halves the work.
     """
 
     means: Array
-    variances: Array
     covariance: Array
 
     @classmethod
@@ -64,64 +63,70 @@ class _Rivals(NamedTuple):
         lift, posterior = _by_class(rows.source), rows.source.posterior
         own = np.moveaxis(posterior.row_covariances(rows.predictors), 0, -1)
         center, covariance = lift @ rows.center, lift @ np.tensordot(lift, own, 1)
-        alone = covariance.diagonal().T
-        variances = _others(alone + alone[:, None] - 2 * covariance)
-        return cls(_others(center - center[:, None]), variances, covariance)
+        # Half the variance of each difference; unlike the covariances, these do not cancel.
+        half, others = covariance.diagonal().T / 2, _others(len(lift))
+        apart = (half + half[:, None] - covariance).astype(np.float32)
+        against = apart[np.arange(len(lift))[:, None], others]
+        among = against[:, None] + against[:, :, None] - apart[others[:, None], others[..., None]]
+        return cls((center[others] - center[:, None]).astype(np.float32), among)
 
-    def along(self, shares: Array) -> tuple[Array, Array, Array]:
-        """Their weighted mean as a contrast of the classes, its sd, and their slopes on it."""
-        contrast, own = np.full(self.covariance.shape, -1.0), np.eye(len(shares), dtype=bool)
-        contrast[~own] = shares.reshape(-1, shares.shape[-1])
-        moved = np.einsum("ijn,kjn->kin", self.covariance, contrast)
-        slopes = _others(moved) - moved[own][:, None]
+    @property
+    def variances(self) -> Array:
+        return np.einsum("kjjn->kjn", self.covariance)
+
+    def along(self, shares: Array) -> tuple[Array, Array]:
+        """The sd of their weighted mean, and their slopes on it."""
+        slopes = np.einsum("kijn,kjn->kin", self.covariance, shares)
         sd = np.sqrt(np.einsum("kjn,kjn->kn", shares, slopes))
-        return contrast, sd, slopes / sd[:, None]
+        return sd, np.divide(slopes, sd[:, None], out=slopes)
 
     def telling_shares(self) -> Array:
         """Each one's expected share of the sum where that is small, after MacKay (1992)."""
-        _, sd, slopes = self.along(np.full(self.means.shape, 1 / self.means.shape[1]))
+        sd, slopes = self.along(np.full_like(self.means, 1 / self.means.shape[1]))
         damping = np.sqrt(1 + np.pi / 4 * (self.variances.mean(axis=1) - sd**2))[:, None]
 
         def shares(slopes: Array) -> Array:
             logs = (self.means - _TELLING_SCORE * slopes) / damping
-            odds = np.exp(logs - logs.max(axis=1, keepdims=True), dtype=np.float32).astype(float)
+            odds = np.exp(logs - logs.max(axis=1, keepdims=True))
             return odds / odds.sum(axis=1, keepdims=True)
 
         # A whole second step would overshoot in wide rows.
-        return ((first := shares(slopes)) + shares(self.along(first)[2])) / 2
+        return ((first := shares(slopes)) + shares(self.along(first)[1])) / 2
 
 
 def _summary(rows: Predictive, scores: Array, skews: ProductForm | None) -> Array:
     """The figures, then the log odds' centre, sd, skewness and share of variance that is left."""
     rivals = _Rivals.of(rows)
-    contrast, sd, slopes = rivals.along(shares := rivals.telling_shares())
-    rest, skew = rivals.variances - slopes**2, np.zeros(sd.shape)
+    sd, slopes = rivals.along(shares := rivals.telling_shares())
+    rest, skew = rivals.variances - slopes**2, np.zeros_like(sd)
     if skews is not None:
+        contrast = np.full((len(sd), *sd.shape), -1, np.float32)
+        contrast[np.arange(len(sd))[:, None], _others(len(sd))] = shares
         skew = -skews.at(contrast[:, 1:], rows.block.matrices[0].dot(skews.right)) / (sd * sd * sd)
     odds = _odds_against(rivals.means + rest / (2 + 2 * rest / _SATURATED), slopes, skew, scores)
     middle = -np.log(odds[len(_SCORES) // 2])
     chances = np.reciprocal(np.add(odds, 1, out=odds), out=odds)
     weights, at_nodes = special.softmax(-(_SCORES**2) / 2), chances[: len(_SCORES)]
     at_nodes -= (mean := np.tensordot(weights, at_nodes, 1))
-    moments = mean / mean.sum(axis=0), np.sqrt(np.tensordot(weights, at_nodes * at_nodes, 1))
+    variance = np.tensordot(weights, np.square(at_nodes, out=at_nodes), 1)
+    moments = mean / mean.sum(axis=0), np.sqrt(variance)
     shape = skew, np.einsum("kjn,kjn->kn", shares, rest) / sd**2
     return np.stack([*moments, *chances[len(_SCORES) :], middle, sd, *shape])
 
 
 def _odds_against(logs: Array, slopes: Array, skew: Array, scores: Array) -> Array:
     """The sum of each class's odds at some Normal scores (Cornish and Fisher 1937)."""
-    top = logs.max(axis=1)
-    # Single precision makes the exponentials five times as quick.
-    logs, slopes, skew = (each.astype(np.float32) for each in (logs - top[:, None], slopes, skew))
-    found = np.empty((len(scores), *top.shape))
+    logs = logs - (top := logs.max(axis=1))[:, None]
+    found, terms = np.empty((len(scores), *top.shape), np.float32), np.empty_like(logs)
     for at, z in enumerate(scores.tolist()):
-        terms = logs - slopes * (z + skew * ((z * z - 1) / 6))[:, None]
-        found[at] = np.exp(terms, out=terms).sum(axis=1)
-    return np.multiply(found, np.exp(top), out=found)
+        np.multiply(slopes, (skew * ((1 - z * z) / 6) - z)[:, None], out=terms)
+        np.exp(np.add(terms, logs, out=terms), out=terms).sum(axis=1, out=found[at])
+    return found * np.exp(top, dtype=float)
 
 
-def _others(table: Array) -> Array:
-    return table[~np.eye(len(table), dtype=bool)].reshape(len(table), len(table) - 1, -1)
+def _others(count: int) -> Array:
+    """For each class, the positions of the rest."""
+    return np.nonzero(1 - np.eye(count))[1].reshape(count, -1)
 
 
 def _by_class(source: PredictiveModel) -> Array:
