@@ -46,6 +46,7 @@ CASES = {
     "population": ("binomial", 10_000, 1000, "auto"),
     "population_few_rows": ("binomial", 300, 20, "auto"),
     "population_slopes": ("binomial", 600, 20, "auto"),
+    "population_student": ("binomial", 600, 20, "auto"),
     "population_zeros": ("zero_inflated_poisson", 2000, 30, "auto"),
     "population_ordinal": ("ordinal", 3000, 50, "auto"),
     "population_categorical": ("categorical", 600, 20, "auto"),
@@ -56,6 +57,7 @@ CASES = {
     "ordinal": ("ordinal", 2000, 0, "auto"),
     "ordinal_few_rows": ("ordinal", 300, 0, "auto"),
     "ordinal_groups": ("ordinal", 2000, 50, "auto"),
+    "ordinal_slopes": ("ordinal", 600, 20, "auto"),
     "ordinal_many_groups": ("ordinal", 15_000, 3000, "auto"),
     "categorical": ("categorical", 2000, 0, "auto"),
     "tiny": ("poisson", 100, 0, "auto"),
@@ -70,6 +72,7 @@ OPTIONS = {
     "inverse_link": {"family": bg.families.Gamma("inverse")},
     "horseshoe": {"prior": bg.priors.Horseshoe()},
     "tiny_cauchy": {"prior": bg.priors.Cauchy(0, 2.5)},
+    "population_student": {"prior": {"(1 | g)": bg.priors.StudentT(4, 0, bg.priors.HalfNormal(1))}},
     "zeros_by_group": {"zero_formula": "~ x0 + (1 | g)"},
 }
 

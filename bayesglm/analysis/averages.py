@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from itertools import combinations, product
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.linalg import hadamard
+from scipy.special import softmax
 
 from bayesglm.analysis.utilities import MOST_SD, average_softmax
 from bayesglm.arrays import Array
 from bayesglm.families.base import Family
 from bayesglm.linalg.interpolation import bilinear, cubic_spline
 from bayesglm.linalg.quadrature import mirrored_normals, normal_rule
+from bayesglm.priors.densities import NormalDensity
 from bayesglm.priors.joint import Density
 
 Mean: TypeAlias = Callable[[list[Array]], Array]
@@ -24,6 +26,9 @@ Mean: TypeAlias = Callable[[list[Array]], Array]
 # The second comes from about as many sds out as the sd is large.
 _RULES = {0.6: (5,), 1.05: (8,), 1.5: (12,), 2.7: (30,), 5.0: (66, 9.0), np.inf: (190, 13.0)}
 _EVEN_POINTS = 512
+# For other effects, nodes spread out as a sinh. They end where a ten-millionth is left, and give a
+# probability above 1e-5 to 0.3%.
+_SINH_GRID, _LEAST_WEIGHT = np.arange(-16.5, 16.6, 0.15), 1e-7
 # A table's step, which keeps an exponential to 1e-7, and the values that repay each knot.
 _STEP, _FEWEST_TABULATED = 0.07, 12
 # On the link's scale, planes between these predictors and sds are as good as the nodes.
@@ -43,9 +48,10 @@ Average: TypeAlias = Callable[[list[Array], list[Axis]], Array]
 
 @dataclass(frozen=True, eq=False)
 class PopulationMean:
-    """The mean of one predictor over Normal effects, where slopes give each row its own sd."""
+    """The mean of one predictor over effects with a `density`, for any scale in each row."""
 
     family: Family
+    density: Density = field(default_factory=NormalDensity)
 
     def at(self, eta: Array, sd: Array) -> Array:
         """From a table if the values are many, as far as that reaches."""
@@ -75,9 +81,10 @@ class PopulationMean:
         """Each value on no more nodes than its sd needs."""
         eta, sd = np.broadcast_arrays(eta, sd)
         found, least = np.full(sd.shape, np.nan), -np.inf
-        for most, rule in _RULES.items():
+        for most in _RULES:
             if (some := (least < sd) & (sd <= most)).any():
-                center, spread, nodes = eta[some], sd[some], zip(*normal_rule(*rule), strict=True)
+                center, spread = eta[some], sd[some]
+                nodes = zip(*_nodes(self.density, most), strict=True)
                 found[some] = sum(w * self.family.mean([center + z * spread]) for z, w in nodes)
             least = most
         return found
@@ -88,11 +95,13 @@ def averaged(mean: Mean, eta: list[Array], axes: list[Axis], alone: PopulationMe
 
     Where many rows share their sds as well, that is one curve, which is cheaper to tabulate.
     """
+    if not axes:
+        return mean(eta)
     shared = all(axis.sd.shape[-1] == 1 for axis in axes)
     if alone and not shared and len(axes) == 1 and axes[0].density.gaussian:
         return alone.at(eta[0], axes[0].sd)
     rule = _rule(axes)
-    if alone and axes and shared and eta[0].size:
+    if alone and shared and eta[0].size:
         ends, others = (eta[0].min(), eta[0].max()), [each[..., :1] for each in eta[1:]]
         count = np.ptp(ends) / _STEP + 4
         if count > 4 and _FEWEST_TABULATED * count * len(axes[0].sd) <= eta[0].size:
@@ -159,9 +168,8 @@ def _by_rule(mean: Mean, eta: list[Array], axes: list[Axis], points: Any, weight
 
 def _rule(axes: list[Axis]) -> tuple[Any, Any]:
     """Points and weights over the standardised effects."""
-    if len(axes) <= 2 and all(density.gaussian for *_, density in axes):
-        widest = (np.quantile(sd.max(axis=-1, initial=0), 0.99) for _, sd, _ in axes)
-        rules = [normal_rule(*next(_RULES[at] for at in _RULES if not sd > at)) for sd in widest]
+    if len(axes) <= 1 + all(density.gaussian for *_, density in axes):
+        rules = [_nodes(own, np.quantile(sd.max(axis=-1, initial=0), 0.99)) for _, sd, own in axes]
         weights = reduce(np.multiply.outer, [each for _, each in rules], np.ones(1))
         return list(product(*(nodes for nodes, _ in rules))), weights.ravel()
     points, rng = mirrored_normals(_EVEN_POINTS, len(axes)), np.random.default_rng(0)
@@ -171,3 +179,13 @@ def _rule(axes: list[Axis]) -> tuple[Any, Any]:
             strata = np.median(np.sort(np.r_[drawn, -drawn]).reshape(_EVEN_POINTS, -1), axis=1)
             points[:, at] = strata[points[:, at].argsort().argsort()]
     return points, np.full(_EVEN_POINTS, 1 / _EVEN_POINTS)
+
+
+def _nodes(density: Density, sd: float) -> tuple[Array, Array]:
+    """Points and weights for one standardised effect, with a scale up to `sd`."""
+    if density.gaussian:
+        return normal_rule(*next(_RULES[at] for at in _RULES if not sd > at))
+    nodes = np.sinh(_SINH_GRID) / 4
+    weights = softmax(density.evaluate(nodes, 0).value + np.log(np.cosh(_SINH_GRID)))
+    kept = np.minimum(weights.cumsum(), weights[::-1].cumsum()[::-1]) > _LEAST_WEIGHT
+    return nodes[kept], weights[kept] / weights[kept].sum()

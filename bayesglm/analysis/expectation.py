@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 
@@ -62,8 +62,11 @@ class Expectation:
         first, others = _parted(axes)
         if first and self._additive:
             return averaged(partial(self.given, size=size, spread=first.sd), eta, others, None)
-        if first and not others and isinstance(self.family, Ordinal):
-            return self.family.mean(eta, partial(self._below_a_cut.linked, sd=first.sd))
+        heavy = next((axis for axis in others if not axis.predictor), None)
+        inner = heavy or (first if self.family.cut_names else None)
+        if inner and (self._alone or self.family.cut_names):
+            rest = [axis for axis in axes if axis is not inner]
+            return averaged(partial(self._by_table, axis=inner), eta, rest, None)
         mean = partial(self.given, size=size)
         if isinstance(self.family, Categorical):
             return averaged_softmax(mean, eta, axes, len(self.family.levels))
@@ -79,15 +82,22 @@ class Expectation:
         first, others = _parted(axes)
         tabulated = self._alone or self.family.cut_names
         costly = not self._multiplicative if self.inverse else first and not tabulated
-        if not (others or costly):
+        if not (others or costly) or (tabulated and len(axes) == 1 and not axes[0].predictor):
             return exact(eta, axes)
         return anchored(partial(self._rough, size=size), exact, eta, axes)
 
+    def _by_table(self, eta: list[Array], axis: Axis) -> Array:
+        """Over one effect on the first predictor."""
+        table = self._tabulated(axis.density)
+        if isinstance(self.family, Ordinal):
+            return self.family.mean(eta, partial(table.linked, sd=axis.sd))
+        return table.at(eta[0], axis.sd)
+
     def _absorbed(self, eta: list[Array], axes: list[Axis]) -> tuple[list[Array], list[Axis]]:
-        """Without the first predictor's Normal effect, if that only shifts or scales the mean."""
+        """Without the first predictor's effects, if they only shift or scale the mean."""
         first, others = _parted(axes)
         if self._alone and self.family.link.name == "identity":
-            return eta, others
+            return eta, []
         if first and self._multiplicative:
             return [eta[0] + first.sd**2 / 2, *eta[1:]], others
         return eta, axes
@@ -109,11 +119,13 @@ class Expectation:
     @cached_property
     def _alone(self) -> PopulationMean | None:
         simple = self.inverse is None and not (self.uses_extras or self.family.has_classes)
-        return PopulationMean(self.family) if simple else None
+        return self._tabulated(NormalDensity()) if simple else None
 
     @cached_property
-    def _below_a_cut(self) -> PopulationMean:
-        return PopulationMean(Binomial(self.family.link))
+    def _tabulated(self) -> Callable[..., PopulationMean]:
+        """The mean, or the chance of lying below a cut, over effects of each density."""
+        family = Binomial(self.family.link) if self.family.cut_names else self.family
+        return cache(partial(PopulationMean, family))
 
     @property
     def _additive(self) -> bool:

@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
-from scipy import special
+from scipy import integrate, special, stats
 
 import bayesglm as bg
 from bayesglm.analysis import derived
@@ -12,7 +12,7 @@ from bayesglm.analysis.averages import Axis
 from bayesglm.analysis.estimand import Estimand
 from bayesglm.analysis.utilities import average_softmax
 from bayesglm.posterior.mixture import Mixture
-from bayesglm.priors.densities import NormalDensity
+from bayesglm.priors.densities import LaplaceDensity, NormalDensity, StudentDensity
 from benchmarks.prediction import table
 from tests.analysis.test_estimands import DATA, assert_describes, simulated
 
@@ -118,6 +118,37 @@ def test_every_short_way_to_an_average_is_the_integral(left, family, back, count
     moved = (expectation.given([(eta + z * sd)[:, :20], *others], None) for z in GRID)
     wanted = sum(weight * each for weight, each in zip(ON_GRID, moved, strict=True))
     np.testing.assert_allclose(found, wanted, rtol=2e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("count", [3, 8000])
+@pytest.mark.parametrize("beside", [0, 0.7])
+@pytest.mark.parametrize(
+    ("left", "family"), [("I(1 * (grade > 0))", "binomial"), ("grade", "ordinal")]
+)
+@pytest.mark.parametrize(
+    ("density", "known"),
+    [
+        (StudentDensity(4), stats.t(4)),
+        (StudentDensity(1), stats.cauchy()),
+        (LaplaceDensity(), stats.laplace()),
+    ],
+)
+def test_a_rare_outcome_s_average_over_heavy_tailed_effects(
+    density, known, left, family, beside, count
+):
+    """At the first predictor, it comes almost wholly from one level in a thousand."""
+    model = bg.glm(f"{left} ~ x", RATED, family)
+    expectation, others = Estimand.of(model).expectation, [np.zeros((1, 1))] * (family == "ordinal")
+    eta, sd = np.resize([-9, -2, 1.0], (1, count)), np.resize([1, 0.3, 2], (1, count))
+    axes = [Axis(0, sd, density)] + [normal(0, [[beside]])] * bool(beside)
+    found = expectation.averaged([eta, *others], axes, None)[..., 0, :3]
+
+    def at(z):
+        moved = eta[:, :3] + z * sd[:, :3] + beside * NODES[:, None]
+        return WEIGHTS @ expectation.given([moved, *others], None) * known.pdf(z)
+
+    wanted = integrate.quad_vec(at, -np.inf, np.inf, epsrel=1e-6, points=[0])[0]
+    np.testing.assert_allclose(found, wanted, rtol=3e-3)
 
 
 def test_many_rows_of_a_population_of_unordered_classes(learned_from):
