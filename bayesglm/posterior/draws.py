@@ -51,22 +51,25 @@ class DrawnMarginals(Marginals):
     @cached_property
     def winsorised(self) -> Array:
         """The mean and the sd with stray draws pulled in (Rivest 1994), lest luck decide them."""
-        sd, _, far, stray = self._top
-        found = np.array([self.mean, sd])
-        for at in np.flatnonzero(stray | (far > _REMOTE_SDS) | np.isinf(found).any(axis=0)):
-            found[:, at] = _winsorised(self._by_quantity[at], self.weights)
-        return found
-
-    @cached_property
-    def _top(self) -> tuple[Array, Array, Array, Array]:
-        """The sd, the draw that adds most to it, its distance in sds, and whether it is a stray."""
         shares = self._by_quantity - self.mean[:, None]
         shares *= shares
         shares *= self.weights
         variance, top = shares.sum(axis=1), shares.argmax(axis=1)
-        share = shares[np.arange(len(top)), top] / (variance + 1e-300)
-        far = np.sqrt(share / (self.weights[top] + 1e-300))
-        return np.sqrt(variance), top, far, (share > _STRAY_SHARE) & (far > _STRAY_SDS)
+        share, weight = shares[np.arange(len(top)), top] / (variance + 1e-300), self.weights[top]
+        found = np.array([self.mean, np.sqrt(variance)])
+        doubtful = _strays(share, weight) | (share > _REMOTE_SDS**2 * weight)
+        for at in np.flatnonzero(~np.isfinite(variance)):
+            finite = ~np.isinf(values := self._by_quantity[at])
+            doubtful[at] = finite.all() and np.isinf(variance[at])
+            if not finite.all() and self.weights @ ~finite <= OUTSIDE:
+                weights = self.weights[finite] / self.weights[finite].sum()
+                found[:, [at]] = DrawnMarginals(values[finite, None], weights).winsorised
+        if doubtful.any():
+            some = DrawnMarginals(self._by_quantity[doubtful].T, self.weights)
+            ends = some.order_statistic(np.array([_NEVER_DRAWN, 1 - _NEVER_DRAWN])).T
+            each = zip(some._by_quantity, found[1, doubtful], ends, strict=True)
+            found[:, doubtful] = np.transpose([_winsorised(v, self.weights, *o) for v, *o in each])
+        return found
 
     def quantile(self, probabilities: Array) -> Array:
         return self._read(probabilities, _interpolated)
@@ -129,30 +132,36 @@ class DrawnMarginals(Marginals):
         return _Table.of(self._by_quantity, self.weights[None], self._even)
 
 
-def _winsorised(values: Array, weights: Array) -> tuple[float, float]:
-    """One quantity's mean and sd, clipped where no long run would reach if that matters."""
-    if weights @ (infinite := np.isinf(values)) <= OUTSIDE:
-        values, weights = values[~infinite], weights[~infinite] / weights[~infinite].sum()
-    drawn = DrawnMarginals(values[:, None], weights)
-    ends = drawn.order_statistic(np.array([_NEVER_DRAWN, 1 - _NEVER_DRAWN]))
-    clipped = DrawnMarginals(drawn.values.clip(*ends), weights)
-    if not drawn.sd**2 <= (1 + _STRAY_SHARE) * clipped.sd**2:
-        drawn = clipped
-    sd, top, _, stray = drawn._top
-    if stray.item():
-        pulled = _pulled_in(drawn.values[:, 0], weights, top.item())
-        if abs(pulled.mean - drawn.mean) < _MOST_SHIFT * weights @ abs(pulled.values - pulled.mean):
-            sd = pulled.sd
-    return drawn.mean.item(), sd.item()
+def _winsorised(values: Array, weights: Array, sd: float, ends: Array) -> tuple[float, float]:
+    """One quantity's mean and sd, clipped at `ends` if that matters to its own `sd`."""
+    mean, apart, shares = _spread(values.clip(*ends), weights)
+    if sd**2 <= (1 + _STRAY_SHARE) * shares.sum():
+        mean, apart, shares = _spread(values, weights)
+    variance, top = shares.sum(), shares.argmax()
+    if not _strays(shares[top] / (variance + 1e-300), weights[top]):
+        return mean, np.sqrt(variance)
+    # Pulled in, it adds no more to the others' variance than one of them does.
+    stray, weight = apart[top], weights[top]
+    apart += (lower := stray * weight / (1 - weight))
+    apart[top] = 0
+    others = np.multiply(np.square(apart, out=shares), weights, out=shares)
+    apart[top] = np.sign(stray) * min(np.sqrt(others.max() / weight), abs(stray + lower))
+    shift, rest = weight * apart[top], others.sum()
+    if abs(shift - lower) < _MOST_SHIFT * weights @ abs(apart - shift):
+        variance = rest + shift * (apart[top] - shift)
+    return mean, np.sqrt(variance)
 
 
-def _pulled_in(values: Array, weights: Array, stray: int) -> DrawnMarginals:
-    """One quantity's draws, with the `stray` adding no more to the variance than another does."""
-    values, others = values.copy(), weights * (np.arange(len(weights)) != stray)
-    center = others @ values / others.sum()
-    reach = np.sqrt((others * (values - center) ** 2).max() / weights[stray])
-    values[stray] = values[stray].clip(center - reach, center + reach)
-    return DrawnMarginals(values[:, None], weights)
+def _spread(values: Array, weights: Array) -> tuple[float, Array, Array]:
+    """The mean, each draw's distance from it, and what each adds to the variance."""
+    apart = values - (mean := float(weights @ values))
+    shares = np.square(apart)
+    return mean, apart, np.multiply(shares, weights, out=shares)
+
+
+def _strays(share: Array, weight: Array) -> Array:
+    """Whether a draw with this share of the variance is a stray."""
+    return share > np.maximum(_STRAY_SHARE, _STRAY_SDS**2 * weight)
 
 
 class _Table(NamedTuple):
