@@ -20,6 +20,7 @@ from bayesglm.analysis.averages import (
 from bayesglm.analysis.back_transform import BackTransform
 from bayesglm.arrays import Array
 from bayesglm.families import Binomial, Categorical, Family, Ordinal
+from bayesglm.families.two_part import TwoPart
 from bayesglm.links import Logit
 from bayesglm.priors.densities import NormalDensity
 
@@ -94,7 +95,12 @@ class Expectation:
         return table.at(eta[0], axis.sd)
 
     def _absorbed(self, eta: list[Array], axes: list[Axis]) -> tuple[list[Array], list[Axis]]:
-        """Without the first predictor's effects, if they only shift or scale the mean."""
+        """Without the effects that only shift or scale the mean."""
+        if isinstance(self.family, TwoPart):
+            zero = next((axis for axis in axes if axis.predictor == len(eta) - 1), None)
+            if zero and sum(axis.predictor == zero.predictor for axis in axes) == 1:
+                eta = [*eta[:-1], self._tabulated(zero.density).linked(eta[-1], zero.sd)]
+                axes = [axis for axis in axes if axis is not zero]
         first, others = _parted(axes)
         if self._alone and self.family.link.name == "identity":
             return eta, []
@@ -123,9 +129,9 @@ class Expectation:
 
     @cached_property
     def _tabulated(self) -> Callable[..., PopulationMean]:
-        """The mean, or the chance of lying below a cut, over effects of each density."""
+        """The mean, or the chance of a zero or of lying below a cut, by the effects' density."""
         family = Binomial(self.family.link) if self.family.cut_names else self.family
-        return cache(partial(PopulationMean, family))
+        return cache(partial(PopulationMean, Binomial() if isinstance(family, TwoPart) else family))
 
     @property
     def _additive(self) -> bool:

@@ -120,6 +120,19 @@ def test_every_short_way_to_an_average_is_the_integral(left, family, back, count
     np.testing.assert_allclose(found, wanted, rtol=2e-3, atol=1e-4)
 
 
+@pytest.mark.parametrize("count", [20, 4000])
+@pytest.mark.parametrize("which", ["mean", "zero", "conditional"])
+@pytest.mark.parametrize("family", ["hurdle_poisson", "zero_inflated_poisson"])
+def test_an_average_over_effects_in_both_parts(family, which, count):
+    expectation = Estimand.of(bg.glm("zeros ~ x", RATED, family)).asking(which).expectation
+    rng = np.random.default_rng(0)
+    eta, sd = rng.normal(0, 1.5, (2, 2, count)), rng.uniform(0.1, 1.2, (2, 2, 1))
+    found = expectation.averaged(list(eta), [normal(0, sd[0]), normal(1, sd[1])], None)
+    first, second = eta[:, None, :, :20] + NODES[:, None, None] * sd[:, None]
+    wanted = expectation.given(list(np.broadcast_arrays(first[:, None], second)), None)
+    np.testing.assert_allclose(found[:, :20], (wanted.T @ WEIGHTS @ WEIGHTS).T, rtol=2e-3)
+
+
 @pytest.mark.parametrize("count", [3, 8000])
 @pytest.mark.parametrize("beside", [0, 0.7])
 @pytest.mark.parametrize(
