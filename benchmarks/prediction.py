@@ -38,6 +38,7 @@ CASES = {
     "importance": ("poisson", 1000, 0, "importance"),
     "mcmc": ("binomial", 1000, 0, "mcmc"),
     "mcmc_groups": ("binomial", 2000, 300, "mcmc"),
+    "interaction": ("binomial", 300, 0, "auto"),
     "tweedie": ("tweedie", 2000, 0, "auto"),
     "inverse_link": ("gamma", 300, 0, "auto"),
     "horseshoe": ("gaussian", 300, 0, "auto"),
@@ -68,6 +69,7 @@ CASES = {
     "tiny_ordinal": ("ordinal", 100, 0, "auto"),
     "tiny_categorical": ("categorical", 100, 0, "auto"),
 }
+TERMS = {"smooth": FIXED.replace("x0 + x1", "s(x0) + s(x1)"), "interaction": f"{FIXED} + x0:f"}
 OPTIONS = {
     "inverse_link": {"family": bg.families.Gamma("inverse")},
     "horseshoe": {"prior": bg.priors.Horseshoe()},
@@ -132,7 +134,7 @@ def measure(case):
     new = table(family, 1_000_000, n_groups, 2)
     new["f"] = new["f"].where(new["f"].isin(data["f"]), "a")
     term = " + (x0 | g)" if name.endswith("slopes") else " + (1 | g)" * bool(n_groups)
-    fixed = FIXED.replace("x0 + x1", "s(x0) + s(x1)") if name == "smooth" else FIXED
+    fixed = TERMS.get(name, FIXED)
     model = bg.glm(f"y ~ {fixed}{term}", data, **{"family": family, **OPTIONS.get(name, {})})
     ours = model.fit(method=method)
     response, kind = ("y", family) if family in PEERS else ("event", "binomial")

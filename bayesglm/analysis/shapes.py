@@ -1,7 +1,7 @@
 """Sketches of draws whose rows take their shapes from those of near rows.
 
-Under a link with a limited domain, a mean is no smooth function of a row, but its predictor's
-shape is. So that is learned, out to the tails that decide whether the row has a mean.
+Under a link with a limited domain, or along a ridge, a mean is no smooth function of a row, but its
+predictor's shape is. So that is learned, out to the tails that decide whether the row has a mean.
 """
 
 from __future__ import annotations

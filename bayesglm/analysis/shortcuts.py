@@ -43,8 +43,12 @@ _NEW_ROWS = (192, 128, 192, 256, 320, 448, 640)
 _FEW_COORDINATES = 40
 # So many rows are predicted from a posterior's curves in the time that it takes to learn from one.
 _CURVES_PER_ROW = 20
+# After more tries than this without serving more rows, further ones seldom do.
+_PATIENCE = 1
 # Probabilities are bounded, so more draws than about six long runs' worth teach little more.
 _MOST_DRAWS = 65_536
+# Past this sd a mean turns sharply from row to row, and its predictor's shape is easier to learn.
+_WIDE = 3.0
 # A sketch that leaves no more than this share of the rows to the posterior is good enough.
 _FEW = 0.002
 # Rows that a sketch turns down have their curves found again, so it must serve this share.
@@ -68,7 +72,13 @@ def quickened(
     skews = None if source.family.by_class else Skews.of(source.posterior, survey.matrices[0], rng)
     if source.restricted and source.estimand is None:
         return _sketched(source, survey, rows.n_rows, alpha or 0.05, rng, skews=skews)
-    # A correction that knows each row's skewness does better alone than beside a sketch.
+    if skews and _plain(source) and _widest(source, survey) > _WIDE:
+        sketched = _sketched(source, survey, rows.n_rows, alpha or 0.05, rng, skews=skews)
+        sketch = sketched.sketch
+        spared = None if sketch is None else Predictive(sketch, survey).width <= sketched.reach
+        found = _correction(source, skews, survey, rows.n_rows, alpha, rng, spared)
+        return replace(sketched, correction=found)
+    # Otherwise, a correction that knows each row's skewness does better alone than beside a sketch.
     # Nor does a sketch help a mean that the other parameters move, if those or its levels are many.
     levels = len(source.read) > MOST_COLUMNS
     alone = skews is not None or bool(source.estimand and (levels or source.other_nodes is None))
@@ -84,6 +94,16 @@ def quickened(
     return replace(sketched, correction=found, sketch=sketch)
 
 
+def _plain(source: PredictiveModel) -> bool:
+    """Whether its mean is a function of the first predictor alone."""
+    return source.estimand is None and not source.family.has_classes
+
+
+def _widest(source: PredictiveModel, survey: Block) -> float:
+    plainest = sketchers(source.posterior, source.layout.places[0])[0].plainest()
+    return float(np.nanmax(plainest.curves(survey.matrices[0]).sd))
+
+
 def _correction(
     source: PredictiveModel,
     skews: Skews | None,
@@ -91,8 +111,9 @@ def _correction(
     n_rows: int,
     alpha: float | None,
     rng: np.random.Generator,
+    spared: Array | None = None,
 ) -> Corrected | None:
-    """One for the rows that would otherwise need the posterior itself, if they repay it."""
+    """One for the rows that are not `spared` the posterior itself already, if they repay it."""
     tails = np.array([alpha / 2, 1 - alpha / 2] if alpha else [])
     if (quick := Quick.of(source, tails)) is None:
         return None
@@ -102,38 +123,42 @@ def _correction(
         rough = quick.rough(surveyed := Predictive(quick.source, survey))
     serves = quick.needless(surveyed, rough)
     usable = np.isfinite(rough.traits).all(axis=0)
+    spared = np.zeros_like(usable) if spared is None else spared
     # In rows learned from, which cost about what it does to predict them from points.
-    budget = (usable & ~serves).mean() * n_rows / _rows_per_check(source)
+    budget = (usable & ~serves & ~spared).mean() * n_rows / _rows_per_check(source)
     if budget < 2 * _NEW_ROWS[0]:
         return None
     if source.by_softmax and not tame:
         quick = replace(quick, skews=skews_of_odds(source, rng))
         rough = quick.rough(surveyed)
     # Only the family's own mean is left to the sketch wherever that serves.
-    plain = source.estimand is None and not source.family.has_classes
-    rows = np.flatnonzero(usable & ~(serves & plain))
+    rows = np.flatnonzero(usable & ~(serves & _plain(source)))
     found, most = None, 0.0
     space = RowSpace.of(rough := rough.take(rows), quick.source, skews)
     sizes = np.fmin(sizes[rows], 2 * rough.width)  # rows on a ridge are the hardest to learn
     if source.family.has_classes and isinstance(drawn := source.posterior, Draws):
         source = replace(source, posterior=drawn.resampled(_MOST_DRAWS, rng))
     tries = _corrections(source, quick, space, survey.take(rows), rough, sizes, alpha, rng)
+    widths, idle = rough.width[~spared[rows]], 0
     for (tried, worst), ahead in zip(tries, (*_NEW_ROWS[1:], 0), strict=False):
-        if (served := (rough.width <= tried.reach).mean()) > most:
-            found, most = tried, served
+        idle += 1
+        if (served := (widths <= tried.reach).mean()) > most:
+            found, most, idle = tried, served, 0
         if (1 - most) * budget < ahead:
             break
-        if not ahead and (1 - most) * budget * _draws_per_row(source) > _MOST_WORK:
-            _warn_of_stand_in(worst)
+        if idle > _PATIENCE or not ahead:
+            if (1 - most) * budget * _draws_per_row(source) <= _MOST_WORK:
+                break
+            _warn_of_stand_in(worst, (1 - most) * budget * _rows_per_check(source) / n_rows)
             return replace(tried, reach=rough.width.max())
     return found
 
 
-def _warn_of_stand_in(worst: float) -> None:
+def _warn_of_stand_in(worst: float, share: float) -> None:
     warn(
-        f"So many rows are predicted by a stand-in for the posterior, and it is off by up "
-        f"to {worst:.2g} posterior sds in those that were checked. To do without it, "
-        f"predict fewer than {_MANY_ROWS:,} rows at a time.",
+        f"The least certain {max(share, 0.01):.0%} of these rows are predicted by a stand-in for "
+        f"the posterior, and it is off by up to {worst:.2g} posterior sds in those that were "
+        f"checked. To do without it, predict fewer than {_MANY_ROWS:,} rows at a time.",
         AccuracyWarning,
     )
 
@@ -154,13 +179,14 @@ def _corrections(
 ) -> Iterator[tuple[Corrected, float]]:
     """Ever better corrections, with their worst errors in sds.
 
-    Each learns from some new rows, more often those of large `sizes`, and is checked on how it
-    would predict each of them unseen.
+    Each learns from some new rows, more often those of large `sizes`. It is checked on how it would
+    predict them and the earlier ones, each unseen, since the hardest rows are all taken early.
     """
     points, work = space.at(rough, survey.matrices[0]), partial(at_points, tails=quick.tails)
     work = work if source.by_points else partial(mean_summary, alpha=alpha or 0.05)
     chosen, errors, learned = np.empty(0, int), rough.figures[..., :0], None
     gaps, noises = np.full(len(points), np.inf), np.empty((len(errors), 0))
+    checked, answers = chosen, list[Array]()
     noisy = isinstance(source.whole, Draws) and points.shape[1] <= _FEW_COORDINATES
     # A mean of thin levels varies in ways that only their shapes show.
     thin = source.estimand is not None and len(source.read) > MOST_COLUMNS
@@ -181,13 +207,15 @@ def _corrections(
         noises = np.c_[noises, _noises(source, exact, alpha)[: len(errors), finite]]
         learned = Regression.of(points[chosen], errors, noises, gaps.max(), learned)
         if len(fair):
-            unseen = learned.at(points[new])
-            unseen[..., finite] = learned.left_out[..., -finite.sum() :]
-            guessed = quick.corrected(rough.take(fair), unseen[..., : len(fair)])
-            exact = exact[..., : len(fair)]
-            misses = agreement.misses(source, survey.take(fair), guessed, exact, alpha, rng)
-            reach = agreement.reach(rough.width[fair], misses)
-            yield Corrected(quick, space, learned, reach), agreement.worst(guessed, exact)
+            answers.append(exact[..., : len(fair)])
+            checked, known = np.r_[checked, fair], np.concatenate(answers, axis=-1)
+            unseen = learned.at(points[checked])
+            _, at, among = np.intersect1d(checked, chosen, return_indices=True)
+            unseen[..., at] = learned.left_out[..., among]
+            guessed = quick.corrected(rough.take(checked), unseen)
+            misses = agreement.misses(source, survey.take(checked), guessed, known, alpha, rng)
+            reach = agreement.reach(rough.width[checked], misses)
+            yield Corrected(quick, space, learned, reach), agreement.worst(guessed, known)
 
 
 def _noises(source: PredictiveModel, exact: Array, alpha: float | None) -> Array:
@@ -252,7 +280,7 @@ def _sketched(
     # No correction will follow, to spare the other rows their draws.
     limited = source.restricted and source.estimand is None
     if last and limited and (1 - most) * n_rows * _draws_per_row(source) > _MOST_WORK:
-        _warn_of_stand_in(last[1])
+        _warn_of_stand_in(last[1], 1 - most)
         return replace(source, sketch=last[0], reach=np.inf)
     return found
 

@@ -177,3 +177,18 @@ def test_chains_dwell_by_the_wall_of_a_separated_level_among_groups():
     results = bg.glm(f"y ~ {FIXED} + (1 | g)", data, "binomial", prior=PRIORS["vague"][0]).fit()
     assert results.method == "mcmc"
     assert results.diagnostics.reliable
+
+
+@pytest.mark.parametrize(("family", "count"), [("binomial", 500_000), ("poisson", 30_000)])
+def test_many_rows_of_rare_levels_with_slopes_of_their_own(family, count):
+    """Each such row has a ridge of its own, and a correction missed its limits by several sds."""
+    data, new = table(family, 300, 0, 1), table(family, count, 0, 2)
+    new = new[new["f"].isin(data["f"])]
+    results = bg.glm("y ~ (x0 + x1 + x2) * f", data, family).fit()
+    frame = results.get_prediction(new).summary_frame(obs=False)
+    rare = new[new["f"].isin(data["f"].value_counts().loc[lambda n: n < 8].index)][:300]
+    drawn = results.sample_predictions(rare, 50_000).to_numpy()
+    limits = frame.loc[rare.index, ["mean_ci_lower", "mean_ci_upper"]].to_numpy().T
+    errors = abs(limits - np.quantile(drawn, [0.025, 0.975], axis=1)) / drawn.std(axis=1)
+    assert (errors > TARGETS[-1]).mean() < 0.01
+    assert errors.max() < 2 * TARGETS[-1]
