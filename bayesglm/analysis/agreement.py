@@ -24,6 +24,8 @@ _FOR_CLASSES = np.array([0.03, 0.04, 0.1, 0.1])
 _STANDARD_ERRORS = 2.5
 # Chance puts a few rows past that, which should not cost all wider rows their stand-in.
 _STRAYS, _FOR_STRAYS = 0.01, 1.4
+# This is twice the tolerances, which chance does not explain among any number of rows.
+_BLUNDER = 3.0
 _PICKS, _LONG_RUN = 32_768, 10_000
 # In a tail, the error of evenly spread points as a share of that of independent ones.
 _EVENNESS = 0.5
@@ -89,6 +91,12 @@ def reach(sds: Array, errors: Array) -> float:
     """The largest sd up to which the `errors` hold, or a little past them all if all do."""
     held = holds(errors[..., sds.argsort()])
     return float(np.sort(sds)[held].max(initial=-1) * (1.1 if held[-1] else 1))
+
+
+def short_of_blunders(sds: Array, errors: Array) -> float:
+    """The largest sd below that of every row with gross `errors`."""
+    least = sds[(np.atleast_2d(errors) > _BLUNDER).any(axis=0)].min(initial=np.inf)
+    return float(sds[sds < least].max(initial=-1)) if least < np.inf else np.inf
 
 
 def noise(source: PredictiveModel, block: Block, tails: Array, rng: np.random.Generator) -> Array:

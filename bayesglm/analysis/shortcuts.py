@@ -44,7 +44,7 @@ _FEW_COORDINATES = 40
 # So many rows are predicted from a posterior's curves in the time that it takes to learn from one.
 _CURVES_PER_ROW = 20
 # After more tries than this without serving more rows, further ones seldom do.
-_PATIENCE = 1
+_PATIENCE = 2
 # Probabilities are bounded, so more draws than about six long runs' worth teach little more.
 _MOST_DRAWS = 65_536
 # Past this sd a mean turns sharply from row to row, and its predictor's shape is easier to learn.
@@ -180,7 +180,7 @@ def _corrections(
     """Ever better corrections, with their worst errors in sds.
 
     Each learns from some new rows, more often those of large `sizes`. It is checked on how it would
-    predict them and the earlier ones, each unseen, since the hardest rows are all taken early.
+    predict each of them unseen. The hardest rows are all taken early, so those still count too.
     """
     points, work = space.at(rough, survey.matrices[0]), partial(at_points, tails=quick.tails)
     work = work if source.by_points else partial(mean_summary, alpha=alpha or 0.05)
@@ -214,7 +214,9 @@ def _corrections(
             unseen[..., at] = learned.left_out[..., among]
             guessed = quick.corrected(rough.take(checked), unseen)
             misses = agreement.misses(source, survey.take(checked), guessed, known, alpha, rng)
-            reach = agreement.reach(rough.width[checked], misses)
+            widths = rough.width[checked]
+            reach = agreement.reach(widths[-len(fair) :], misses[..., -len(fair) :])
+            reach = min(reach, agreement.short_of_blunders(widths, misses))
             yield Corrected(quick, space, learned, reach), agreement.worst(guessed, known)
 
 
