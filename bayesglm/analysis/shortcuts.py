@@ -77,7 +77,9 @@ def quickened(
         sketch = sketched.sketch
         spared = None if sketch is None else Predictive(sketch, survey).width <= sketched.reach
         found = _correction(source, skews, survey, rows.n_rows, alpha, rng, spared)
-        return replace(sketched, correction=found)
+        # One that serves every row is quicker without the sketch.
+        whole = found is not None and found.whole and not obs
+        return replace(source if whole else sketched, correction=found)
     # Otherwise, a correction that knows each row's skewness does better alone than beside a sketch.
     # Nor does a sketch help a mean that the other parameters move, if those or its levels are many.
     levels = len(source.read) > MOST_COLUMNS
@@ -143,7 +145,7 @@ def _correction(
     for (tried, worst), ahead in zip(tries, (*_NEW_ROWS[1:], 0), strict=False):
         idle += 1
         if (served := (widths <= tried.reach).mean()) > most:
-            found, most, idle = tried, served, 0
+            found, most, idle = replace(tried, whole=served == 1), served, 0
         if (1 - most) * budget < ahead:
             break
         if idle > _PATIENCE or not ahead:
