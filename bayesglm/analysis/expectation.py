@@ -96,11 +96,11 @@ class Expectation:
 
     def _absorbed(self, eta: list[Array], axes: list[Axis]) -> tuple[list[Array], list[Axis]]:
         """Without the effects that only shift or scale the mean."""
-        if isinstance(self.family, TwoPart):
-            zero = next((axis for axis in axes if axis.predictor == len(eta) - 1), None)
-            if zero and sum(axis.predictor == zero.predictor for axis in axes) == 1:
-                eta = [*eta[:-1], self._tabulated(zero.density).linked(eta[-1], zero.sd)]
-                axes = [axis for axis in axes if axis is not zero]
+        last = [axis for axis in axes if axis.predictor == len(eta) - 1]
+        if isinstance(self.family, TwoPart) and len(last) == 1:
+            # The mean is linear in the chance of a zero, so that is averaged on its own.
+            eta = [*eta[:-1], self._tabulated(last[0].density).linked(eta[-1], last[0].sd)]
+            axes = [axis for axis in axes if axis is not last[0]]
         first, others = _parted(axes)
         if self._alone and self.family.link.name == "identity":
             return eta, []
