@@ -154,7 +154,13 @@ class Plan:
             return
         if method not in ("conjugate", "ep"):
             _require_room(problem)
-            yield from self._nested() if self._hypers else self._plain()
+            try:
+                yield from self._nested() if self._hypers else self._plain()
+            except (FitError, np.linalg.LinAlgError):
+                # Sweeps that were passed over are still better than no fit at all.
+                if self._quick_to_sample and (self.by_levels or self._may_propagate):
+                    yield from self._propagated(hasty=False)
+                raise
 
     def _plain(self) -> Iterator[Fit]:
         problem, method = self.problem, self.method
@@ -190,7 +196,7 @@ class Plan:
         task, proposal = joint.standardised(integral, dense)
         yield from sampling_steps(task, proposal, method, self.draws, self.rng)
 
-    def _propagated(self) -> Iterator[Fit]:
+    def _propagated(self, hasty: bool = True) -> Iterator[Fit]:
         try:
             conditional, start = Propagated.of(self.problem), None
             if self._hypers == self.problem.prior.size - conditional.size > 0:
@@ -201,19 +207,11 @@ class Plan:
                 if frozen is not None:
                     yield frozen.fit("ep")
             integral = HyperIntegral(self.problem, conditional, self.rng, start)
-            if not self._hopeless(integral):
+            if not (hasty and self._quick_to_sample and _hopeless(integral)):
                 yield integral.fit("ep")
         except (FitError, np.linalg.LinAlgError):
             if self.method == "ep" or self.problem.prior.size > tolerances.MOST_SAMPLED:
                 raise
-
-    def _hopeless(self, integral: HyperIntegral) -> bool:
-        """Whether a model that is quick to sample is far from passing at the peak itself."""
-        few = self.problem.rows.n_rows < tolerances.FEW_ROWS and self._hypers > 0
-        if not few or self.method != "auto" or self.problem.prior.size > tolerances.MOST_SAMPLED:
-            return False
-        errors = integral.conditional.fit(integral.peak[0]).errors
-        return bool(errors.max() >= tolerances.HOPELESS_AT_PEAK)
 
     def _shrinking(self) -> Iterator[Fit]:
         model, count = Quadratic.of(self.problem, self.rng), len(self.problem.prior.switches)
@@ -260,6 +258,13 @@ class Plan:
         """Whether expectation propagation is still to be tried. One Gaussian hides other modes."""
         tried = self.by_levels or self.narrow or self._heavy or not self.problem.smooth
         return not tried and propagates(self.problem)
+
+    @property
+    def _quick_to_sample(self) -> bool:
+        """Whether a sampler may take over from the integral, and would need only seconds."""
+        problem, free = self.problem, self.method == "auto" and not self._linear
+        few = problem.rows.n_rows < tolerances.FEW_ROWS and self._hypers > 0
+        return free and few and problem.prior.size <= tolerances.MOST_SAMPLED
 
     @property
     def _heavy(self) -> bool:
@@ -315,6 +320,12 @@ _FOR_LEVELS = (
     "one predictor for the mean, Normal priors on its groups and curves, and at most "
     f"{tolerances.MOST_OUTER} other parameters, with no groups or curves among them."
 )
+
+
+def _hopeless(integral: HyperIntegral) -> bool:
+    """Whether the fit is far from passing at the hyperparameters' very peak."""
+    errors = integral.conditional.fit(integral.peak[0]).errors
+    return bool(errors.max() >= tolerances.HOPELESS_AT_PEAK)
 
 
 def first_reliable(fits: Iterable[Fit]) -> Fit:

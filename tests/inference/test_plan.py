@@ -242,3 +242,14 @@ def test_many_rows_and_columns_agree_with_the_full_hessian():
     assert res.method == "corrected_laplace"
     np.testing.assert_allclose((res.params - mode - shift) / sd, 0, atol=0.025)
     np.testing.assert_allclose(res.bse, sd, rtol=0.01)
+
+
+def test_sweeps_that_were_passed_over_serve_when_sampling_cannot_start(monkeypatch):
+    def refuse(*_):
+        raise bg.FitError("No draws.")
+
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=40), "g": np.arange(40) % 5, "y": rng.poisson(1, 40)})
+    monkeypatch.setattr("bayesglm.inference.plan.sampling_steps", refuse)
+    with pytest.warns(AccuracyWarning, match="may be off"):
+        assert bg.glm("y ~ x + (x | g)", data, "poisson").fit().method == "ep"
