@@ -26,6 +26,10 @@ _STANDARD_ERRORS = 2.5
 _STRAYS, _FOR_STRAYS = 0.01, 1.4
 # This is twice the tolerances, which chance does not explain among any number of rows.
 _BLUNDER = 3.0
+# An sd whose square all but overflows.
+_VAST = 1e100
+# In sds of a mean's logarithm: the tolerance of a limit, and the error of some thousand draws.
+_ON_LOGS = 0.25
 _PICKS, _LONG_RUN = 32_768, 10_000
 # In a tail, the error of evenly spread points as a share of that of independent ones.
 _EVENNESS = 0.5
@@ -47,6 +51,13 @@ def errors(
         shares[1, far_tailed(exact, alpha) & near] = 0
         # So has the mean, once the sd is wider than the whole interval.
         shares[0, (sd > exact[3] - exact[2]) & far_tailed(found, alpha)] = 0
+        # Past floating point, one vast number is as good as another.
+        vast = ~(np.fmin(sd, found[1]) < _VAST) & ~np.isnan(found[3])
+        shares[:, vast] = 0
+        # A warning sends users to such a row's limits, which its sd would leave unchecked.
+        logs = np.log(exact[3] / exact[2]) / (2 * ndtri(1 - alpha / 2))
+        apart = abs(np.log(found[3] / exact[3])) / (_ON_LOGS * logs)
+        shares[3] = np.fmax(shares[3], np.where(vast | far_tailed(exact, alpha), apart, 0))
     if alpha and source.has_pole:
         # Whatever gives these moments, a warning calls them rough.
         shares[:2, far_tailed(found, alpha, pole=True)] = 0

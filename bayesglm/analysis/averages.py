@@ -98,17 +98,18 @@ def averaged(mean: Mean, eta: list[Array], axes: list[Axis], alone: PopulationMe
     if not axes:
         return mean(eta)
     shared = all(axis.sd.shape[-1] == 1 for axis in axes)
-    if alone and not shared and len(axes) == 1 and axes[0].density.gaussian:
-        return alone.at(eta[0], axes[0].sd)
-    rule = _rule(axes)
     if alone and shared and eta[0].size:
         ends, others = (eta[0].min(), eta[0].max()), [each[..., :1] for each in eta[1:]]
         count = np.ptp(ends) / _STEP + 4
         if count > 4 and _FEWEST_TABULATED * count * len(axes[0].sd) <= eta[0].size:
             knots = np.linspace(*ends, int(count))
-            if np.isfinite(table := _by_rule(mean, [knots[None], *others], axes, *rule)).all():
+            table = _by_rule(mean, [knots[None], *others], axes, *_rule(axes))
+            if np.isfinite(table).all():
                 return cubic_spline(knots, table, eta[0])
-    return _by_rule(mean, eta, axes, *rule)
+    many = not shared or eta[0].size > len(_PREDICTORS) * len(_SDS)
+    if alone and many and len(axes) == 1 and axes[0].density.gaussian:
+        return alone.at(eta[0], axes[0].sd)
+    return _by_rule(mean, eta, axes, *_rule(axes))
 
 
 def averaged_softmax(mean: Mean, eta: list[Array], axes: list[Axis], count: int) -> Array:

@@ -142,13 +142,14 @@ def _integrate(predictive: Predictive, resolution: int) -> Array:
         if piece.family.link.name == "identity":
             return np.stack([marginals.mean + piece.offset, marginals.sd, np.zeros(piece.n_rows)])
         nodes, weights = marginals.nodes(resolution)
-        eta = nodes + piece.offset
+        eta = nodes + piece.offset if np.any(piece.offset) else nodes
         if piece.source.restricted:
             eta = _kept_inside(piece, eta)
         means = piece.family.mean([eta])
         found = DrawnMarginals(means, weights)
-        mean, sd = found.winsorised if piece.drawn else (found.mean, found.sd)
-        difficulty = marginals.sd
+        if piece.drawn:
+            return np.vstack([found.winsorised, np.zeros(piece.n_rows)])
+        mean, sd, difficulty = found.mean, found.sd, marginals.sd
         if piece.source.restricted:
             # Near an end of the domain a link bends on a scale that depends on the units.
             curvature = abs(mean - piece.family.mean(piece.center)) / sd

@@ -96,16 +96,12 @@ def _by_normal_curves(predictive: Predictive, tails: Array) -> Rough:
 
 @dataclass(frozen=True, eq=False)
 class Corrected:
-    """Quick summaries less their `errors`, for rows whose width is within `reach`.
-
-    It is `whole` if it was seen to hold out to the widest of the rows that it was made for.
-    """
+    """Quick summaries less their `errors`, for rows whose width is within `reach`."""
 
     quick: Quick
     space: RowSpace
     errors: Regression
     reach: float = np.inf
-    whole: bool = False
 
     def figures(self, predictive: Predictive) -> Array:
         """The mean and, if there are tails, the sd and the limits; NaN for rows past its range."""

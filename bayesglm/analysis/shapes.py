@@ -17,16 +17,23 @@ from bayesglm.analysis.correction import Regression, covering, directions, of_al
 from bayesglm.analysis.skews import Skews
 from bayesglm.arrays import Array
 from bayesglm.linalg.matrix import Matrix
-from bayesglm.posterior.draws import OUTSIDE
+from bayesglm.posterior.draws import NEVER_DRAWN, OUTSIDE
 from bayesglm.posterior.hermite import HermiteCurves
 from bayesglm.posterior.sketch import OfDraws, Sketch
 
 # About how many rows each sketch adds to those learned from.
-_NEW_ROWS = (96, 192)
+_NEW_ROWS = (96, 192, 384)
 # The bulk of a curve counts by its probability, and its ends and limits by these weights.
 _BULK, _FOR_ENDS, _FOR_LIMITS = np.linspace(-2.6, 2.6, 14), 0.5, 3.0
 # These give a limit to 0.01 of the predictor's sd.
 _DRAWS = 2**16
+
+
+class _DrawnCurves(HermiteCurves):
+    """Curves that end where draws do, since nothing was learned of what lies beyond."""
+
+    def at_scores(self, scores: Array) -> Array:
+        return super().at_scores(np.clip(scores, *ndtri([NEVER_DRAWN, 1 - NEVER_DRAWN])))
 
 
 def learned_sketches(
@@ -42,7 +49,7 @@ def learned_sketches(
         normal, series = plainest.curves(matrix), shapes.at(directions(skews, matrix).T)
         # A row unlike all of them has no width, so it is left to the draws.
         spread = np.where(np.isnan(series[0]), np.nan, normal.spread)
-        return HermiteCurves(normal.center, spread, series=series)
+        return _DrawnCurves(normal.center, spread, series=series)
 
     chosen, gaps, series = np.empty(0, int), np.full(len(sd), np.inf), list[Array]()
     for count in _NEW_ROWS:

@@ -35,6 +35,8 @@ from bayesglm.posterior.sketch import OfDraws, sketchers
 # Below this many rows, finding a stand-in costs about what it saves.
 _MANY_ROWS = 2000
 _SURVEYED_ROWS = 16_384
+# So many of the rows that a sketch leaves are enough to learn from; rarer ones cost little.
+_ENOUGH_LEFT, _MOST_SEARCHED = 2048, 16 * _SURVEYED_ROWS
 # About how many rows a sketch is checked on.
 _CHECKED_ROWS = 128
 # About how many rows a correction takes at each try. Every row then pays for each that it keeps.
@@ -45,7 +47,7 @@ _FEW_COORDINATES = 40
 _CURVES_PER_ROW = 20
 # After more tries than this without serving more rows, further ones seldom do.
 _PATIENCE = 2
-# Probabilities are bounded, so more draws than about six long runs' worth teach little more.
+# Probabilities are bounded, so more draws than about six long runs' worth tell little more.
 _MOST_DRAWS = 65_536
 # Past this sd a mean turns sharply from row to row, and its predictor's shape is easier to learn.
 _WIDE = 3.0
@@ -69,17 +71,17 @@ def quickened(
         return source
     rng, count = np.random.default_rng(0), min(_SURVEYED_ROWS, rows.n_rows)
     survey = rows.take(np.sort(rng.choice(rows.n_rows, count, replace=False)))
+    if source.family.has_classes and isinstance(drawn := source.posterior, Draws):
+        source = replace(source, posterior=drawn.resampled(_MOST_DRAWS, rng))
     skews = None if source.family.by_class else Skews.of(source.posterior, survey.matrices[0], rng)
     if source.restricted and source.estimand is None:
         return _sketched(source, survey, rows.n_rows, alpha or 0.05, rng, skews=skews)
     if skews and _plain(source) and _widest(source, survey) > _WIDE:
         sketched = _sketched(source, survey, rows.n_rows, alpha or 0.05, rng, skews=skews)
-        sketch = sketched.sketch
-        spared = None if sketch is None else Predictive(sketch, survey).width <= sketched.reach
-        found = _correction(source, skews, survey, rows.n_rows, alpha, rng, spared)
-        # One that serves every row is quicker without the sketch.
-        whole = found is not None and found.whole and not obs
-        return replace(source if whole else sketched, correction=found)
+        left, count = _left_by(sketched, rows, rng)
+        if count < 2 * _NEW_ROWS[0]:
+            return sketched
+        return replace(sketched, correction=_correction(source, skews, left, count, alpha, rng))
     # Otherwise, a correction that knows each row's skewness does better alone than beside a sketch.
     # Nor does a sketch help a mean that the other parameters move, if those or its levels are many.
     levels = len(source.read) > MOST_COLUMNS
@@ -106,6 +108,20 @@ def _widest(source: PredictiveModel, survey: Block) -> float:
     return float(np.nanmax(plainest.curves(survey.matrices[0]).sd))
 
 
+def _left_by(source: PredictiveModel, rows: Rows, rng: np.random.Generator) -> tuple[Block, int]:
+    """A survey of the rows that its sketch does not reach, and about how many those are."""
+    order, left, seen = rng.permutation(rows.n_rows), np.empty(0, int), 0
+    while seen < min(rows.n_rows, _MOST_SEARCHED) and len(left) < _ENOUGH_LEFT:
+        some = np.sort(order[seen : seen + _SURVEYED_ROWS])
+        seen += len(some)
+        if source.sketch is not None:
+            some = some[~(Predictive(source.sketch, rows.take(some)).width <= source.reach)]
+        left = np.r_[left, some]
+        if len(left) * rows.n_rows < _NEW_ROWS[0] * seen:
+            break
+    return rows.take(np.sort(left)), len(left) * rows.n_rows // seen
+
+
 def _correction(
     source: PredictiveModel,
     skews: Skews | None,
@@ -113,21 +129,21 @@ def _correction(
     n_rows: int,
     alpha: float | None,
     rng: np.random.Generator,
-    spared: Array | None = None,
 ) -> Corrected | None:
-    """One for the rows that are not `spared` the posterior itself already, if they repay it."""
+    """One for so many rows like those of a survey, if they repay it."""
     tails = np.array([alpha / 2, 1 - alpha / 2] if alpha else [])
     if (quick := Quick.of(source, tails)) is None:
         return None
     rough = quick.rough(surveyed := Predictive(quick.source, survey))
-    if tame := tamed(surveyed, sizes := rough.width):
+    # Under the log link, only a mean that no sketch gives is better learned from a tame one.
+    sizes, wild = rough.width, skews is not None and _plain(source) and not source.bounded
+    if tame := None if wild else tamed(surveyed, sizes):
         quick, skews = Quick(replace(source, posterior=tame), tails, -1.0), None
         rough = quick.rough(surveyed := Predictive(quick.source, survey))
     serves = quick.needless(surveyed, rough)
     usable = np.isfinite(rough.traits).all(axis=0)
-    spared = np.zeros_like(usable) if spared is None else spared
     # In rows learned from, which cost about what it does to predict them from points.
-    budget = (usable & ~serves & ~spared).mean() * n_rows / _rows_per_check(source)
+    budget = (usable & ~serves).mean() * n_rows / _rows_per_check(source)
     if budget < 2 * _NEW_ROWS[0]:
         return None
     if source.by_softmax and not tame:
@@ -138,14 +154,12 @@ def _correction(
     found, most = None, 0.0
     space = RowSpace.of(rough := rough.take(rows), quick.source, skews)
     sizes = np.fmin(sizes[rows], 2 * rough.width)  # rows on a ridge are the hardest to learn
-    if source.family.has_classes and isinstance(drawn := source.posterior, Draws):
-        source = replace(source, posterior=drawn.resampled(_MOST_DRAWS, rng))
     tries = _corrections(source, quick, space, survey.take(rows), rough, sizes, alpha, rng)
-    widths, idle = rough.width[~spared[rows]], 0
+    idle = 0
     for (tried, worst), ahead in zip(tries, (*_NEW_ROWS[1:], 0), strict=False):
         idle += 1
-        if (served := (widths <= tried.reach).mean()) > most:
-            found, most, idle = replace(tried, whole=served == 1), served, 0
+        if (served := (rough.width <= tried.reach).mean()) > most:
+            found, most, idle = tried, served, 0
         if (1 - most) * budget < ahead:
             break
         if idle > _PATIENCE or not ahead:

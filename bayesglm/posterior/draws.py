@@ -27,9 +27,9 @@ _STRAY_SDS, _STRAY_SHARE = 10, 0.02
 # One that also moves the mean by this share of the mean deviation is left in, to show the doubt.
 _MOST_SHIFT = 0.05
 # Nine in ten runs of 10,000 draws meet nothing this improbable, though weighted points reach it.
-_NEVER_DRAWN = 1e-5
+NEVER_DRAWN = 1e-5
 # Nearer than this many sds, all such points hold too little of the variance to matter.
-_REMOTE_SDS = (_STRAY_SHARE / _NEVER_DRAWN) ** 0.5
+_REMOTE_SDS = (_STRAY_SHARE / NEVER_DRAWN) ** 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +66,7 @@ class DrawnMarginals(Marginals):
                 found[:, [at]] = DrawnMarginals(values[finite, None], weights).winsorised
         if doubtful.any():
             some = DrawnMarginals(self._by_quantity[doubtful].T, self.weights)
-            ends = some.order_statistic(np.array([_NEVER_DRAWN, 1 - _NEVER_DRAWN])).T
+            ends = some.order_statistic(np.array([NEVER_DRAWN, 1 - NEVER_DRAWN])).T
             each = zip(some._by_quantity, found[1, doubtful], ends, strict=True)
             found[:, doubtful] = np.transpose([_winsorised(v, self.weights, *o) for v, *o in each])
         return found

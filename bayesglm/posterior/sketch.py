@@ -17,6 +17,7 @@ from scipy.special import ndtr
 
 from bayesglm.arrays import Array
 from bayesglm.data.design.predictors import Predictors
+from bayesglm.data.design.threads import in_order
 from bayesglm.linalg.interpolation import nonnegative_fit, ridge
 from bayesglm.linalg.matrix import Matrix
 from bayesglm.posterior.base import Marginals, Posterior
@@ -172,7 +173,8 @@ class OfDraws:
             drawn = DrawnMarginals((some @ values.T).T, np.full(len(values), 1 / len(values)))
             return (drawn.quantile(ndtr(scores)) - drawn.mean) / np.maximum(drawn.sd, 1e-150)
 
-        table = np.hstack([standard(units[at : at + 16]) for at in range(0, len(units), 16)])
+        pieces = [units[at : at + 16] for at in range(0, len(units), 16)]
+        table = np.hstack(list(in_order(standard, pieces)))
         terms = hermevander(scores, 5)[:, 1:]
         return np.linalg.lstsq(terms * weights[:, None], table * weights[:, None])[0][1:]
 

@@ -15,7 +15,7 @@ from bayesglm.analysis.predictive import Predictive
 from bayesglm.inference import gaussian_routes, ridges
 from bayesglm.inference.hyper.dense import anchored
 from bayesglm.inference.modal import find_modes
-from bayesglm.posterior.draws import DrawnMarginals
+from bayesglm.posterior.draws import DrawnMarginals, Draws
 from benchmarks.prediction import FIXED, table
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*far tail:bayesglm.AccuracyWarning")
@@ -192,3 +192,25 @@ def test_many_rows_of_rare_levels_with_slopes_of_their_own(family, count):
     errors = abs(limits - np.quantile(drawn, [0.025, 0.975], axis=1)) / drawn.std(axis=1)
     assert (errors > TARGETS[-1]).mean() < 0.01
     assert errors.max() < 2 * TARGETS[-1]
+
+
+@pytest.mark.filterwarnings("ignore:The prediction overflows")
+def test_the_rows_that_a_sketch_leaves_get_a_correction_of_their_own(monkeypatch):
+    """They are too few to show in a survey of all rows, and each took every draw."""
+    data, new = table("poisson", 300, 0, 2), table("poisson", 300_000, 0, 2)
+    new = new[new["f"].isin(data["f"])]
+    results = bg.glm("y ~ x0 * f + x1", data, "poisson").fit()
+    drawn_rows, marginals = [], Draws.marginals
+
+    def counted(self, matrix, place):
+        drawn_rows.append(matrix.shape[0])
+        return marginals(self, matrix, place)
+
+    monkeypatch.setattr(Draws, "marginals", counted)
+    frame = results.get_prediction(new).summary_frame(obs=False)
+    assert sum(drawn_rows) < 1500
+    # An sd that rests on the far tail would forgive any limit, so logarithms are compared.
+    widest = np.log(frame["mean_ci_upper"] / frame["mean_ci_lower"]).nlargest(2000).index[::10]
+    logs = np.log(results.sample_predictions(new.loc[widest], 50_000).to_numpy())
+    upper = np.log(frame.loc[widest, "mean_ci_upper"])
+    assert_array_less(abs(upper - np.quantile(logs, 0.975, axis=1)), 0.15 * logs.std(axis=1))
