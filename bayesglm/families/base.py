@@ -127,6 +127,20 @@ class Family(ABC):
         return self.link.inverse(eta)
 
     @property
+    def domain(self) -> tuple[float, float]:
+        """The values of the first predictor that keep the mean inside the support."""
+        if self.has_classes or self.mean_uses_extras:
+            return -np.inf, np.inf
+        with np.errstate(all="ignore"):
+            low, high = np.sort(self.link(np.array(self.support, float)))
+        return (low, high) if low < high else (-np.inf, np.inf)
+
+    @property
+    def has_edge(self) -> bool:
+        """Whether that `domain` has an end."""
+        return bool(np.isfinite(self.domain).any())
+
+    @property
     def wide_sd(self) -> float:
         """The first predictor's sd past which a mean magnifies small errors in its tails."""
         # Where corrected Gaussians began to miss, in 474 small fits. A single probability did not.

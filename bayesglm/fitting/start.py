@@ -31,8 +31,8 @@ def feasible_start(
             theta[place.start + intercept] = constant
         elif constant != 0:
             theta[place] = constant * _closest_to_one(rows, design, coefficients[design])
-    low, high = _domain(family)
-    if np.isfinite(low) or np.isfinite(high):
+    low, high = family.domain
+    if family.has_edge:
         mean = layout.places[0]
         room = min(constants[0] - low, high - constants[0])
         room = room if room > 0 else 1.0
@@ -58,15 +58,6 @@ def _closest_to_one(rows: Rows, design: int, among: Coefficients) -> Array:
     ones, unit = np.ones(matrix.shape[0]), among.unit
     gram = matrix.gram(ones) / np.outer(unit, unit)
     return np.linalg.lstsq(gram, matrix.pullback(ones) / unit, rcond=1e-12)[0] / unit
-
-
-def _domain(family: Family) -> tuple[float, float]:
-    """The values of eta that keep the mean inside the support."""
-    if family.has_classes or family.mean_uses_extras:
-        return -np.inf, np.inf
-    with np.errstate(all="ignore"):
-        low, high = np.sort(family.link(np.array(family.support, float)))
-    return (low, high) if low < high else (-np.inf, np.inf)
 
 
 def _within(

@@ -11,6 +11,10 @@ from bayesglm.arrays import Array
 from bayesglm.inference.tolerances import PROMPT_EVIDENCE_WORK
 from bayesglm.posterior.base import Posterior
 
+ON_THE_EDGE = (
+    "the posterior leans on the edge of the link's domain",
+    "Use a link without one, such as logit or log, and get_margeff() for differences or ratios.",
+)
 MAY_BE_OFF = "The results may be off"
 
 

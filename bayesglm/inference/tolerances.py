@@ -135,6 +135,12 @@ HOPELESS_AT_PEAK = 2.0
 LENT_CORRECTION = 0.25
 # The Gaussian probability that may lie where a row has no density.
 OUTSIDE = 1e-3
+# Past that, only the levels by the edge are in doubt if they are at most this share, and their rows
+# owe at most this share of their sd to the core. Against quadrature, half the levels did no harm.
+LEVELS_BY_EDGE, SHARED_BY_EDGE = 0.25, 0.5
+# In sds: how far a level's tilted mean may be off, which only an edge does to settled sites,
+# and the total over the root of the levels' number. The core's means were off by 2 to 4 times that.
+PUSH_ON_LEVEL, PUSH_ON_CORE = 0.5, 0.008
 
 # Verdicts on the hyperparameters
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 import bayesglm as bg
 from bayesglm.arrays import Jet
@@ -198,3 +198,58 @@ def test_a_sample_of_many_rows_keeps_those_of_a_thin_level():
         logs = 3 * effects - expected[rows].sum() * np.exp(effects) - effects**2 / 18
         own = found.loc[f"C(f)[T.{level}]", COLUMNS]
         assert_matches(own, effects, special.softmax(logs), share=0.5)
+
+
+def by_an_edge(response, seed):
+    """600 uneven levels, some of which have means near the end of the link's domain."""
+    rng = np.random.default_rng(seed)
+    g = np.sort(rng.choice(600, 7000, p=rng.dirichlet(np.full(600, 1.5))))
+    x = rng.normal(size=7000)
+    y = response(rng, 0.6 * x + rng.normal(size=600)[g])
+    return pd.DataFrame({"x": x, "g": np.unique(g, return_inverse=True)[1], "y": y})
+
+
+def peak_by_quadrature(data, table, log_density):
+    """The likelihood's peak in sds from a table's means, with each level's predictors positive."""
+    starts, (z, weights) = np.flatnonzero(data["g"].diff()), special.roots_legendre(40)
+
+    def deviance(steps):
+        intercept, slope, *extras, sd = table["mean"].to_numpy() + table["sd"].to_numpy() * steps
+        eta = intercept + slope * data["x"].to_numpy()
+        low = np.maximum(-6 * sd, -np.minimum.reduceat(eta, starts))
+        effects = low + (6 * sd - low) * (z[:, None] + 1) / 2
+        logs = log_density(data["y"].to_numpy(), eta + effects[:, data["g"]], *extras)
+        logs = np.add.reduceat(logs, starts, axis=1) + stats.norm.logpdf(effects, 0, sd)
+        return -special.logsumexp(logs, 0, weights[:, None] * (6 * sd - low)).sum()
+
+    return optimize.minimize(deviance, np.zeros(len(table)), options={"gtol": 0.01, "eps": 1e-4}).x
+
+
+def test_only_the_levels_by_a_gentle_edge_are_in_doubt():
+    data = by_an_edge(lambda rng, eta: rng.gamma(3, np.exp(0.3 * eta) / 3), 0)
+    with pytest.warns(bg.AccuracyWarning, match="edge of the link's domain"):
+        res = bg.glm("y ~ x + (1 | g)", data, bg.families.Gamma("inverse")).fit("ep")
+    assert 0 < len(res.diagnostics.doubtful) < 60
+    assert all(name.startswith("(1 | g)[") for name in res.diagnostics.doubtful)
+    table = res.summary_frame().loc[["Intercept", "x", "shape", "prior_scale[(1 | g)]"]]
+    steps = peak_by_quadrature(
+        data, table, lambda y, eta, k: k * (np.log(k * eta * y) - eta * y) - special.gammaln(k)
+    )
+    # A scale's own skew puts its peak below its mean.
+    np.testing.assert_array_less(abs(steps), [0.05, 0.05, 0.05, 0.12])
+
+
+def test_an_edge_that_is_a_step_puts_every_coefficient_in_doubt():
+    data = by_an_edge(lambda rng, eta: rng.poisson(np.maximum(3.2 + 0.8 * eta, 0.1)), 0)
+    with pytest.warns(bg.AccuracyWarning, match="edge of the link's domain"):
+        res = bg.glm("y ~ x + (1 | g)", data, bg.families.Poisson("identity")).fit("ep")
+    table = res.summary_frame().loc[["Intercept", "x", "prior_scale[(1 | g)]"]]
+    steps = peak_by_quadrature(data, table, lambda y, eta: special.xlogy(y, eta) - eta)
+    assert abs(steps[1]) > 0.05
+    assert "x" in res.diagnostics.doubtful
+
+
+def test_levels_far_past_an_edge_are_refused_with_the_cause():
+    data = by_an_edge(lambda rng, eta: 1 * (rng.random(len(eta)) < np.exp(0.3 * eta - 0.5)), 0)
+    with pytest.raises(bg.FitError, match="edge of the link's domain. Use a link without one"):
+        bg.glm("y ~ x + (1 | g)", data, bg.families.Binomial("log")).fit("ep")

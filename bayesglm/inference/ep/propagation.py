@@ -21,6 +21,7 @@ from bayesglm.errors import FitError
 from bayesglm.inference.ep.prior import PriorAt
 from bayesglm.inference.ep.rows import Batch, Quadratic, SortedRows
 from bayesglm.inference.ep.tilted import Piece, Spread, Tilted, pieces, steepness, weighted
+from bayesglm.inference.fit import ON_THE_EDGE
 from bayesglm.inference.newton import BAD_START
 from bayesglm.inference.tolerances import SETTLED_SITES, UNSETTLED_SITES
 from bayesglm.linalg.arrow import ArrowCovariance, Partition
@@ -178,7 +179,8 @@ def _settled(
                 contraction = float(np.clip(residual / max(last, 1e-300), _LEAST_CONTRACTION, 1))
             before = sites, [each.sites for each in updates]
         elif before is None:
-            raise FitError(BAD_START)
+            leaning = "No Gaussian fits, since {}. {}".format(*ON_THE_EDGE)
+            raise FitError(leaning if rows.problem.family.has_edge else BAD_START)
         if not residual < 2 * last:
             damping = max(damping * 0.5, 0.15 if residual < np.inf else 0)
         elif earlier is not None:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import chain
 
 import numpy as np
+from scipy.special import ndtri
 
 from bayesglm.arrays import Array
 from bayesglm.inference import tolerances
 from bayesglm.inference.ep.propagation import FixedPoint
 from bayesglm.inference.ep.rows import SortedRows
 from bayesglm.inference.ep.shape import Corrected, standardised
+from bayesglm.inference.ep.tilted import rule
 
 # The rows that skew the core most include one of any separated level.
 _TELLING_ROWS = 64
@@ -35,7 +38,6 @@ def shares_of_limits(
     levels_off = rows.problem.family.plateau_sides[0] != 0
     whole = max(
         point.residual / tolerances.UNSETTLED_SITES,
-        figures["outside"] / tolerances.OUTSIDE,
         figures["contrast"] / tolerances.CONTRAST,
         _interplay(figures) / tolerances.INTERPLAY * (few and sloped),
         2.0 * (scant and several),
@@ -47,7 +49,39 @@ def shares_of_limits(
     neglected = point.gaussian.prior.neglected(covariance) / tolerances.NEGLECTED_COUPLING
     misfit = misfit / (tolerances.MISFIT_IF_FEW if few else tolerances.MISFIT)
     misshapen = covariance.partition.join(_on_ridges(rows, point, figures["skewness"]), misfit)
-    return np.max([left, neglected, misshapen], axis=0).clip(min=whole)
+    cut = _cut_off(rows, point, figures["outside"])
+    return np.max([left, neglected, misshapen, cut], axis=0).clip(min=whole)
+
+
+def _cut_off(rows: SortedRows, point: FixedPoint, outside: float) -> Array:
+    """For each coefficient, what lies `outside` the link's domain and bears on it, over its limit.
+
+    A level's own integral stops at the edge, so the others need not suffer. But where the density
+    drops there in a step, Stein's identity misses a push, by which the level's tilted mean is off.
+    """
+    if not rows.problem.family.has_edge:  # so the density overflows there
+        return np.full(len(rows.origin), outside / tolerances.OUTSIDE)
+    count = rows.partition.levels.shape[1]
+    pushes, near = np.zeros(count), np.zeros(count, bool)
+    for at, along in chain.from_iterable(point.levels):
+        pushes[at] = abs(rule(len(along))[0] @ along)
+    # The figure may come from a sample of the rows, which can miss a level.
+    share = max(outside / tolerances.OUTSIDE, pushes.max() / tolerances.PUSH_ON_LEVEL)
+    everywhere, score = np.full(len(rows.origin), share), ndtri(tolerances.OUTSIDE)
+    if share <= 1:
+        return everywhere
+    for batch in rows.batches:
+        spread = point.gaussian.spread(batch)
+        ends = spread.mean + spread.sd * np.array([[score], [-score]])
+        lost = ~np.isfinite(rows.density(batch, point.theta)(ends, 0).value).all(axis=0)
+        if (spread.shared > tolerances.SHARED_BY_EDGE * spread.sd)[lost].any():
+            return everywhere
+        if lost.any():
+            near[batch.rows.level[lost]] = True
+    mild = pushes[near].sum() <= tolerances.PUSH_ON_CORE * np.sqrt(count)
+    if not (mild and 0 < near.mean() <= tolerances.LEVELS_BY_EDGE):
+        return everywhere
+    return share * rows.partition.join(np.zeros(len(rows.partition.core)), near)
 
 
 def _on_ridges(rows: SortedRows, point: FixedPoint, skewness: float) -> Array:

@@ -132,6 +132,10 @@ class _Held:
         return self.family.heavy_tailed
 
     @property
+    def has_edge(self) -> bool:
+        return self.family.has_edge
+
+    @property
     def plateau_sides(self) -> tuple[int, ...]:
         return tuple(side for k, side in enumerate(self.family.plateau_sides) if k not in self.held)
 

@@ -20,7 +20,7 @@ from bayesglm.errors import FitError
 from bayesglm.inference import importance, tolerances
 from bayesglm.inference.accuracy import normalised, reweighting_error
 from bayesglm.inference.conjugate import is_linear
-from bayesglm.inference.fit import Check, Evidence, Fit
+from bayesglm.inference.fit import ON_THE_EDGE, Check, Evidence, Fit
 from bayesglm.inference.hyper.conditioning import prior_given, units
 from bayesglm.inference.hyper.emulator import Axes
 from bayesglm.inference.hyper.exploration import Explorer, Sheared, Slope, StandIn, Surrogate
@@ -285,6 +285,8 @@ class Integral:
             if at_fault[self.conditional.size :].all():
                 fault = "the hyperparameters could not be integrated accurately"
             advice = "Give them tighter priors, or merge the levels that have few rows."
+            if self.problem.family.has_edge and figures.get("outside", 0) > tolerances.OUTSIDE:
+                fault, advice = ON_THE_EDGE
             if method not in _VERDICTS:
                 advice = "Use method='auto'."
             check = Check.failed(fault, advice, figures, at_fault)
