@@ -141,6 +141,11 @@ class Family(ABC):
         return bool(np.isfinite(self.domain).any())
 
     @property
+    def zero_part(self) -> Family | None:
+        """The family of whether a response is zero, if the last predictor alone decides that."""
+        return None
+
+    @property
     def wide_sd(self) -> float:
         """The first predictor's sd past which a mean magnifies small errors in its tails."""
         # Where corrected Gaussians began to miss, in 474 small fits. A single probability did not.

@@ -17,6 +17,7 @@ from bayesglm.data.design.response import RawResponse
 from bayesglm.data.design.rows import Observations
 from bayesglm.errors import DataError, FitError
 from bayesglm.families.base import Family
+from bayesglm.families.binomial import Binomial
 from bayesglm.families.compound import Compound
 from bayesglm.families.extra import Chance, Extra, Hyperparameter
 from bayesglm.families.gamma import Gamma
@@ -160,6 +161,10 @@ class Hurdle(TwoPart):
     """Zero, or else a positive draw from a plain family (Cragg 1971; Mullahy 1986)."""
 
     zero_means = "any zero"
+
+    @property
+    def zero_part(self) -> Family:
+        return Binomial()
 
     @quiet
     def evaluate(self, y: Array, eta: list[Array], size: Array | None, order: int) -> Jet:

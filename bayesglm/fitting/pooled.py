@@ -20,6 +20,7 @@ from bayesglm.inference.terms import NormalTerm
 from bayesglm.inference.tolerances import FEWEST_ELIMINATED_LEVELS
 from bayesglm.posterior.arrow import ArrowGaussian
 from bayesglm.posterior.base import Posterior
+from bayesglm.posterior.independent import Independent
 from bayesglm.posterior.mixture import Mixture
 from bayesglm.posterior.pinned import Pinned
 
@@ -95,17 +96,32 @@ def degrees_of_freedom(model: CodedModel, posterior: Posterior) -> Array:
 
 def _from_variances(model: CodedModel, posterior: Posterior) -> Array | None:
     """The same without a Hessian: under independent priors it is 1 - (H + P)^-1 P."""
-    found, theta = np.ones(model.layout.size), posterior.mean
-    free, inner = np.arange(len(theta)), posterior
-    if isinstance(inner, Pinned):
-        free, inner = np.delete(free, inner.positions), inner.free
-    if isinstance(inner, Mixture):
-        node, theta = inner.nodes.weights.argmax(), theta.copy()
-        theta[free[-inner.nodes.values.shape[1] :]] = inner.nodes.values[node]
-        inner = inner.conditionals[node]
-    if not isinstance(inner, ArrowGaussian):
+    if (typical := _at_likeliest_node(posterior)) is None:
         return None
+    (theta, variances), size = typical, model.layout.size
+    found = np.ones(size)
     for part in model.prior.joint.parts:
-        if part.mixing is None and part.correlation is None and part.columns[0] < len(inner.mean):
-            found[part.columns] -= inner.variances[part.columns] / part.scales(theta) ** 2
+        independent = part.mixing is None and part.correlation is None and part.columns[0] < size
+        if independent:
+            found[part.columns] -= variances[part.columns] / part.scales(theta) ** 2
     return found.clip(0, 1)
+
+
+def _at_likeliest_node(posterior: Posterior) -> Array | None:
+    """The parameters and their variances there, in a fit by levels; those held have none."""
+    if isinstance(posterior, ArrowGaussian):
+        return np.array([posterior.mean, posterior.variances])
+    if isinstance(posterior, Independent):
+        return posterior.joined([_at_likeliest_node(each) for each in posterior.parts])  # type: ignore[misc]
+    found = np.array([posterior.mean, 0 * posterior.mean])
+    if isinstance(posterior, Pinned):
+        inner, at = posterior.free, np.delete(np.arange(found.shape[1]), posterior.positions)
+    elif isinstance(posterior, Mixture):
+        inner = posterior.conditionals[node := posterior.nodes.weights.argmax()]
+        at = np.arange(len(inner.mean))
+        found[0, len(at) :] = posterior.nodes.values[node]
+    else:
+        return None
+    if (own := _at_likeliest_node(inner)) is not None:
+        found[:, at] = own
+    return None if own is None else found

@@ -25,6 +25,7 @@ from bayesglm.inference import (
 from bayesglm.inference.ep.conditional import Exact, Propagated, propagates, with_frozen_sites
 from bayesglm.inference.ep.rows import factor_columns, widest_term
 from bayesglm.inference.fit import Fit, Learned
+from bayesglm.inference.hurdle import Halves
 from bayesglm.inference.hyper import joint
 from bayesglm.inference.hyper.conditioning import given
 from bayesglm.inference.hyper.dense import NearGaussian, anchored
@@ -90,7 +91,7 @@ def fit(
             _require_room(problem)
             return gaussian_routes.maximum_likelihood(without_prior(problem))
         plan = Plan(problem, method, draws, np.random.default_rng(seed))
-        if not plan.by_levels and (narrow := narrowed(problem)) is not None:
+        if not (plan.by_levels or plan.halves) and (narrow := narrowed(problem)) is not None:
             return narrow.lifted(replace(plan, problem=narrow.problem, narrow=True).fit())
         return plan.fit()
 
@@ -137,8 +138,18 @@ class Plan:
             wide |= factor_columns(columns) >= tolerances.FEWEST_THIN_COLUMNS
         return bool(wide) and propagates(self.problem)
 
+    @cached_property
+    def halves(self) -> Halves | None:
+        """A hurdle's parts, where each can be propagated and the zeros' has many parameters."""
+        problem, place = self.problem, self.problem.layout.places[-1]
+        many = self.by_levels and place.stop - place.start >= tolerances.FEWEST_FOR_HALVES
+        if self.method not in ("auto", "ep") or self.narrow or (propagates(problem) and not many):
+            return None
+        found = Halves.of(problem)
+        return found if found and all(map(propagates, found.problems)) else None
+
     def _steps(self) -> Iterator[Fit]:
-        problem, method = self.problem, self.method
+        problem, method, swept = self.problem, self.method, self.by_levels or self.halves
         if len(problem.prior.local):
             yield from self._shrinking()
             return
@@ -148,9 +159,9 @@ class Plan:
                 yield HyperIntegral(problem, exact, self.rng).fit("conjugate")
             else:
                 yield conjugate.fit(problem)
-        elif method == "ep" or self.by_levels:
+        elif method == "ep" or swept:
             yield from self._propagated()
-        if method == "auto" and self.by_levels and problem.prior.size > tolerances.MOST_SAMPLED:
+        if method == "auto" and swept and problem.prior.size > tolerances.MOST_SAMPLED:
             return
         if method not in ("conjugate", "ep"):
             _require_room(problem)
@@ -198,6 +209,10 @@ class Plan:
 
     def _propagated(self, hasty: bool = True) -> Iterator[Fit]:
         try:
+            if halves := self.halves:
+                parts = (Plan(each, "ep", None, self.rng).fit() for each in halves.problems)
+                yield halves.joined(list(parts))
+                return
             conditional, start = Propagated.of(self.problem), None
             if self._hypers == self.problem.prior.size - conditional.size > 0:
                 many = conditional.rows.n_rows >= tolerances.FEWEST_ROWS_TO_FREEZE
@@ -289,7 +304,7 @@ class Plan:
         spiked = not np.isin(prior.local, prior.learned).all()
         if len(prior.local):
             self._require_shrinkable()
-        elif not self.by_levels:
+        elif not (self.by_levels or self.halves):
             _require_room(self.problem)
         if spiked and method not in ("auto", "conjugate", "mcmc"):
             raise InputError(
@@ -312,7 +327,7 @@ class Plan:
                 f"scale on up to {most} coefficients; Horseshoe has no closed form. "
                 "Use method='auto'."
             )
-        if method == "ep" and (self.narrow or not propagates(self.problem)):
+        if method == "ep" and (self.narrow or not (self.halves or propagates(self.problem))):
             raise InputError(f"method='ep' needs {_FOR_LEVELS} Use method='auto'.")
 
 

@@ -40,6 +40,10 @@ class RowDensity(Protocol):
         """For each predictor, -1 or 1 if the density levels off on that side, or else 0."""
 
     @property
+    def zero_part(self) -> RowDensity | None:
+        """The density of whether a response is zero, if the last predictor alone decides that."""
+
+    @property
     def linear_gaussian(self) -> bool:
         """Whether the response is the first predictor plus Normal noise of sd sigma / sqrt(size).
 

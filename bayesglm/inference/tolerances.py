@@ -28,6 +28,8 @@ MOST_IN_CORE = 6_000
 # Parameters that are integrated numerically; each costs a few more fits. Six correlated effects
 # have 21.
 MOST_OUTER = 40
+# From this many columns in a hurdle's zero part, fitting it on its own is quicker. Timed.
+FEWEST_FOR_HALVES = 8
 # Up to this many parameters, importance sampling is as quick as expectation propagation. Timed.
 MOST_FOR_IMPORTANCE_FIRST = 16
 # Even then, with this many levels of factors one proposal seldom follows all their skews. Timed.

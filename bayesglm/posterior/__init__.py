@@ -7,6 +7,7 @@ from bayesglm.posterior.draws import Draws
 from bayesglm.posterior.factored import Factor, Factored
 from bayesglm.posterior.gaussian import Gaussian, Skew
 from bayesglm.posterior.grid import Grid
+from bayesglm.posterior.independent import Independent
 from bayesglm.posterior.lifted import Lifted, RowSpace
 from bayesglm.posterior.linear import GivenSigma, LinearPosterior
 from bayesglm.posterior.mixture import Mixture
@@ -21,6 +22,7 @@ SAVED = (
     Factor, Factored,
     Gaussian, Skew,
     Grid,
+    Independent,
     Lifted, RowSpace,
     GivenSigma, LinearPosterior,
     Mixture,

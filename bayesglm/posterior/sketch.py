@@ -24,6 +24,7 @@ from bayesglm.posterior.base import Marginals, Posterior
 from bayesglm.posterior.collapse import CommonAxes, collapsed
 from bayesglm.posterior.draws import DrawnMarginals, Draws
 from bayesglm.posterior.hermite import ORDERS, HermiteCurves
+from bayesglm.posterior.independent import Independent
 from bayesglm.posterior.linear import LinearPosterior
 from bayesglm.posterior.mixture import Mixture
 from bayesglm.posterior.normals import NormalMixtures, Normals
@@ -79,6 +80,8 @@ class Sketch(Posterior):
 def sketchers(posterior: Posterior, place: slice) -> list[OfDraws | OfMixture]:
     """What makes a posterior's sketches, cheapest first; none if it is quick as it is."""
     inner = posterior.free if isinstance(posterior, Pinned) else posterior
+    if isinstance(inner, Independent) and not place.start:
+        inner = inner.parts[0]
     if isinstance(inner, Draws) and 0 < place.stop <= _MOST_COLUMNS:
         draws = Draws(inner.values[:, place], inner.weights)
         return [

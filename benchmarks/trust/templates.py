@@ -258,6 +258,15 @@ TEMPLATES = {
         30,
         **_formulas(zero="x + w"),
     ),
+    "hurdle-groups": T(
+        "x + (1 | g)",
+        "hurdle_poisson",
+        d.hurdle(d.POISSON, True),
+        _zeros(_count),
+        500,
+        12,
+        **_formulas(zero="x + (1 | g)"),
+    ),
     "hurdle-log-normal": T("x + w", "hurdle_log_normal", d.hurdle(d.LOG_NORMAL), _zeros(_positive)),
     # Censoring and truncation
     "weibull": T("x + (1 | g)", "weibull", d.surviving(d.WEIBULL), _times, 50, response=SURV),

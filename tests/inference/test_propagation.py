@@ -251,5 +251,5 @@ def test_an_edge_that_is_a_step_puts_every_coefficient_in_doubt():
 
 def test_levels_far_past_an_edge_are_refused_with_the_cause():
     data = by_an_edge(lambda rng, eta: 1 * (rng.random(len(eta)) < np.exp(0.3 * eta - 0.5)), 0)
-    with pytest.raises(bg.FitError, match="edge of the link's domain. Use a link without one"):
+    with pytest.raises(bg.FitError, match=r"edge of the link's domain.*Use a link without one"):
         bg.glm("y ~ x + (1 | g)", data, bg.families.Binomial("log")).fit("ep")

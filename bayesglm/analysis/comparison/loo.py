@@ -217,7 +217,7 @@ def first_estimates(results: FittedModel, units: Units | None = None) -> Estimat
     model, groups = results.model, units and units.groups
     model.rows.observed.whole()
     with plan.working(None), suppress(FitError, np.linalg.LinAlgError):
-        if cavities := Cavities.of(model.problem, results.fit):
+        if cavities := Cavities.of(model.problem, results.fit.posterior):
             (elpd, sway), lpd = cavities.of_rows()
             if units and groups:
                 (elpd, sway), lpd = cavities.of_groups(groups.codes), units.totals(lpd)

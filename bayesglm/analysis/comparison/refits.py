@@ -65,7 +65,7 @@ class Refit:
         """The joint log density of each group that was left out, and whether it is rough."""
         model = self.results.model
         with plan.working(False):
-            if cavities := Cavities.of(model.problem, self.fit):
+            if cavities := Cavities.of(model.problem, self.fit.posterior):
                 value, sway = cavities.of_groups(groups.codes, unseen)
                 return value, ~(sway <= UNRELIABLE_SWAY)
             source, found = self._source, []

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from bayesglm.inference.ep.corrections import Correction
 from bayesglm.inference.ep.propagation import FixedPoint, Product, roughness
 from bayesglm.inference.ep.rows import Batch, SortedRows, widest_term
 from bayesglm.inference.ep.tilted import Piece, pieces, rule
-from bayesglm.inference.fit import Fit
+from bayesglm.inference.hurdle import Halves
 from bayesglm.inference.hyper.conditioning import given, units
 from bayesglm.inference.hyper.nodes import few_nodes
 from bayesglm.inference.problem import Problem
@@ -29,7 +29,9 @@ from bayesglm.inference.tolerances import FEWEST_ELIMINATED_LEVELS, UNSETTLED_SI
 from bayesglm.linalg.arrow import MOST_DENSE_VALUES, SplitRows
 from bayesglm.linalg.levels import as_array
 from bayesglm.posterior.arrow import ArrowGaussian
+from bayesglm.posterior.base import Posterior
 from bayesglm.posterior.draws import Draws
+from bayesglm.posterior.independent import Independent
 from bayesglm.posterior.mixture import Mixture
 from bayesglm.posterior.pinned import Pinned
 from bayesglm.progress import report
@@ -50,6 +52,26 @@ class Scores(NamedTuple):
     value: Array
     sway: Array
 
+    def plus(self, other: Scores) -> Scores:
+        """With those of an independent part of the likelihood."""
+        return Scores(self.value + other.value, np.hypot(self.sway, other.sway))
+
+
+class HurdleCavities(NamedTuple):
+    """The `Cavities` of a hurdle's two halves, whose log densities add."""
+
+    positive: Cavities
+    zeros: Cavities
+
+    def of_rows(self) -> tuple[Scores, Array]:
+        """As `Cavities.of_rows`."""
+        (first, own), (second, other) = (each.of_rows() for each in self)
+        return first.plus(second), own + other
+
+    def of_groups(self, codes: Array, unseen: Array | None = None) -> Scores:
+        """As `Cavities.of_groups`."""
+        return self.positive.of_groups(codes, unseen).plus(self.zeros.of_groups(codes, unseen))
+
 
 @dataclass(frozen=True, eq=False)
 class Cavities:
@@ -59,11 +81,14 @@ class Cavities:
     nodes: Draws
 
     @classmethod
-    def of(cls, problem: Problem, fit: Fit) -> Cavities | None:
+    def of(cls, problem: Problem, posterior: Posterior) -> Cavities | HurdleCavities | None:
         """For a fit by any route; None unless the model has levels that cavities can serve."""
-        posterior, columns = fit.posterior, problem.rows.designs[0].columns
+        columns = problem.rows.designs[0].columns
         if isinstance(posterior, Pinned):
             problem, posterior = given(problem, posterior.positions, posterior.mean), posterior.free
+        if isinstance(posterior, Independent) and (halves := Halves.of(problem)):
+            parts: list[Any] = list(map(cls.of, halves.problems, posterior.parts))
+            return HurdleCavities(*parts)
         inner = posterior.conditionals[0] if isinstance(posterior, Mixture) else posterior
         size, family = problem.layout.places[0].stop, problem.family
         levels = columns.pooled("group").any() or widest_term(columns) >= FEWEST_ELIMINATED_LEVELS

@@ -140,6 +140,10 @@ class _Held:
         return tuple(side for k, side in enumerate(self.family.plateau_sides) if k not in self.held)
 
     @property
+    def zero_part(self) -> None:
+        return None
+
+    @property
     def linear_gaussian(self) -> bool:
         return self.family.linear_gaussian
 
