@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import count
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -19,51 +20,58 @@ from bayesglm.posterior.mixture import RowPoints
 
 @dataclass(frozen=True, eq=False)
 class Points:
-    """m parameter vectors; given `first`, they start after the first predictor's coefficients."""
+    """m parameter vectors, or their `values` at some `positions` alone.
+
+    Some predictors then come row by row, from the points that `by_rows` holds for each.
+    """
 
     family: Family
     layout: Layout
     estimand: Estimand | None
     values: Array
     weights: Array
-    first: RowPoints | None = None
+    positions: Array | None = None
+    by_rows: Mapping[int, RowPoints] = field(default_factory=dict)
 
     def take(self, picks: Array) -> Points:
         """Some of them, with equal weights."""
-        even, first = np.full(len(picks), 1 / len(picks)), self.first and self.first.take(picks)
-        return replace(self, values=self.values[picks], weights=even, first=first)
+        even = np.full(len(picks), 1 / len(picks))
+        by_rows = {k: each.take(picks) for k, each in self.by_rows.items()}
+        return replace(self, values=self.values[picks], weights=even, by_rows=by_rows)
 
     @cached_property
     def theta(self) -> Array:
-        """Whole parameter vectors, in which those that `first` stands for mean nothing."""
-        if self.first is None:
+        """Whole parameter vectors, in which only those at the `positions` mean anything."""
+        if (at := self.positions) is None:
             return self.values
         # Overlapping rows take no room, however many levels there are.
-        width, count = self.layout.places[0].stop, self.values.shape[1]
-        return sliding_window_view(np.r_[np.zeros(width), self.values.ravel()], width + count)[
-            ::count
-        ]
+        stride = next(step for step in count(len(at)) if len(set(at % step)) == len(at))
+        starts, width = stride * np.arange(len(self.values)), at.max() + 1
+        flat = np.zeros(starts[-1] + width)
+        flat[starts[:, None] + at] = self.values
+        return sliding_window_view(flat, width)[::stride]
 
     def means(self, block: Block) -> Array:
         """The n x m expected responses, after an axis for any classes."""
-        if self.first is None and self.estimand is None:
+        if not self.by_rows and self.estimand is None:
             shape, eta = (
                 (len(self.weights), block.n_rows),
                 self.layout.predictors(block).at(self.theta),
             )
             # With each row's values side by side, the passes over them are quick.
             return self.family.mean([np.broadcast_to(each, shape).T for each in eta])
-        if self.first is None:
+        if not self.by_rows:
             return self._asked(block).mT
         typical = block if self.estimand is None else self.estimand.without_populations(block)
         own = self.layout.predictors(typical)
-        (matrix, _), *others = zip(own.matrices, own.places, strict=True)
-        first = self.first.of(matrix, self.layout.places[0])
-        eta = [first if own.offset is None else first + own.offset]
-        eta += [each.dot(self.theta[:, place]) for each, place in others]
+        eta = [
+            self.by_rows[k].of(matrix) if k in self.by_rows else matrix.dot(self.theta[:, place])
+            for k, (matrix, place) in enumerate(zip(own.matrices, own.places, strict=True))
+        ]
+        eta[0] = eta[0] if own.offset is None else eta[0] + own.offset
         return (self.family.mean(eta) if self.estimand is None else self._asked(block, eta)).mT
 
     @cached_property
     def _asked(self) -> Callable[..., Array]:
         assert self.estimand is not None
-        return (self.estimand.means_given if self.first else self.estimand.means_at)(self.theta)
+        return (self.estimand.means_given if self.by_rows else self.estimand.means_at)(self.theta)

@@ -23,7 +23,8 @@ from bayesglm.data.design.threads import in_order
 from bayesglm.families.base import Family
 from bayesglm.posterior.base import Marginals, Posterior
 from bayesglm.posterior.draws import OUTSIDE, DrawnMarginals, Draws
-from bayesglm.posterior.mixture import Mixture
+from bayesglm.posterior.independent import Independent
+from bayesglm.posterior.mixture import Mixture, RowPoints
 from bayesglm.posterior.normals import NormalMixtures, Normals
 from bayesglm.posterior.sketch import Sketch
 
@@ -162,14 +163,40 @@ class PredictiveModel:
         """More of them if `fine`; `by_rows` if it can, unless they must be `whole`."""
         by_rows = self.by_rows and not whole
         if (key := (fine, by_rows)) not in self._points:
-            made = partial(Points, self.family, self.layout, self.estimand)
             count = _FINE_POINTS if fine else _CUBATURE_POINTS
-            if by_rows:
-                first, hyper = self.points(self.whole.row_points, count)
-                self._points[key] = made(hyper, np.full(count, 1 / count), first)
-            else:
-                self._points[key] = made(*self.points(self.whole.points, count))
+            found = self._row_points(count) if by_rows else self.points(self.whole.points, count)
+            self._points[key] = Points(self.family, self.layout, self.estimand, *found)
         return self._points[key]
+
+    def _row_points(self, count: int) -> tuple[Array, Array, Array, dict[int, RowPoints]]:
+        values, positions, by_rows, rng = [], [], {}, np.random.default_rng(0)
+        for k, part, own in self.parts:
+            # The parts' points follow one sequence, so they are shuffled to be independent.
+            order = rng.permutation(count) if k else np.arange(count)
+            if k in self.mixtures:
+                points, held = self.points(part.row_points, count)
+                by_rows[k] = points.take(order)
+            else:
+                held = part.sample(count, rng)
+            values.append(held[order])
+            positions.append(own[-held.shape[1] :])
+        return np.hstack(values), np.full(count, 1 / count), np.concatenate(positions), by_rows
+
+    @cached_property
+    def parts(self) -> list[tuple[int, Any, Array]]:
+        """Each independent part of the posterior, after its first predictor, and its positions."""
+        if not isinstance(whole := self.whole, Independent):
+            return [(0, whole, np.arange(len(whole.mean)))]
+        firsts = [place.start for place in self.layout.places]
+        pairs = zip(whole.parts, whole.positions, strict=True)
+        return [(firsts.index(own[0]), part, own) for part, own in pairs]
+
+    @cached_property
+    def mixtures(self) -> dict[int, Mixture]:
+        """For some predictors, the part that is a mixture over all but their own coefficients."""
+        widths = [place.stop - place.start for place in self.layout.places]
+        mixed = ((k, part) for k, part, _ in self.parts if isinstance(part, Mixture))
+        return {k: part for k, part in mixed if len(part.conditionals[0].mean) == widths[k]}
 
     @cached_property
     def _points(self) -> dict[tuple[bool, bool], Points]:
@@ -178,13 +205,13 @@ class PredictiveModel:
     @property
     def by_rows(self) -> bool:
         """Whether its points for means hold only row by row, which spares the other levels'."""
-        return self._first_is_conditional and len(self.whole.mean) > _MOST_WHOLE
+        spared = sum(len(each.mean) for each in self.mixtures.values())
+        return spared > _MOST_WHOLE >= len(self.whole.mean) - spared
 
     @property
     def _first_is_conditional(self) -> bool:
         """Whether it is a mixture over all but the first predictor's coefficients."""
-        whole, width = self.whole, self.layout.places[0].stop
-        return isinstance(whole, Mixture) and len(whole.conditionals[0].mean) == width
+        return self.mixtures.get(0) is self.whole
 
     @cached_property
     def read(self) -> Array:

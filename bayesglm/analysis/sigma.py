@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -83,21 +83,21 @@ def _traits(rows: Predictive) -> Array:
     return np.stack(np.broadcast_arrays(*found, *_levels_shape(rows)))
 
 
-def _levels_shape(rows: Predictive) -> Array | tuple[()]:
-    """The first predictor's skewness and kurtosis at the likeliest node, if its columns are many.
+def _levels_shape(rows: Predictive) -> Iterator[Array]:
+    """Predictors' skewness and kurtosis at the likeliest node, if their columns are many.
 
     Each level has its own, which no few rows would reveal.
     """
-    source = rows.source
-    if not isinstance(whole := source.whole, Mixture) or len(source.read) <= MOST_COLUMNS:
-        return ()
-    likeliest = whole.conditionals[whole.nodes.weights.argmax()]
-    curves = likeliest.marginals(
-        without_populations(rows).block.matrices[0], source.layout.places[0]
-    )
-    if isinstance(curves, HermiteCurves):
-        return curves.series[:2]
-    return () if curves.skewness is None else curves.skewness[None]
+    source, matrices = rows.source, without_populations(rows).predictors.matrices
+    for k, part, _ in source.parts:
+        width = matrices[k].shape[1] if k else len(source.read)
+        if isinstance(part, Mixture) and width > MOST_COLUMNS:
+            likeliest = part.conditionals[part.nodes.weights.argmax()]
+            curves = likeliest.marginals(matrices[k], slice(0, matrices[k].shape[1]))
+            if isinstance(curves, HermiteCurves):
+                yield from curves.series[:2]
+            elif curves.skewness is not None:
+                yield curves.skewness
 
 
 def _at_sigma_points(rows: Predictive) -> tuple[Array, list[Array]]:

@@ -261,9 +261,9 @@ class RowPoints:
         """Some of the points."""
         return RowPoints(self.mixture, self.nodes[picks], self.scores[picks], self.pulls[picks])
 
-    def of(self, matrix: Matrix, place: slice) -> Array:
+    def of(self, matrix: Matrix) -> Array:
         """The m x n values of some rows."""
-        curves = self.mixture.curves(matrix, place)
+        curves = self.mixture.curves(matrix, slice(0, matrix.shape[1]))
         centers = np.array([each.center for each in curves])
         found = self.pulls @ (centers - self.mixture.nodes.weights @ centers)
         for node, each in enumerate(curves):
