@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 from scipy.special import expit
 
 import bayesglm as bg
@@ -16,7 +17,11 @@ from benchmarks import peers
 from benchmarks.measure import Contest, to_summary
 
 GROUP_TERM = re.compile(r" \+ \([^()]* \| (\w+)\)")
-R_FAMILIES = {"gamma": 'Gamma("log")', "zero_inflated_negative_binomial": "nbinom2"}
+R_FAMILIES = {
+    "hurdle_poisson": "truncated_poisson",
+    "gamma": 'Gamma("log")',
+    "zero_inflated_negative_binomial": "nbinom2",
+}
 MIXED = ("lme4", "glmmTMB", "GPBoost")
 
 
@@ -215,6 +220,16 @@ def salamanders(scale):
     return Job(about, formula, data, family, ("glmmTMB",), "cover", "~ mined")
 
 
+def visits(scale):
+    table = Table(20_000, 0.5, 2, scale).factor("g", 2000, 0.6, 0.7)
+    rng, codes, rate = table.rng, table.data["g"].cat.codes, np.exp(table.eta)
+    counts = stats.poisson.isf(rng.random(len(rate)) * -np.expm1(-rate), rate)
+    none = rng.random(len(rate)) < expit(rng.normal(0, 0.7, codes.max() + 1)[codes])
+    about = f"hurdle Poisson, {table.levels('g')} groups in both parts"
+    data, terms = table.data.assign(y=counts * ~none), "~ x0 + x1 + (1 | g)"
+    return Job(about, f"y {terms}", data, "hurdle_poisson", ("glmmTMB",), zero_formula=terms)
+
+
 def sleep(scale):
     data = bg.datasets.load("sleepstudy").astype({"Subject": "category"})
     about, formula = "Gaussian, 18 slopes (`sleepstudy`)", "Reaction ~ Days + (Days | Subject)"
@@ -240,4 +255,4 @@ def _contests(*jobs):
 THIN = _contests(weekdays, loans, scorecard, pricing)
 THIN["frequent"] = partial(contest, partial(pricing, intercept=0.0, uneven=0.0, events="frequent"))
 GROUPS = _contests(schools, lecturers, patients, households, aggression, customers, ticks)
-GROUPS |= _contests(claims, hourly, amounts, salamanders, sleep, districts, panel)
+GROUPS |= _contests(claims, hourly, amounts, salamanders, visits, sleep, districts, panel)

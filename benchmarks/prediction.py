@@ -39,6 +39,7 @@ CASES = {
     "mcmc": ("binomial", 1000, 0, "mcmc"),
     "mcmc_groups": ("binomial", 2000, 300, "mcmc"),
     "interaction": ("binomial", 300, 0, "auto"),
+    "interaction_counts": ("poisson", 300, 0, "auto"),
     "tweedie": ("tweedie", 2000, 0, "auto"),
     "inverse_link": ("gamma", 300, 0, "auto"),
     "horseshoe": ("gaussian", 300, 0, "auto"),
@@ -54,6 +55,7 @@ CASES = {
     "smooth": ("poisson", 2000, 0, "auto"),
     "zeros": ("zero_inflated_poisson", 2000, 0, "auto"),
     "zeros_by_group": ("zero_inflated_poisson", 2000, 60, "auto"),
+    "hurdle_by_group": ("hurdle_poisson", 10_000, 1000, "auto"),
     "zeros_many_groups": ("zero_inflated_poisson", 100_000, 20_000, "auto"),
     "ordinal": ("ordinal", 2000, 0, "auto"),
     "ordinal_few_rows": ("ordinal", 300, 0, "auto"),
@@ -70,12 +72,14 @@ CASES = {
     "tiny_categorical": ("categorical", 100, 0, "auto"),
 }
 TERMS = {"smooth": FIXED.replace("x0 + x1", "s(x0) + s(x1)"), "interaction": f"{FIXED} + x0:f"}
+TERMS["interaction_counts"] = TERMS["interaction"]
 OPTIONS = {
     "inverse_link": {"family": bg.families.Gamma("inverse")},
     "horseshoe": {"prior": bg.priors.Horseshoe()},
     "tiny_cauchy": {"prior": bg.priors.Cauchy(0, 2.5)},
     "population_student": {"prior": {"(1 | g)": bg.priors.StudentT(4, 0, bg.priors.HalfNormal(1))}},
     "zeros_by_group": {"zero_formula": "~ x0 + (1 | g)"},
+    "hurdle_by_group": {"zero_formula": "~ x0 + (1 | g)"},
 }
 
 
@@ -101,7 +105,7 @@ def table(family, n_rows, n_groups, seed):
         "ordinal": classes,
         "categorical": classes,
         "gamma": rng.gamma(2, 0.5 / np.maximum(3 + eta, 0.2)),
-    }[family]
+    }[family.replace("hurdle", "zero_inflated")]
     return data
 
 

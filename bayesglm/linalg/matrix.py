@@ -54,10 +54,14 @@ class Matrix(ABC):
 
     def cross(self, weights: Array, other: Matrix) -> Array:
         """X' diag(weights) Z."""
+        if isinstance(other, Sparse | Mixed):  # which is never made dense
+            return other.cross(weights, self).T
         return self.pullback(other.to_array().T * weights).T
 
     def paired(self, middle: Array, other: Matrix) -> Array:
         """The diagonal of X middle Z'."""
+        if isinstance(other, Sparse | Mixed) and other.shape[1] > self.shape[1]:
+            return other.paired(middle.T, self)
         return (self.dot(middle.T) * other.to_array().T).sum(axis=0)
 
     def hashes(self, rng: np.random.Generator) -> Array:

@@ -112,3 +112,9 @@ def test_thousands_of_groups_in_both_parts_need_no_dense_hessian():
     row = res.summary_frame().loc["prior_scale[zero:(1 | g)]"]
     assert abs(row["mean"] - 0.7) < 3 * row["sd"]
     assert "zero:(1 | g)" in str(res.summary())
+
+
+def test_a_learned_sigma_still_leaves_two_parts(fits):
+    res = fits[0].model.replace(family=bg.families.HurdleLogNormal(sigma="learn")).fit()
+    assert (res.method, res.diagnostics.reliable) == ("ep", True)
+    assert_allclose(res.params["zero:x"], fits[2].params["x"], atol=0.003)

@@ -234,6 +234,14 @@ MODELS = {
         "count ~ x", "zero_inflated_negative_binomial", prior_zero=p.Normal(-2, 1)
     ),
     "hurdle": formula("count ~ x", "hurdle_poisson", zero_formula="~ (1 | g)", prior_zero=GROUP),
+    "hurdle_parts": formula(
+        "count ~ x + (1 | g)",
+        "hurdle_poisson",
+        method="ep",
+        zero_formula="~ (1 | year)",
+        prior={"(1 | g)": p.Normal(0, 1)},
+        prior_zero={"(1 | year)": p.Normal(0, 1)},
+    ),
     "hurdle_spread": formula("count ~ x", f.HurdleNegativeBinomial(alpha=0.3)),
     "hurdle_gamma": formula("I(size * hit) ~ x", "hurdle_gamma"),
     "hurdle_log_normal": formula("I(size * hit) ~ x", "hurdle_log_normal"),
@@ -254,6 +262,7 @@ MODELS = {
 }
 ROWLESS = "terms products own slopes kernel ard zellner_updated conjugate dispersion carried trials"
 ROWLESS += " classes counts sparse total ordinal inflated weibull correlated series levels"
+ROWLESS += " hurdle_parts"
 
 
 def new_rows(results):

@@ -140,8 +140,8 @@ class _Held:
         return tuple(side for k, side in enumerate(self.family.plateau_sides) if k not in self.held)
 
     @property
-    def zero_part(self) -> None:
-        return None
+    def zero_part(self) -> RowDensity | None:
+        return None if len(self.family.plateau_sides) - 1 in self.held else self.family.zero_part
 
     @property
     def linear_gaussian(self) -> bool:
