@@ -51,6 +51,8 @@ _PATIENCE = 2
 _MOST_DRAWS = 65_536
 # Past this sd a mean turns sharply from row to row, and its predictor's shape is easier to learn.
 _WIDE = 3.0
+# If learned curves miss this share of the checked rows, those have a shape that no curve has.
+_MISSHAPEN = 0.2
 # A sketch that leaves no more than this share of the rows to the posterior is good enough.
 _FEW = 0.002
 # Rows that a sketch turns down have their curves found again, so it must serve this share.
@@ -78,10 +80,13 @@ def quickened(
         return _sketched(source, survey, rows.n_rows, alpha or 0.05, rng, skews=skews)
     if skews and _plain(source) and _widest(source, survey) > _WIDE:
         sketched = _sketched(source, survey, rows.n_rows, alpha or 0.05, rng, skews=skews)
-        left, count = _left_by(sketched, rows, rng)
-        if count < 2 * _NEW_ROWS[0]:
-            return sketched
-        return replace(sketched, correction=_correction(source, skews, left, count, alpha, rng))
+        if sketched.sketch is not None:
+            left, count = _left_by(sketched.sketch, sketched.reach, rows, rng)
+            if count < 2 * _NEW_ROWS[0]:
+                return sketched
+            # Under the log link, these rows' means are smoother than a tame Gaussian's errors.
+            found = _correction(source, skews, left, count, alpha, rng, taming=source.bounded)
+            return replace(sketched, correction=found)
     # Otherwise, a correction that knows each row's skewness does better alone than beside a sketch.
     # Nor does a sketch help a mean that the other parameters move, if those or its levels are many.
     levels = len(source.read) > MOST_COLUMNS
@@ -108,15 +113,15 @@ def _widest(source: PredictiveModel, survey: Block) -> float:
     return float(np.nanmax(plainest.curves(survey.matrices[0]).sd))
 
 
-def _left_by(source: PredictiveModel, rows: Rows, rng: np.random.Generator) -> tuple[Block, int]:
-    """A survey of the rows that its sketch does not reach, and about how many those are."""
+def _left_by(
+    sketch: PredictiveModel, reach: float, rows: Rows, rng: np.random.Generator
+) -> tuple[Block, int]:
+    """A survey of the rows that a sketch does not reach, and about how many those are."""
     order, left, seen = rng.permutation(rows.n_rows), np.empty(0, int), 0
     while seen < min(rows.n_rows, _MOST_SEARCHED) and len(left) < _ENOUGH_LEFT:
         some = np.sort(order[seen : seen + _SURVEYED_ROWS])
         seen += len(some)
-        if source.sketch is not None:
-            some = some[~(Predictive(source.sketch, rows.take(some)).width <= source.reach)]
-        left = np.r_[left, some]
+        left = np.r_[left, some[~(Predictive(sketch, rows.take(some)).width <= reach)]]
         if len(left) * rows.n_rows < _NEW_ROWS[0] * seen:
             break
     return rows.take(np.sort(left)), len(left) * rows.n_rows // seen
@@ -129,15 +134,15 @@ def _correction(
     n_rows: int,
     alpha: float | None,
     rng: np.random.Generator,
+    taming: bool = True,
 ) -> Corrected | None:
     """One for so many rows like those of a survey, if they repay it."""
     tails = np.array([alpha / 2, 1 - alpha / 2] if alpha else [])
     if (quick := Quick.of(source, tails)) is None:
         return None
     rough = quick.rough(surveyed := Predictive(quick.source, survey))
-    # Under the log link, only a mean that no sketch gives is better learned from a tame one.
-    sizes, wild = rough.width, skews is not None and _plain(source) and not source.bounded
-    if tame := None if wild else tamed(surveyed, sizes):
+    sizes = rough.width
+    if tame := tamed(surveyed, sizes) if taming else None:
         quick, skews = Quick(replace(source, posterior=tame), tails, -1.0), None
         rough = quick.rough(surveyed := Predictive(quick.source, survey))
     serves = quick.needless(surveyed, rough)
@@ -286,6 +291,8 @@ def _sketched(
             errors = agreement.errors(
                 plain, guessed := mean_summary(quick, alpha), exact, noise, alpha
             )
+            if skews and not source.restricted and (errors > 1).mean() > _MISSHAPEN:
+                return source
             last = replace(source, posterior=sketch), agreement.worst(guessed, exact)
             own = quick.width
             reach = agreement.reach(own, errors)
