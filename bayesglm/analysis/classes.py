@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from bayesglm.analysis.derived import at_points
-from bayesglm.analysis.predictive import Predictive
+from bayesglm.analysis.predictive import MOST_EVEN, Predictive
 from bayesglm.analysis.sigma import by_sigma_points
 from bayesglm.arrays import Array
 
@@ -15,8 +15,6 @@ from bayesglm.arrays import Array
 NORMAL_LOG_ODDS = 0.15
 # Past this third of a probability's skewness, its outer limit needs finer points to hold 0.15 sd.
 _LONG_TAILED = 0.6
-# So does any limit with more parameters than this, among which points are no longer evenly spread.
-_MOST_EVEN = 32
 
 
 def summarise_classes(predictive: Predictive, tails: Array) -> Array:
@@ -33,7 +31,7 @@ def summarise_classes(predictive: Predictive, tails: Array) -> Array:
     fine = left & (rough.spread * np.tanh(abs(rough.center) / 2) > _LONG_TAILED).any(axis=0)
     size = len(predictive.source.posterior.mean)
     # A prior's unknown scale, such as a group sd, gives the predictor long tails of its own.
-    if len(tails) and (size > _MOST_EVEN or size > predictive.source.layout.size):
+    if len(tails) and (size > MOST_EVEN or size > predictive.source.layout.size):
         fine = left
     predictive.fill(found, left & ~fine, partial(exact, fine=False))
     predictive.fill(found, fine, partial(exact, fine=True))

@@ -42,7 +42,9 @@ _MOST_OTHERS = 40
 _JOINED_BLOCKS = 4
 # A limit in a long tail is then good to about 0.05 sd.
 _FINE_POINTS = 16_384
-# With more parameters, so many whole points take longer to make than some hundred rows to use them.
+# Among more parameters, whole points are no longer evenly spread, and each level has its own error.
+MOST_EVEN = 32
+# Of more, so many points take longer to make than some hundred rows do to use them.
 _MOST_WHOLE = 200
 # The sd of a mean under the log link draws on the predictor's tail out to about this Normal score.
 _FAR_SCORE = 5.0
@@ -206,7 +208,7 @@ class PredictiveModel:
     def by_rows(self) -> bool:
         """Whether its points for means hold only row by row, which spares the other levels'."""
         spared = sum(len(each.mean) for each in self.mixtures.values())
-        return spared > _MOST_WHOLE >= len(self.whole.mean) - spared
+        return spared > MOST_EVEN and len(self.whole.mean) - spared <= _MOST_WHOLE
 
     @property
     def _first_is_conditional(self) -> bool:
