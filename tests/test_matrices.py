@@ -77,3 +77,5 @@ def test_any_two_kinds_of_matrix_are_paired_as_their_arrays_are(n_rows):
             middle = rng.normal(size=(left.shape[1], right.shape[1]))
             wanted = ((left.to_array() @ middle) * right.to_array()).sum(axis=1)
             np.testing.assert_allclose(left.paired(middle, right), wanted, atol=1e-10)
+            wanted = left.to_array().T * (weights := rng.random(n_rows)) @ right.to_array()
+            np.testing.assert_allclose(left.cross(weights, right), wanted, atol=1e-10)

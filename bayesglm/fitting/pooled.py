@@ -101,8 +101,7 @@ def _from_variances(model: CodedModel, posterior: Posterior) -> Array | None:
     (theta, variances), size = typical, model.layout.size
     found = np.ones(size)
     for part in model.prior.joint.parts:
-        independent = part.mixing is None and part.correlation is None and part.columns[0] < size
-        if independent:
+        if part.mixing is None and part.correlation is None and part.columns[0] < size:
             found[part.columns] -= variances[part.columns] / part.scales(theta) ** 2
     return found.clip(0, 1)
 
@@ -112,7 +111,8 @@ def _at_likeliest_node(posterior: Posterior) -> Array | None:
     if isinstance(posterior, ArrowGaussian):
         return np.array([posterior.mean, posterior.variances])
     if isinstance(posterior, Independent):
-        return posterior.joined([_at_likeliest_node(each) for each in posterior.parts])  # type: ignore[misc]
+        parts: Any = list(map(_at_likeliest_node, posterior.parts))
+        return posterior.joined(parts)
     found = np.array([posterior.mean, 0 * posterior.mean])
     if isinstance(posterior, Pinned):
         inner, at = posterior.free, np.delete(np.arange(found.shape[1]), posterior.positions)

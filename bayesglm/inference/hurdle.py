@@ -5,8 +5,8 @@ The likelihood is the product of theirs (Mullahy 1986), and so is the posterior 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -41,9 +41,8 @@ class Halves:
             return None
         rest, theta = np.setdiff1d(np.arange(prior.size), tied), problem.start.copy()
         theta[place.start], frequency = _NEVER_ZERO, rows.observed.frequency
-        counted = replace(
-            rows.observed, frequency=(y > 0) * (1.0 if frequency is None else frequency)
-        )
+        times = (y > 0) * (1.0 if frequency is None else frequency)
+        counted = replace(rows.observed, frequency=times)
         positive = given(replace(problem, rows=replace(rows, observed=counted)), tied, theta)
         observed = Observations(1.0 * (y == 0), frequency=frequency)
         zeros = Problem(
@@ -59,27 +58,25 @@ class Halves:
         )
         return cls((first, second), (rest, tied))
 
-    def joined(self, fits: Sequence[Fit]) -> Fit:
-        """The whole model's fit, from theirs."""
-        posterior = Independent(tuple(each.posterior for each in fits), self.positions)  # type: ignore[misc]
-        checks = [each.check for each in fits]
-        figures = checks[0].figures | checks[1].figures  # type: ignore[operator]
-        figures = {name: max(each.figures.get(name, 0) for each in checks) for name in figures}
-        doubtful = [
-            own[list(each.doubtful)] if each.doubtful else own
-            for each, own in zip(checks, self.positions, strict=True)
-            if not each.passed
-        ]
+    def joined(self, first: Fit, second: Fit) -> Fit:
+        """The whole model's fit, from theirs by levels."""
+        parts: Any = first.posterior, second.posterior
+        check, evidence = self._check(first.check, second.check), None
+        if (one := first.evidence) and (other := second.evidence):
+            se = float(np.hypot(one.se, other.se))
+            evidence = Evidence(one.value + other.value, se, one.doubt or other.doubt)
+        return Fit(first.method, Independent(parts, self.positions), check, evidence)
+
+    def _check(self, *checks: Check) -> Check:
+        """The worse of each figure, and the verdict of a half that failed, if either did."""
+        names = [name for each in checks for name in each.figures]
+        figures = {name: max(each.figures.get(name, 0) for each in checks) for name in names}
+        doubtful: list[int] = []
+        for each, own in zip(checks, self.positions, strict=True):
+            if not each.passed:
+                doubtful += own[list(each.doubtful) or slice(None)].tolist()
         verdict = min(checks, key=lambda each: each.passed).verdict
-        at_fault = tuple(np.sort(np.concatenate(doubtful)).tolist()) if doubtful else ()
-        check = Check(not doubtful, verdict, figures, at_fault)
-        first, second = (each.evidence for each in fits)
-        if first is None or second is None:
-            return Fit(fits[0].method, posterior, check, None)
-        se, doubt = float(np.hypot(first.se, second.se)), first.doubt or second.doubt
-        return Fit(
-            fits[0].method, posterior, check, Evidence(first.value + second.value, se, doubt)
-        )
+        return Check(not doubtful, verdict, figures, tuple(sorted(doubtful)))
 
 
 def _tied_to(prior: JointPrior, positions: Array) -> Array:

@@ -61,6 +61,7 @@ METHODS = (
 )
 HESSIANS = ("full", "diagonal", "block", "kronecker")
 _FEWEST_DRAWS, _MOST_DRAWS = 100, 10_000_000
+_STOPPED = "The fit stopped at max_seconds, so allow it more time first."
 _GAUSSIAN = {
     "laplace": gaussian_routes.laplace,
     "corrected_laplace": gaussian_routes.corrected_laplace,
@@ -211,7 +212,7 @@ class Plan:
         try:
             if halves := self.halves:
                 parts = (Plan(each, "ep", None, self.rng).fit() for each in halves.problems)
-                yield halves.joined(list(parts))
+                yield halves.joined(*parts)
                 return
             conditional, start = Propagated.of(self.problem), None
             if self._hypers == self.problem.prior.size - conditional.size > 0:
@@ -357,9 +358,9 @@ def first_reliable(fits: Iterable[Fit]) -> Fit:
         if not failed:
             raise
     best = min(reversed(failed), key=lambda each: len(each.check.doubtful) or np.inf)
-    if not out_of_time():
+    if not out_of_time() or best.check.verdict.endswith(_STOPPED):
         return best
-    verdict = f"{best.check.verdict} The fit stopped at max_seconds, so allow it more time first."
+    verdict = f"{best.check.verdict} {_STOPPED}"
     return replace(best, check=replace(best.check, verdict=verdict))
 
 

@@ -118,3 +118,15 @@ def test_a_learned_sigma_still_leaves_two_parts(fits):
     res = fits[0].model.replace(family=bg.families.HurdleLogNormal(sigma="learn")).fit()
     assert (res.method, res.diagnostics.reliable) == ("ep", True)
     assert_allclose(res.params["zero:x"], fits[2].params["x"], atol=0.003)
+
+
+def test_a_part_that_falls_short_puts_only_its_own_parameters_in_doubt():
+    data = DATA.assign(f=np.where(DATA.index < 6, "rare", "usual"))
+    data.loc[:5, "y"] = 0
+    vague = {"f": Normal(0, 100)}
+    model = bg.glm(
+        "y ~ x + (1 | g)", data, "hurdle_gamma", zero_formula="~ f + (1 | g)", prior_zero=vague
+    )
+    with pytest.warns(bg.AccuracyWarning, match="zero:f"):
+        doubtful = model.fit("ep").diagnostics.doubtful
+    assert all("zero:" in name for name in doubtful)
