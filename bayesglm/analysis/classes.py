@@ -7,7 +7,8 @@ from functools import partial
 import numpy as np
 
 from bayesglm.analysis.derived import at_points
-from bayesglm.analysis.predictive import MOST_EVEN, Predictive
+from bayesglm.analysis.parts import MOST_EVEN
+from bayesglm.analysis.predictive import Predictive
 from bayesglm.analysis.sigma import by_sigma_points
 from bayesglm.arrays import Array
 

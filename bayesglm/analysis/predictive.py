@@ -15,6 +15,7 @@ from bayesglm.analysis.estimand import Estimand
 from bayesglm.analysis.expectation import Expectation
 from bayesglm.analysis.forecast import bridged
 from bayesglm.analysis.other_nodes import OtherNodes
+from bayesglm.analysis.parts import Parts
 from bayesglm.analysis.points import Points
 from bayesglm.arrays import Array, Selection
 from bayesglm.data.design.predictors import Layout, Predictors
@@ -23,8 +24,7 @@ from bayesglm.data.design.threads import in_order
 from bayesglm.families.base import Family
 from bayesglm.posterior.base import Marginals, Posterior
 from bayesglm.posterior.draws import OUTSIDE, DrawnMarginals, Draws
-from bayesglm.posterior.independent import Independent
-from bayesglm.posterior.mixture import Mixture, RowPoints
+from bayesglm.posterior.mixture import Mixture
 from bayesglm.posterior.normals import NormalMixtures, Normals
 from bayesglm.posterior.sketch import Sketch
 
@@ -42,10 +42,6 @@ _MOST_OTHERS = 40
 _JOINED_BLOCKS = 4
 # A limit in a long tail is then good to about 0.05 sd.
 _FINE_POINTS = 16_384
-# Among more parameters, whole points are no longer evenly spread, and each level has its own error.
-MOST_EVEN = 32
-# Of more, so many points take longer to make than some hundred rows do to use them.
-_MOST_WHOLE = 200
 # The sd of a mean under the log link draws on the predictor's tail out to about this Normal score.
 _FAR_SCORE = 5.0
 
@@ -166,39 +162,18 @@ class PredictiveModel:
         by_rows = self.by_rows and not whole
         if (key := (fine, by_rows)) not in self._points:
             count = _FINE_POINTS if fine else _CUBATURE_POINTS
-            found = self._row_points(count) if by_rows else self.points(self.whole.points, count)
+            found: tuple[Any, ...] = (
+                self.parts.row_points(count, self.points)
+                if by_rows
+                else self.points(self.whole.points, count)
+            )
             self._points[key] = Points(self.family, self.layout, self.estimand, *found)
         return self._points[key]
 
-    def _row_points(self, count: int) -> tuple[Array, Array, Array, dict[int, RowPoints]]:
-        values, positions, by_rows, rng = [], [], {}, np.random.default_rng(0)
-        for k, part, own in self.parts:
-            # The parts' points follow one sequence, so they are shuffled to be independent.
-            order = rng.permutation(count) if k else np.arange(count)
-            if k in self.mixtures:
-                points, held = self.points(part.row_points, count)
-                by_rows[k] = points.take(order)
-            else:
-                held = part.sample(count, rng)
-            values.append(held[order])
-            positions.append(own[-held.shape[1] :])
-        return np.hstack(values), np.full(count, 1 / count), np.concatenate(positions), by_rows
-
     @cached_property
-    def parts(self) -> list[tuple[int, Any, Array]]:
-        """Each independent part of the posterior, after its first predictor, and its positions."""
-        if not isinstance(whole := self.whole, Independent):
-            return [(0, whole, np.arange(len(whole.mean)))]
-        firsts = [place.start for place in self.layout.places]
-        pairs = zip(whole.parts, whole.positions, strict=True)
-        return [(firsts.index(own[0]), part, own) for part, own in pairs]
-
-    @cached_property
-    def mixtures(self) -> dict[int, Mixture]:
-        """For some predictors, the part that is a mixture over all but their own coefficients."""
-        widths = [place.stop - place.start for place in self.layout.places]
-        mixed = ((k, part) for k, part, _ in self.parts if isinstance(part, Mixture))
-        return {k: part for k, part in mixed if len(part.conditionals[0].mean) == widths[k]}
+    def parts(self) -> Parts:
+        """The posterior's independent parts."""
+        return Parts.of(self.whole, self.layout)
 
     @cached_property
     def _points(self) -> dict[tuple[bool, bool], Points]:
@@ -207,13 +182,12 @@ class PredictiveModel:
     @property
     def by_rows(self) -> bool:
         """Whether its points for means hold only row by row, which spares the other levels'."""
-        spared = sum(len(each.mean) for each in self.mixtures.values())
-        return spared > MOST_EVEN and len(self.whole.mean) - spared <= _MOST_WHOLE
+        return self.parts.by_rows
 
     @property
     def _first_is_conditional(self) -> bool:
         """Whether it is a mixture over all but the first predictor's coefficients."""
-        return self.mixtures.get(0) is self.whole
+        return self.parts.mixtures.get(0) is self.whole
 
     @cached_property
     def read(self) -> Array:

@@ -89,7 +89,7 @@ def _levels_shape(rows: Predictive) -> Iterator[Array]:
     Each level has its own, which no few rows would reveal.
     """
     source, matrices = rows.source, without_populations(rows).predictors.matrices
-    for k, part, _ in source.parts:
+    for k, part in source.parts.posteriors.items():
         width = matrices[k].shape[1] if k else len(source.read)
         if isinstance(part, Mixture) and width > MOST_COLUMNS:
             likeliest = part.conditionals[part.nodes.weights.argmax()]
