@@ -109,6 +109,12 @@ def test_a_slope_among_more_levels_than_events_gives_true_effects_and_means():
     assert not misses(line), line
 
 
+def test_rare_counts_with_an_unsure_group_sd_give_a_true_effect():
+    line = small.trial(84, seed=36)
+    assert line["reliable"]
+    assert not misses(line), line
+
+
 def test_points_of_little_weight_do_not_hold_up_the_means_of_a_few_rare_counts():
     counts = [[0, 0, 0], [0, 0, 0, 1, 0, 0], [1, 0, 0, 1, 0], [1, 0]]
     rows = [(y, 0.0, f"g{at}") for at, each in enumerate(counts) for y in each]

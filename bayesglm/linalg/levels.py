@@ -6,7 +6,7 @@ Arrays hold the d coefficients of a level on their leading axes, and the L level
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -140,6 +140,32 @@ def invert_blocks(blocks: Array) -> tuple[Array, Array]:
         swept[at], swept[:, at] = ratios, ratios
         swept[at, at] = -1 / pivot
     return -swept, log_determinants
+
+
+def recoloured(values: Array, variances: Array, gains: Array) -> Array:
+    """m x d x L values with the d x d x L `variances`, as if those had m `gains` added.
+
+    A gain that would leave no covariance matrix counts only as far as it leaves one.
+    """
+    before, after = _cholesky(variances), _cholesky(variances + gains)
+    scores, found = list[Array](), np.empty(values.shape)
+    for at, (old, new) in enumerate(zip(before, after, strict=True)):
+        scores.append((values[:, at] - sum(map(np.multiply, old, scores))) / old[at])
+        found[:, at] = reduce(np.add, map(np.multiply, new, scores))
+    return found
+
+
+def _cholesky(blocks: Array) -> list[list[Array]]:
+    """The rows of the lower factors of (..., d, d, L) matrices, which keep their diagonal."""
+    rows: list[list[Array]] = []
+    for a in range(blocks.shape[-2]):
+        row, left = list[Array](), blocks[..., a, a, :].clip(min=1e-300)
+        for b, other in enumerate(rows):
+            entry = (blocks[..., a, b, :] - sum(map(np.multiply, row, other))) / other[b]
+            row.append(entry.clip(-(most := np.sqrt(left)), most))
+            left = (left - row[b] ** 2).clip(min=1e-300)
+        rows.append([*row, np.sqrt(left)])
+    return rows
 
 
 def as_array(matrix: Any) -> Array:

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from bayesglm.arrays import Array
 from bayesglm.linalg.arrow import MOST_DENSE_VALUES, ArrowCovariance, RowMoments, SplitRows
+from bayesglm.linalg.levels import recoloured
 from bayesglm.linalg.matrix import Matrix
 from bayesglm.linalg.quadrature import mirrored_normals
 from bayesglm.posterior.gaussian import square_root
@@ -111,8 +112,11 @@ class ArrowGaussian(LargePosterior):
         theta = self.from_normals(mirrored_normals(self.affordable(count), len(self.center)))
         return theta, np.full(len(theta), 1 / len(theta))
 
-    def from_normals(self, normals: Array) -> Array:
-        """The parameter vectors that rows of standard Normal values stand for."""
+    def from_normals(self, normals: Array, gains: Array | None = None) -> Array:
+        """The parameter vectors that rows of standard Normal values stand for.
+
+        Each draw's d x d x L `gains` are added to the levels' covariances given the core.
+        """
         spread, expansion, width = self.spread, self.expansion, len(self.spread.core)
         core = normals[:, :width] @ self._root.T
         own = spread.own.colour(
@@ -136,6 +140,8 @@ class ArrowGaussian(LargePosterior):
             core -= normals[:, :width] @ self._room[0] @ self._room[1]
             if len(axes):
                 own += np.tensordot(squares, spread.own.solve(with_own), 1)
+        if gains is not None:
+            own = recoloured(own, spread.own.variances, gains)
         return self.center + spread.partition.join(core, own + spread.follow(core))
 
     def _of_core(self, correlations: Array) -> Array:

@@ -11,6 +11,7 @@ from scipy.special import ndtri
 
 from bayesglm.arrays import Array
 from bayesglm.linalg.interpolation import interpolate
+from bayesglm.linalg.levels import recoloured
 from bayesglm.linalg.matrix import Dense, Matrix
 from bayesglm.linalg.quadrature import mirrored_normals, systematic_picks
 from bayesglm.posterior.arrow import ArrowGaussian
@@ -23,6 +24,8 @@ from bayesglm.posterior.normals import NormalMixtures, Normals
 _OUTER_DRAWS = 4096
 # Draws that lost all of this would have their 95% limits off by 0.05 sd.
 _SLIGHT_SKEWNESS = 0.1
+# A variance that changes by less for each sd of a hyperparameter skews too little to matter.
+_SLIGHT_WIDENING = 0.15
 # A lighter node may lie far out in a tail, and to pass through it would bend the means everywhere.
 _LIGHT_NODE = 0.03
 _GOLDEN = (np.sqrt(5) - 1) / 2
@@ -175,13 +178,15 @@ class Mixture(LargePosterior):
         theta = np.hstack([normals, hyper])
         for index in np.unique(chosen):
             own = chosen == index
-            theta[own, : self._size] = self.conditionals[index].from_normals(normals[own])
+            # An intercept that fell with a group sd while the levels stayed would lower every rate.
+            gains = [] if self._levels is None else [np.tensordot(pulls[own], self._levels, 1)]
+            theta[own, : self._size] = self.conditionals[index].from_normals(normals[own], *gains)
         if self.interpolated:
             theta[:, : self._size] += pulls @ (self._centers - self.mean[: self._size])
         return theta
 
     def _hyper_draws(self, count: int, rng: np.random.Generator) -> tuple[Array, Array, Array]:
-        """Hyperparameters, the node of each, and how far each node's means pull it from there."""
+        """Hyperparameters, the node of each, and how far each node's moments pull it from there."""
         hyper = self.hyper.values[picks := systematic_picks(self.hyper.weights, count, rng)]
         chosen = (self._node_shares[picks] < rng.random((count, 1))).sum(axis=1)
         if not self.interpolated:
@@ -204,7 +209,7 @@ class Mixture(LargePosterior):
 
     @cached_property
     def _held(self) -> Array:
-        """The hyperparameters in which a draw keeps its node's means, as it does its variances.
+        """The hyperparameters in which a draw keeps its node's means, as its core does its spread.
 
         One that moves both skews a parameter, and to follow it in the means alone would undo that.
         The family's own are always followed, since an expected response may depend on the pair.
@@ -215,10 +220,23 @@ class Mixture(LargePosterior):
             return np.zeros(count, bool)
         root, scores = np.sqrt(self.nodes.weights), self.hyper.normal_scores(self.nodes.values)
         slopes = (np.linalg.pinv(np.c_[root, scores * root[:, None]]) * root)[1:]
-        widening = slopes @ [each.variances for each in self.conditionals]
-        third = 3 * abs(slopes @ self._centers * widening)
-        skewing = np.any(third > _SLIGHT_SKEWNESS * self.variances[: self._size] ** 1.5, axis=1)
-        return skewing & (np.arange(count) >= self.extras)
+        staying = np.array([each.variances for each in self.conditionals])
+        if self._levels is not None:
+            levels = self.conditionals[0].spread.partition.levels
+            staying[:, levels] -= np.einsum("jaal->jal", self._levels)
+        variances = np.maximum(self.variances[: self._size], 1e-300)
+        wider, moved = abs(slopes @ staying) / variances, abs(slopes @ self._centers)
+        skewing = 3 * moved * wider > _SLIGHT_SKEWNESS * np.sqrt(variances)
+        return (skewing & (wider > _SLIGHT_WIDENING)).any(axis=1) & (
+            np.arange(count) >= self.extras
+        )
+
+    @cached_property
+    def _levels(self) -> Array | None:
+        """Each node's covariances of the levels given the core, which a draw follows too."""
+        if not (self.interpolated and isinstance(self.conditionals[0], ArrowGaussian)):
+            return None
+        return np.array([each.spread.own.variances for each in self.conditionals])
 
     @cached_property
     def _node_shares(self) -> Array:
@@ -249,7 +267,7 @@ class Mixture(LargePosterior):
 class RowPoints:
     """m points of a mixture that hold for one row at a time: each a node and a Normal score there.
 
-    `pulls` are m x J weights on the nodes' means, by which a point follows its hyperparameters.
+    `pulls` are m x J weights on the nodes' moments, by which a point follows its hyperparameters.
     """
 
     mixture: Mixture
@@ -265,7 +283,11 @@ class RowPoints:
         """The m x n values of some rows."""
         curves = self.mixture.curves(matrix, slice(0, matrix.shape[1]))
         centers = np.array([each.center for each in curves])
+        variances = np.array([each.spread**2 for each in curves])[:, None, None]
         found = self.pulls @ (centers - self.mixture.nodes.weights @ centers)
         for node, each in enumerate(curves):
-            found[self.nodes == node] += each.at_scores(self.scores[self.nodes == node])
+            own = self.nodes == node
+            steps = each.at_scores(self.scores[own]) - each.center
+            gains = np.tensordot(self.pulls[own], variances, 1)
+            found[own] += each.center + recoloured(steps[:, None], variances[node], gains)[:, 0]
         return found

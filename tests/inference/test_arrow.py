@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from bayesglm.linalg.arrow import ArrowPrecision, Partition
+from bayesglm.linalg.levels import recoloured
 from bayesglm.linalg.matrix import Dense
 from bayesglm.posterior.arrow import ArrowGaussian
 
@@ -68,3 +69,12 @@ def test_an_indefinite_precision_is_refused(case):
     flipped = ArrowPrecision(-precision.core, precision.border, precision.blocks, precision.chain)
     with pytest.raises(np.linalg.LinAlgError):
         flipped.solved(partition, np.zeros(len(whole)), np.empty((0, len(whole))))
+
+
+@pytest.mark.parametrize("depth", [1, 2, 3])
+def test_recoloured_values_have_the_covariance_that_was_asked_for(depth):
+    roots = np.random.default_rng(depth).normal(size=(2, 5, depth, depth + 1))
+    before, after = np.moveaxis(roots @ roots.mT, 1, -1)
+    found = recoloured(roots[0].T, before, (after - before)[None])
+    np.testing.assert_allclose(np.einsum("mal,mbl->abl", found, found), after)
+    assert abs(recoloured(roots[0].T, before, -2 * before[None])).max() < 1e-100

@@ -12,7 +12,7 @@ from bayesglm.arrays import Jet
 from bayesglm.inference import tolerances
 from bayesglm.inference.ep.shape import Lenders
 from bayesglm.inference.ep.tilted import Spread, Tilted, pieces, steepness
-from bayesglm.priors import LogNormal, Normal
+from bayesglm.priors import Flat, LogNormal, Normal
 from benchmarks.awkward import draw_case
 from benchmarks.changes import Variant
 
@@ -169,6 +169,19 @@ def test_a_node_without_weight_leaves_the_draws_finite():
     weights = np.r_[posterior.nodes.weights[:-1], 0]
     nodes = replace(posterior.nodes, weights=weights / weights.sum())
     assert np.isfinite(replace(posterior, nodes=nodes).sample(100, np.random.default_rng(0))).all()
+
+
+@pytest.mark.parametrize(("rows", "groups"), [(1000, 200), (10_000, 2000)])
+def test_joint_draws_keep_the_total_rate_where_the_events_put_it(rows, groups):
+    # Under a flat intercept it is Gamma(events), however unsure the groups' sd is.
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=rows), "g": rng.integers(groups, size=rows)})
+    data["y"] = rng.poisson(np.exp(-4 + 0.5 * data["x"] + rng.normal(size=groups)[data["g"]]))
+    res = bg.glm("y ~ x + (1 | g)", data, "poisson", prior={"Intercept": Flat()}).fit("ep")
+    found = res.average_prediction().summary_frame()[COLUMNS].iloc[0]
+    truth = stats.gamma(data["y"].sum(), scale=1 / rows)
+    errors = found - [truth.mean(), truth.std(), *truth.interval(0.95)]
+    np.testing.assert_array_less(abs(errors) / truth.std(), ALLOWED)
 
 
 def test_corrections_that_overshoot_give_a_warning_and_no_crash():
