@@ -266,3 +266,23 @@ def test_levels_far_past_an_edge_are_refused_with_the_cause():
     data = by_an_edge(lambda rng, eta: 1 * (rng.random(len(eta)) < np.exp(0.3 * eta - 0.5)), 0)
     with pytest.raises(bg.FitError, match=r"edge of the link's domain.*Use a link without one"):
         bg.glm("y ~ x + (1 | g)", data, bg.families.Binomial("log")).fit("ep")
+
+
+@pytest.mark.parametrize("term", ["(1 | g)", "(x | g)"])
+def test_sigma_of_nearly_uncensored_rows_is_that_of_the_closed_form(term):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({name: rng.integers(k, size=4000) for name, k in [("g", 400), ("f", 40)]})
+    data["x"] = rng.normal(size=4000)
+    own, slope = rng.normal(size=(2, 400))[:, data["g"]]
+    data["y"] = 0.7 * own + 0.3 * slope * data["x"] + rng.normal(size=4000)
+    # One row that is censored far above itself says nothing, and the rest are plainly Normal.
+    rest = data[1:].copy()
+    data["lower"] = np.where(data.index == 0, 30.0, -np.inf)
+    data.loc[0, "y"] = 30.0
+    family = bg.families.Gaussian(sigma=LogNormal(0, 1))
+    res = bg.glm(f"censored(y, lower=lower) ~ x + C(f) + {term}", data, family).fit()
+    exact = bg.glm(f"y ~ x + C(f) + {term}", rest, family).fit()
+    assert (res.method, exact.method) == ("ep", "conjugate")
+    assert res.diagnostics.reliable
+    found, truth = (each.summary_frame().loc["sigma", COLUMNS] for each in (res, exact))
+    np.testing.assert_array_less(abs(found - truth) / truth["sd"], ALLOWED)

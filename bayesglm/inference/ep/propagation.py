@@ -34,6 +34,8 @@ _LEAST_CONTRACTION = 0.02
 _ASTRAY = 100.0
 # Where a kink hides the curvature, this stands for a steepness that calls for fine rules.
 _KINK_ROUGHNESS = 2.0
+# In posterior sds: a fifth of what a mean is allowed.
+_SLIGHT_BIAS = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -225,7 +227,12 @@ def plan(rows: SortedRows, theta: Array, batch: Batch, spread: Spread) -> list[P
     """A batch's clusters, grouped by the rules that they need."""
     units = roughness(rows, theta, batch, spread)
     heavy = batch.has_levels and rows.problem.family.heavy_tailed
-    return list(pieces(batch.starts, units * spread.link, units * spread.rest, heavy=heavy))
+    # Without an inner rule, each coefficient that no z stands for takes one from the score of a log
+    # sigma, whose sd is the root of twice the rows.
+    unseen = len(rows.partition.core) + rows.partition.levels[1:].size
+    scored = len(rows.problem.layout.places) > 1
+    scored &= unseen > _SLIGHT_BIAS * np.sqrt(2 * rows.n_observations)
+    return list(pieces(batch.starts, units * spread.link, units * spread.rest, 1, heavy, scored))
 
 
 def _update(

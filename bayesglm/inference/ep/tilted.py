@@ -93,15 +93,23 @@ def steepness(density: Density, mean: Array, sd: Array, starts: Array | None) ->
 
 
 def pieces(
-    starts: Array, link: Array, rest: Array, copies: int = 1, heavy: bool = False
+    starts: Array,
+    link: Array,
+    rest: Array,
+    copies: int = 1,
+    heavy: bool = False,
+    scored: bool = False,
 ) -> Iterator[Piece]:
-    """Group clusters by the rules that they need; `link` and `rest` are in units of steepness."""
+    """Group clusters by the rules that they need; `link` and `rest` are in units of steepness.
+
+    Rows that are `scored` in another predictor, as for a sigma, always get an inner rule.
+    """
     sizes, reach = run_lengths(starts, len(link)), np.abs(link)
     tiers = np.searchsorted(_OUTER_REACH, np.maximum.reduceat(reach, starts))
     if heavy:
         tiers[tiers > 1] = len(_OUTER_NODES) - 1
     # A row that z hardly moves shows its curvature only through an inner rule.
-    rest = np.where(rest > reach, np.maximum(rest, 2 * _INNER_REACH[0]), rest)
+    rest = np.where(scored | (rest > reach), np.maximum(rest, 2 * _INNER_REACH[0]), rest)
     inner = np.take(_INNER_NODES, np.searchsorted(_INNER_REACH, rest))
     outer, widths = np.take(_OUTER_NODES, tiers), copies * np.add.reduceat(inner, starts)
     for count, clusters in _by_rule(outer, widths, 2 * _PART_VALUES):
