@@ -41,6 +41,10 @@ from bayesglm.progress import out_of_time, report
 _FEW_GROUPS, _MANY_GROUPS = 8, 32
 _FIRST_DRAWS = 4096
 _MOST_DRAWS = 2**17
+# Enough to show a skewness to about 0.05.
+_LEANING_DRAWS = 8192
+# In sds: how far out a Normal density matters.
+_NORMAL_REACH = 3.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,6 +137,34 @@ def adapt(target: Differentiable, proposal: Proposal, rng: np.random.Generator) 
         if pilot.efficiency < 1.3 * previous.efficiency:
             break
     return Weighted(proposal, pilot.theta, pilot.log_ratios)
+
+
+def leaning(
+    target: Differentiable,
+    pilot: Weighted,
+    combinations: Array,
+    reaches: Array,
+    rng: np.random.Generator,
+) -> Weighted:
+    """A pilot whose proposal is tilted along some combinations, since skewed ones waste points.
+
+    Each whose density `reaches` very many sds out gets a component that is stretched to match.
+    """
+    for tilted in False, True, True:
+        pilot = Weighted.draw(target, pilot.proposal, _LEANING_DRAWS, rng)
+        weights = pilot.tempered(_LEANING_DRAWS / 16)
+        found = pilot.proposal.refitted(pilot.theta, weights)
+        if not tilted:
+            along = Draws(pilot.theta @ combinations.T, weights)
+            skewness = weights @ ((along.values - along.mean) / np.sqrt(along.variances)) ** 3
+            found = Proposal(tuple(b.leaning(combinations, skewness) for b in found.components))
+        pilot = replace(pilot, proposal=found)
+    main, wider = max(found.components, key=lambda component: component.share), []
+    for axis, stretch in zip(combinations @ main.root, reaches / _NORMAL_REACH, strict=True):
+        if stretch > 2:
+            root = main.root + (stretch - 1) * np.outer(main.root @ axis, axis) / (axis @ axis)
+            wider.append(replace(main, root=root))
+    return replace(pilot, proposal=found.joined(wider, 0.3)) if wider else pilot
 
 
 def with_far_tails(target: Differentiable, proposal: Proposal, logged: Array) -> Proposal:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from bayesglm.arrays import Array
-from bayesglm.linalg.interpolation import interpolate
+from bayesglm.linalg.interpolation import interpolate, squared_distances
 from bayesglm.linalg.levels import recoloured
 from bayesglm.linalg.matrix import Dense, Matrix
 from bayesglm.linalg.quadrature import mirrored_normals, systematic_picks
@@ -246,7 +246,8 @@ class Mixture(LargePosterior):
         """
         # Where the means do not follow, a node must be nearer.
         sd = np.sqrt(np.diag(self.hyper.covariance)) / (1 + self._held)
-        distances = (((self.hyper.values[:, None] - self.nodes.values) / sd) ** 2).sum(axis=-1)
+        scaled = ((each.values - self.hyper.mean) / sd for each in (self.hyper, self.nodes))
+        distances = squared_distances(*scaled)
         distances -= distances.min(axis=1, keepdims=True)
         shares = np.exp(-distances / (0.15 * len(sd))) + 1e-30
         for _ in range(100):

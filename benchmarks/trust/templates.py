@@ -216,6 +216,18 @@ TEMPLATES = {
     "dispersion-counts": T(
         "x + w", "negative_binomial", d.NEGATIVE_BINOMIAL, _count, **_formulas(dispersion="x")
     ),
+    "dispersion-levels": T(
+        "x + (1 | g)", "gaussian", d.GAUSSIAN, _real, 400, 7, **_formulas(dispersion="x + g")
+    ),
+    "inflated-levels": T(
+        "x + (1 | g)",
+        "zero_inflated_poisson",
+        d.inflated(d.POISSON),
+        _zeros(_count),
+        400,
+        6,
+        **_formulas(zero="g"),
+    ),
     # Families
     "student": T("x + w", "student_t", d.STUDENT, _outliers, 20),
     "student-df": T("x + (1 | g)", families.StudentT(df=None), d.STUDENT_DF, _outliers, 30),

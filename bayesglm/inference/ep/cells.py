@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,7 @@ from bayesglm.arrays import Array
 from bayesglm.inference.ep.rows import Batch, SortedRows
 from bayesglm.linalg.arrow import combined
 from bayesglm.linalg.levels import as_array
+from bayesglm.linalg.matrix import Matrix
 
 _GLANCE_ROWS = 4096
 
@@ -39,25 +40,14 @@ class Cells:
 
     @classmethod
     def of(cls, rows: SortedRows) -> Cells:
-        """Take each term with about as many distinct rows as columns for a factor."""
+        """Those of the core's `factors`."""
         columns, slots = rows.problem.rows.designs[0].columns, rows.partition.slots
-        width, rng = len(rows.partition.core), np.random.default_rng(0)
+        width = len(rows.partition.core)
         terms = {name: slots[at] for name, at in columns.terms.items() if (slots[at] < width).all()}
         plain, codes, count = np.ones(width, bool), [], 0
-        for name, own in terms.items():
-            within = [at for other, at in terms.items() if {*other.split(":")} < {*name.split(":")}]
-            used = np.concatenate([own, *within])
-            # A random combination of some columns tells their distinct rows apart.
-            mark = np.zeros(width)
-            mark[used] = rng.uniform(1, 2, len(used))
-            glance = rows.batches[0].rows.core.take(slice(0, _GLANCE_ROWS)).dot(mark)
-            if len(np.unique(glance.astype(np.float32))) > len(used) + 2:
-                continue
-            marks = np.concatenate([batch.rows.core.dot(mark) for batch in rows.batches])
-            distinct, found = np.unique(marks.astype(np.float32), return_inverse=True)
-            if 1 < len(distinct) <= len(used) + 2:
-                codes.append(found + count)
-                count, plain[own] = count + len(distinct), False
+        for own, found in factors(terms, [batch.rows.core for batch in rows.batches]):
+            codes.append(found + count)
+            count, plain[own] = count + int(found.max()) + 1, False
         # Rows without a level are the reference level of an eliminated factor.
         lone = [np.full(len(b.positions), not b.has_levels) for b in rows.batches]
         if 0 < np.concatenate(lone).sum() < rows.n_rows:
@@ -85,3 +75,21 @@ class Cells:
         if not self.count:
             return self.plain
         return np.vstack([sum(rows.each(totals, self.codes, weights)), self.plain])
+
+
+def factors(terms: Mapping[str, Array], blocks: Sequence[Matrix]) -> Iterator[tuple[Array, Array]]:
+    """The columns and the rows' cells of each term with about as many distinct rows as columns."""
+    rng = np.random.default_rng(0)
+    for name, own in terms.items():
+        within = [at for other, at in terms.items() if {*other.split(":")} < {*name.split(":")}]
+        used = np.concatenate([own, *within])
+        # A random combination of some columns tells their distinct rows apart.
+        mark = np.zeros(blocks[0].shape[1])
+        mark[used] = rng.uniform(1, 2, len(used))
+        glance = blocks[0].take(slice(0, _GLANCE_ROWS)).dot(mark)
+        if len(np.unique(glance.astype(np.float32))) > len(used) + 2:
+            continue
+        marks = np.concatenate([block.dot(mark) for block in blocks])
+        distinct, found = np.unique(marks.astype(np.float32), return_inverse=True)
+        if 1 < len(distinct) <= len(used) + 2:
+            yield own, found

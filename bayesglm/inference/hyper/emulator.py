@@ -1,6 +1,6 @@
 """A smooth stand-in for a costly function of a few hyperparameters, from its values and gradients.
 
-It is a concave quadratic plus a Gaussian process (Morris, Mitchell and Ylvisaker 1993).
+It is a quadratic, any curves, and a Gaussian process (Morris, Mitchell and Ylvisaker 1993).
 """
 
 from __future__ import annotations
@@ -12,11 +12,14 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.special import expit, logsumexp
 
 from bayesglm.arrays import Array
+from bayesglm.inference.hyper.additive import Additive
 from bayesglm.inference.hyper.plateaus import Plateaus
 from bayesglm.linalg.interpolation import squared_distances
 
 # The kernel's candidate lengths in posterior sds, and the size of system up to which all are tried.
 _LENGTHS, _MOST_COMPARED = (1.8, 3.5, 7.0), 400
+# The process solves a dense system with a row for each value and derivative.
+MOST_EQUATIONS = 2000
 _LEAST_SHARE = 0.01
 _FREE_REACH = 2.5
 _CACHED_VALUES = 2**15
@@ -32,6 +35,7 @@ class Axes:
     their two scales.
     The data show only sums of the variances of the scales that are `traded`, such as those of the
     noise and of an effect for each row. These give way to the variances.
+    Each row of `curved` is a combination with unit sd at the peak, which gets a curve of its own.
     """
 
     peak: Array
@@ -40,6 +44,12 @@ class Axes:
     traded: Array
     pairs: Array
     whitening: Array
+    curved: Array
+
+    @property
+    def directions(self) -> Array:
+        """The `curved` combinations, of the whitened coordinates."""
+        return np.linalg.solve(self.whitening, self.curved.T).T
 
     def softened(self, hyper: Array) -> Array:
         """The coordinates before whitening, which have unit slope at the peak."""
@@ -104,32 +114,43 @@ class Emulator:
     level: float
     slope: Array
     curvature: Array
+    curves: Additive
     metric: Array
     weights: Array
 
     @classmethod
-    def through(cls, nodes: Array, values: Array, gradients: Array, depths: Array) -> Emulator:
+    def through(
+        cls, nodes: Array, values: Array, gradients: Array, depths: Array, directions: Array
+    ) -> Emulator:
         """Nodes that lie `depths` nats down in the tails are followed less closely."""
         count, size = nodes.shape
         noise, trust = 3e-3 * np.exp(depths.clip(0, 30) / 2.5), np.exp(-depths.clip(0, 30) / 4)
-        # The trend's curvature comes from regressing the gradients on the nodes.
+        curves = Additive.beside_quadratic(directions, nodes, values, gradients, trust)
+        rest, slopes = values - curves.at(nodes), gradients - curves.gradients(nodes)
+        # The quadratic regresses the gradients on the nodes. Without curves it must be concave.
         design = np.c_[np.ones(count), nodes] * trust[:, None]
-        fitted = np.linalg.lstsq(design, gradients * trust[:, None])[0][1:]
+        fitted = np.linalg.lstsq(design, slopes * trust[:, None])[0][1:]
         curvatures, turns = np.linalg.eigh(-(fitted + fitted.T) / 2)
-        curvature = (turns * curvatures.clip(min=0)) @ turns.T
-        slope = np.average(gradients + nodes @ curvature, 0, trust**2)
-        rest = values - np.vecdot(slope - nodes @ curvature / 2, nodes)
+        curvature = (turns * curvatures.clip(min=-np.inf if len(directions) else 0)) @ turns.T
+        slope = np.average(slopes + nodes @ curvature, 0, trust**2)
+        rest = rest - np.vecdot(slope - nodes @ curvature / 2, nodes)
         level = np.average(rest, 0, trust**2)
-        rest, slopes = rest - level, gradients - slope + nodes @ curvature
+        rest, slopes = rest - level, slopes - slope + nodes @ curvature
 
         # It varies quickest along the directions in which the trend misses (Constantine 2015).
         missed, turns = np.linalg.eigh((slopes.T * trust**2) @ slopes)
         shape = turns * (missed / (missed.max() + 1e-300) + _LEAST_SHARE) ** 0.25
         amplitude = 2 * np.sqrt(np.average(rest**2 + np.vecdot(slopes, slopes), 0, trust**2)) + 1e-3
         lengths = _LENGTHS if count * size <= _MOST_COMPARED else _LENGTHS[1:2]
-        tries = [_process(nodes, rest, slopes, noise, shape / each, amplitude) for each in lengths]
-        best = max(tries, key=lambda each: each[0])
-        return cls(nodes, values, gradients, float(level), slope, curvature, *best[1:])
+        # Curves leave it so little that the latest nodes will do.
+        first = max(count - MOST_EQUATIONS // (size + 1), 0) if len(directions) else 0
+        data = [each[first:] for each in (nodes, rest, slopes, noise)]
+        tries = [_process(*data, shape / each, amplitude) for each in lengths]
+        _, metric, weights = max(tries, key=lambda each: each[0])
+        weights = np.pad(weights, ((first, 0), (0, 0)))
+        return cls(
+            nodes, values, gradients, float(level), slope, curvature, curves, metric, weights
+        )
 
     def at(self, points: Array) -> Array:
         """The value at each row; it falls away far beyond the nodes, where nothing is known."""
@@ -145,6 +166,7 @@ class Emulator:
         along = np.square(kernel, out=kernel) @ np.c_[on_slopes, np.vecdot(there, on_slopes)]
         found += _dots(along[:, :-1], here) - along[:, -1]
         found += _dots(self.slope - points @ self.curvature / 2, points)
+        found += self.curves.at(points)
         # No ripple may rise far above the nearest node's tangent plane.
         steps = points - self.nodes.take(nearest, axis=0)
         squares = _dots(steps, steps)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from operator import itemgetter
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -12,7 +13,7 @@ from bayesglm.arrays import Array
 from bayesglm.errors import FitError
 from bayesglm.inference import importance
 from bayesglm.inference.accuracy import Emphasis, normalised, reweighting_error
-from bayesglm.inference.hyper.emulator import Axes, Emulator
+from bayesglm.inference.hyper.emulator import MOST_EQUATIONS, Axes, Emulator
 from bayesglm.inference.hyper.nodes import Conditionals
 from bayesglm.inference.importance import Weighted
 from bayesglm.inference.newton import Curvature
@@ -29,7 +30,9 @@ _MOST_STEPS = 100
 _FEW_ROUNDS, _MOST_ROUNDS = 3, 12
 # In units of a hyperparameter: a factor of 4.5 on a scale.
 _LONGEST_STEP = 1.5
-_AXIAL_SDS = 1.5
+_AXIAL_SDS, _CURVE_SDS = 1.5, 2.5
+# The ratio of the falls on either side at a skewness of 0.25, and the steps that are then taken.
+_LOPSIDED, _FURTHER = 0.65, 1.7 ** np.arange(1, 5)
 # In nats below the peak: how far the tails are followed, and past which a node says nothing of use.
 _TAIL_DEPTH, _DEEPEST = 6.0, 25.0
 _TAIL_SDS, _MOST_FOLLOWED = 3.0, 3
@@ -37,8 +40,6 @@ _TAIL_SDS, _MOST_FOLLOWED = 3.0, 3
 _MOST_WITH_ENDS = 6
 # Within this many sds of a node, its value and gradient settle the function.
 _NEAR = 0.7
-# The emulator solves a dense system with a row for each value and derivative.
-_MOST_EQUATIONS = 2000
 # The moments of so many first coefficients are kept, and of as many of the rest.
 _WATCHED = 300
 
@@ -179,16 +180,26 @@ class Explorer:
                 matrix = matrix * 3 * max(1, length / _LONGEST_STEP)
         return hyper, Curvature.of(matrix)
 
-    def measure(self, peak: Array, rough: Curvature) -> Curvature:
-        """The curvature about the peak, from the gradients on either side along each axis."""
+    def measure(self, peak: Array, rough: Curvature, curved: Array) -> Curvature:
+        """The curvature about the peak, from the gradients on either side along each axis.
+
+        Any `curved` combinations are the axes, and their long tails are followed.
+        """
         variances, turns = np.linalg.eigh(rough.covariance / self._units / self._units[:, None])
         steps = (turns * np.minimum(_AXIAL_SDS * np.sqrt(variances), _LONGEST_STEP)).T * self._units
+        if len(curved):
+            steps = curved @ rough.covariance
+            steps *= _CURVE_SDS / np.sqrt(np.vecdot(steps, curved))[:, None]
+            steps /= (abs(steps / self._units).max(axis=1) / _LONGEST_STEP).clip(min=1)[:, None]
         changes = steps @ rough.matrix
         for step, change in zip(steps, changes, strict=True):
             ahead, behind = self.at(peak + step), self.at(peak - step)
             if ahead is not None and behind is not None:
                 change[:] = (behind.gradient - ahead.gradient) / 2
-        matrix = np.linalg.solve(steps, changes)
+                if len(curved):
+                    self._follow_ray(peak, step, ahead, behind)
+        sd = np.sqrt(np.diag(rough.covariance))
+        matrix = np.linalg.lstsq(steps / sd, changes)[0] / sd[:, None]
         return Curvature.of((matrix + matrix.T) / 2 + np.diag(0.05 / self._units**2))
 
     def explore(
@@ -216,7 +227,7 @@ class Explorer:
         pilot = importance.adapt(Sheared(found := self.emulated(first)), proposal, rng)
         errors = [np.inf if wide.any() else 0.0]
         for count in range(_MOST_ROUNDS * patience):
-            full = count and len(self._seen) * (size + 1) > _MOST_EQUATIONS
+            full = count and len(self._seen) * (size + 1) > MOST_EQUATIONS and not len(axes.curved)
             quiet = max(patience, 2) if count > _FEW_ROUNDS else patience
             if max(errors[-quiet:]) <= SETTLED_EMULATOR or full or out_of_time():
                 break
@@ -232,6 +243,9 @@ class Explorer:
             found, error = self._refined(found, sample, reported, wide)
             errors.append(error)
             pilot = importance.adapt(Sheared(found), pilot.proposal, rng)
+        if found.emulator is not None and len(axes.curved):
+            reaches = abs(found.emulator.curves.ends).max(axis=0)
+            pilot = importance.leaning(Sheared(found), pilot, axes.curved, reaches, rng)
         return found, pilot, errors[-1]
 
     def _refined(
@@ -273,6 +287,16 @@ class Explorer:
                 return
             here = self.at(hyper)
 
+    def _follow_ray(self, peak: Array, step: Array, ahead: Slope, behind: Slope) -> None:
+        """Go on along the side that falls clearly less, since a plateau there may rule an sd."""
+        top, here = max(each.value for _, each in self._seen), max(ahead, behind, key=itemgetter(0))
+        if top - here.value > _LOPSIDED * (top - min(ahead.value, behind.value)):
+            return
+        for factor in _FURTHER if here is ahead else -_FURTHER:
+            there = self.at(peak + factor * step)
+            if there is None or top - there.value > _TAIL_DEPTH:
+                return
+
     def emulated(self, stand_in: StandIn) -> StandIn:
         """With a new emulator of what the rest leaves out at the nodes so far."""
         known, hyper = replace(stand_in, emulator=None), np.array([at for at, _ in self._seen])
@@ -287,7 +311,8 @@ class Explorer:
             [1, size + 1],
         )
         gradients = known.axes.gradients(hyper, gradients - (ahead - behind) / (2e-4 * self._units))
-        found = Emulator.through(known.axes.at(hyper), values - here[:, 0], gradients, depths[near])
+        data = values - here[:, 0], gradients, depths[near]
+        found = Emulator.through(known.axes.at(hyper), *data, known.axes.directions)
         return replace(known, emulator=found)
 
 

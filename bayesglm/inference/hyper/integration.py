@@ -21,6 +21,7 @@ from bayesglm.inference import importance, tolerances
 from bayesglm.inference.accuracy import normalised, reweighting_error
 from bayesglm.inference.conjugate import is_linear
 from bayesglm.inference.fit import ON_THE_EDGE, Check, Evidence, Fit
+from bayesglm.inference.hyper.additive import curved_combinations
 from bayesglm.inference.hyper.conditioning import prior_given, units
 from bayesglm.inference.hyper.emulator import Axes
 from bayesglm.inference.hyper.exploration import Explorer, Sheared, Slope, StandIn, Surrogate
@@ -109,7 +110,7 @@ class Integral:
             # A cheap evidence allows a wide search, in case it has several modes.
             start = scan(known.at, start, self._units)
         peak, rough = self.explorer.climb(start)
-        return peak, self.explorer.measure(peak, rough)
+        return peak, self.explorer.measure(peak, rough, self._curved)
 
     def fit(self, method: str) -> Fit:
         """The mixture over the nodes, under the name `method`."""
@@ -315,10 +316,14 @@ class Integral:
                 pairs.append(np.vstack([part.correlation.positions, couples]))
         lower = self.peak[1].lower if "peak" in vars(self) else np.eye(len(hyper))
         plateaus = Plateaus.of(problem, size, (scales & ~traded)[size:])
-        axes = Axes(
-            hyper, (scales | traded)[size:], plateaus, traded[size:], np.hstack(pairs) - size, lower
-        )
+        sd = np.linalg.norm(np.linalg.solve(lower, self._curved.T), axis=0)
+        kinds = (scales | traded)[size:], plateaus, traded[size:], np.hstack(pairs) - size
+        axes = Axes(hyper, *kinds, lower, self._curved / sd[:, None])
         return StandIn(self._prior, self.conditional.surrogate(hyper), axes)
+
+    @cached_property
+    def _curved(self) -> Array:
+        return curved_combinations(self.problem, self.conditional.size)
 
     @property
     def _extras(self) -> int:

@@ -14,6 +14,7 @@ import numpy as np
 from scipy.special import expit
 
 from bayesglm.arrays import Array
+from bayesglm.inference.hyper.additive import factor_means
 from bayesglm.inference.problem import Problem
 
 # So many rows show a formula's distinct rows; fewer give its average.
@@ -48,7 +49,8 @@ class Plateaus:
         combinations, formulas = [every[scales]], []
         predictors = zip(problem.family.plateau_sides, layout.designs, layout.places, strict=True)
         for side, design, whole in predictors:
-            if not side or whole.start < first:
+            # Many levels each have a curve instead, which a plateau's tiny slopes would swamp here.
+            if not side or whole.start < first or factor_means(problem, design):
                 continue
             place, values = slice(whole.start - first, whole.stop - first), np.ones((1, 1))
             if design is not None:

@@ -1,0 +1,102 @@
+"""A sum of curves, each along one direction, as in projection pursuit (Friedman and Stuetzle 1981).
+
+Each level of a factor skews the evidence in its own predictor. Among many hyperparameters no few
+nodes could show that to a process of all of them, but every node shows it to each curve.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from bayesglm.arrays import Array
+from bayesglm.inference.ep.cells import factors
+from bayesglm.inference.problem import Problem
+from bayesglm.linalg.arrow import combined
+
+# In sds at the peak, out to 9. A curve's second derivative takes a smooth step at each knot.
+_KNOTS = 2.5 * np.sinh(np.linspace(-2, 2, 11))
+_WIDTH = np.gradient(_KNOTS)
+# A slope's squared error over that of a step in the second derivative.
+_PENALTY = 0.005
+# A factor with fewer levels is followed as well by the process alone.
+_FEWEST_LEVELS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Additive:
+    """Curves along R `directions`, which have unit sd at the peak, with R x knots `weights`.
+
+    Each falls away outside its 2 x R `ends`, where nothing is known.
+    """
+
+    directions: Array
+    weights: Array
+    ends: Array
+
+    @classmethod
+    def beside_quadratic(
+        cls, directions: Array, nodes: Array, values: Array, gradients: Array, trust: Array
+    ) -> Additive:
+        """Fit what no quadratic explains, by least squares weighted by `trust`."""
+        scores, each = nodes @ directions.T, directions.repeat(len(_KNOTS), axis=0)
+        heights, slopes = (part.reshape(len(nodes), -1) for part in _bends(scores))
+        # A quadratic's gradient is linear.
+        span = np.linalg.qr(np.c_[np.ones(len(nodes)), nodes] * trust[:, None]).Q
+        bent = slopes * trust[:, None]
+        bent -= span @ (span.T @ bent)
+        gram, moments = (bent.T @ bent) * (each @ each.T), trust @ (bent * (gradients @ each.T))
+        # So the trapezoid rule gives its rise from any one node.
+        steps = nodes - nodes[at := np.vecdot(nodes, nodes).argmin()]
+        weights = trust / (np.linalg.norm(steps, axis=1) / 2).clip(min=1)
+        rises = heights - heights[at] - (slopes + slopes[at]) * (steps @ each.T) / 2
+        seen = values - values[at] - np.vecdot(gradients + gradients[at], steps) / 2
+        gram += (rises.T * weights**2) @ rises + _PENALTY * np.eye(len(each))
+        found = np.linalg.solve(gram, moments + (seen * weights**2) @ rises)
+        # A little room past the nodes lets the search move outwards.
+        ends = np.array([scores.min(axis=0), scores.max(axis=0)]) * 1.2 + [[-0.5], [0.5]]
+        return cls(directions, found.reshape(-1, len(_KNOTS)), ends)
+
+    def at(self, points: Array) -> Array:
+        """The value at each row."""
+        beyond = (scores := points @ self.directions.T) - scores.clip(*self.ends)
+        return np.tensordot(_bends(scores)[0], self.weights) - np.vecdot(beyond, beyond) / 2
+
+    def gradients(self, points: Array) -> Array:
+        """The gradient at each row, within the ends."""
+        return np.vecdot(_bends(points @ self.directions.T)[1], self.weights) @ self.directions
+
+
+def factor_means(problem: Problem, design: int | None) -> list[tuple[Array, Array]]:
+    """The columns of each factor whose levels need curves, and the mean row of each level."""
+    if design is None:
+        return []
+    if len((columns := problem.rows.designs[design].columns).names) < _FEWEST_LEVELS:
+        return []
+    matrix, found = problem.rows.take(slice(None)).matrices[design], []
+    for own, codes in factors({name: np.r_[at] for name, at in columns.terms.items()}, [matrix]):
+        if len(counts := np.bincount(codes)) >= _FEWEST_LEVELS:
+            shares = sparse.csr_array((1 / counts[codes], (codes, np.arange(len(codes)))))
+            found.append((own, combined(shares, matrix, dense=True)))
+    return found
+
+
+def curved_combinations(problem: Problem, first: int) -> Array:
+    """Of the parameters from `first` on: the `factor_means`, if any, and then each other alone."""
+    layout, every = problem.layout, np.eye(problem.prior.size - first)
+    found, plain = [], np.ones(len(every), bool)
+    for design, place in zip(layout.designs, layout.places, strict=True):
+        own = np.r_[place] - first
+        for columns, means in factor_means(problem, design) if place.start >= first else ():
+            found.append(means @ every[own])
+            plain[own[columns]] = False
+    return np.vstack([*found, every[plain]]) if found else every[:0]
+
+
+def _bends(scores: Array) -> tuple[Array, Array]:
+    """The value and the slope of each knot's curve, on a further last axis."""
+    apart = scores[..., None] - _KNOTS
+    length = np.sqrt(apart * apart + _WIDTH**2)
+    return apart * length / 2, length - _WIDTH**2 / 2 / length
