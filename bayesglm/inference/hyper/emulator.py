@@ -144,7 +144,7 @@ class Emulator:
         lengths = _LENGTHS if count * size <= _MOST_COMPARED else _LENGTHS[1:2]
         # Curves leave it so little that the latest nodes will do.
         first = max(count - MOST_EQUATIONS // (size + 1), 0) if len(directions) else 0
-        data = [each[first:] for each in (nodes, rest, slopes, noise)]
+        data = nodes[first:], rest[first:], slopes[first:], noise[first:]
         tries = [_process(*data, shape / each, amplitude) for each in lengths]
         _, metric, weights = max(tries, key=lambda each: each[0])
         weights = np.pad(weights, ((first, 0), (0, 0)))
