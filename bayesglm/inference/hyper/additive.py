@@ -6,7 +6,9 @@ nodes could show that to a process of all of them, but every node shows it to ea
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -23,6 +25,8 @@ _WIDTH = np.gradient(_KNOTS)
 _PENALTY = 0.005
 # A factor with fewer levels is followed as well by the process alone.
 _FEWEST_LEVELS = 5
+# If no level is known better, the whole part may vanish, and the levels' effects do not add.
+_VAGUE_SD = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,30 +73,38 @@ class Additive:
         return np.vecdot(_bends(points @ self.directions.T)[1], self.weights) @ self.directions
 
 
-def factor_means(problem: Problem, design: int | None) -> list[tuple[Array, Array]]:
-    """The columns of each factor whose levels need curves, and the mean row of each level."""
-    if design is None:
-        return []
-    if len((columns := problem.rows.designs[design].columns).names) < _FEWEST_LEVELS:
-        return []
-    matrix, found = problem.rows.take(slice(None)).matrices[design], []
-    for own, codes in factors({name: np.r_[at] for name, at in columns.terms.items()}, [matrix]):
+class Curved(NamedTuple):
+    """The combinations that get curves, and the designs whose factors are among them."""
+
+    combinations: Array
+    designs: frozenset[int] = frozenset()
+
+    @classmethod
+    def of(cls, problem: Problem, first: int, covariance: Array) -> Curved:
+        """Of the parameters from `first` on: any levels' mean predictors, then the rest alone."""
+        layout, every = problem.layout, np.eye(len(covariance))
+        found, designs, plain = [], set(), np.ones(len(every), bool)
+        for design, place in zip(layout.designs, layout.places, strict=True):
+            if design is None or place.start < first or place.stop - place.start < _FEWEST_LEVELS:
+                continue
+            own = np.r_[place] - first
+            for columns, means in _factor_means(problem, design):
+                levels = means @ every[own]
+                if np.vecdot(levels @ covariance, levels).min() < _VAGUE_SD**2:
+                    found.append(levels)
+                    designs.add(design)
+                    plain[own[columns]] = False
+        return cls(np.vstack([*found, every[plain]]) if found else every[:0], frozenset(designs))
+
+
+def _factor_means(problem: Problem, design: int) -> Iterator[tuple[Array, Array]]:
+    """The columns of each factor with enough levels, and the mean row of each level."""
+    matrix = problem.rows.take(slice(None)).matrices[design]
+    terms = {name: np.r_[at] for name, at in problem.rows.designs[design].columns.terms.items()}
+    for columns, codes in factors(terms, [matrix]):
         if len(counts := np.bincount(codes)) >= _FEWEST_LEVELS:
             shares = sparse.csr_array((1 / counts[codes], (codes, np.arange(len(codes)))))
-            found.append((own, combined(shares, matrix, dense=True)))
-    return found
-
-
-def curved_combinations(problem: Problem, first: int) -> Array:
-    """Of the parameters from `first` on: the `factor_means`, if any, and then each other alone."""
-    layout, every = problem.layout, np.eye(problem.prior.size - first)
-    found, plain = [], np.ones(len(every), bool)
-    for design, place in zip(layout.designs, layout.places, strict=True):
-        own = np.r_[place] - first
-        for columns, means in factor_means(problem, design) if place.start >= first else ():
-            found.append(means @ every[own])
-            plain[own[columns]] = False
-    return np.vstack([*found, every[plain]]) if found else every[:0]
+            yield columns, combined(shares, matrix, dense=True)
 
 
 def _bends(scores: Array) -> tuple[Array, Array]:

@@ -21,7 +21,7 @@ _LENGTHS, _MOST_COMPARED = (1.8, 3.5, 7.0), 400
 # The process solves a dense system with a row for each value and derivative.
 MOST_EQUATIONS = 2000
 _LEAST_SHARE = 0.01
-_FREE_REACH = 2.5
+_FREE_REACH, _MOST_RISE = 2.5, 3.0
 _CACHED_VALUES = 2**15
 _LOG_RATIOS = np.array([-1.0, 0.0, 1.0, 2.2])
 
@@ -172,6 +172,9 @@ class Emulator:
         squares = _dots(steps, steps)
         ceiling = self.values[nearest] + _dots(self.gradients.take(nearest, axis=0), steps)
         ceiling += squares / 3 + 0.5
+        if len(self.curves.directions):
+            # Nor may curves, whose sum need not be concave.
+            ceiling = ceiling.clip(max=self.values.max() + _MOST_RISE)
         beyond = np.sqrt(squares) - _FREE_REACH - np.sqrt(2 * len(self.slope))
         return np.minimum(found, ceiling) - beyond.clip(min=0) ** 2 / 2
 

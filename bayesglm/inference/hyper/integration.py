@@ -21,7 +21,7 @@ from bayesglm.inference import importance, tolerances
 from bayesglm.inference.accuracy import normalised, reweighting_error
 from bayesglm.inference.conjugate import is_linear
 from bayesglm.inference.fit import ON_THE_EDGE, Check, Evidence, Fit
-from bayesglm.inference.hyper.additive import curved_combinations
+from bayesglm.inference.hyper.additive import Curved
 from bayesglm.inference.hyper.conditioning import prior_given, units
 from bayesglm.inference.hyper.emulator import Axes
 from bayesglm.inference.hyper.exploration import Explorer, Sheared, Slope, StandIn, Surrogate
@@ -104,13 +104,8 @@ class Integral:
     @cached_property
     def peak(self) -> tuple[Array, Curvature]:
         """The hyperparameters' mode, and their curvature about it."""
-        start = self.problem.start[self._outer] if self.start is None else self.start
-        known = self.stand_in(start) if is_linear(self.problem) else None
-        if known is not None and known.surrogate is not None and known.surrogate.exact:
-            # A cheap evidence allows a wide search, in case it has several modes.
-            start = scan(known.at, start, self._units)
-        peak, rough = self.explorer.climb(start)
-        return peak, self.explorer.measure(peak, rough, self._curved)
+        peak, rough, curved = self._climbed
+        return peak, self.explorer.measure(peak, rough, curved.combinations)
 
     def fit(self, method: str) -> Fit:
         """The mixture over the nodes, under the name `method`."""
@@ -314,16 +309,25 @@ class Integral:
                 couples = np.array([own, own])
             if part.correlation is not None and len(part.correlation.positions) == len(couples.T):
                 pairs.append(np.vstack([part.correlation.positions, couples]))
-        lower = self.peak[1].lower if "peak" in vars(self) else np.eye(len(hyper))
-        plateaus = Plateaus.of(problem, size, (scales & ~traded)[size:])
-        sd = np.linalg.norm(np.linalg.solve(lower, self._curved.T), axis=0)
+        lower, curved = np.eye(len(hyper)), Curved(np.empty((0, len(hyper))))
+        if "peak" in vars(self):
+            lower, curved = self.peak[1].lower, self._climbed[2]
+        plateaus = Plateaus.of(problem, size, (scales & ~traded)[size:], curved.designs)
+        sd = np.linalg.norm(np.linalg.solve(lower, curved.combinations.T), axis=0)
         kinds = (scales | traded)[size:], plateaus, traded[size:], np.hstack(pairs) - size
-        axes = Axes(hyper, *kinds, lower, self._curved / sd[:, None])
+        axes = Axes(hyper, *kinds, lower, curved.combinations / sd[:, None])
         return StandIn(self._prior, self.conditional.surrogate(hyper), axes)
 
     @cached_property
-    def _curved(self) -> Array:
-        return curved_combinations(self.problem, self.conditional.size)
+    def _climbed(self) -> tuple[Array, Curvature, Curved]:
+        """The mode, a rough curvature, and what gets curves."""
+        start = self.problem.start[self._outer] if self.start is None else self.start
+        known = self.stand_in(start) if is_linear(self.problem) else None
+        if known is not None and known.surrogate is not None and known.surrogate.exact:
+            # A cheap evidence allows a wide search, in case it has several modes.
+            start = scan(known.at, start, self._units)
+        peak, rough = self.explorer.climb(start)
+        return peak, rough, Curved.of(self.problem, self.conditional.size, rough.covariance)
 
     @property
     def _extras(self) -> int:

@@ -6,6 +6,7 @@ There it is smooth in the quantity itself, which therefore takes over below its 
 
 from __future__ import annotations
 
+from collections.abc import Container
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -14,7 +15,6 @@ import numpy as np
 from scipy.special import expit
 
 from bayesglm.arrays import Array
-from bayesglm.inference.hyper.additive import factor_means
 from bayesglm.inference.problem import Problem
 
 # So many rows show a formula's distinct rows; fewer give its average.
@@ -43,14 +43,16 @@ class Plateaus:
     formulas: tuple[Formula, ...]
 
     @classmethod
-    def of(cls, problem: Problem, first: int, scales: Array) -> Plateaus:
-        """Among the parameters from `first` on, given which of them are logs of priors' scales."""
+    def of(cls, problem: Problem, first: int, scales: Array, curved: Container[int]) -> Plateaus:
+        """Among the parameters from `first` on, given which of them are logs of priors' scales.
+
+        The `curved` designs have none: here a plateau's tiny slopes would swamp their curves.
+        """
         layout, rows, every = problem.layout, problem.rows, np.eye(len(scales))
         combinations, formulas = [every[scales]], []
         predictors = zip(problem.family.plateau_sides, layout.designs, layout.places, strict=True)
         for side, design, whole in predictors:
-            # Many levels each have a curve instead, which a plateau's tiny slopes would swamp here.
-            if not side or whole.start < first or factor_means(problem, design):
+            if not side or whole.start < first or design in curved:
                 continue
             place, values = slice(whole.start - first, whole.stop - first), np.ones((1, 1))
             if design is not None:
