@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesglm.analysis.effects.averaging import describe
+from bayesglm.analysis.effects.cubature import describe
 from bayesglm.analysis.groups import Grouping, groupings, require_groupings
 from bayesglm.analysis.parameters import COLUMNS
 from bayesglm.analysis.population import populations

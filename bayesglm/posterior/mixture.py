@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from bayesglm.arrays import Array
+from bayesglm.data.design.threads import in_order
 from bayesglm.linalg.interpolation import interpolate, squared_distances
 from bayesglm.linalg.levels import recoloured
 from bayesglm.linalg.matrix import Dense, Matrix
@@ -22,6 +23,8 @@ from bayesglm.posterior.large import LargePosterior
 from bayesglm.posterior.normals import NormalMixtures, Normals
 
 _OUTER_DRAWS = 4096
+# Draws are made a few at a time, in the processor's cache; sparse products are slow for fewer.
+_CACHED_VALUES, _FEWEST_AT_ONCE = 2**17, 16
 # Draws that lost all of this would have their 95% limits off by 0.05 sd.
 _SLIGHT_SKEWNESS = 0.1
 # A variance that changes by less for each sd of a hyperparameter skews too little to matter.
@@ -175,14 +178,18 @@ class Mixture(LargePosterior):
 
     def _from_normals(self, normals: Array, rng: np.random.Generator) -> Array:
         hyper, chosen, pulls = self._hyper_draws(len(normals), rng)
-        theta = np.hstack([normals, hyper])
-        for index in np.unique(chosen):
-            own = chosen == index
+        theta, moves = np.hstack([normals, hyper]), self._centers - self.mean[: self._size]
+        step, levels = max(_CACHED_VALUES // self._size, _FEWEST_AT_ONCE), self._levels
+
+        def fill(own: Array) -> None:
             # An intercept that fell with a group sd while the levels stayed would lower every rate.
-            gains = [] if self._levels is None else [np.tensordot(pulls[own], self._levels, 1)]
-            theta[own, : self._size] = self.conditionals[index].from_normals(normals[own], *gains)
-        if self.interpolated:
-            theta[:, : self._size] += pulls @ (self._centers - self.mean[: self._size])
+            gains = [] if levels is None else [np.tensordot(pulls[own], levels, 1)]
+            drawn = self.conditionals[chosen[own[0]]].from_normals(normals[own], *gains)
+            theta[own, : self._size] = drawn + pulls[own] @ moves
+
+        nodes = (np.flatnonzero(chosen == index) for index in np.unique(chosen))
+        batches = [own[first : first + step] for own in nodes for first in range(0, len(own), step)]
+        list((in_order if len(normals) > 2 * step else map)(fill, batches))
         return theta
 
     def _hyper_draws(self, count: int, rng: np.random.Generator) -> tuple[Array, Array, Array]:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from bayesglm.analysis.checks.sensitivity import PRUNED
-from bayesglm.analysis.effects.averaging import STREAMED_DRAWS, describe, is_streamed
+from bayesglm.analysis.effects.cubature import STREAMED_DRAWS, describe, is_streamed
 from bayesglm.analysis.effects.question import Answer, Effect, pairs_of
 from bayesglm.analysis.effects.scenario import require_room
 from bayesglm.analysis.effects.variables import shown

@@ -171,13 +171,13 @@ def test_an_effect_over_many_rows_takes_a_share_of_a_very_long_run(monkeypatch):
     data["y"] = rng.poisson(np.exp(0.5 * data["x"]))
     results = bg.glm("y ~ x + w", data, "poisson").fit("importance", draws=100_000)
     new, sizes = pd.DataFrame({"x": 0.0, "w": rng.normal(size=800)}), []
-    average = averaging.Averager.average
+    average = averaging.Averager.averages
 
     def counted(averager, *others):
         sizes.append(len(averager.cubature.weights))
         return average(averager, *others)
 
-    monkeypatch.setattr(averaging.Averager, "average", counted)
+    monkeypatch.setattr(averaging.Averager, "averages", counted)
     found = results.contrast("x", [0, 1], data=new).summary_frame().loc["difference"].iloc[0]
     assert 10_000 < max(sizes) <= 16_384
     theta = results.sample(50_000)
@@ -189,3 +189,37 @@ def test_an_effect_over_many_rows_takes_a_share_of_a_very_long_run(monkeypatch):
     np.testing.assert_allclose(
         found[["lower", "upper"]], values.quantile([0.025, 0.975]), atol=0.15 * values.std()
     )
+
+
+@pytest.fixture(scope="module")
+def rare_events():
+    """A fit with groups, and all of its rows' rates at draws from it."""
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=7000), "g": rng.geometric(0.02, 7000)})
+    data["half"] = np.arange(7000) % 2
+    data["y"] = rng.poisson(np.exp(-3 + 0.3 * data["x"] + np.cos(data["g"])))
+    results = bg.glm("y ~ x + (1 | g)", data, "poisson").fit()
+    theta = results.sample(20_000)
+    counts = pd.crosstab(data["g"], data["half"])
+    levels = theta[[f"(1 | g)[{g}]" for g in counts.index]].add(theta["Intercept"], axis=0)
+    return results, theta["x"].to_numpy(), np.exp(levels.to_numpy()) @ counts.to_numpy() / 3500
+
+
+def assert_describes(found, values):
+    errors = (
+        found[["mean", "sd", "lower", "upper"]]
+        - np.r_[values.mean(), values.std(), np.quantile(values, [0.025, 0.975])]
+    )
+    np.testing.assert_array_less(abs(errors) / values.std(), [0.05, 0.05, 0.15, 0.15])
+
+
+def test_the_difference_of_two_near_values_has_no_noise_from_sampled_rows(rare_events):
+    results, slope, rates = rare_events
+    found = results.contrast("x", [0, 0.02]).summary_frame().loc["difference"].iloc[0]
+    assert_describes(found, rates.mean(axis=1) * np.expm1(0.02 * slope))
+
+
+def test_nor_has_the_difference_of_two_subgroups_that_are_almost_alike(rare_events):
+    results, _, rates = rare_events
+    found = results.average_prediction(by="half", at={"x": 0}).differences().summary_frame()
+    assert_describes(found.iloc[0], rates[:, 1] - rates[:, 0])

@@ -7,7 +7,7 @@ import pytest
 from scipy.special import expit
 
 import bayesglm as bg
-from bayesglm.analysis.effects import averaging
+from bayesglm.analysis.effects import averaging, cubature
 from bayesglm.errors import DataError, DataWarning, InputError
 
 DRAWS = 8000
@@ -131,9 +131,9 @@ def test_sampled_rows_within_subgroups(fit, groups, monkeypatch):
 
 
 def test_points_in_batches(fit, cells, monkeypatch):
-    monkeypatch.setattr(averaging, "_MOST_HELD", 5)
-    monkeypatch.setattr(averaging, "_BATCH_VALUES", 2**14)
-    monkeypatch.setattr(averaging, "STREAMED_DRAWS", 8192)
+    monkeypatch.setattr(cubature, "_MOST_HELD", 5)
+    monkeypatch.setattr(cubature, "_BATCH_VALUES", 2**14)
+    monkeypatch.setattr(cubature, "STREAMED_DRAWS", 8192)
     a, b = (by_site(expit(predictor(fit, cells.assign(arm=arm))[0]), cells) for arm in "ab")
     found = fit.contrast("arm", ["a", "b"], data=cells, by="site", weights="w")
     assert_like(found, np.hstack([a, b, b - a, b / a]))

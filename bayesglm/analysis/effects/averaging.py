@@ -9,24 +9,24 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from bayesglm.analysis.effects.counterfactual import Counterfactual
+from bayesglm.analysis.effects.cubature import Cubature
+from bayesglm.analysis.effects.row_sample import Bends, RowSample, noise_share
 from bayesglm.analysis.effects.scenario import Scenario
 from bayesglm.analysis.estimand import Estimand
 from bayesglm.analysis.new_levels import set_apart
-from bayesglm.analysis.parameters import COLUMNS
 from bayesglm.analysis.predictive import PredictiveModel
 from bayesglm.arrays import Array, Selection
 from bayesglm.data.design.rows import Block, add_up
 from bayesglm.data.design.threads import in_order
 from bayesglm.fitting.fit import FittedModel
 from bayesglm.linalg.quadrature import systematic_picks
-from bayesglm.posterior.draws import OUTSIDE, DrawnMarginals, Draws
 
 SAMPLED_ROWS = 2048
 # A row averaged over groups costs dozens of evaluations, and that average also smooths its bends.
@@ -43,13 +43,9 @@ _POINTS = 4096
 _MORE_POINTS, _FEW_ROWS, _FEW_PARAMETERS = 4 * _POINTS, 512, 128
 # Past so many rows times draws, about a second, a fit's draws are thinned to as many as that.
 _MOST_VALUES = 2**26
-_DELTA_METHOD = 1e-3
-# A sampled row's own group adds noise to the remainder, unless each group has several such rows.
-_ROWS_PER_LEVEL = 8
-# Past this many parameters the points are drawn a batch at a time, of about 32 MB.
-_MOST_HELD, _BATCH_VALUES = 8192, 2**22
-# The error of a mean is then 0.03 sds and that of a 95% limit 0.09, within the fit's tolerances.
-STREAMED_DRAWS = 1024
+# In sds. Such noise widens an sd by under 1%, and such a bias is a third of what a mean is allowed.
+_MOST_NOISE, _MOST_BIAS = 0.12, 0.015
+_PILOT_POINTS = 64
 # Sparse products are slow for fewer points than this.
 _FEWEST_AT_ONCE = 16
 
@@ -119,22 +115,24 @@ class Averager:
 
     def average(self, combination: Combination, function: RowFunction) -> Array:
         """The outputs x subgroups x points averages of `function` over some counterfactuals."""
-        codes = self.scenario.codes
-        large = np.flatnonzero(np.bincount(codes[codes >= 0]) > self._sample_size)
+        return self.averages([combination], function)[0]
+
+    @np.errstate(all="ignore")
+    def averages(self, combinations: Sequence[Combination], function: RowFunction) -> Array:
+        """Those of several, stacked. They share one sample, whose error cancels in differences."""
+        codes, size = self.scenario.codes, SAMPLED_ROWS // self._thinning
+        large = np.flatnonzero(np.bincount(codes[codes >= 0]) > size)
         # The parameters do not hold the effects of new levels, so no linear part covers those.
-        if len(large) and combination[0][0].new_levels(self._center[None], (0,)):
+        cases = (combination[0][0] for combination in combinations)
+        if len(large) and any(case.new_levels(self._center[None], (0,)) for case in cases):
             large = large[:0]
-        with np.errstate(all="ignore"):
-            sampled = [
-                self._sampled(combination, function, np.flatnonzero(codes == at)) for at in large
-            ]
-            if len(large) == len(self.scenario.subgroups):
-                return np.stack(sampled, axis=1)
-            found = self._exact(
-                combination, function, np.flatnonzero(~np.isin(codes, [-1, *large]))
-            )
-        for at, values in zip(large, sampled, strict=True):
-            found[:, at] = values
+        sampled = self._sampled(combinations, function, large, size)
+        if len(sampled) == len(self.scenario.subgroups):
+            return np.stack(list(sampled.values()), axis=2)
+        rest = np.flatnonzero(~np.isin(codes, [-1, *sampled]))
+        found = np.stack([self._own(each)._exact(each, function, rest) for each in combinations])
+        for at, values in sampled.items():
+            found[:, :, at] = values
         return found
 
     def at_center(self, combination: Combination, function: RowFunction) -> Array:
@@ -149,26 +147,50 @@ class Averager:
         scenario, points, total = self.scenario, self.cubature.points, None
         stride = min(8 * scenario.rows.block_rows, 2**16)
         step = max(_VALUES_AT_ONCE // min(stride, len(used)), _FEWEST_AT_ONCE)
+
+        def work(some: _Rows, shares: sparse.csr_array, first: int) -> Array:
+            values = some.values(points[first : first + step], (self.batch, first))
+            return np.array([shares @ each.T for each in values])
+
         for chosen in np.split(used, range(stride, len(used), stride)):
             present, codes = np.unique(scenario.codes[chosen], return_inverse=True)
             shares = sparse.csr_array((scenario.shares[chosen], (codes, np.arange(len(chosen)))))
             some = self._read(combination, function, chosen, whole=True)
-            for first in range(0, len(points), step):
-                values = some.values(points[first : first + step], (self.batch, first))
+            firsts = range(0, len(points), step)
+            for first, sums in zip(
+                firsts, in_order(partial(work, some, shares), firsts), strict=True
+            ):
                 if total is None:
-                    total = np.zeros((len(values), len(scenario.subgroups), len(points)))
-                for at, each in enumerate(values):
-                    total[at, present, first : first + step] += shares @ each.T
+                    total = np.zeros((len(sums), len(scenario.subgroups), len(points)))
+                total[:, present, first : first + step] += sums
         assert total is not None
         return total
 
-    def _sampled(self, combination: Combination, function: RowFunction, used: Array) -> Array:
-        value, gradient, curvature = self._linearise(combination, function, used)
-        chosen, shares = self._sample(self.scenario.shares[used], curvature)
-        some = self._read(combination, function, used[chosen])
-        own_value, own_gradient = some.tangent(self._center, shares)
-        missed = (gradient - own_gradient) @ (self.cubature.points - self._center).T
-        return some.total(self.cubature.points, shares) + (value - own_value)[:, None] + missed
+    def _own(self, combination: Combination) -> Averager:
+        """With the points as the first counterfactual sees them."""
+        points = combination[0][0].points(self.cubature.points, (self.batch,))
+        if points is self.cubature.points:
+            return self
+        return replace(self, cubature=replace(self.cubature, points=points))
+
+    def _sampled(
+        self, combinations: Sequence[Combination], function: RowFunction, large: Array, size: int
+    ) -> dict[int, Array]:
+        """The averages in those `large` subgroups for which a sample is quiet enough."""
+        subgroups = {at: _Subgroup.of(self, combinations, function, at) for at in large}
+        picks = systematic_picks(self.cubature.weights, _PILOT_POINTS, np.random.default_rng(0))
+        while subgroups:
+            samples = {at: each.bends.sample(size) for at, each in subgroups.items()}
+            pilots = [each.pilot(samples[at], picks) for at, each in subgroups.items()]
+            if not (noise := noise_share(*np.stack(pilots, axis=3))) > _MOST_NOISE:
+                break
+            size = int(size * np.clip(1.3 * (noise / _MOST_NOISE) ** 2, 1.5, 8))
+            subgroups = {at: each for at, each in subgroups.items() if len(each.used) > 1.5 * size}
+        if not subgroups:
+            return {}
+        # The error that all points share is about as large, and all rows at a few points show it.
+        checked = picks[: int((noise / _MOST_BIAS) ** 2) * (noise > 2 * _MOST_BIAS)]
+        return {at: each.averages(samples[at], checked) for at, each in subgroups.items()}
 
     def _roughly(
         self,
@@ -223,17 +245,6 @@ class Averager:
         value, gradient = add_up(tangents)
         return value, gradient, np.concatenate(curvatures)
 
-    def _sample(self, shares: Array, curvature: Array) -> tuple[Array, Array]:
-        """Some rows, and the share of all rows that each stands for (Horvitz-Thompson)."""
-        sizes = shares * np.nan_to_num(abs(curvature), posinf=0)
-        # Half of the sample ignores the probes. A row that is due once or more is simply taken.
-        chances = np.minimum(self._sample_size / 2 * (sizes / (sizes.sum() or 1) + shares), 1)
-        # A systematic sample in order of bend holds its due of each size and sign.
-        order = np.argsort(np.copysign(sizes, curvature), kind="stable")
-        passed = np.floor(np.cumsum(chances[order]) + 0.5)
-        chosen = np.sort(order[np.diff(passed, prepend=0) > 0])
-        return chosen, shares[chosen] / chances[chosen]
-
     def _read(
         self,
         combination: Combination,
@@ -252,17 +263,63 @@ class Averager:
         return _Rows(self, function, parts, chosen)
 
     @property
-    def _sample_size(self) -> int:
-        levels = sum(len(term.levels) for _, term in self.scenario.estimand.terms("observed"))
-        return max(SAMPLED_ROWS // self._thinning, _ROWS_PER_LEVEL * levels)
-
-    @property
     def _thinning(self) -> int:
         return _POPULATION_THINNING if len(self.scenario.estimand.spares("population")) else 1
 
     @cached_property
     def _center(self) -> Array:
         return self.cubature.center
+
+
+@dataclass(frozen=True, eq=False)
+class _Subgroup:
+    """The rows of a large subgroup, and the value and gradient of each combination's average."""
+
+    averager: Averager
+    combinations: Sequence[Combination]
+    function: RowFunction
+    used: Array
+    tangents: Sequence[tuple[Array, Array]]
+    bends: Bends
+
+    @classmethod
+    def of(
+        cls, averager: Averager, combinations: Sequence[Combination], function: RowFunction, at: int
+    ) -> _Subgroup:
+        used, tangents = np.flatnonzero(averager.scenario.codes == at), []
+        bends = Bends.even(averager.scenario.shares[used])
+        for each in combinations:
+            value, gradient, curvature = averager._own(each)._linearise(each, function, used)
+            tangents.append((value, gradient))
+            bends = bends.plus(curvature)
+        return cls(averager, combinations, function, used, tangents, bends)
+
+    def pilot(self, sample: RowSample, picks: Array) -> Array:
+        """The estimates at some points, and errors like theirs."""
+        found = []
+        for (own, some), tangent in zip(self._read(sample), self.tangents, strict=True):
+            points = own.cubature.points[picks]
+            errors = some.total(points, sample.halves, beside=(0.0, 0.0))
+            found.append([some.total(points, sample.shares, beside=tangent), errors])
+        return np.swapaxes(found, 0, 1)
+
+    def averages(self, sample: RowSample, checked: Array) -> Array:
+        """The estimates at all points, less their mean error at those `checked`."""
+        found = []
+        parts = zip(self.combinations, self._read(sample), self.tangents, strict=True)
+        for each, (own, some), tangent in parts:
+            found.append(some.total(points := own.cubature.points, sample.shares, beside=tangent))
+            if len(checked):
+                few = replace(own, cubature=replace(own.cubature, points=points[checked]))
+                exact = few._exact(each, self.function, self.used)
+                errors = found[-1][:, checked] - exact[:, own.scenario.codes[self.used[0]]]
+                found[-1] -= np.nan_to_num(errors, posinf=0, neginf=0).mean(axis=1, keepdims=True)
+        return np.stack(found)
+
+    def _read(self, sample: RowSample) -> Iterator[tuple[Averager, _Rows]]:
+        for each in self.combinations:
+            own = self.averager._own(each)
+            yield own, own._read(each, self.function, self.used[sample.chosen])
 
 
 @dataclass(frozen=True, eq=False)
@@ -286,13 +343,16 @@ class _Rows:
             total = found if total is None else total + found
         return np.asarray(total)
 
-    def total(self, theta: Array, shares: Array) -> Array:
-        """Outputs x points."""
-        step = max(1, _VALUES_AT_ONCE // len(shares))
-        batches = (theta[first : first + step] for first in range(0, len(theta), step))
-        return np.concatenate(
-            [*in_order(lambda at: self.values(at) @ shares, list(batches))], axis=-1
-        )
+    def total(self, theta: Array, shares: Array, beside: tuple[Any, Any] | None = None) -> Array:
+        """Outputs x points; with another value and gradient at the centre, if given `beside`."""
+        step = max(_VALUES_AT_ONCE // len(shares), 1)
+        batches = [theta[first : first + step] for first in range(0, len(theta), step)]
+        found = np.concatenate([*in_order(lambda at: self.values(at) @ shares, batches)], axis=-1)
+        if beside is not None:
+            own = self.tangent(center := self.averager._center, shares)
+            value, gradient = map(np.subtract, beside, own)
+            found += value[:, None] + gradient @ (theta - center).T
+        return found
 
     def tangent(self, theta: Array, shares: Array) -> tuple[Array, Array]:
         """The totals at one parameter vector, and their gradients."""
@@ -317,67 +377,6 @@ class _Rows:
         return value, gradient
 
 
-@dataclass(frozen=True, eq=False)
-class Cubature:
-    """Weighted parameter vectors.
-
-    For a maximum-likelihood fit they are drawn in towards the estimate by `shrink`, and `restore`
-    spreads an effect's values out again, which is the delta method.
-    """
-
-    points: Array
-    weights: Array
-    shrink: float = 1.0
-
-    @classmethod
-    def batches(cls, results: FittedModel, count: int) -> Iterator[Cubature]:
-        """The points that stand for a fit: all at once, unless they would fill the memory."""
-        posterior = results.fit.posterior
-        step = int(2 ** np.log2(max(_BATCH_VALUES / len(posterior.mean), 8)).round())
-        rng = np.random.default_rng(0)
-        for _ in range(STREAMED_DRAWS // step if is_streamed(results) else 1):
-            if is_streamed(results):
-                points, weights = posterior.sample(step, rng), np.full(step, 1 / step)
-            else:
-                points, weights = posterior.points(count)
-            if results.fit.maximum_likelihood:
-                center = posterior.mean if is_streamed(results) else weights @ points
-                yield cls(center + _DELTA_METHOD * (points - center), weights, _DELTA_METHOD)
-            else:
-                yield cls(points[weights > 0], weights[weights > 0])
-
-    @classmethod
-    def joined(cls, batches: Sequence[Cubature]) -> Cubature:
-        """The weights of several batches, without their points."""
-        weights = np.concatenate([each.weights for each in batches]) / len(batches)
-        return cls(np.empty((len(weights), 0)), weights, batches[0].shrink)
-
-    def thinned(self, count: int) -> Cubature:
-        """With at most `count` of its points."""
-        if len(self.weights) <= count:
-            return self
-        few = Draws(self.points, self.weights).resampled(count, np.random.default_rng(0))
-        return replace(self, points=few.values, weights=few.weights)
-
-    @property
-    def center(self) -> Array:
-        """The mean of the points."""
-        return self.weights @ self.points
-
-    def restore(self, values: Array) -> Array:
-        """The distribution of effects, from their values at the points (on the last axis)."""
-        if self.shrink == 1:
-            return values
-        center = (values @ self.weights)[..., None]
-        return center + (values - center) / self.shrink
-
-
-def is_streamed(results: FittedModel) -> bool:
-    """Whether a fit has too many parameters for its points to be held together."""
-    posterior = results.fit.posterior
-    return len(posterior.mean) > _MOST_HELD and not isinstance(posterior, Draws)
-
-
 def measure(
     results: FittedModel, scenario: Scenario, work: Callable[[Averager], dict[Any, Array]]
 ) -> tuple[dict[Any, Array], Cubature]:
@@ -389,14 +388,3 @@ def measure(
     keys = [key for key in found[0] if all(key in each for each in found)]
     joined = {key: np.concatenate([each.pop(key) for each in found], axis=-1) for key in keys}
     return joined, Cubature.joined(cubatures)
-
-
-def describe(values: Array, weights: Array, alpha: float, null: float = 0.0) -> Array:
-    """The `COLUMNS` of one quantity; NaN unless it has a value nearly everywhere."""
-    valid = np.isfinite(values)
-    if weights @ ~valid > OUTSIDE:
-        return np.full(len(COLUMNS), np.nan)
-    drawn = DrawnMarginals(values[valid, None], weights[valid] / weights[valid].sum())
-    quantiles = drawn.quantile(np.array([0.5, alpha / 2, 1 - alpha / 2]))[:, 0]
-    with np.errstate(over="ignore"):
-        return np.r_[drawn.winsorised[:, 0], quantiles, 1 - drawn.cdf(np.array([null]))]

@@ -7,7 +7,7 @@ cells of a census it is poststratification (Gelman and Little 1997).
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -137,13 +137,8 @@ class Margins:
 
     def means(self, name: Any, values: list[Any]) -> Array:
         """The averages with a variable at each of some values, stacked."""
-        found, cubature = [], self.averager.cubature
-        for draw, value in enumerate(values):
-            case = self.question.case(name, value, draw)
-            points = case.points(cubature.points, (self.averager.batch,))
-            own = replace(self.averager, cubature=replace(cubature, points=points))
-            found.append(own.average([(case, 1.0)], Evaluation.means))
-        return np.stack(found)
+        cases = [[(self.question.case(name, x, draw), 1.0)] for draw, x in enumerate(values)]
+        return self.averager.averages(cases, Evaluation.means)
 
     def slope(self, name: Any) -> Array:
         """The average derivative of the mean in a numeric variable."""
