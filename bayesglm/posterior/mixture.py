@@ -115,19 +115,27 @@ class Mixture(LargePosterior):
         inner, outer = np.hsplit(matrix.to_array(), [self._size - place.start])
         normals = self._normals(Dense(inner.T.copy()), slice(place.start, self._size))
         rng, weights = np.random.default_rng(0), self.nodes.weights
-        picks = systematic_picks(self.hyper.weights, _OUTER_DRAWS, rng)
-        chosen = (self._node_shares[picks] < rng.random((len(picks), 1))).sum(axis=1)
+        # Each node keeps its weight exactly, since a light one may hold much of a variance.
+        counts = np.ceil(_OUTER_DRAWS * weights).astype(int).clip(min=1)
+        shares = np.diff(self._node_shares, prepend=0, append=1).clip(min=1e-30).T
+        picks = np.concatenate(
+            [
+                systematic_picks(self.hyper.weights * b, n, rng)
+                for b, n in zip(shares, counts, strict=True)
+            ]
+        )
+        chosen, each = np.arange(len(counts)).repeat(counts), (weights / counts).repeat(counts)
         values, at_nodes = self.hyper.values[picks], self.nodes.values - weights @ self.nodes.values
         root = np.sqrt(weights)
         slopes = np.linalg.pinv(at_nodes * root[:, None]) * root @ normals.center
         center = normals.center[chosen] + (values - self.nodes.values[chosen]) @ slopes
         center += values[:, : outer.shape[1]] @ outer.T
-        center += matrix.dot(self.mean[place]) - center.mean(axis=0)
+        center += matrix.dot(self.mean[place]) - each @ center
         skewness = None if normals.skewness is None else normals.skewness[chosen]
         parts = replace(normals, center=center, spread=normals.spread[chosen], skewness=skewness)
         if isinstance(parts, HermiteCurves):
             parts = replace(parts, series=parts.series[:, chosen])
-        return NormalMixtures(np.full(len(picks), 1 / len(picks)), parts)
+        return NormalMixtures(each, parts)
 
     def with_noise(self, matrix: Matrix, place: slice, size: Array | None) -> Marginals | None:
         if self.sigma is None:

@@ -205,7 +205,9 @@ class Integral:
             if hyper.tobytes() in fits or (at and out_of_time()):
                 continue
             with suppress(*(FitError, np.linalg.LinAlgError) * bool(at)):
-                fits[hyper.tobytes()] = self.conditional.fit(hyper)
+                if np.isnan((found := self.conditional.fit(hyper)).correction):
+                    raise FitError("The evidence overflows near its peak. Use tighter priors.")
+                fits[hyper.tobytes()] = found
             if watched:
                 self.explorer.at(hyper)
 
