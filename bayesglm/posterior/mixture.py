@@ -12,7 +12,6 @@ from scipy.special import ndtri
 from bayesglm.arrays import Array
 from bayesglm.data.design.threads import in_order
 from bayesglm.linalg.interpolation import interpolate, squared_distances
-from bayesglm.linalg.levels import recoloured
 from bayesglm.linalg.matrix import Dense, Matrix
 from bayesglm.linalg.quadrature import mirrored_normals, systematic_picks
 from bayesglm.posterior.arrow import ArrowGaussian
@@ -298,12 +297,15 @@ class RowPoints:
     def of(self, matrix: Matrix) -> Array:
         """The m x n values of some rows."""
         curves = self.mixture.curves(matrix, slice(0, matrix.shape[1]))
-        centers = np.array([each.center for each in curves])
-        variances = np.array([each.spread**2 for each in curves])[:, None, None]
-        found = self.pulls @ (centers - self.mixture.nodes.weights @ centers)
+        centers, variances = np.array([[b.center, b.spread**2] for b in curves]).swapaxes(0, 1)
+        centers -= self.mixture.nodes.weights @ centers
+        found = np.empty((len(self.nodes), matrix.shape[0]))
         for node, each in enumerate(curves):
-            own = self.nodes == node
-            steps = each.at_scores(self.scores[own]) - each.center
-            gains = np.tensordot(self.pulls[own], variances, 1)
-            found[own] += each.center + recoloured(steps[:, None], variances[node], gains)[:, 0]
+            pulls = self.pulls[own := self.nodes == node]
+            widths = pulls @ (variances / np.maximum(variances[node], 1e-300)) + 1
+            widths = np.sqrt(widths.clip(min=0, out=widths), out=widths)
+            steps = replace(each, center=0 * each.center).at_scores(self.scores[own])
+            steps *= widths
+            steps += pulls @ centers
+            found[own] = steps + each.center
         return found
