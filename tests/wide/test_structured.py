@@ -6,6 +6,7 @@ import pytest
 from scipy import linalg, sparse
 
 import bayesglm as bg
+from bayesglm.inference import tolerances
 from bayesglm.inference.large import hessian as rowwise
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesglm.errors.AccuracyWarning")
@@ -32,6 +33,17 @@ def test_diagonal_is_exact_for_columns_that_share_no_row(held, monkeypatch):
     x = sparse.csr_array((rng.normal(size=200), (np.arange(200), np.arange(200) % 10)))
     res = assert_same(bg.GLM(rng.poisson(2, 200), x, "poisson"), "diagonal")
     assert "all correlations between coefficients" in " ".join(str(res.summary()).split())
+
+
+@pytest.mark.parametrize("family", ["ordinal", "zero_inflated_poisson"])
+def test_a_wide_mode_is_newtons_beside_parameters_that_all_rows_share(family, monkeypatch):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": rng.normal(size=600), "g": rng.integers(30, size=600)})
+    counts = rng.poisson(np.exp(0.5 * frame.x + rng.normal(size=30)[frame.g])).clip(max=4)
+    model = bg.glm("y ~ x + (1 | g)", frame.assign(y=counts * (rng.random(600) < 0.8)), family)
+    narrow = model.fit().mode
+    monkeypatch.setattr(tolerances, "MOST_FOR_NEWTON", 10)
+    np.testing.assert_allclose(model.fit().mode, narrow, atol=1e-3)
 
 
 def test_block_is_exact_for_orthogonal_terms():

@@ -70,7 +70,8 @@ class HessianOperator:
         """The product with a vector."""
 
         def work(predictors: Predictors, weights: Array) -> tuple[Array]:
-            slopes = np.einsum("abn,bn->an", weights, np.array(predictors.along(step)))
+            changes = [np.broadcast_to(each, predictors.n_rows) for each in predictors.along(step)]
+            slopes = np.einsum("abn,bn->an", weights, changes)
             return (predictors.pullback(list(slopes), step.shape),)
 
         return self.sum(work)[0]
