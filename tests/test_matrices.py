@@ -30,6 +30,8 @@ def test_products_with_vectors(kind, batch):
     )
     found = np.broadcast_to(matrix.dot(coefficients), values.shape)
     np.testing.assert_allclose(found, coefficients @ array.T, atol=1e-12)
+    kept = np.arange(array.shape[1]) % 3 > 0
+    np.testing.assert_array_equal(matrix.masked(kept).to_array(), array * kept)
     np.testing.assert_allclose(matrix.pullback(values), values @ array)
 
 

@@ -24,7 +24,6 @@ from bayesglm.data.design.rows import Block, Rows
 from bayesglm.data.formula import Reader
 from bayesglm.errors import InputError, UndefinedError
 from bayesglm.fitting.spec import ModelSpec
-from bayesglm.linalg.matrix import without_columns
 from bayesglm.phrases import listing
 
 GroupsOption: TypeAlias = str | Mapping[Hashable, str]
@@ -225,7 +224,7 @@ class Estimand:
         layout, matrices = self.model.layout, list(block.matrices)
         for design, place in dict(zip(layout.designs, layout.places, strict=True)).items():
             if design is not None and design < len(matrices) and len(own := self._spares_at(place)):
-                matrices[design] = without_columns(matrices[design], own - place.start)
+                matrices[design] = matrices[design].masked(~np.isin(np.r_[place], own))
         return replace(block, matrices=tuple(matrices))
 
     def _spares_at(self, place: slice) -> Array:

@@ -64,6 +64,10 @@ class Matrix(ABC):
             return other.paired(middle.T, self)
         return (self.dot(middle.T) * other.to_array().T).sum(axis=0)
 
+    def masked(self, kept: Array) -> Matrix:
+        """With zeros in the columns that are not `kept`."""
+        return Dense(self.to_array().T * kept[:, None])
+
     def hashes(self, rng: np.random.Generator) -> Array:
         """64 bits for each row, which only equal rows share, whatever the columns' units."""
         return _scrambled(self.to_array().T, _salts(self.shape[1], rng)[:, None]).sum(axis=0)
@@ -189,6 +193,12 @@ class Sparse(Matrix):
             total += value * (middle[index, indices] * values).sum(axis=0)
         return total
 
+    def masked(self, kept: Array) -> Sparse:
+        entries = self.entries.copy()
+        entries.data *= kept[entries.indices]
+        entries.eliminate_zeros()
+        return Sparse(entries)
+
     def hashes(self, rng: np.random.Generator) -> Array:
         indices, values = self.padded
         return _scrambled(values, _salts(self.shape[1], rng)[indices]).sum(axis=0)
@@ -225,17 +235,15 @@ class Mixed(Matrix):
         return self.dense.entries_per_row + self.sparse.entries_per_row
 
     def dot(self, coefficients: Array) -> Array:
-        dense, entries, at = coefficients[..., self.dense_at], self.sparse.entries, self.sparse_at
+        dense = coefficients[..., self.dense_at]
         if coefficients.ndim == 2 and len(coefficients) >= 16:
-            if entries.nnz < len(at):  # a few rows need not read every level's draws
-                used = np.unique(entries.indices)
-                entries, at = entries[:, used], at[used]
+            entries, at = self._used
             # A sparse product comes with its rows first; adding across layouts would be slow.
             total = entries @ coefficients[:, at].T
             total += self.dense.columns.T @ dense.T
             return total.T
         total = self.dense.dot(dense)
-        total += self.sparse.dot(coefficients[..., at])
+        total += self.sparse.dot(coefficients[..., self.sparse_at])
         return total
 
     def pullback(self, values: Array) -> Array:
@@ -275,8 +283,19 @@ class Mixed(Matrix):
         total += other.sparse.paired(across, self.dense)
         return total + self.sparse.paired(part(thin, other.dense_at), other.dense)
 
+    def masked(self, kept: Array) -> Mixed:
+        dense = Dense(self.dense.columns * kept[self.dense_at, None])
+        return replace(self, dense=dense, sparse=self.sparse.masked(kept[self.sparse_at]))
+
     def hashes(self, rng: np.random.Generator) -> Array:
         return self.dense.hashes(rng) + self.sparse.hashes(rng)
+
+    @cached_property
+    def _used(self) -> tuple[sparse.csr_array, Array]:
+        """The sparse columns with entries, and their positions: a few rows need few levels."""
+        entries = self.sparse.entries
+        used = np.bincount(entries.indices, minlength=entries.shape[1]) > 0
+        return (entries, self.sparse_at) if used.all() else (entries[:, used], self.sparse_at[used])
 
     def _side_by_side(self, dense: Array, thin: Array) -> Array:
         joined = np.empty((*dense.shape[:-1], self.shape[1]))
@@ -310,15 +329,3 @@ def used_columns(matrix: Matrix) -> tuple[Matrix, slice | Array]:
         return matrix, slice(None)
     used = _run(np.flatnonzero(matrix.columns.any(axis=1)))
     return Dense(matrix.columns[used]), used
-
-
-def without_columns(matrix: Matrix, columns: Array) -> Matrix:
-    """The matrix with zeros in some columns."""
-    kept = ~np.isin(np.arange(matrix.shape[1]), columns)
-    if not isinstance(matrix, Mixed):
-        return Dense(matrix.to_array().T * kept[:, None])
-    thin = matrix.sparse.entries.copy()
-    thin.data *= kept[matrix.sparse_at][thin.indices]
-    thin.eliminate_zeros()
-    dense = Dense(matrix.dense.columns * kept[matrix.dense_at, None])
-    return replace(matrix, dense=dense, sparse=Sparse(thin))

@@ -351,7 +351,7 @@ class _Rows:
         if beside is not None:
             own = self.tangent(center := self.averager._center, shares)
             value, gradient = map(np.subtract, beside, own)
-            found += value[:, None] + gradient @ (theta - center).T
+            found += gradient @ theta.T + (value - gradient @ center)[:, None]
         return found
 
     def tangent(self, theta: Array, shares: Array) -> tuple[Array, Array]:

@@ -160,6 +160,9 @@ class _Shifted(Matrix):
     def take(self, rows: Selection) -> _Shifted:
         return _Shifted(self.base.take(rows), self.column, self.shift[rows])
 
+    def masked(self, kept: Array) -> _Shifted:
+        return _Shifted(self.base.masked(kept), self.column, self.shift * kept[self.column])
+
     def to_array(self) -> Array:
         whole = self.base.to_array().copy()
         whole[:, self.column] += self.shift
