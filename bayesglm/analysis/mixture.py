@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from bayesglm.arrays import Array
+from bayesglm.arrays import Array, Selection
 from bayesglm.families.base import Family
 
 # How far the distribution function is above its target, at given values for given rows.
@@ -31,13 +31,17 @@ class Mixture:
     def cdf(self, y: Array, rows: Array) -> Array:
         """The distribution function of the given rows."""
         chosen = slice(None) if len(rows) == self.weights.shape[1] else rows
+        return (self.weights[:, chosen] * self.each(y, chosen)).sum(axis=0)
+
+    def each(self, y: Array, chosen: Selection = slice(None)) -> Array:
+        """That of each component."""
         size = None if self.size is None else self.size[chosen]
         eta = [eta[:, chosen] for eta in self.eta]
         each = self.family.cdf(y, eta, size)
         if np.isnan(each).any():
             # A mean that underflows to the least response leaves all of the probability there.
             each = np.where(self.family.mean(eta) == self.family.support[0], 1.0, each)
-        return (self.weights[:, chosen] * each).sum(axis=0)
+        return each
 
     def quantile(self, probability: float, center: Array, near: Array, noise: Array) -> Array:
         """Each row's quantile.

@@ -20,7 +20,8 @@ from bayesglm.analysis.means import (
 from bayesglm.analysis.new_rows import NewRows, lacking_for_noise, rows_for_responses
 from bayesglm.analysis.plugin import mode
 from bayesglm.analysis.predictive import Predictive, PredictiveModel
-from bayesglm.analysis.responses import log_density, new_limits
+from bayesglm.analysis.response_limits import new_limits
+from bayesglm.analysis.responses import log_density
 from bayesglm.analysis.shortcuts import quickened
 from bayesglm.arguments import check_alpha, check_choice
 from bayesglm.arrays import Array

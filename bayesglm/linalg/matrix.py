@@ -237,9 +237,9 @@ class Mixed(Matrix):
     def dot(self, coefficients: Array) -> Array:
         dense = coefficients[..., self.dense_at]
         if coefficients.ndim == 2 and len(coefficients) >= 16:
-            entries, at = self._used
+            thin, at = self._used
             # A sparse product comes with its rows first; adding across layouts would be slow.
-            total = entries @ coefficients[:, at].T
+            total = thin.entries @ coefficients[:, at].T
             total += self.dense.columns.T @ dense.T
             return total.T
         total = self.dense.dot(dense)
@@ -291,11 +291,11 @@ class Mixed(Matrix):
         return self.dense.hashes(rng) + self.sparse.hashes(rng)
 
     @cached_property
-    def _used(self) -> tuple[sparse.csr_array, Array]:
+    def _used(self) -> tuple[Sparse, Array]:
         """The sparse columns with entries, and their positions: a few rows need few levels."""
         entries = self.sparse.entries
         used = np.bincount(entries.indices, minlength=entries.shape[1]) > 0
-        return (entries, self.sparse_at) if used.all() else (entries[:, used], self.sparse_at[used])
+        return self.sparse if used.all() else Sparse(entries[:, used]), self.sparse_at[used]
 
     def _side_by_side(self, dense: Array, thin: Array) -> Array:
         joined = np.empty((*dense.shape[:-1], self.shape[1]))

@@ -101,6 +101,45 @@ def test_gamma_limits_and_density_allow_for_the_unknown_shape(known, sd, shape_s
     assert_allclose(found, np.log(average(law.pdf(4.0))), atol=5e-3)
 
 
+@pytest.mark.parametrize("alpha", [0.05, 0.002])
+@pytest.mark.parametrize(("sd", "shape_sd"), [(0.15, 0.02), (0.3, 0.15), (0.3, 0.6), (3, 0.2)])
+def test_many_rows_gamma_limits_allow_for_the_unknown_shape(known, sd, shape_sd, alpha):
+    results = known("amount ~ x", "gamma", [1, 0, 2], [sd, 1, shape_sd])
+    scores, weights = np.polynomial.hermite_e.hermegauss(20)
+    shapes = np.exp(2 + shape_sd * scores)[:, None]
+    law = stats.gamma(shapes, scale=np.exp(1 + sd * SCORES[::40]) / shapes)
+    limits = intervals(results, ORIGIN.loc[[0] * 40], alpha)[OBS].iloc[0]
+    found = [weights @ law.cdf(at) @ WEIGHTS[::40] * 40 / weights.sum() for at in limits]
+    assert_allclose(special.ndtri(found), stats.norm.interval(1 - alpha), atol=0.03)
+
+
+@pytest.mark.parametrize(
+    ("family", "options"),
+    [
+        ("negative_binomial", {}),
+        ("tweedie", {}),
+        ("hurdle_poisson", {"zero_formula": "~ x + (1 | g)"}),
+        ("zero_inflated_poisson", {"zero_formula": "~ x"}),
+        ("gaussian", {"dispersion_formula": "~ x"}),
+    ],
+)
+def test_many_rows_limits_in_thin_groups_are_those_of_simulations(family, options):
+    rng = np.random.default_rng(0)
+    g, x = rng.zipf(1.3, 500) % 80, rng.normal(size=500)
+    effects = rng.normal(size=(2, 80))[:, g]
+    y = rng.poisson(np.exp(3 + 0.3 * x + 0.7 * effects[0]))
+    y *= rng.random(500) > special.expit(x - 3 + effects[1])
+    frame = pd.DataFrame({"y": y, "x": x, "g": g})
+    results = bg.glm("y ~ x + (1 | g)", frame, family, **options).fit()
+    new = frame.drop_duplicates("g").tail(30)
+    drawn = results.simulate(new, 40_000, seed=0).to_numpy().T
+    limits = intervals(results, new)[OBS].to_numpy().T
+    # Each tail's probability lies between the chances of being below its limit and not above it.
+    for limit, tail in zip(limits, [0.025, 0.975], strict=True):
+        assert ((drawn < limit).mean(axis=0) < tail + 0.004).all()
+        assert ((drawn <= limit).mean(axis=0) > tail - 0.004).all()
+
+
 def test_a_decreasing_link_keeps_its_limits_in_order(known):
     family = bg.families.Gamma(link="inverse", shape=400.0)
     row = intervals(known("amount ~ x", family, [0.002, 0], [0.0003, 1])).iloc[0]

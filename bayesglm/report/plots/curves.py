@@ -12,7 +12,7 @@ from bayesglm.analysis.estimand import Estimand
 from bayesglm.analysis.means import expected_means, mean_summary
 from bayesglm.analysis.plugin import PointMass
 from bayesglm.analysis.predictive import Predictive, PredictiveModel
-from bayesglm.analysis.responses import new_limits
+from bayesglm.analysis.response_limits import new_limits
 from bayesglm.arrays import Array
 from bayesglm.data.design.rows import Rows
 from bayesglm.errors import UndefinedError

@@ -1,0 +1,211 @@
+"""The limits of a new response, each by the cheapest rule that is accurate for its row.
+
+Where the parameters matter little beside the noise, a few points with the right mean and
+covariance serve. Where they dwarf it, the integrand is nearly a step, so the nodes crowd there.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+from scipy import special
+
+from bayesglm.analysis.means import mean_summary
+from bayesglm.analysis.mixture import Mixture
+from bayesglm.analysis.predictive import Predictive
+from bayesglm.analysis.responses import exact_responses, has_exact, middle, uncertainty
+from bayesglm.arrays import Array
+
+# The few points serve while the mean's sd is this share of the noise, whose log is this certain.
+_NARROW_MEAN, _NARROW_NOISE = 0.3, 0.1
+# An even grid errs by exp(-2 pi^2 / bend), given the second difference of the integrand's log.
+_EVEN_STEP, _MOST_BEND = 0.8, 2.5
+# How far the other predictors move a tail's probit: too little to count, and too much for their
+# mean and covariance to describe. The first leaves an error of 0.003 sd, the second 0.03.
+_SLIGHT_SWAY, _MOST_SWAY = 0.05, 0.3
+# So many rows take about a tenth of a second at the posterior's own points.
+_FEW_ROWS = 16
+
+Rule = tuple[Array, Array]
+
+
+def new_limits(predictive: Predictive, alpha: float, summary: Array) -> Array:
+    """The limits of a new response on the mean's scale, given the `mean_summary`."""
+    if (estimand := predictive.source.estimand) is None:
+        return _limits(predictive, alpha, summary[0], summary[2:])
+    plain = Predictive(predictive.source.plain, predictive.block)
+    own = summary if plain.family.mean_uses_extras else mean_summary(plain, alpha)
+    found = new_limits(plain, alpha, own)
+    return found if estimand.inverse is None else np.sort(estimand.inverse(found), axis=0)
+
+
+def _limits(predictive: Predictive, alpha: float, mean: Array, limits: Array) -> Array:
+    tails = np.array([alpha / 2, 1 - alpha / 2])
+    if has_exact(predictive):
+        return predictive.in_pieces(predictive.node_count(3), partial(_exact_limits, tails=tails))
+    if _single_trials(predictive):
+        return np.where(np.isnan(mean), np.nan, 1 - mean < tails[:, None])
+    found = np.full((2, predictive.n_rows), np.nan)
+    ratio, noise_sd = uncertainty(predictive)
+    narrow = (ratio < _NARROW_MEAN) & (noise_sd < _NARROW_NOISE)
+    inside = ~np.isnan(limits).any(axis=0)
+    predictive.fill(found, inside & narrow, partial(_narrow_limits, tails=tails))
+    wide = partial(_wide_limits, tails=tails, few=predictive.n_rows <= _FEW_ROWS)
+    predictive.fill(found, inside & ~narrow, wide)
+    return predictive.family.on_mean_scale(found, predictive.size)
+
+
+def _exact_limits(predictive: Predictive, tails: Array) -> Array:
+    exact = exact_responses(predictive)
+    assert exact is not None
+    return exact.quantile(tails) + predictive.offset
+
+
+def _single_trials(predictive: Predictive) -> bool:
+    """Whether every response is 0 or 1, so that the mean gives the whole distribution."""
+    family, size = predictive.family, predictive.size
+    return family.counts_successes and (size is None or bool((size == 1).all()))
+
+
+def _narrow_limits(predictive: Predictive, tails: Array) -> Array:
+    eta = predictive.sigma_points()
+    mixture = _mixture(predictive, eta, np.full(len(eta[0]), 1 / len(eta[0])))
+    means = middle(predictive.family, eta)
+    near = means.mean(axis=0) + special.ndtri(tails)[:, None] * means.std(axis=0)
+    return np.stack([_solve(predictive, mixture, *pair) for pair in zip(tails, near, strict=True)])
+
+
+def _wide_limits(predictive: Predictive, tails: Array, few: bool) -> Array:
+    return np.stack([_wide_limit(predictive, tail, few) for tail in tails])
+
+
+def _wide_limit(predictive: Predictive, tail: float, few: bool) -> Array:
+    """On an even grid, or else a crowded one, or else at the posterior's own points.
+
+    A `few` rows can afford the last that applies.
+    """
+    score, others = special.ndtri(tail), len(predictive.center) - 1
+    if few and others:
+        return _at_joint_points(predictive, tail)
+
+    def along(rows: Predictive, rule: Rule) -> Array:
+        width = max(len(rule[0]) * max(2 * others, 1), rows.node_count(3))
+        return rows.in_pieces(width, partial(_along_first, tail=tail, rule=rule))
+
+    crowded = partial(along, rule=_crowded(score, finest=0.002, reach=7.5))
+    if few:
+        return crowded(predictive)[0]
+    limit, coarse, loose = found = along(predictive, _even(score))
+    predictive.fill(found, (coarse > 0) & (loose == 0), crowded)
+    predictive.fill(limit, loose > 0, partial(_at_joint_points, tail=tail))
+    return limit
+
+
+def _along_first(rows: Predictive, tail: float, rule: Rule) -> Array:
+    """The limit, 1 if the `rule` is too coarse for it, and 1 if the other predictors are too loose.
+
+    The rule is for the first predictor's Normal score. The others follow their regressions on
+    it, and where it matters also take sigma points of what those leave.
+    """
+    scores, weights = rule
+    near, rising = _near(rows, tail)
+    first = rows.quantile(special.ndtr(scores))
+    if not rising.all():
+        first = np.where(rising, first, rows.quantile(special.ndtr(-scores)))
+    line, steps = _regressions(rows, first)
+    limit = _solve(rows, _mixture(rows, list(line), weights), tail, near)
+    count = steps.shape[1]
+    eta = (line[:, None] + steps[:, :, None]).reshape(len(line), -1, rows.n_rows)
+    shares = np.tile(weights, count) / count
+    terms = _tail_terms(_mixture(rows, list(eta), shares), limit, tail).reshape(count, *first.shape)
+    sway = _sway(count * terms.sum(axis=1), tail)
+    if len(moved := np.flatnonzero((sway > _SLIGHT_SWAY) & (sway <= _MOST_SWAY))):
+        some = rows.take(moved)
+        limit[moved] = _solve(
+            some, _mixture(some, list(eta[..., moved]), shares), tail, near[moved]
+        )
+    coarse = ~(_bend(terms.sum(axis=0)) <= _MOST_BEND)
+    return np.stack([limit, coarse, ~(sway <= _MOST_SWAY) & (len(line) > 1)])
+
+
+def _near(rows: Predictive, tail: float) -> tuple[Array, Array]:
+    """About the mean's own limit, and whether the mean rises with the first predictor."""
+    first = rows.quantile(np.sort([tail, 1 - tail]))
+    ends = middle(rows.family, [first, *rows.center[1:]])
+    return np.sort(ends, axis=0)[int(tail > 0.5)], ends[0] <= ends[1]
+
+
+def _regressions(rows: Predictive, first: Array) -> tuple[Array, Array]:
+    """Each predictor's regression at values of the first, and steps with the residuals' moments."""
+    if (count := len(rows.center)) == 1:
+        return first[None], np.zeros((1, 1, rows.n_rows))
+    center = np.array(np.broadcast_arrays(*rows.center))[:, None]
+    steps = rows.sigma_points() - center
+    # They come from a Cholesky factor, so only the first of each half moves the first predictor.
+    slopes = np.where(steps[0, 0] > 0, steps[1:, :1] / steps[0, 0], 0)
+    line = np.vstack([first[None], center[1:] + slopes * (first - center[0])])
+    return line, np.delete(steps, [0, count], axis=1) * np.sqrt(1 - 1 / count)
+
+
+def _tail_terms(mixture: Mixture, limit: Array, tail: float) -> Array:
+    """What each component adds to the chance of a response past the limit, or else on it."""
+    if tail > 0.5:
+        return mixture.weights * (1 - mixture.each(limit))
+    family = mixture.family
+    return mixture.weights * mixture.each(np.maximum(limit - family.discrete, family.support[0]))
+
+
+def _sway(chances: Array, tail: float) -> Array:
+    """The sd of the chances' probits, as far as they are near enough to `tail` to move a limit."""
+    score = -abs(special.ndtri(tail))
+    return special.ndtri(chances.clip(0, 1)).clip(score - 2, score + 1).std(axis=0)
+
+
+def _bend(terms: Array) -> Array:
+    """The largest second difference of the terms' log, around each row's largest term."""
+    around = terms.argmax(axis=0).clip(2, len(terms) - 3) + np.arange(-2, 3)[:, None]
+    return abs(np.diff(np.log(np.take_along_axis(terms, around, axis=0)), 2, axis=0)).max(axis=0)
+
+
+def _at_joint_points(predictive: Predictive, tail: float) -> Array:
+    few = predictive.source.thinned
+
+    def work(rows: Predictive) -> Array:
+        mixture = _mixture(rows, *Predictive(few, rows.block).joint())
+        return _solve(rows, mixture, tail, _near(rows, tail)[0])
+
+    return predictive.in_pieces(max(few.joint_count, predictive.node_count(3)), work)
+
+
+def _even(score: float) -> Rule:
+    """A rule for a standard Normal that leaves out under 1 in 5,000 of the tail past `score`."""
+    last = np.ceil((abs(score) + 2.5) / _EVEN_STEP)
+    scores = _EVEN_STEP * np.arange(-last, last + 1)
+    return scores, special.softmax(-(scores**2) / 2)
+
+
+def _crowded(score: float, finest: float, reach: float) -> Rule:
+    """A rule for a standard Normal whose nodes crowd around `score`."""
+    first, last = np.arcsinh((np.array([-reach, reach]) - score) / finest)
+    steps = np.arange(first, last, 0.22)
+    scores = score + finest * np.sinh(steps)
+    weights = np.cosh(steps) * np.exp(-(scores**2) / 2)
+    return scores, weights / weights.sum()
+
+
+def _mixture(rows: Predictive, eta: list[Array], weights: Array) -> Mixture:
+    """The response's distribution, over those values of the predictors that give a mean."""
+    shares = np.broadcast_to(weights[:, None], eta[0].shape)
+    if rows.source.restricted:
+        valid = ~np.isnan(rows.family.mean(eta))
+        shares = shares * valid / (weights @ valid)
+        eta = [np.where(valid, eta[0], rows.center[0]), *eta[1:]]
+    return Mixture(rows.family, eta, shares, rows.size)
+
+
+def _solve(rows: Predictive, mixture: Mixture, tail: float, near: Array) -> Array:
+    family = rows.family
+    per_count = family.on_mean_scale(np.ones(rows.n_rows), rows.size)
+    center, noise = middle(family, rows.center), family.spread(rows.center, rows.size)
+    return mixture.quantile(tail, center / per_count, near / per_count, noise / per_count)
