@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 from scipy import special
 
+from bayesglm.analysis.first_predictor import Rule, bend, crowded_rule, even_rule, regressions
 from bayesglm.analysis.means import mean_summary
 from bayesglm.analysis.mixture import Mixture
 from bayesglm.analysis.predictive import Predictive
@@ -19,15 +20,13 @@ from bayesglm.arrays import Array
 
 # The few points serve while the mean's sd is this share of the noise, whose log is this certain.
 _NARROW_MEAN, _NARROW_NOISE = 0.3, 0.1
-# An even grid errs by exp(-2 pi^2 / bend), given the second difference of the integrand's log.
-_EVEN_STEP, _MOST_BEND = 0.8, 2.5
+# An even grid then gives a tail's probability to about 1 part in 1,000.
+_EVEN_STEP, _PAST_THE_LIMIT, _MOST_BEND = 0.8, 2.5, 2.5
 # How far the other predictors move a tail's probit: too little to count, and too much for their
 # mean and covariance to describe. The first leaves an error of 0.003 sd, the second 0.03.
 _SLIGHT_SWAY, _MOST_SWAY = 0.05, 0.3
 # So many rows take about a tenth of a second at the posterior's own points.
 _FEW_ROWS = 16
-
-Rule = tuple[Array, Array]
 
 
 def new_limits(predictive: Predictive, alpha: float, summary: Array) -> Array:
@@ -93,30 +92,27 @@ def _wide_limit(predictive: Predictive, tail: float, few: bool) -> Array:
         width = max(len(rule[0]) * max(2 * others, 1), rows.node_count(3))
         return rows.in_pieces(width, partial(_along_first, tail=tail, rule=rule))
 
-    crowded = partial(along, rule=_crowded(score, finest=0.002, reach=7.5))
+    crowded = partial(along, rule=crowded_rule(score, finest=0.002, reach=7.5))
     if few:
         return crowded(predictive)[0]
-    limit, coarse, loose = found = along(predictive, _even(score))
+    limit, coarse, loose = found = along(
+        predictive, even_rule(_EVEN_STEP, abs(score) + _PAST_THE_LIMIT)
+    )
     predictive.fill(found, (coarse > 0) & (loose == 0), crowded)
     predictive.fill(limit, loose > 0, partial(_at_joint_points, tail=tail))
     return limit
 
 
 def _along_first(rows: Predictive, tail: float, rule: Rule) -> Array:
-    """The limit, 1 if the `rule` is too coarse for it, and 1 if the other predictors are too loose.
-
-    The rule is for the first predictor's Normal score. The others follow their regressions on
-    it, and where it matters also take sigma points of what those leave.
-    """
+    """The limit, 1 if the `rule` is too coarse for it, and 1 if other predictors are too loose."""
     scores, weights = rule
     near, rising = _near(rows, tail)
     first = rows.quantile(special.ndtr(scores))
     if not rising.all():
         first = np.where(rising, first, rows.quantile(special.ndtr(-scores)))
-    line, steps = _regressions(rows, first)
+    line, beside = regressions(rows, first)
     limit = _solve(rows, _mixture(rows, list(line), weights), tail, near)
-    count = steps.shape[1]
-    eta = (line[:, None] + steps[:, :, None]).reshape(len(line), -1, rows.n_rows)
+    count, eta = beside.shape[1], beside.reshape(len(line), -1, rows.n_rows)
     shares = np.tile(weights, count) / count
     terms = _tail_terms(_mixture(rows, list(eta), shares), limit, tail).reshape(count, *first.shape)
     sway = _sway(count * terms.sum(axis=1), tail)
@@ -125,8 +121,8 @@ def _along_first(rows: Predictive, tail: float, rule: Rule) -> Array:
         limit[moved] = _solve(
             some, _mixture(some, list(eta[..., moved]), shares), tail, near[moved]
         )
-    coarse = ~(_bend(terms.sum(axis=0)) <= _MOST_BEND)
-    return np.stack([limit, coarse, ~(sway <= _MOST_SWAY) & (len(line) > 1)])
+    coarse = ~(bend(np.log(terms.sum(axis=0))) <= _MOST_BEND)
+    return np.stack([limit, coarse, ~(sway <= _MOST_SWAY) & (count > 1)])
 
 
 def _near(rows: Predictive, tail: float) -> tuple[Array, Array]:
@@ -134,18 +130,6 @@ def _near(rows: Predictive, tail: float) -> tuple[Array, Array]:
     first = rows.quantile(np.sort([tail, 1 - tail]))
     ends = middle(rows.family, [first, *rows.center[1:]])
     return np.sort(ends, axis=0)[int(tail > 0.5)], ends[0] <= ends[1]
-
-
-def _regressions(rows: Predictive, first: Array) -> tuple[Array, Array]:
-    """Each predictor's regression at values of the first, and steps with the residuals' moments."""
-    if (count := len(rows.center)) == 1:
-        return first[None], np.zeros((1, 1, rows.n_rows))
-    center = np.array(np.broadcast_arrays(*rows.center))[:, None]
-    steps = rows.sigma_points() - center
-    # They come from a Cholesky factor, so only the first of each half moves the first predictor.
-    slopes = np.where(steps[0, 0] > 0, steps[1:, :1] / steps[0, 0], 0)
-    line = np.vstack([first[None], center[1:] + slopes * (first - center[0])])
-    return line, np.delete(steps, [0, count], axis=1) * np.sqrt(1 - 1 / count)
 
 
 def _tail_terms(mixture: Mixture, limit: Array, tail: float) -> Array:
@@ -162,12 +146,6 @@ def _sway(chances: Array, tail: float) -> Array:
     return special.ndtri(chances.clip(0, 1)).clip(score - 2, score + 1).std(axis=0)
 
 
-def _bend(terms: Array) -> Array:
-    """The largest second difference of the terms' log, around each row's largest term."""
-    around = terms.argmax(axis=0).clip(2, len(terms) - 3) + np.arange(-2, 3)[:, None]
-    return abs(np.diff(np.log(np.take_along_axis(terms, around, axis=0)), 2, axis=0)).max(axis=0)
-
-
 def _at_joint_points(predictive: Predictive, tail: float) -> Array:
     few = predictive.source.thinned
 
@@ -176,22 +154,6 @@ def _at_joint_points(predictive: Predictive, tail: float) -> Array:
         return _solve(rows, mixture, tail, _near(rows, tail)[0])
 
     return predictive.in_pieces(max(few.joint_count, predictive.node_count(3)), work)
-
-
-def _even(score: float) -> Rule:
-    """A rule for a standard Normal that leaves out under 1 in 5,000 of the tail past `score`."""
-    last = np.ceil((abs(score) + 2.5) / _EVEN_STEP)
-    scores = _EVEN_STEP * np.arange(-last, last + 1)
-    return scores, special.softmax(-(scores**2) / 2)
-
-
-def _crowded(score: float, finest: float, reach: float) -> Rule:
-    """A rule for a standard Normal whose nodes crowd around `score`."""
-    first, last = np.arcsinh((np.array([-reach, reach]) - score) / finest)
-    steps = np.arange(first, last, 0.22)
-    scores = score + finest * np.sinh(steps)
-    weights = np.cosh(steps) * np.exp(-(scores**2) / 2)
-    return scores, weights / weights.sum()
 
 
 def _mixture(rows: Predictive, eta: list[Array], weights: Array) -> Mixture:

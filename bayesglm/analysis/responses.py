@@ -12,12 +12,15 @@ from functools import partial
 import numpy as np
 from scipy import special
 
+from bayesglm.analysis.first_predictor import MINOR_NATS, bend, even_rule, regressions
 from bayesglm.analysis.predictive import Predictive
 from bayesglm.arrays import Array
 from bayesglm.families import Family
 from bayesglm.linalg.matrix import Dense
 from bayesglm.posterior.base import Marginals
 
+# So many rows take about a tenth of a second at the posterior's own points.
+_FEW_ROWS = 256
 # Past this ratio of the mean's sd to the noise, the noise's own uncertainty has no effect.
 _DWARFED = 15
 # A density that rests on fewer posterior points than this is rough.
@@ -28,6 +31,8 @@ _EDGE = 4e-6
 _ROUGH_NATS = 0.2
 # Thinned draws serve a density that rests on this share of them: it is then good to 0.02 nats.
 _EVEN_SHARE = 0.4
+# An even grid is then good to 0.02 nats, even where the density has a corner or a long tail.
+_EVEN_STEP, _EVEN_REACH, _MOST_BEND = 0.4, 4.8, 1.0
 _TABLE_SCORES = np.linspace(-3, 3, 25)
 
 
@@ -45,10 +50,12 @@ def log_density(predictive: Predictive) -> Array:
         _logs(predictive, predictive.sigma_points()),
         _logs(predictive, predictive.center),
     )
-    flat = (np.ptp(each, axis=0) < 0.5) & (abs(each.mean(axis=0) - central) < 0.02)
-    flat |= (each == central).all(axis=0)
+    flat = _flat(each, central)
     found[0] = np.where(pending & flat, special.logsumexp(each, 0, 1 / len(each)), found[0])
     pending &= ~flat
+    if predictive.n_rows > _FEW_ROWS or predictive.source.by_rows:
+        predictive.fill(found[0], pending, _even_log_density)
+        pending &= np.isnan(found[0])
     if (few := predictive.source.thinned) is not predictive.source:
         work = partial(_cubature_log_density, least=_EVEN_SHARE * few.joint_count)
         Predictive(few, predictive.block).fill(found, pending, work)
@@ -110,6 +117,34 @@ def middle(family: Family, eta: list[Array]) -> Array:
 def _logs(predictive: Predictive, eta: list[Array]) -> Array:
     found = predictive.family.log_density(predictive.y, eta, predictive.size)
     return np.where(np.isnan(found), -np.inf, found)
+
+
+def _flat(each: Array, central: Array) -> Array:
+    """Whether log densities at sigma points are so near the centre's that those points serve."""
+    flat = (np.ptp(each, axis=0) < 0.5) & (abs(each.mean(axis=0) - central) < 0.02)
+    return flat | (each == central).all(axis=0)
+
+
+def _even_log_density(predictive: Predictive) -> Array:
+    """On an even grid of the first predictor's Normal score; NaN where that does not serve."""
+    scores, weights = even_rule(_EVEN_STEP, _EVEN_REACH)
+    log_weights = np.log(weights)[:, None]
+
+    def work(piece: Predictive) -> Array:
+        line, beside = regressions(piece, piece.quantile(special.ndtr(scores)))
+        terms = _logs(piece, list(line)) + log_weights
+        total = special.logsumexp(terms, axis=0)
+        held = terms[[0, -1]].max(axis=0) < terms.max(axis=0) - MINOR_NATS - 2
+        held &= bend(terms) <= _MOST_BEND
+        if beside.shape[1] > 1:
+            each = _logs(piece, list(beside.reshape(len(line), -1, piece.n_rows)))
+            each = special.logsumexp(each.reshape(beside.shape[1:]) + log_weights, axis=1)
+            held &= _flat(each, total)
+            total = special.logsumexp(each, 0, 1 / len(each))
+        return np.where(held, total, np.nan)
+
+    width = len(scores) * 2 * len(predictive.center)
+    return predictive.in_pieces(max(width, predictive.node_count(3)), work)
 
 
 def _cubature_log_density(predictive: Predictive, least: float = _FEW_POINTS) -> Array:

@@ -30,6 +30,8 @@ from bayesglm.families.times import LogNormal
 from bayesglm.links import Logit
 from bayesglm.links.curves import quiet
 
+_REDRAWS = 8
+
 
 @dataclass(frozen=True)
 class TwoPart(Compound):
@@ -217,6 +219,10 @@ class Hurdle(TwoPart):
 
     def _second_part(self, eta: list[Array], size: Array | None, rng: np.random.Generator) -> Array:
         drawn = self.plain.sample(eta, size, rng)
+        # Drawing again is far quicker than inverting, unless nearly every draw is zero.
+        for _ in range(_REDRAWS * self.discrete):
+            at = np.nonzero(drawn == 0)
+            drawn[at] = self.plain.sample([each[at] for each in eta], None, rng)
         if self.discrete and (again := drawn == 0).any():
             own = [each[again] for each in eta]
             above = self._kept(own) * (1 - rng.random(again.sum()))

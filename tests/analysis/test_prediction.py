@@ -103,7 +103,9 @@ def test_gamma_limits_and_density_allow_for_the_unknown_shape(known, sd, shape_s
 
 @pytest.mark.parametrize("alpha", [0.05, 0.002])
 @pytest.mark.parametrize(("sd", "shape_sd"), [(0.15, 0.02), (0.3, 0.15), (0.3, 0.6), (3, 0.2)])
-def test_many_rows_gamma_limits_allow_for_the_unknown_shape(known, sd, shape_sd, alpha):
+def test_many_rows_gamma_limits_and_densities_allow_for_the_unknown_shape(
+    known, sd, shape_sd, alpha
+):
     results = known("amount ~ x", "gamma", [1, 0, 2], [sd, 1, shape_sd])
     scores, weights = np.polynomial.hermite_e.hermegauss(20)
     shapes = np.exp(2 + shape_sd * scores)[:, None]
@@ -111,6 +113,10 @@ def test_many_rows_gamma_limits_allow_for_the_unknown_shape(known, sd, shape_sd,
     limits = intervals(results, ORIGIN.loc[[0] * 40], alpha)[OBS].iloc[0]
     found = [weights @ law.cdf(at) @ WEIGHTS[::40] * 40 / weights.sum() for at in limits]
     assert_allclose(special.ndtri(found), stats.norm.interval(1 - alpha), atol=0.03)
+    amounts = np.geomspace(*limits, 10)
+    densities = [weights @ law.pdf(at) @ WEIGHTS[::40] * 40 / weights.sum() for at in amounts]
+    found = results.log_predictive_density(pd.DataFrame({"x": 0.0, "amount": np.tile(amounts, 30)}))
+    assert_allclose(found[:10], np.log(densities), atol=0.02)
 
 
 @pytest.mark.parametrize(
@@ -123,7 +129,7 @@ def test_many_rows_gamma_limits_allow_for_the_unknown_shape(known, sd, shape_sd,
         ("gaussian", {"dispersion_formula": "~ x"}),
     ],
 )
-def test_many_rows_limits_in_thin_groups_are_those_of_simulations(family, options):
+def test_limits_and_densities_in_thin_groups_are_those_of_simulations(family, options):
     rng = np.random.default_rng(0)
     g, x = rng.zipf(1.3, 500) % 80, rng.normal(size=500)
     effects = rng.normal(size=(2, 80))[:, g]
@@ -138,6 +144,10 @@ def test_many_rows_limits_in_thin_groups_are_those_of_simulations(family, option
     for limit, tail in zip(limits, [0.025, 0.975], strict=True):
         assert ((drawn < limit).mean(axis=0) < tail + 0.004).all()
         assert ((drawn <= limit).mean(axis=0) > tail - 0.004).all()
+    if results.model.family.discrete:
+        chances = (drawn == new.y.to_numpy()).mean(axis=0)
+        found = np.exp(results.log_predictive_density(new))
+        assert (abs(found - chances) < 4 * np.sqrt(chances / len(drawn)) + 0.01 * chances).all()
 
 
 def test_a_decreasing_link_keeps_its_limits_in_order(known):
