@@ -144,7 +144,8 @@ class Ordinal(Classes):
         """The classes' probabilities; `widen` moves each cut less eta, as an unseen effect does."""
         z = widen(self._distances(eta))
         below = self.link.inverse(z)
-        chances = np.concatenate([below[:1], below[1:] - below[:-1], 1 - below[-1:]])
+        chances = np.concatenate([below, 1 - below[-1:]])
+        chances[1:-1] -= below[:-1]
         # Differences of numbers near one lose their digits, so those come from the upper tail.
         if (near := below[-1] > 1 - 1e-4).any():
             above = np.exp(next(self.link.log_complement(z[:, near])))
@@ -225,7 +226,7 @@ class Ordinal(Classes):
         """Each cut less eta. Sorting mends a rare Gaussian draw in which two have crossed."""
         cuts = self._cuts(self._gaps(eta[1:]))
         cuts = np.sort(cuts, axis=0) if (cuts[1:] < cuts[:-1]).any() else cuts
-        return np.stack([cut - eta[0] for cut in cuts])
+        return np.expand_dims(cuts, tuple(range(1, np.ndim(eta[0]) - cuts.ndim + 2))) - eta[0]
 
 
 def _chosen(options: list[Any], code: Array) -> Array:

@@ -61,10 +61,10 @@ class Evaluation:
 
     @cached_property
     def eta(self) -> list[Array]:
-        """The predictors, each of shape points x rows."""
+        """The predictors, each of shape points x rows; points x 1 for one that all rows share."""
         eta = self.estimand.predictors(self.block).at(self.theta)
         eta = eta if self.shift is None else list(map(np.add, eta, self.shift))
-        return [np.broadcast_to(each, (len(self.theta), self.block.n_rows)) for each in eta]
+        return [np.broadcast_to(eta[0], (len(self.theta), self.block.n_rows)), *eta[1:]]
 
     def means(self) -> Array:
         """The mean of each class, or the only mean, as a `RowFunction`."""
@@ -89,12 +89,16 @@ RowFunction = Callable[[Evaluation], Array]
 
 @dataclass(frozen=True, eq=False)
 class Averager:
-    """Weighted averages within a scenario's subgroups, at one batch of the posterior's points."""
+    """Weighted averages within a scenario's subgroups, at one batch of the posterior's points.
+
+    If `relative`, only the differences between `averages` need to be accurate.
+    """
 
     source: PredictiveModel
     scenario: Scenario
     cubature: Cubature
     batch: int = 0
+    relative: bool = False
 
     @classmethod
     def batches(cls, results: FittedModel, scenario: Scenario) -> Iterator[Averager]:
@@ -182,7 +186,8 @@ class Averager:
         while subgroups:
             samples = {at: each.bends.sample(size) for at, each in subgroups.items()}
             pilots = [each.pilot(samples[at], picks) for at, each in subgroups.items()]
-            if not (noise := noise_share(*np.stack(pilots, axis=3))) > _MOST_NOISE:
+            noise = noise_share(*np.stack(pilots, axis=3), self.relative)
+            if not noise > _MOST_NOISE:
                 break
             size = int(size * np.clip(1.3 * (noise / _MOST_NOISE) ** 2, 1.5, 8))
             subgroups = {at: each for at, each in subgroups.items() if len(each.used) > 1.5 * size}

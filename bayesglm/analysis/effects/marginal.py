@@ -7,7 +7,7 @@ cells of a census it is poststratification (Gelman and Little 1997).
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -65,7 +65,9 @@ def marginal_effects(results: FittedModel, question: Question, variables: Any) -
         for name, own in levels.items():
             try:
                 if name not in skipped:
-                    found[name] = margins.means(name, own) if own else margins.slope(name)
+                    found[name] = (
+                        margins.means(name, own, relative=True) if own else margins.slope(name)
+                    )
             except UndefinedError as error:
                 if variables is not None:
                     raise
@@ -135,10 +137,10 @@ class Margins:
     def at(self) -> Mapping[Any, Any]:
         return self.question.at
 
-    def means(self, name: Any, values: list[Any]) -> Array:
-        """The averages with a variable at each of some values, stacked."""
+    def means(self, name: Any, values: list[Any], relative: bool = False) -> Array:
+        """The averages with a variable at each of some values, stacked; see `Averager`."""
         cases = [[(self.question.case(name, x, draw), 1.0)] for draw, x in enumerate(values)]
-        return self.averager.averages(cases, Evaluation.means)
+        return replace(self.averager, relative=relative).averages(cases, Evaluation.means)
 
     def slope(self, name: Any) -> Array:
         """The average derivative of the mean in a numeric variable."""

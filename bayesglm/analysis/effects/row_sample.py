@@ -53,10 +53,13 @@ class Bends(NamedTuple):
         return RowSample(chosen, shares, shares * (-1) ** ranks * np.sqrt(1 - chances[chosen]))
 
 
-def noise_share(values: Array, errors: Array) -> float:
-    """The worst error in sds, of cases x outputs x subgroups x points and their differences."""
+def noise_share(values: Array, errors: Array, relative: bool) -> float:
+    """The worst error in sds, of cases x outputs x subgroups x points and their differences.
+
+    If `relative`, the cases count only by their differences.
+    """
     found, least = 0.0, _ROUNDING * values.std(axis=-1).max(axis=(0, 2), keepdims=True)
-    for within in _contrasts(np.stack([values, errors], axis=-2)):
+    for within in _contrasts(np.stack([values, errors], axis=-2))[relative:]:
         for each in _contrasts(within.swapaxes(0, 2)):
             shares = np.sqrt(np.mean(each[..., 1, :] ** 2, axis=-1))
             shares /= each[..., 0, :].std(axis=-1) + least

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # A draw is of all parameters, so a model with very many gets fewer.
-_DRAWS, _MOST_VALUES = (2000, 40_000), 200_000_000
+_DRAWS, _MOST_VALUES = (2000, 40_000), 50_000_000
 _CELLS = 128
 # The smoothing kernel's sd, as a share of the posterior's. The widest is used that predicts
 # held-out draws within _SLACK nats of the best.
