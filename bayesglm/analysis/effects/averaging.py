@@ -186,7 +186,8 @@ class Averager:
         while subgroups:
             samples = {at: each.bends.sample(size) for at, each in subgroups.items()}
             pilots = [each.pilot(samples[at], picks) for at, each in subgroups.items()]
-            noise = noise_share(*np.stack(pilots, axis=3), self.relative)
+            values, errors = np.stack(pilots, axis=3)
+            noise = noise_share(values, errors, self.relative)
             if not noise > _MOST_NOISE:
                 break
             size = int(size * np.clip(1.3 * (noise / _MOST_NOISE) ** 2, 1.5, 8))
