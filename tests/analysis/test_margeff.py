@@ -97,6 +97,20 @@ def test_sampling_the_rows_changes_nothing(data, first, monkeypatch):
     assert_close(fit.get_margeff().summary_frame(), exact["mean"], exact["sd"], 0.02)
 
 
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+def test_many_averages_from_a_small_sample_are_those_of_all_rows(family):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": rng.standard_t(6, 2500), "f": rng.geometric(0.4, 2500).clip(max=9)})
+    frame["y"] = 1 * (rng.random(2500) < special.expit(0.5 * frame.x + 0.1 * frame.f))
+    fit = bg.glm("y ~ x + C(f)", frame, family).fit()
+    draws, inverse = fit.sample(8000), fit.model.family.link.inverse
+    base = draws[["Intercept"]].to_numpy() + np.outer(draws.x, frame.x)
+    effects = draws.filter(like="C(f)").to_numpy().T
+    means = np.array([inverse(base + each[:, None]).mean(axis=1) for each in effects])
+    means -= inverse(base).mean(axis=1)
+    assert_close(fit.get_margeff("f").summary_frame(), means.mean(axis=1), means.std(axis=1), 0.05)
+
+
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 def test_arrays_agree_with_formulas(data, form):
     some = data[:400].assign(one=1, d=lambda frame: frame.d * (frame.g == "a"))

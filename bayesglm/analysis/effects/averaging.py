@@ -17,9 +17,9 @@ from scipy import sparse
 
 from bayesglm.analysis.effects.counterfactual import Counterfactual
 from bayesglm.analysis.effects.cubature import Cubature
+from bayesglm.analysis.effects.evaluation import Evaluation, RowFunction
 from bayesglm.analysis.effects.row_sample import Bends, RowSample, noise_share
 from bayesglm.analysis.effects.scenario import Scenario
-from bayesglm.analysis.estimand import Estimand
 from bayesglm.analysis.new_levels import set_apart
 from bayesglm.analysis.predictive import PredictiveModel
 from bayesglm.arrays import Array, Selection
@@ -46,45 +46,10 @@ _MOST_VALUES = 2**26
 # In sds. Such noise widens an sd by under 1%, and such a bias is a third of what a mean is allowed.
 _MOST_NOISE, _MOST_BIAS = 0.12, 0.015
 _PILOT_POINTS = 64
+# So many averages first try a sample this many times smaller: a tight posterior bends little.
+_MANY_AVERAGES = 8
 # Sparse products are slow for fewer points than this.
 _FEWEST_AT_ONCE = 16
-
-
-@dataclass(frozen=True, eq=False)
-class Evaluation:
-    """Some rows at some points of the posterior, with a `shift` added to each predictor."""
-
-    estimand: Estimand
-    block: Block
-    theta: Array
-    shift: list[Any] | None = None
-
-    @cached_property
-    def eta(self) -> list[Array]:
-        """The predictors, each of shape points x rows; points x 1 for one that all rows share."""
-        eta = self.estimand.predictors(self.block).at(self.theta)
-        eta = eta if self.shift is None else list(map(np.add, eta, self.shift))
-        return [np.broadcast_to(eta[0], (len(self.theta), self.block.n_rows)), *eta[1:]]
-
-    def means(self) -> Array:
-        """The mean of each class, or the only mean, as a `RowFunction`."""
-        if self.estimand.plain:
-            found = self.estimand.expectation.given(self.eta, self.block.observed.size)
-        else:
-            found = self.estimand.means(self.block, self.theta, self.shift)
-        return found if found.ndim == 3 else found[None]
-
-    def moved(self, k: int, step: Array) -> Evaluation:
-        """The same with a step added to predictor k."""
-        shift, eta = list(self.shift or [0.0] * len(self.eta)), list(self.eta)
-        shift[k], eta[k] = shift[k] + step, eta[k] + step
-        found = replace(self, shift=shift)
-        vars(found)["eta"] = eta
-        return found
-
-
-# Gives some outputs for each point and row, stacked on a first axis.
-RowFunction = Callable[[Evaluation], Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,11 +148,19 @@ class Averager:
         """The averages in those `large` subgroups for which a sample is quiet enough."""
         subgroups = {at: _Subgroup.of(self, combinations, function, at) for at in large}
         picks = systematic_picks(self.cubature.weights, _PILOT_POINTS, np.random.default_rng(0))
-        while subgroups:
+
+        def tried(size: int) -> tuple[dict[int, RowSample], float]:
             samples = {at: each.bends.sample(size) for at, each in subgroups.items()}
             pilots = [each.pilot(samples[at], picks) for at, each in subgroups.items()]
             values, errors = np.stack(pilots, axis=3)
-            noise = noise_share(values, errors, self.relative)
+            return samples, noise_share(values, errors, self.relative)
+
+        if len(subgroups) * len(combinations) >= _MANY_AVERAGES and self._thinning == 1:
+            samples, noise = tried(size // _MANY_AVERAGES)
+            if noise <= 2 * _MOST_BIAS:
+                return {at: each.averages(samples[at], picks[:0]) for at, each in subgroups.items()}
+        while subgroups:
+            samples, noise = tried(size)
             if not noise > _MOST_NOISE:
                 break
             size = int(size * np.clip(1.3 * (noise / _MOST_NOISE) ** 2, 1.5, 8))

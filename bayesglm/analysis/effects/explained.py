@@ -5,9 +5,10 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from bayesglm.analysis.effects.averaging import Averager, Evaluation, measure
+from bayesglm.analysis.effects.averaging import Averager, measure
 from bayesglm.analysis.effects.counterfactual import Counterfactual
 from bayesglm.analysis.effects.cubature import describe
+from bayesglm.analysis.effects.evaluation import Evaluation
 from bayesglm.analysis.effects.scenario import Scenario
 from bayesglm.analysis.effects.variables import Variables
 from bayesglm.analysis.estimand import Estimand

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesglm.analysis.effects.averaging import Averager, Combination, Evaluation, measure
+from bayesglm.analysis.effects.averaging import Averager, Combination, measure
 from bayesglm.analysis.effects.counterfactual import Counterfactual
 from bayesglm.analysis.effects.estimable import (
     is_estimable,
@@ -21,6 +21,7 @@ from bayesglm.analysis.effects.estimable import (
     one_sided,
     unseen_cells,
 )
+from bayesglm.analysis.effects.evaluation import Evaluation
 from bayesglm.analysis.effects.question import Answer, Question, by_class, cautions
 from bayesglm.analysis.effects.variables import Variables, shown
 from bayesglm.arrays import Array
