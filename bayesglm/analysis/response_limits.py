@@ -76,7 +76,11 @@ def _narrow_limits(predictive: Predictive, tails: Array) -> Array:
 
 
 def _wide_limits(predictive: Predictive, tails: Array, few: bool) -> Array:
-    return np.stack([_wide_limit(predictive, tail, few) for tail in tails])
+    def work(piece: Predictive) -> Array:
+        return np.stack([_wide_limit(piece, tail, few) for tail in tails])
+
+    # Both tails share a piece's marginals, which may be sorted draws.
+    return predictive.in_pieces(predictive.node_count(3), work)
 
 
 def _wide_limit(predictive: Predictive, tail: float, few: bool) -> Array:
@@ -106,10 +110,11 @@ def _wide_limit(predictive: Predictive, tail: float, few: bool) -> Array:
 def _along_first(rows: Predictive, tail: float, rule: Rule) -> Array:
     """The limit, 1 if the `rule` is too coarse for it, and 1 if other predictors are too loose."""
     scores, weights = rule
-    near, rising = _near(rows, tail)
     first = rows.quantile(special.ndtr(scores))
-    if not rising.all():
+    inner = first[abs(scores + np.array([[1], [-1]])).argmin(axis=1)]
+    if not (rising := np.less_equal(*_means_at(rows, inner))).all():
         first = np.where(rising, first, rows.quantile(special.ndtr(-scores)))
+    near = _means_at(rows, first[abs(scores - special.ndtri(tail)).argmin()])
     line, beside = regressions(rows, first)
     limit = _solve(rows, _mixture(rows, list(line), weights), tail, near)
     count, eta = beside.shape[1], beside.reshape(len(line), -1, rows.n_rows)
@@ -125,11 +130,8 @@ def _along_first(rows: Predictive, tail: float, rule: Rule) -> Array:
     return np.stack([limit, coarse, ~(sway <= _MOST_SWAY) & (count > 1)])
 
 
-def _near(rows: Predictive, tail: float) -> tuple[Array, Array]:
-    """About the mean's own limit, and whether the mean rises with the first predictor."""
-    first = rows.quantile(np.sort([tail, 1 - tail]))
-    ends = middle(rows.family, [first, *rows.center[1:]])
-    return np.sort(ends, axis=0)[int(tail > 0.5)], ends[0] <= ends[1]
+def _means_at(rows: Predictive, first: Array) -> Array:
+    return middle(rows.family, [first, *rows.center[1:]])
 
 
 def _tail_terms(mixture: Mixture, limit: Array, tail: float) -> Array:
@@ -151,7 +153,8 @@ def _at_joint_points(predictive: Predictive, tail: float) -> Array:
 
     def work(rows: Predictive) -> Array:
         mixture = _mixture(rows, *Predictive(few, rows.block).joint())
-        return _solve(rows, mixture, tail, _near(rows, tail)[0])
+        ends = np.sort(_means_at(rows, rows.quantile(np.sort([tail, 1 - tail]))), axis=0)
+        return _solve(rows, mixture, tail, ends[int(tail > 0.5)])
 
     return predictive.in_pieces(max(few.joint_count, predictive.node_count(3)), work)
 

@@ -53,7 +53,8 @@ def log_density(predictive: Predictive) -> Array:
     flat = _flat(each, central)
     found[0] = np.where(pending & flat, special.logsumexp(each, 0, 1 / len(each)), found[0])
     pending &= ~flat
-    if predictive.n_rows > _FEW_ROWS or predictive.source.by_rows:
+    # To sort draws for a grid takes longer than to average over them.
+    if (predictive.n_rows > _FEW_ROWS or predictive.source.by_rows) and not predictive.drawn:
         predictive.fill(found[0], pending, _even_log_density)
         pending &= np.isnan(found[0])
     if (few := predictive.source.thinned) is not predictive.source:
