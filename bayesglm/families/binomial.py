@@ -17,11 +17,14 @@ from bayesglm.families.base import Family
 from bayesglm.families.moments import Moments, as_given
 from bayesglm.families.response import Response, coded, counts, require
 from bayesglm.links.curves import quiet
+from bayesglm.links.power import Log
 from bayesglm.links.probability import Logit
 from bayesglm.phrases import listing
 
 # That of a float.
 _LARGEST_LOG = 700.0
+# So many differences from 1, each at least 1e-16, cannot underflow.
+_SAFE_RUN = 16
 
 
 @dataclass(frozen=True)
@@ -52,17 +55,13 @@ class Binomial(Family):
 
         Samplers spend most of their time here, and the log of a product costs less than many.
         """
-        logistic = type(self) is Binomial and type(self.link) is Logit and size is None
-        if not (logistic and order < 2 and eta[0].shape[1:] == y.shape):
-            return self.evaluate(y, eta, size, order)
-        if not (largest := np.abs(eta[0]).max(initial=0) + 1) < _LARGEST_LOG:
-            return self.evaluate(y, eta, size, order)
-        totals = np.exp(eta[0])
-        totals += 1
-        runs = np.arange(0, len(y), int(_LARGEST_LOG / largest))
-        values = -np.log(np.multiply.reduceat(totals, runs, axis=1))
-        values[:, 0] += eta[0] @ y
-        return Jet(values, [1 / totals + (y - 1)] if order else [])
+        single = type(self) is Binomial and size is None
+        if single and order < 2 and eta[0].shape[1:] == y.shape:
+            if type(self.link) is Log:
+                return _summed_log(y, eta[0], order)
+            if type(self.link) is Logit and (top := abs(eta[0]).max(initial=0) + 1) < _LARGEST_LOG:
+                return _summed_logit(y, eta[0], order, int(_LARGEST_LOG / top))
+        return self.evaluate(y, eta, size, order)
 
     def constant(self, y: Array, size: Array | None) -> Array:
         if size is None:
@@ -128,6 +127,23 @@ class Binomial(Family):
 
     def _complement(self, eta: list[Array]) -> Array:
         return np.exp(next(self.link.log_complement(eta[0])))
+
+
+def _summed_logit(y: Array, eta: Array, order: int, run: int) -> Jet:
+    totals = np.exp(eta)
+    totals += 1
+    values = -np.log(np.multiply.reduceat(totals, np.arange(0, len(y), run), axis=1))
+    values[:, 0] += eta @ y
+    return Jet(values, [1 / totals + (y - 1)] if order else [])
+
+
+@quiet
+def _summed_log(y: Array, eta: Array, order: int) -> Jet:
+    failures = 1 - np.exp(eta) * (1 - y)
+    values = np.log(np.multiply.reduceat(failures, np.arange(0, len(y), _SAFE_RUN), axis=1))
+    values[:, 0] += eta @ y
+    values[eta.max(axis=1) > 0] = -np.inf
+    return Jet(values, [(y - 1) / failures + 1] if order else [])
 
 
 def _per_trial(observed: Observations) -> tuple[Array, Array | None]:

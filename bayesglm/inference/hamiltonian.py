@@ -13,6 +13,7 @@ import numpy as np
 from bayesglm.arrays import Array
 from bayesglm.inference.proposal import Jumps
 from bayesglm.inference.terms import Differentiable
+from bayesglm.inference.walls import Walls
 
 _DIVERGENT_NATS = 1000.0
 _MOST_LEAPS = 256
@@ -61,6 +62,8 @@ class Kernel:
         The typical length of a leapfrog step and of a trajectory.
     jumps : Jumps or None
         Offers each chain a new state, such as one in another mode, after every trajectory.
+    walls : Walls or None
+        At which trajectories are reflected.
     """
 
     target: Differentiable
@@ -68,6 +71,7 @@ class Kernel:
     step: float
     duration: float
     jumps: Jumps | None = None
+    walls: Walls | None = None
 
     def move(self, start: Chains, rng: np.random.Generator) -> Move:
         """Follow one trajectory per chain, and accept or reject its end."""
@@ -86,7 +90,11 @@ class Kernel:
         force = start.gradient @ self.root / 2
         for leap in range(leaps):
             momentum += steps * force
-            end = Chains.at(self.target, end.theta + (steps * momentum) @ self.root.T)
+            if self.walls:
+                theta, momentum = self.walls.drift(end.theta, momentum, steps[:, 0], self.root)
+            else:
+                theta = end.theta + (steps * momentum) @ self.root.T
+            end = Chains.at(self.target, theta)
             lowest = np.minimum(lowest, end.log_density)
             force = end.gradient @ self.root / (2 if leap == leaps - 1 else 1)
         momentum += steps * force

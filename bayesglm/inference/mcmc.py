@@ -150,7 +150,7 @@ def fit(task: SamplingTask, pilot: Weighted, budget: Budget, rng: np.random.Gene
     chains = Chains.at(target, starts.repeat(_CHAINS // _SUPERCHAINS, axis=0))
     root = max(pilot.proposal.components, key=lambda component: component.share).root
     jumps = pilot.proposal if task.multimodal else task.jumps
-    kernel = Kernel(target, root, size**-0.25, 1.0, jumps)
+    kernel = Kernel(target, root, size**-0.25, 1.0, jumps, task.walls)
     leap_cost = _GRADIENT_COST * target.cost + _OVERHEAD + size**2 / 30
 
     asked = max(-(-budget.draws // _CHAINS), 4) if budget.draws else 0

@@ -13,8 +13,11 @@ from bayesglm.inference.problem import Problem
 from bayesglm.inference.subsample import Subsample, subsample
 from bayesglm.inference.task import Reported, SamplingTask
 from bayesglm.inference.terms import Term
+from bayesglm.inference.walls import Walls, inside_walls
 
 _WORTH_SUBSAMPLING = 5_000
+# In sds: under 1 draw in 1,000 meets a wall past the first, and next to none past the second.
+_NEAR_WALL, _FARTHEST_WALL = 3.1, 8.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +68,7 @@ def find_modes(problem: Problem, rng: np.random.Generator, textbook: bool = Fals
         likelihood.left_out if problem.prior.has_evidence else None,
         exact if rows.error_variance else None,
         rows.error_variance,
+        walls=_walls_around(likelihood, modes[0]),
         modes=modes,
         smooth=problem.smooth,
         heavy_tailed=problem.family.heavy_tailed,
@@ -82,7 +86,19 @@ def mode_in_memory(
     if shortcut and not textbook and (quick := subsampled_mode(likelihood, prior, rng)):
         return quick
     main = main_mode(likelihood, prior, exact=textbook)
+    if not main.regular and _walls_around(likelihood, main):
+        main, barrier = inside_walls(likelihood, prior)
+        prior = (*prior, barrier)
     return main, _in_memory(likelihood, prior, main, rng)
+
+
+def _walls_around(likelihood: Likelihood, mode: Mode) -> Walls | None:
+    if not likelihood.problem.family.has_edge:
+        return None
+    walls = Walls.nearest(likelihood, mode.last.origin, mode.last.curvature.covariance)
+    if not (walls.sds_from(mode.last) < _NEAR_WALL).any():
+        return None
+    return walls.within(_FARTHEST_WALL, mode.last)
 
 
 def _in_memory(

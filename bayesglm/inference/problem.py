@@ -24,6 +24,10 @@ class RowDensity(Protocol):
         """The first predictor's sd past which a mean magnifies small errors in its tails."""
 
     @property
+    def link_domain(self) -> tuple[float, float]:
+        """The values of the first predictor that give a mean."""
+
+    @property
     def has_edge(self) -> bool:
         """Whether the link gives a mean only on one side of some value of the first predictor."""
 

@@ -13,6 +13,7 @@ from bayesglm.inference.fit import Evidence
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.proposal import Jumps
 from bayesglm.inference.terms import Differentiable
+from bayesglm.inference.walls import Walls
 from bayesglm.priors.tails import heavy_scales
 
 _WIDEST_BY_LEVEL, _GLANCE_ROWS = 200, 128
@@ -140,6 +141,8 @@ class SamplingTask:
         Close to the posterior, where trajectories alone would cross it slowly.
     remote : tuple of (int, float)
         Coordinates, each with an unlikely value at which some quantity has most of its variance.
+    walls : Walls or None
+        Planes near the bulk at which the density ends in a step.
     """
 
     target: Differentiable
@@ -150,6 +153,7 @@ class SamplingTask:
     funnelled: bool = False
     jumps: Jumps | None = None
     remote: tuple[tuple[int, float], ...] = ()
+    walls: Walls | None = None
 
     @property
     def multimodal(self) -> bool:

@@ -134,6 +134,17 @@ def test_subtotals_of_a_logistic_likelihood_have_the_sum_of_its_rows(scale):
     assert np.allclose(jet.gradient[0], y - special.expit(eta), 0, 1e-15)
 
 
+def test_subtotals_under_the_log_link_have_the_sum_of_its_rows_or_none():
+    rng = np.random.default_rng(0)
+    eta, y = -(10 ** rng.uniform(-6, 2, (5, 301))), rng.integers(2, size=301).astype(float)
+    eta[3, y.argmax()] = eta[4, np.flatnonzero(y == 0)[:2]] = 0.1
+    jet = Binomial("log").summed(y, [eta], None, 1)
+    totals, risks = jet.value.sum(axis=1), np.exp(eta[:3])
+    assert np.allclose(totals[:3], stats.bernoulli.logpmf(y, risks).sum(axis=1), 1e-10)
+    assert np.allclose(jet.gradient[0][:3], (y - risks) / (1 - risks), 1e-8)
+    assert (totals[3:] == -np.inf).all()
+
+
 @pytest.mark.parametrize("parted", [False, True])
 def test_rows_that_share_a_dispersion_keep_their_own_densities(parted):
     """Even if they share it only in the first of a batch, as where chains start from zero."""

@@ -132,6 +132,10 @@ class _Held:
         return self.family.heavy_tailed
 
     @property
+    def link_domain(self) -> tuple[float, float]:
+        return self.family.link_domain
+
+    @property
     def has_edge(self) -> bool:
         return self.family.has_edge
 

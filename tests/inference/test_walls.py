@@ -1,0 +1,92 @@
+"""Posteriors that lean on the edge of the link's domain, against closed forms and quadrature."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import bayesglm as bg
+from bayesglm.inference.log_joint import LogJoint
+from bayesglm.inference.newton import Expansion, climb
+from bayesglm.inference.terms import TaylorTerm
+from bayesglm.inference.walls import Walls, barrier
+from bayesglm.priors import Flat
+from tests.inference.test_plan import PRIORS, assert_accurate, on_grid
+
+FLAT = {"prior": Flat(), "prior_intercept": Flat()}
+SIZES = np.array([60, 20, 12, 9, 8, 6, 5, 4])
+
+
+def assert_has_levels(results, means):
+    """Each level's mean follows a distribution, which rests on two correlated coefficients."""
+    assert results.diagnostics.reliable
+    new = pd.DataFrame({"f": range(len(SIZES))})
+    frame = results.get_prediction(new).summary_frame(obs=False).to_numpy().T
+    truth = np.array([means.mean(), means.std(), means.ppf(0.025), means.ppf(0.975)])
+    errors = abs(frame - truth) / means.std()
+    assert errors[:2].max() < 0.05
+    assert errors[2:].max() < 0.15
+
+
+def by_level(totals):
+    rows = [np.arange(size) < total for size, total in zip(SIZES, totals, strict=True)]
+    return pd.DataFrame({"y": 1 * np.concatenate(rows), "f": np.arange(len(SIZES)).repeat(SIZES)})
+
+
+def test_rates_of_levels_without_counts_are_exponential():
+    totals = np.array([0, 8, 0, 4, 0, 0, 3, 0])
+    results = bg.glm("y ~ C(f)", by_level(totals), bg.families.Poisson("identity"), **FLAT).fit()
+    assert_has_levels(results, stats.gamma(totals + 1, scale=1 / SIZES))
+
+
+def test_risks_of_levels_with_only_events_are_beta():
+    totals = np.array([60, 8, 12, 5, 8, 6, 4, 4])
+    results = bg.glm("y ~ C(f)", by_level(totals), bg.families.Binomial("log"), **FLAT).fit()
+    assert_has_levels(results, stats.beta(totals, SIZES - totals + 1))
+
+
+@pytest.mark.parametrize("method", ["importance", "mcmc"])
+@pytest.mark.parametrize("each", [6, 600])
+def test_a_risk_that_reaches_one_at_the_highest_dose(each, method):
+    doses = np.linspace(0, 1, 20)
+    events = np.round(each * (1.5 * doses + 0.1).clip(max=1))
+    y = 1 * (np.arange(each) < events[:, None]).ravel()
+    data = pd.DataFrame({"y": y, "x": doses.repeat(each)})
+    results = bg.glm("y ~ x", data, bg.families.Binomial("log"), **PRIORS).fit(method)
+
+    def log_joint(a, b):
+        total = stats.norm.logpdf(a, 0, 2.5) + stats.norm.logpdf(b, 0, 2.5)
+        for dose, count in zip(doses, events, strict=True):
+            eta = (a + b * dose).clip(max=-1e-300)
+            total = total + count * eta + (each - count) * np.log(-np.expm1(eta))
+        return np.where((a < 0) & (a + b < 0), total, -np.inf)
+
+    # The wall runs midway between the grid's points.
+    step = results.summary_frame()["sd"].iloc[0] / (3 * each**0.5 + 12)
+    middle, reach = round(results.params.iloc[0] / step), round(6 * (3 * each**0.5 + 12))
+    first = step * (middle + np.arange(-reach, reach))
+    assert_accurate(results, *on_grid(log_joint, first, -first[::-1] - step / 2))
+
+
+def test_a_barrier_gives_an_exponential_density_its_moments():
+    rates = np.array([3.0, 500.0])
+    # A wall that is repeated, or far away, changes nothing.
+    walls = Walls(np.array([[1.0, 0], [2, 0], [0, 1], [0, -1]]), np.array([0, 0, 0, 9.0]))
+    density = TaylorTerm(np.ones(2), 0.0, -rates, 1e-9 * np.eye(2))
+    with np.errstate(invalid="ignore"):
+        push = barrier(walls, Expansion.of(density, np.ones(2)))
+        peak = climb(LogJoint((density, push)), np.ones(2))
+    np.testing.assert_allclose(peak.theta, 1 / rates, rtol=0.2)
+    np.testing.assert_allclose(np.diag(peak.last.curvature.covariance) ** 0.5, 1 / rates, rtol=0.2)
+
+
+def test_reflected_paths_stay_inside_and_can_be_retraced():
+    rng = np.random.default_rng(0)
+    walls, root = Walls(rng.normal(size=(30, 4)), np.ones(30)), rng.normal(size=(4, 4)) / 2
+    start, momentum, times = np.zeros((50, 4)), rng.normal(size=(50, 4)), np.ones(50)
+    end, turned = walls.drift(start, momentum, times, root)
+    assert (walls.gaps(end) > 0).all()
+    assert (turned != momentum).any(axis=1).mean() > 0.5
+    np.testing.assert_allclose(np.square(turned).sum(axis=1), np.square(momentum).sum(axis=1))
+    back = walls.drift(end, -turned, times, root)
+    np.testing.assert_allclose(back, [start, -momentum], atol=1e-9)
