@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesglm.inference.log_joint import Likelihood, LogJoint, prior_terms
 from bayesglm.inference.modes import all_modes, main_mode, other_starts, subsampled_mode
-from bayesglm.inference.newton import Mode
+from bayesglm.inference.newton import Mode, climb
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.subsample import Subsample, subsample
 from bayesglm.inference.task import Reported, SamplingTask
@@ -62,13 +62,16 @@ def find_modes(problem: Problem, rng: np.random.Generator, textbook: bool = Fals
         rows = Subsample((likelihood,), 0.0)
     elif modes[0] is not main:
         rows = _in_memory(likelihood, prior, modes[0], rng)
+    walls = _walls_around(likelihood, modes[0])
+    # A row that is linear up to its wall may have been folded away.
+    fence = (walls.logs(np.zeros(len(walls.offsets))),) if walls and rows.error_variance else ()
     return ModalTask(
-        LogJoint(rows.terms + prior),
+        LogJoint(rows.terms + prior + fence),
         Reported.of(problem),
         likelihood.left_out if problem.prior.has_evidence else None,
         exact if rows.error_variance else None,
         rows.error_variance,
-        walls=_walls_around(likelihood, modes[0]),
+        walls=walls,
         modes=modes,
         smooth=problem.smooth,
         heavy_tailed=problem.family.heavy_tailed,
@@ -82,14 +85,28 @@ def mode_in_memory(
     textbook: bool = False,
 ) -> tuple[Mode, Subsample]:
     """The main mode, and the likelihood or a stand-in for it around that."""
-    shortcut = _worth_subsampling(likelihood.problem) and likelihood.problem.family.smooth
-    if shortcut and not textbook and (quick := subsampled_mode(likelihood, prior, rng)):
-        return quick
-    main = main_mode(likelihood, prior, exact=textbook)
-    if not main.regular and _walls_around(likelihood, main):
-        main, barrier = inside_walls(likelihood, prior)
-        prior = (*prior, barrier)
-    return main, _in_memory(likelihood, prior, main, rng)
+    problem = likelihood.problem
+    shortcut = _worth_subsampling(problem) and problem.family.smooth and not textbook
+    if not (shortcut and _heads_for_a_wall(likelihood, prior)):
+        if shortcut and (quick := subsampled_mode(likelihood, prior, rng)):
+            return quick
+        main = main_mode(likelihood, prior, exact=textbook)
+        if main.regular or not _walls_around(likelihood, main):
+            return main, _in_memory(likelihood, prior, main, rng)
+    main, barriers = inside_walls(likelihood, prior)
+    return main, _in_memory(likelihood, prior + barriers, main, rng)
+
+
+def _heads_for_a_wall(likelihood: Likelihood, prior: tuple[Term, ...]) -> bool:
+    """Whether a sample's mode lies beyond one. Newton's steps would take many passes to tell."""
+    problem, count = likelihood.problem, _WORTH_SUBSAMPLING
+    if not problem.family.has_edge:
+        return False
+    rows = np.sort(np.random.default_rng(0).integers(problem.rows.n_rows, size=count))
+    sample = likelihood.terms(rows, np.full(count, problem.rows.n_rows / count))
+    peak = climb(LogJoint(sample + prior), problem.start, len(problem.start), 30).last
+    walls = Walls.nearest(likelihood, peak.origin, peak.curvature.covariance)
+    return bool((walls.sds_from(peak) < _NEAR_WALL).any())
 
 
 def _walls_around(likelihood: Likelihood, mode: Mode) -> Walls | None:

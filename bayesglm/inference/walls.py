@@ -26,6 +26,8 @@ _MOST_PASSES, _MOST_REWEIGHINGS = 30, 12
 # In squared sds: a sampler's start need not be closer.
 _SETTLED = 0.05
 _LEAST_WEIGHT = 1e-6
+# In sds: a barrier holds the peak at 1, give or take what its weights have yet to settle.
+_CLEAR = 1.2
 _MOST_BOUNCES = 20
 
 
@@ -66,6 +68,11 @@ class Walls:
         """Those no farther away than that."""
         near = self.sds_from(gaussian) < sds
         return Walls(self.normals[near], self.offsets[near])
+
+    def logs(self, weights: Array) -> RowTerm:
+        """A weighted sum of the logs of the gaps; undefined outside, even at a weight of zero."""
+        place = slice(0, self.normals.shape[1])
+        return RowTerm(Predictors((Dense(self.normals.T),), (place,), self.offsets), _log, weights)
 
     def drift(self, theta: Array, momentum: Array, times: Array, root: Array) -> tuple[Array, ...]:
         """Where whitened momenta carry some points, and what they become by reflection.
@@ -124,19 +131,18 @@ def barrier(walls: Walls, density: Expansion) -> RowTerm:
     """
     theta, weights = density.origin, np.ones(len(walls.offsets))
     quadratic = TaylorTerm(theta, 0.0, density.gradient, density.curvature.matrix)
-    gaps = Predictors((Dense(walls.normals.T),), (slice(0, len(theta)),), walls.offsets)
     for _ in range(_MOST_REWEIGHINGS):
-        peak = climb(LogJoint((quadratic, RowTerm(gaps, _log, weights))), theta, _SETTLED, 40).last
+        peak = climb(LogJoint((quadratic, walls.logs(weights))), theta, _SETTLED, 40).last
         theta, weights = peak.origin, (weights / walls.sds_from(peak) ** 2).clip(min=_LEAST_WEIGHT)
-    return RowTerm(gaps, _log, weights)
+    return walls.logs(weights)
 
 
 def _log(eta: list[Array], order: int) -> Jet:
     return Jet(np.log(eta[0]), [1 / eta[0]], [[-1 / eta[0] ** 2]])
 
 
-def inside_walls(likelihood: Likelihood, prior: tuple[Term, ...]) -> tuple[Mode, RowTerm]:
-    """The peak behind a barrier, which stands for a mode on the edge, and that barrier."""
+def inside_walls(likelihood: Likelihood, prior: tuple[Term, ...]) -> tuple[Mode, tuple[Term, ...]]:
+    """The mode if that is an sd inside them all; or else the peak behind a barrier, and that."""
     target = LogJoint((likelihood, *prior))
     here = peak = Expansion.of(target, likelihood.problem.start)
     for _ in range(_MOST_PASSES):
@@ -147,4 +153,6 @@ def inside_walls(likelihood: Likelihood, prior: tuple[Term, ...]) -> tuple[Mode,
         if moved @ peak.curvature.matrix @ moved < _SETTLED * len(moved):
             break
         here = Expansion.of(target, peak.origin)
-    return Mode(peak, False), push
+    if walls.sds_from(peak).min() > _CLEAR and (free := climb(target, peak.origin)).regular:
+        return free, ()
+    return Mode(peak, False), (push,)
