@@ -178,6 +178,7 @@ def unbounded(
         task.subsample_variance,
         task.funnelled,
         proposal if task.multimodal else None,
+        curved_walls=bool(task.walls) or task.curved_walls,
     ), proposal
 
 

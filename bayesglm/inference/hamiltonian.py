@@ -17,6 +17,9 @@ from bayesglm.inference.walls import Walls
 
 _DIVERGENT_NATS = 1000.0
 _MOST_LEAPS = 256
+_LONGEST_STEP = 1.2
+# A random walk between walls gets farthest when about half of its hops stay inside.
+_STAYING = 0.5
 
 
 class Chains(NamedTuple):
@@ -41,12 +44,13 @@ class Chains(NamedTuple):
 
 
 class Move(NamedTuple):
-    """The outcome of one trajectory per chain."""
+    """The outcome of one transition per chain; a share of the trajectories `stayed` inside."""
 
     chains: Chains
     acceptance: Array
     divergent: Array
     leaps: int
+    stayed: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +68,9 @@ class Kernel:
         Offers each chain a new state, such as one in another mode, after every trajectory.
     walls : Walls or None
         At which trajectories are reflected.
+    reach : float or None
+        Between curved walls, the share of `duration` after which a trajectory ends and the next
+        one starts. Shorter steps would not keep it inside.
     """
 
     target: Differentiable
@@ -72,15 +79,28 @@ class Kernel:
     duration: float
     jumps: Jumps | None = None
     walls: Walls | None = None
+    reach: float | None = None
 
     def move(self, start: Chains, rng: np.random.Generator) -> Move:
-        """Follow one trajectory per chain, and accept or reject its end."""
-        count = len(start.log_density)
-        leaps = int(
-            np.clip(
-                self.duration / self.step * rng.uniform(0.7, 1.3) + rng.random(), 1, _MOST_LEAPS
-            )
+        """One trajectory per chain, or enough short ones to wander about as far."""
+        if self.reach is None:
+            return self._trajectory(start, self.duration, rng)
+        hops = [self._trajectory(start, duration := self.reach * self.duration, rng)]
+        while len(hops) < min(self.reach**-2, _MOST_LEAPS * self.step / duration):
+            hops.append(self._trajectory(hops[-1].chains, duration, rng))
+        _, acceptance, divergent, leaps, stayed = zip(*hops, strict=True)
+        return Move(
+            hops[-1].chains,
+            np.mean(acceptance, axis=0),
+            np.mean(divergent, axis=0),
+            sum(leaps),
+            float(np.mean(stayed)),
         )
+
+    def _trajectory(self, start: Chains, duration: float, rng: np.random.Generator) -> Move:
+        """Follow one per chain, and accept or reject its end."""
+        count, nominal = len(start.log_density), duration / self.step
+        leaps = int(np.clip(nominal * rng.uniform(0.7, 1.3) + rng.random(), 1, _MOST_LEAPS))
         # Now and then a much shorter step frees a chain from a narrow place.
         steps = self.step * rng.uniform(0.8, 1.2, (count, 1))
         steps *= np.where(rng.random((count, 1)) < 0.06, 0.25, 1.0)
@@ -104,11 +124,16 @@ class Kernel:
         chains = start.moved_to(end, rng.random(count) < acceptance)
         # A trajectory that leaves the link's domain is rightly rejected, and biases nothing.
         divergent = inside & (change < -_DIVERGENT_NATS)
-        return Move(self._jump(chains, rng), acceptance, divergent, leaps)
+        return Move(self._jump(chains, rng), acceptance, divergent, leaps, inside.mean())
 
-    def tuned(self, acceptance: float, wanted: float, rate: float) -> Kernel:
-        """Change the step so as to approach the wanted acceptance."""
-        return replace(self, step=min(self.step * np.exp(rate * (acceptance - wanted)), 1.2))
+    def tuned(self, move: Move, wanted: float, rate: float) -> Kernel:
+        """Change the step so as to approach the wanted acceptance, and the reach to stay inside."""
+        reach, acceptance, longest = self.reach, move.acceptance.mean(), _LONGEST_STEP
+        if reach is not None:
+            reach = min(reach * np.exp(rate * (move.stayed - _STAYING)), 1.0)
+            acceptance, longest = acceptance / (move.stayed or 1), reach * self.duration
+        step = min(self.step * np.exp(rate * (acceptance - wanted)), longest, _LONGEST_STEP)
+        return replace(self, step=step, reach=reach)
 
     def whitened_by(self, theta: Array, independent: float) -> Kernel:
         """Whiten by the covariance of some draws, worth `independent` independent ones."""

@@ -53,7 +53,7 @@ class Run:
     theta: Array
     log_densities: Array
     chains: Chains
-    divergences: int
+    divergences: float
     leaps: int
     stride: int = 1
     umbrella: Umbrella | None = None
@@ -67,7 +67,7 @@ class Run:
         ]
         forks, done = len(self.chains.theta) // _CHAINS, self.log_densities.shape[1]
         work, each = forks * kernel.target.cost * kernel.duration / kernel.step, -(-length // forks)
-        stint, divergences, leaps = int(np.clip(_STINT_WORK / work, 1, 64)), 0, 0
+        stint, divergences, leaps = int(np.clip(_STINT_WORK / work, 1, 64)), 0.0, 0
         theta, log_densities = [], []
         for first in range(0, each, stint):
             report("Sampling", (done + first * forks) / (done + length))
@@ -82,7 +82,7 @@ class Run:
             log_densities.append(
                 np.vstack([np.stack([c.log_density for c in own], axis=1) for own in kept])
             )
-            divergences += sum(int(move.divergent.sum()) for own in moves for move in own)
+            divergences += sum(float(move.divergent.sum()) for own in moves for move in own)
             leaps += forks * sum(move.leaps for move in moves[0])
             if out_of_time() and done + first + stint >= 4:
                 break
@@ -150,7 +150,9 @@ def fit(task: SamplingTask, pilot: Weighted, budget: Budget, rng: np.random.Gene
     chains = Chains.at(target, starts.repeat(_CHAINS // _SUPERCHAINS, axis=0))
     root = max(pilot.proposal.components, key=lambda component: component.share).root
     jumps = pilot.proposal if task.multimodal else task.jumps
-    kernel = Kernel(target, root, size**-0.25, 1.0, jumps, task.walls)
+    kernel = Kernel(
+        target, root, size**-0.25, 1.0, jumps, task.walls, 1.0 if task.curved_walls else None
+    )
     leap_cost = _GRADIENT_COST * target.cost + _OVERHEAD + size**2 / 30
 
     asked = max(-(-budget.draws // _CHAINS), 4) if budget.draws else 0
@@ -224,7 +226,7 @@ def _warm_up(
             report("Warming up", (sum(windows[:stage]) + index) / sum(windows))
             move = kernel.move(chains, rng)
             chains, leaps = move.chains, leaps + move.leaps
-            kernel = kernel.tuned(move.acceptance.mean(), acceptance, 3 / (1 + index / 3) ** 0.7)
+            kernel = kernel.tuned(move, acceptance, 3 / (1 + index / 3) ** 0.7)
             visited.append(chains.theta)
             accepted += move.acceptance / window
             if out_of_time():

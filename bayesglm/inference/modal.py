@@ -16,8 +16,6 @@ from bayesglm.inference.terms import Term
 from bayesglm.inference.walls import Walls, inside_walls
 
 _WORTH_SUBSAMPLING = 5_000
-# In sds: under 1 draw in 1,000 meets a wall past the first, and next to none past the second.
-_NEAR_WALL, _FARTHEST_WALL = 3.1, 8.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,18 +102,12 @@ def _heads_for_a_wall(likelihood: Likelihood, prior: tuple[Term, ...]) -> bool:
         return False
     rows = np.sort(np.random.default_rng(0).integers(problem.rows.n_rows, size=count))
     sample = likelihood.terms(rows, np.full(count, problem.rows.n_rows / count))
-    peak = climb(LogJoint(sample + prior), problem.start, len(problem.start), 30).last
-    walls = Walls.nearest(likelihood, peak.origin, peak.curvature.covariance)
-    return bool((walls.sds_from(peak) < _NEAR_WALL).any())
+    peak = climb(LogJoint(sample + prior), problem.start, len(problem.start), 30)
+    return bool(_walls_around(likelihood, peak))
 
 
 def _walls_around(likelihood: Likelihood, mode: Mode) -> Walls | None:
-    if not likelihood.problem.family.has_edge:
-        return None
-    walls = Walls.nearest(likelihood, mode.last.origin, mode.last.curvature.covariance)
-    if not (walls.sds_from(mode.last) < _NEAR_WALL).any():
-        return None
-    return walls.within(_FARTHEST_WALL, mode.last)
+    return Walls.around(likelihood, mode.last.origin, mode.last.curvature)
 
 
 def _in_memory(

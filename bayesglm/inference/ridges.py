@@ -102,7 +102,9 @@ class Straightened:
 
 def straightened(task: SamplingTask, proposal: Proposal) -> tuple[SamplingTask, Proposal]:
     """A task and its rough picture in such coordinates, if it has one mode and any long ridge."""
-    if task.multimodal or task.jumps is not None or task.walls or not task.reported.unpooled:
+    if task.multimodal or task.jumps is not None or not task.reported.unpooled:
+        return task, proposal
+    if task.walls or task.curved_walls:
         return task, proposal
     main, inner = proposal.components[0], task.target
     origin, logged = main.center, task.reported.logged[: len(main.center)]

@@ -143,6 +143,8 @@ class SamplingTask:
         Coordinates, each with an unlikely value at which some quantity has most of its variance.
     walls : Walls or None
         Planes near the bulk at which the density ends in a step.
+    curved_walls : bool
+        Whether there are such walls, but these coordinates bend them.
     """
 
     target: Differentiable
@@ -154,6 +156,7 @@ class SamplingTask:
     jumps: Jumps | None = None
     remote: tuple[tuple[int, float], ...] = ()
     walls: Walls | None = None
+    curved_walls: bool = False
 
     @property
     def multimodal(self) -> bool:

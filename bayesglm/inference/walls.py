@@ -14,12 +14,14 @@ from bayesglm.arrays import Array, Jet
 from bayesglm.data.design.predictors import Predictors
 from bayesglm.data.design.rows import Block
 from bayesglm.inference.log_joint import Likelihood, LogJoint
-from bayesglm.inference.newton import Expansion, Mode, climb
+from bayesglm.inference.newton import Curvature, Expansion, Mode, climb
 from bayesglm.inference.terms import RowTerm, TaylorTerm, Term
 from bayesglm.linalg.matrix import Dense
 
 # Only the nearest walls hold the posterior. A trajectory that meets another is rejected.
 _FEWEST_KEPT, _KEPT_PER_PARAMETER = 200, 10
+# In sds: under 1 draw in 1,000 meets a wall past the first, and next to none past the second.
+_NEAR, _FAR = 3.1, 8.0
 # Two distances from the edge. A density that falls to zero there differs by nats between them.
 _NEAR_THE_EDGE = 1e-9, 1e-12
 _MOST_PASSES, _MOST_REWEIGHINGS = 30, 12
@@ -55,19 +57,23 @@ class Walls:
                     gaps.append(side * (own.at(theta)[0] - edge))
         return cls(matrix := np.vstack(normals), np.concatenate(gaps) - matrix @ theta)
 
+    @classmethod
+    def around(cls, likelihood: Likelihood, theta: Array, curvature: Curvature) -> Walls | None:
+        """Those that a Gaussian's draws may meet, if any one is near enough to matter."""
+        if not likelihood.problem.family.has_edge:
+            return None
+        walls = cls.nearest(likelihood, theta, curvature.covariance)
+        if not ((sds := walls.sds_from(theta, curvature)) < _NEAR).any():
+            return None
+        return cls(walls.normals[sds < _FAR], walls.offsets[sds < _FAR])
+
     def gaps(self, theta: Array) -> Array:
         """How far inside each wall a point lies, or each row of `theta`."""
         return theta @ self.normals.T + self.offsets
 
-    def sds_from(self, gaussian: Expansion) -> Array:
-        """Those gaps in sds."""
-        sds = np.linalg.norm(self.normals @ gaussian.curvature.root, axis=1)
-        return self.gaps(gaussian.origin) / sds
-
-    def within(self, sds: float, gaussian: Expansion) -> Walls:
-        """Those no farther away than that."""
-        near = self.sds_from(gaussian) < sds
-        return Walls(self.normals[near], self.offsets[near])
+    def sds_from(self, theta: Array, curvature: Curvature) -> Array:
+        """Those gaps in a Gaussian's sds."""
+        return self.gaps(theta) / np.linalg.norm(self.normals @ curvature.root, axis=1)
 
     def logs(self, weights: Array) -> RowTerm:
         """A weighted sum of the logs of the gaps; undefined outside, even at a weight of zero."""
@@ -133,7 +139,8 @@ def barrier(walls: Walls, density: Expansion) -> RowTerm:
     quadratic = TaylorTerm(theta, 0.0, density.gradient, density.curvature.matrix)
     for _ in range(_MOST_REWEIGHINGS):
         peak = climb(LogJoint((quadratic, walls.logs(weights))), theta, _SETTLED, 40).last
-        theta, weights = peak.origin, (weights / walls.sds_from(peak) ** 2).clip(min=_LEAST_WEIGHT)
+        sds = walls.sds_from(theta := peak.origin, peak.curvature)
+        weights = (weights / sds**2).clip(min=_LEAST_WEIGHT)
     return walls.logs(weights)
 
 
@@ -153,6 +160,7 @@ def inside_walls(likelihood: Likelihood, prior: tuple[Term, ...]) -> tuple[Mode,
         if moved @ peak.curvature.matrix @ moved < _SETTLED * len(moved):
             break
         here = Expansion.of(target, peak.origin)
-    if walls.sds_from(peak).min() > _CLEAR and (free := climb(target, peak.origin)).regular:
+    clear = walls.sds_from(peak.origin, peak.curvature).min() > _CLEAR
+    if clear and (free := climb(target, peak.origin)).regular:
         return free, ()
     return Mode(peak, False), (push,)

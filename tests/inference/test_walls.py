@@ -10,7 +10,7 @@ from bayesglm.inference.log_joint import LogJoint
 from bayesglm.inference.newton import Expansion, climb
 from bayesglm.inference.terms import TaylorTerm
 from bayesglm.inference.walls import Walls, barrier
-from bayesglm.priors import Flat
+from bayesglm.priors import Flat, HalfNormal, Normal
 from tests.inference.test_plan import PRIORS, assert_accurate, on_grid
 
 FLAT = {"prior": Flat(), "prior_intercept": Flat()}
@@ -90,3 +90,27 @@ def test_reflected_paths_stay_inside_and_can_be_retraced():
     np.testing.assert_allclose(np.square(turned).sum(axis=1), np.square(momentum).sum(axis=1))
     back = walls.drift(end, -turned, times, root)
     np.testing.assert_allclose(back, [start, -momentum], atol=1e-9)
+
+
+def test_groups_without_counts_match_nested_quadrature():
+    totals, size = np.array([0, 0, 3, 9, 14]), 6
+    data = pd.DataFrame({"g": np.arange(5).repeat(size), "y": 0})
+    data.loc[::size, "y"] = totals
+    priors = {"prior": {"(1 | g)": Normal(0, HalfNormal(1))}, "prior_intercept": Normal(1, 1)}
+    results = bg.glm("y ~ (1 | g)", data, bg.families.Poisson("identity"), **priors).fit("mcmc")
+
+    def log_joint(intercept, sd):
+        rates = np.arange(0.005, 7, 0.01)
+        likelihoods = stats.poisson.pmf(totals, size * rates[:, None]) / float(size) ** totals
+        levels = stats.norm.pdf(rates, intercept[..., None], sd[..., None]) @ likelihoods * 0.01
+        with np.errstate(divide="ignore"):
+            total = np.log(levels).sum(axis=-1)
+        return total + stats.norm.logpdf(intercept, 1, 1) + stats.halfnorm.logpdf(sd)
+
+    truth, evidence = on_grid(log_joint, np.arange(-3, 4.5, 0.04), np.arange(0.02, 4.5, 0.04))
+    found = results.summary_frame().loc[["Intercept", "prior_scale[(1 | g)]"], truth.columns]
+    errors = abs(found.to_numpy() - truth).div(truth["sd"], axis=0)
+    assert results.diagnostics.reliable
+    assert errors[["mean", "sd"]].max(axis=None) < 0.05
+    assert errors.max(axis=None) < 0.15
+    assert results.log_marginal_likelihood == pytest.approx(evidence, abs=0.05)

@@ -18,6 +18,7 @@ from bayesglm.inference.log_joint import Likelihood, LogJoint, prior_terms
 from bayesglm.inference.newton import Curvature
 from bayesglm.inference.proposal import Proposal
 from bayesglm.inference.task import Reported, SamplingTask
+from bayesglm.inference.walls import Walls
 from bayesglm.priors.kernel import Spectrum
 
 
@@ -58,6 +59,7 @@ def standardised(
         variance,
         funnelled=True,
         jumps=jumps,
+        curved_walls=bool(Walls.around(likelihood, inner.mean, inner.curvature)),
     )
     return task, Proposal.around([(origin[0], Curvature.of(curvature))])
 
