@@ -127,7 +127,7 @@ class Family(ABC):
         return self.link.inverse(eta)
 
     @property
-    def link_domain(self) -> tuple[float, float]:
+    def predictor_domain(self) -> tuple[float, float]:
         """The values of the first predictor that keep the mean inside the support."""
         if self.has_classes or self.mean_uses_extras:
             return -np.inf, np.inf
@@ -137,8 +137,8 @@ class Family(ABC):
 
     @property
     def has_edge(self) -> bool:
-        """Whether the `link_domain` has an end."""
-        return bool(np.isfinite(self.link_domain).any())
+        """Whether the `predictor_domain` has an end."""
+        return bool(np.isfinite(self.predictor_domain).any())
 
     @property
     def zero_part(self) -> Family | None:

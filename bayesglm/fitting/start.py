@@ -31,7 +31,7 @@ def feasible_start(
             theta[place.start + intercept] = constant
         elif constant != 0:
             theta[place] = constant * _closest_to_one(rows, design, coefficients[design])
-    low, high = family.link_domain
+    low, high = family.predictor_domain
     if family.has_edge:
         mean = layout.places[0]
         room = min(constants[0] - low, high - constants[0])

@@ -24,7 +24,7 @@ class RowDensity(Protocol):
         """The first predictor's sd past which a mean magnifies small errors in its tails."""
 
     @property
-    def link_domain(self) -> tuple[float, float]:
+    def predictor_domain(self) -> tuple[float, float]:
         """The values of the first predictor that give a mean."""
 
     @property

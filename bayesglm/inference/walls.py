@@ -45,7 +45,7 @@ class Walls:
         """The distinct walls that lie the fewest sds from a Gaussian's centre."""
         problem, most = likelihood.problem, max(_FEWEST_KEPT, _KEPT_PER_PARAMETER * len(theta))
         normals, gaps = [np.empty((0, len(theta)))], [np.empty(0)]
-        for edge, side in zip(problem.family.link_domain, (1, -1), strict=True):
+        for edge, side in zip(problem.family.predictor_domain, (1, -1), strict=True):
             if np.isfinite(edge):
                 sds, keys = _sds_from_wall(likelihood, theta, covariance, edge, side)
                 hard = np.flatnonzero(np.isfinite(sds))

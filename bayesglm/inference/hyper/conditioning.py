@@ -132,8 +132,8 @@ class _Held:
         return self.family.heavy_tailed
 
     @property
-    def link_domain(self) -> tuple[float, float]:
-        return self.family.link_domain
+    def predictor_domain(self) -> tuple[float, float]:
+        return self.family.predictor_domain
 
     @property
     def has_edge(self) -> bool:
