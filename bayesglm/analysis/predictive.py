@@ -101,6 +101,8 @@ class PredictiveModel:
             return work(Predictive(self, block))
         sketched = Predictive(self.sketch, block)
         near = sketched.width <= self.reach
+        if self.sampled and self.family.has_edge:
+            near &= ~sketched.spills()  # a smooth curve crosses a wall that no draw does
         if near.all():
             return work(sketched)
         far = sketched.distinct(np.flatnonzero(~near))
@@ -308,7 +310,7 @@ class Predictive:
         place = self.source.layout.places[0]
         return self.known or self.posterior().marginals(self.predictors.matrices[0], place)
 
-    @property
+    @cached_property
     def width(self) -> Array:
         """The first predictor's sd or, if larger, that of a Normal curve with its longer tail."""
         curves = self.marginals
@@ -377,6 +379,14 @@ class Predictive:
             return _monotone(self.family.mean([np.array([low, (low + high) / 2, high])]))
 
         return self.in_pieces(self.node_count(3), work)
+
+    def spills(self) -> Array:
+        """Which rows are centred in the link's domain but not `inside` it."""
+        (low, high), center = self.family.predictor_domain, self.center[0]
+        found, gap = np.zeros(self.n_rows, dtype=bool), np.minimum(center - low, high - center)
+        close = (gap > 0) & (gap < _FAR_SCORE * self.width)
+        self.fill(found, close, lambda some: ~some.inside())
+        return found
 
     def node_count(self, resolution: int) -> int:
         """How many values a row's marginal distribution takes up at this resolution."""

@@ -45,6 +45,20 @@ def test_risks_of_levels_with_only_events_are_beta():
     assert_has_levels(results, stats.beta(totals, SIZES - totals + 1))
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_the_row_on_the_wall_has_a_prediction_among_many_rows(seed):
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame({"x": rng.uniform(size=3000), "z": rng.uniform(size=3000)})
+    data["y"] = rng.poisson((3 * data.x + data.z - 0.2).clip(lower=0))
+    results = bg.glm("y ~ x + z", data, bg.families.Poisson("identity")).fit()
+    frame = results.get_prediction().summary_frame(obs=False).to_numpy()
+    # Under the identity link, a row's moments are linear in the coefficients'.
+    design = np.c_[np.ones(3000), data.x, data.z]
+    sds = np.sqrt((design @ np.asarray(results.cov_params()) * design).sum(axis=1))
+    assert (abs(frame[:, :2].T - [design @ results.params.to_numpy(), sds]) < 0.05 * sds).all()
+    assert (frame[:, 2] > 0).all()
+
+
 @pytest.mark.parametrize("method", ["importance", "mcmc"])
 @pytest.mark.parametrize("each", [6, 600])
 def test_a_risk_that_reaches_one_at_the_highest_dose(each, method):
