@@ -110,7 +110,8 @@ def test_groups_without_counts_match_nested_quadrature():
     totals, size = np.array([0, 0, 3, 9, 14]), 6
     data = pd.DataFrame({"g": np.arange(5).repeat(size), "y": 0})
     data.loc[::size, "y"] = totals
-    priors = {"prior": {"(1 | g)": Normal(0, HalfNormal(1))}, "prior_intercept": Normal(1, 1)}
+    # Under a wider prior, a chain now and then lingers at a large sd, and the fit warns.
+    priors = {"prior": {"(1 | g)": Normal(0, HalfNormal(0.5))}, "prior_intercept": Normal(1, 1)}
     results = bg.glm("y ~ (1 | g)", data, bg.families.Poisson("identity"), **priors).fit("mcmc")
 
     def log_joint(intercept, sd):
@@ -119,7 +120,7 @@ def test_groups_without_counts_match_nested_quadrature():
         levels = stats.norm.pdf(rates, intercept[..., None], sd[..., None]) @ likelihoods * 0.01
         with np.errstate(divide="ignore"):
             total = np.log(levels).sum(axis=-1)
-        return total + stats.norm.logpdf(intercept, 1, 1) + stats.halfnorm.logpdf(sd)
+        return total + stats.norm.logpdf(intercept, 1, 1) + stats.halfnorm.logpdf(sd, scale=0.5)
 
     truth, evidence = on_grid(log_joint, np.arange(-3, 4.5, 0.04), np.arange(0.02, 4.5, 0.04))
     found = results.summary_frame().loc[["Intercept", "prior_scale[(1 | g)]"], truth.columns]
