@@ -103,7 +103,7 @@ def _expected(predictive: Predictive) -> Array:
         return summarise(predictive, np.empty(0))[0]
     if predictive.family.link.name == "identity":
         return np.where(predictive.inside(), predictive.center[0], np.nan)
-    return _moments(predictive)[0]
+    return _moments(predictive, predictive.inside())[0]
 
 
 def _summary(predictive: Predictive, tails: Array) -> Array:
@@ -113,7 +113,8 @@ def _summary(predictive: Predictive, tails: Array) -> Array:
         return summarise(predictive, tails)
 
     def work(piece: Predictive) -> Array:
-        return np.concatenate([_moments(piece), _limits(piece, tails)])
+        inside = piece.inside()
+        return np.vstack([_moments(piece, inside), np.where(inside, _limits(piece, tails), np.nan)])
 
     # A piece's draws are found once, for the moments and the limits.
     return predictive.in_pieces(predictive.node_count(3) if predictive.drawn else 1, work)
@@ -129,10 +130,10 @@ def far_tailed(summary: Array, alpha: float, stand_in: bool = False, pole: bool 
     return 2 * z * sd > max(most, least) * (upper - lower) + 1e-9 * abs(mean)
 
 
-def _moments(predictive: Predictive) -> Array:
-    """The expectation and sd of each row's mean, stacked."""
+def _moments(predictive: Predictive, inside: Array) -> Array:
+    """The expectation and sd of the mean of each row that is `inside` the link's domain."""
     found = np.full((2, predictive.n_rows), np.nan)
-    pending = predictive.inside()
+    pending = inside.copy()
     bounded = np.isfinite(predictive.family.support).all()
     for resolution, reach in _FOR_BOUNDED if bounded else _FOR_UNBOUNDED:
         attempt = np.full((3, predictive.n_rows), np.inf)
@@ -149,7 +150,7 @@ def _limits(predictive: Predictive, tails: Array) -> Array:
     """The lower and upper limits of each row's mean, stacked."""
     eta = predictive.in_pieces(predictive.node_count(3), lambda piece: piece.quantile(tails))
     ends = predictive.family.mean([eta])
-    return np.where(predictive.inside(), [ends.min(axis=0), ends.max(axis=0)], np.nan)
+    return np.array([ends.min(axis=0), ends.max(axis=0)])
 
 
 def _integrate(predictive: Predictive, resolution: int) -> Array:

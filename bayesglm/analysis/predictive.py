@@ -47,6 +47,8 @@ _JOINED_BLOCKS = 4
 _FINE_POINTS = 16_384
 # The sd of a mean under the log link draws on the predictor's tail out to about this Normal score.
 _FAR_SCORE = 5.0
+# So many of the few draws past an edge bear a sketch out. Every 32nd of them settles most rows.
+_PAST_THE_EDGE, _GLANCES = 3, (32, 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,8 +150,13 @@ class PredictiveModel:
         """With no more draws than another posterior has points, moved to keep their mean."""
         if not self.sampled or self.joint_count <= _CUBATURE_POINTS:
             return self
-        few = Draws(*self.cubature).resampled(_CUBATURE_POINTS, np.random.default_rng(0))
+        few = self.few_draws
         return replace(self, posterior=replace(few, values=few.values + self.whole.mean - few.mean))
+
+    @cached_property
+    def few_draws(self) -> Draws:
+        """No more draws than another posterior has points."""
+        return Draws(*self.cubature).resampled(_CUBATURE_POINTS, np.random.default_rng(0))
 
     @cached_property
     def by_nodes(self) -> bool:
@@ -381,11 +388,20 @@ class Predictive:
         return self.in_pieces(self.node_count(3), work)
 
     def spills(self) -> Array:
-        """Which rows are centred in the link's domain but not `inside` it."""
+        """Which rows are not `inside` the link's domain, though hardly a draw is outside it."""
         (low, high), center = self.family.predictor_domain, self.center[0]
         found, gap = np.zeros(self.n_rows, dtype=bool), np.minimum(center - low, high - center)
         close = (gap > 0) & (gap < _FAR_SCORE * self.width)
         self.fill(found, close, lambda some: ~some.inside())
+
+        def held(theta: Array, rows: Predictive) -> Array:
+            eta = rows.at(theta)[0]
+            return np.count_nonzero((eta <= low) | (eta >= high), axis=0) < _PAST_THE_EDGE
+
+        for step in _GLANCES if found.any() else ():
+            work = partial(held, theta := self.source.few_draws.values[::step])
+            each = partial(Predictive.in_pieces, width=len(theta), work=work, curves=False)
+            self.fill(found, found.copy(), each)
         return found
 
     def node_count(self, resolution: int) -> int:
