@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from bayesglm.analysis.checks.sensitivity import PRUNED
-from bayesglm.analysis.effects.cubature import STREAMED_DRAWS, describe, is_streamed
+from bayesglm.analysis.effects.cubature import ENOUGH_DRAWS, describe, streamed_draws
 from bayesglm.analysis.effects.question import Answer, Effect, pairs_of
 from bayesglm.analysis.effects.scenario import require_room
 from bayesglm.analysis.effects.variables import shown
@@ -89,8 +89,14 @@ class Effects:
             notes.append("Some coefficients have no posterior sd. Use the medians and the limits.")
         elif rough := _far_tails(effects, weights):
             notes.append(rough)
-        if is_streamed(results):
-            notes.append(f"The figures come from {STREAMED_DRAWS:,} random draws of the posterior.")
+        if draws := streamed_draws(results):
+            notes.append(f"The figures come from {draws:,} random draws of the posterior.")
+            if draws < ENOUGH_DRAWS:
+                error = draws**-0.5
+                notes[-1] += (
+                    f" Their own error is about {error:.2f} sd in a mean, "
+                    f"and {2.7 * error:.2f} in a 95% limit."
+                )
         what = modelled(model)
         if estimand.inverse:
             what = f"the mean of {estimand.inverse.name}, back from {model.response.name}"

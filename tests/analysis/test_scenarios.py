@@ -133,10 +133,18 @@ def test_sampled_rows_within_subgroups(fit, groups, monkeypatch):
 def test_points_in_batches(fit, cells, monkeypatch):
     monkeypatch.setattr(cubature, "_MOST_HELD", 5)
     monkeypatch.setattr(cubature, "_BATCH_VALUES", 2**14)
-    monkeypatch.setattr(cubature, "STREAMED_DRAWS", 8192)
+    monkeypatch.setattr(cubature, "ENOUGH_DRAWS", 8192)
     a, b = (by_site(expit(predictor(fit, cells.assign(arm=arm))[0]), cells) for arm in "ab")
     found = fit.contrast("arm", ["a", "b"], data=cells, by="site", weights="w")
     assert_like(found, np.hstack([a, b, b - a, b / a]))
+
+
+def test_too_few_draws_come_with_their_error(fit, monkeypatch):
+    monkeypatch.setattr(cubature, "_MOST_HELD", 5)
+    monkeypatch.setattr(cubature, "_BATCH_VALUES", 2**14)
+    assert fit.contrast("arm").notes[-1].endswith("4,096 random draws of the posterior.")
+    monkeypatch.setattr(cubature, "_MOST_VALUES", 100)
+    assert "about 0.03 sd in a mean, and 0.08 in a 95% limit" in fit.contrast("arm").notes[-1]
 
 
 def test_back_transform_is_the_lognormal_mean(data):

@@ -31,7 +31,7 @@ from bayesglm.linalg.quadrature import systematic_picks
 SAMPLED_ROWS = 2048
 # A row averaged over groups costs dozens of evaluations, and that average also smooths its bends.
 _POPULATION_THINNING = 16
-_VALUES_AT_ONCE = 2**17
+_VALUES_AT_ONCE, _ROWS_AT_ONCE = 2**17, (2**12, 2**16)
 _STEP = 1e-4
 # Each probe costs two passes over all rows; the pilot only has to rank the posterior's points.
 _TYPICAL_PROBES, _FAR_PROBES, _PILOT_ROWS = 3, 2, 128
@@ -56,7 +56,8 @@ _FEWEST_AT_ONCE = 16
 class Averager:
     """Weighted averages within a scenario's subgroups, at one batch of the posterior's points.
 
-    If `relative`, only the differences between `averages` need to be accurate.
+    `reported` turns the averages at some points into those that are wanted. If `relative`, only
+    the differences between these need to be accurate.
     """
 
     source: PredictiveModel
@@ -64,6 +65,7 @@ class Averager:
     cubature: Cubature
     batch: int = 0
     relative: bool = False
+    reported: Callable[[Array, Selection], Array] = lambda averages, points: averages
 
     @classmethod
     def batches(cls, results: FittedModel, scenario: Scenario) -> Iterator[Averager]:
@@ -92,17 +94,16 @@ class Averager:
         codes, size = self.scenario.codes, SAMPLED_ROWS // self._thinning
         large = np.flatnonzero(np.bincount(codes[codes >= 0]) > size)
         # The parameters do not hold the effects of new levels, so no linear part covers those.
-        cases = (combination[0][0] for combination in combinations)
-        if len(large) and any(case.new_levels(self._center[None], (0,)) for case in cases):
+        if len(large) and any(map(self._has_new_levels, combinations)):
             large = large[:0]
         sampled = self._sampled(combinations, function, large, size)
         if len(sampled) == len(self.scenario.subgroups):
-            return np.stack(list(sampled.values()), axis=2)
+            return self.reported(np.stack(list(sampled.values()), axis=2), slice(None))
         rest = np.flatnonzero(~np.isin(codes, [-1, *sampled]))
         found = np.stack([self._own(each)._exact(each, function, rest) for each in combinations])
         for at, values in sampled.items():
             found[:, :, at] = values
-        return found
+        return self.reported(found, slice(None))
 
     def at_center(self, combination: Combination, function: RowFunction) -> Array:
         """The overall averages at the posterior mean alone, over rows spread through the data."""
@@ -114,16 +115,20 @@ class Averager:
     def _exact(self, combination: Combination, function: RowFunction, used: Array) -> Array:
         """Every row at every point, a few of each at a time."""
         scenario, points, total = self.scenario, self.cubature.points, None
-        stride = min(8 * scenario.rows.block_rows, 2**16)
+        # A piece stays in the processor's cache, but each one draws all the new levels again.
+        stride = min(8 * scenario.rows.block_rows, _ROWS_AT_ONCE[self._has_new_levels(combination)])
         step = max(_VALUES_AT_ONCE // min(stride, len(used)), _FEWEST_AT_ONCE)
 
-        def work(some: _Rows, shares: sparse.csr_array, first: int) -> Array:
+        def work(some: _Rows, shares: Any, first: int) -> Array:
             values = some.values(points[first : first + step], (self.batch, first))
             return np.array([shares @ each.T for each in values])
 
+        # In order of subgroup, most pieces have a single one, and need no sparse product.
+        used = used[scenario.codes[used].argsort(kind="stable")]
         for chosen in np.split(used, range(stride, len(used), stride)):
             present, codes = np.unique(scenario.codes[chosen], return_inverse=True)
             shares = sparse.csr_array((scenario.shares[chosen], (codes, np.arange(len(chosen)))))
+            shares = shares if len(present) > 1 else shares.toarray()
             some = self._read(combination, function, chosen, whole=True)
             firsts = range(0, len(points), step)
             for first, sums in zip(
@@ -134,6 +139,9 @@ class Averager:
                 total[:, present, first : first + step] += sums
         assert total is not None
         return total
+
+    def _has_new_levels(self, combination: Combination) -> bool:
+        return bool(combination[0][0].new_levels(self._center[None], (0,)))
 
     def _own(self, combination: Combination) -> Averager:
         """With the points as the first counterfactual sees them."""
@@ -153,7 +161,8 @@ class Averager:
             samples = {at: each.bends.sample(size) for at, each in subgroups.items()}
             pilots = [each.pilot(samples[at], picks) for at, each in subgroups.items()]
             values, errors = np.stack(pilots, axis=3)
-            return samples, noise_share(values, errors, self.relative)
+            values, moved = (self.reported(each, picks) for each in (values, values + errors))
+            return samples, noise_share(values, moved - values, self.relative)
 
         if len(subgroups) * len(combinations) >= _MANY_AVERAGES and self._thinning == 1:
             samples, noise = tried(size // _MANY_AVERAGES)

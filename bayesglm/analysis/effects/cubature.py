@@ -13,10 +13,12 @@ from bayesglm.fitting.fit import FittedModel
 from bayesglm.posterior.draws import OUTSIDE, DrawnMarginals, Draws
 
 _DELTA_METHOD = 1e-3
-# Past this many parameters the points are drawn a batch at a time, of about 32 MB.
-_MOST_HELD, _BATCH_VALUES = 8192, 2**22
-# The error of a mean is then 0.03 sds and that of a 95% limit 0.09, within the fit's tolerances.
-STREAMED_DRAWS = 1024
+# Past this many parameters the points are drawn a batch at a time, of about 64 MB.
+_MOST_HELD, _BATCH_VALUES = 8192, 2**23
+# Three standard errors of a mean, an sd or a 95% limit then fit within the fit's tolerances.
+ENOUGH_DRAWS = 4096
+# Past so many values, some seconds' worth, fewer draws are made, and a note gives their error.
+_MOST_VALUES, _FEWEST_DRAWS = 2**27, 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,14 +38,14 @@ class Cubature:
         """The points that stand for a fit: all at once, unless they would fill the memory."""
         posterior = results.fit.posterior
         step = int(2 ** np.log2(max(_BATCH_VALUES / len(posterior.mean), 8)).round())
-        rng = np.random.default_rng(0)
-        for _ in range(STREAMED_DRAWS // step if is_streamed(results) else 1):
-            if is_streamed(results):
+        rng, draws = np.random.default_rng(0), streamed_draws(results)
+        for _ in range(max(draws // step, 1)):
+            if draws:
                 points, weights = posterior.sample(step, rng), np.full(step, 1 / step)
             else:
                 points, weights = posterior.points(count)
             if results.fit.maximum_likelihood:
-                center = posterior.mean if is_streamed(results) else weights @ points
+                center = posterior.mean if draws else weights @ points
                 yield cls(center + _DELTA_METHOD * (points - center), weights, _DELTA_METHOD)
             else:
                 yield cls(points[weights > 0], weights[weights > 0])
@@ -74,10 +76,12 @@ class Cubature:
         return center + (values - center) / self.shrink
 
 
-def is_streamed(results: FittedModel) -> bool:
-    """Whether a fit has too many parameters for its points to be held together."""
+def streamed_draws(results: FittedModel) -> int:
+    """How many random draws stand for a fit whose points are too large to hold; else zero."""
     posterior = results.fit.posterior
-    return len(posterior.mean) > _MOST_HELD and not isinstance(posterior, Draws)
+    if (size := len(posterior.mean)) <= _MOST_HELD or isinstance(posterior, Draws):
+        return 0
+    return int(np.clip(2 ** np.log2(_MOST_VALUES / size).round(), _FEWEST_DRAWS, ENOUGH_DRAWS))
 
 
 def describe(values: Array, weights: Array, alpha: float, null: float = 0.0) -> Array:

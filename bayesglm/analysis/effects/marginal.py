@@ -23,6 +23,7 @@ from bayesglm.analysis.effects.estimable import (
 )
 from bayesglm.analysis.effects.evaluation import Evaluation
 from bayesglm.analysis.effects.question import Answer, Question, by_class, cautions
+from bayesglm.analysis.effects.shifts import shifted_averages
 from bayesglm.analysis.effects.variables import Variables, shown
 from bayesglm.arrays import Array
 from bayesglm.errors import InputError, UndefinedError
@@ -140,8 +141,11 @@ class Margins:
 
     def means(self, name: Any, values: list[Any], relative: bool = False) -> Array:
         """The averages with a variable at each of some values, stacked; see `Averager`."""
-        cases = [[(self.question.case(name, x, draw), 1.0)] for draw, x in enumerate(values)]
-        return replace(self.averager, relative=relative).averages(cases, Evaluation.means)
+        cases = [self.question.case(name, x, draw) for draw, x in enumerate(values)]
+        averager = replace(self.averager, relative=relative)
+        if self.variables.adds(name) and (found := shifted_averages(averager, cases)) is not None:
+            return found
+        return averager.averages([[(each, 1.0)] for each in cases], Evaluation.means)
 
     def slope(self, name: Any) -> Array:
         """The average derivative of the mean in a numeric variable."""

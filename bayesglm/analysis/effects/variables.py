@@ -49,18 +49,27 @@ class Variables:
         mean = reader.columns[0]
         if reader.formula is None:
             return {name: mean.terms[name].start for name in self.of_mean}
-        uses = Counter(
-            name
-            for each in reader.columns
-            for term in each.terms
-            for name in reader.variables[term]
-        )
-        uses.update(self._in_offsets)
+        once = [name for name in self.of_mean if self._uses[name] == 1 and name in mean.terms]
         return {
-            name: mean.terms[name].start
-            for name in self.of_mean
-            if uses[name] == 1 and name in mean.terms and mean.names[mean.terms[name]] == (name,)
+            name: mean.terms[name].start for name in once if mean.names[mean.terms[name]] == (name,)
         }
+
+    def adds(self, name: Any) -> bool:
+        """Whether setting the variable to another value moves one predictor alike in every row."""
+        reader = self.model.reader
+        mean = reader.columns[0]
+        own = [term for term in mean.terms if tuple(reader.variables[term]) == (name,)]
+        pooled = any(term in mean.pools and mean.pools[term].spare is not None for term in own)
+        return len(own) == self._uses[name] > 0 and not (pooled or self.model.family.by_class)
+
+    @cached_property
+    def _uses(self) -> Counter[Any]:
+        """How many terms and offsets each variable is in."""
+        reader = self.model.reader
+        terms = [term for each in reader.columns for term in each.terms]
+        return Counter(
+            [*(name for term in terms for name in reader.variables[term]), *self._in_offsets]
+        )
 
     def require(self, name: Any) -> None:
         """Refuse a name that is not one of the model's variables."""
