@@ -80,6 +80,9 @@ class ArrowGaussian(LargePosterior):
     def covariance_of(self, combinations: Array) -> Array:
         return sparse.csr_array(combinations) @ self.spread.times(combinations).T
 
+    def covariance_with(self, combinations: Array) -> Array:
+        return self.spread.times(combinations)
+
     def paired(self, left: Matrix, here: slice, right: Matrix, there: slice) -> Array:
         if (rows := self.spread.partition.split_rows(left)) is None:
             return self._across_levels(left).spread ** 2

@@ -81,7 +81,7 @@ class Posterior(ABC):
         They give expectations of any function of the parameters more accurately than random draws.
         """
 
-    # A posterior over very many parameters overrides the next four, to avoid `covariance`.
+    # A posterior over very many parameters overrides the next five, to avoid `covariance`.
 
     @property
     def variances(self) -> Array:
@@ -96,6 +96,10 @@ class Posterior(ABC):
         """The covariance matrix of some linear combinations, given one per row."""
         used = combinations.any(axis=0)
         return combinations[:, used] @ self.covariance[np.ix_(used, used)] @ combinations[:, used].T
+
+    def covariance_with(self, combinations: Array) -> Array:
+        """The covariances of such combinations with every parameter."""
+        return combinations @ self.covariance
 
     def row_covariances(self, predictors: Predictors) -> Array:
         """The n x K x K covariances of each row's predictors."""

@@ -39,6 +39,10 @@ class Independent(LargePosterior):
         pairs = zip(self.parts, self.positions, strict=True)
         return np.sum([part.covariance_of(combinations[:, own]) for part, own in pairs], axis=0)
 
+    def covariance_with(self, combinations: Array) -> Array:
+        pairs = zip(self.parts, self.positions, strict=True)
+        return self.joined([part.covariance_with(combinations[:, own]) for part, own in pairs])
+
     def paired(self, left: Matrix, here: slice, right: Matrix, there: slice) -> Array:
         (part, here), (other, there) = self._located(here), self._located(there)
         if part is None or part is not other:

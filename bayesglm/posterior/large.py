@@ -41,6 +41,9 @@ class LargePosterior(Posterior):
     def _kept_covariance(self) -> Array:
         return self.covariance
 
+    def covariance_with(self, combinations: Array) -> Array:
+        return combinations @ self._kept_covariance
+
     def row_covariances(self, predictors: Predictors) -> Array:
         if len(self.mean) <= min(predictors.n_rows, _MOST_KEPT):
             return predictors.covariances(self._kept_covariance)

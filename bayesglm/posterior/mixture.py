@@ -86,6 +86,13 @@ class Mixture(LargePosterior):
             total += weight * conditional.covariance_of(combinations[:, : self._size])
         return total
 
+    def covariance_with(self, combinations: Array) -> Array:
+        apart = self._whole_nodes - self.nodes.weights @ self._whole_nodes
+        total, own = (combinations @ apart.T * self.nodes.weights) @ apart, slice(self._size)
+        for weight, conditional in zip(self.nodes.weights, self.conditionals, strict=True):
+            total[:, own] += weight * conditional.covariance_with(combinations[:, own])
+        return total
+
     def paired(self, left: Matrix, here: slice, right: Matrix, there: slice) -> Array:
         weights = self.nodes.weights
         apart = self._whole_nodes - weights @ self._whole_nodes

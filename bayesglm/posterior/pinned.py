@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesglm.arrays import Array
+from bayesglm.data.design.predictors import Predictors
 from bayesglm.linalg.matrix import Matrix
 from bayesglm.posterior.base import Marginals, Posterior
 from bayesglm.posterior.normals import Normals
@@ -32,6 +33,19 @@ class Pinned(Posterior):
         total = np.zeros((len(self.mean), len(self.mean)))
         total[np.ix_(self._others, self._others)] = self.free.covariance
         return total
+
+    def covariance_of(self, combinations: Array) -> Array:
+        return self.free.covariance_of(combinations[:, self._others])
+
+    def covariance_with(self, combinations: Array) -> Array:
+        total = np.zeros(combinations.shape)
+        total[:, self._others] = self.free.covariance_with(combinations[:, self._others])
+        return total
+
+    def row_covariances(self, predictors: Predictors) -> Array:
+        if self.positions.min() > np.r_[predictors.places[-1]].max():
+            return self.free.row_covariances(predictors)
+        return super().row_covariances(predictors)
 
     def marginals(self, matrix: Matrix, place: slice) -> Marginals:
         if place.start in self.positions:

@@ -35,6 +35,10 @@ class Selection(Draws):
         used = combinations.any(axis=0)
         return Draws(self.values[:, used] @ combinations[:, used].T, self.weights).covariance
 
+    def covariance_with(self, combinations: Array) -> Array:
+        values = self.values @ combinations.T
+        return ((values - self.weights @ values).T * self.weights) @ self.values
+
     def row_covariances(self, predictors: Predictors) -> Array:
         if len(self.weights) >= len(self.mean):
             return super().row_covariances(predictors)

@@ -6,17 +6,17 @@ import pytest
 from scipy.special import expit
 
 import bayesglm as bg
-from bayesglm.analysis.effects import shifts
+from bayesglm.analysis.effects import averaging, shifts
 from bayesglm.analysis.effects.variables import Variables
 
-LEVELS, DRAWS = 9, 20_000
+LEVELS, DRAWS = 16, 20_000
 
 
 @pytest.fixture(scope="module")
 def data():
     rng, n = np.random.default_rng(0), 400
     frame = pd.DataFrame({"x": rng.normal(size=n), "site": rng.choice(["a", "b"], n, p=[0.7, 0.3])})
-    frame["f"], frame["g"] = rng.geometric(0.2, n).clip(max=LEVELS) - 1, rng.integers(20, size=n)
+    frame["f"], frame["g"] = rng.permutation(n) % LEVELS, rng.integers(20, size=n)
     eta = frame.x + np.cos(frame.f) + 0.7 * (frame.site == "b")
     latent = eta + rng.logistic(size=n)
     return frame.assign(
@@ -75,3 +75,17 @@ def test_which_variables_move_all_rows_alike(data, terms, options, adding):
     model = bg.glm(f"ordinal ~ {terms}", data, **{"family": "poisson", **options})
     known = Variables(model)
     assert set(filter(known.adds, known.of_mean)) == adding
+
+
+def test_a_noisy_sample_of_rows_beside_thin_groups_is_checked_on_all(monkeypatch):
+    rng, n = np.random.default_rng(1), 3000
+    frame = pd.DataFrame({"x": rng.normal(size=n), "f": np.arange(n) % 8, "g": np.arange(n) // 10})
+    eta = frame.x + np.cos(frame.f) + rng.normal(size=300)[frame.g]
+    frame["y"] = 1 * (eta + rng.logistic(size=n) > 0)
+    fit = bg.glm("y ~ x + C(f) + (1 | g)", frame, "binomial").fit()
+    monkeypatch.setattr(averaging, "SAMPLED_ROWS", 256)
+    found = fit.contrast("f").summary_frame().loc["mean"]
+    for level in 0, 3:
+        values = fit.sample_predictions(frame.assign(f=level), 8000).mean()
+        assert found["mean"].iloc[level] == pytest.approx(values.mean(), abs=0.05 * values.std())
+        assert found["sd"].iloc[level] == pytest.approx(values.std(), rel=0.05)

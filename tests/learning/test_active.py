@@ -88,3 +88,29 @@ def test_arrays_missing_values_and_bad_counts():
     for n in 0, 1.5, True:
         with pytest.raises(bg.BayesGLMError, match="positive whole number"):
             res.most_informative(pool, n)
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "options"),
+    [
+        ("y ~ a + (a | g)", "gaussian", {}),
+        ("y ~ a + (1 | g)", "poisson", {"prior": {"a": Normal(0, "learn")}}),
+        ("y ~ a + (1 | g)", "hurdle_poisson", {"zero_formula": "~ b + (1 | g)"}),
+        ("y ~ a + b", "gaussian", {"prior": bg.priors.SpikeSlab()}),
+    ],
+)
+def test_products_with_the_covariance_are_those_of_the_whole_matrix(formula, family, options):
+    data, rng = plane(1200, 5).assign(g=np.arange(1200) % 120), np.random.default_rng(6)
+    data["y"] = rng.poisson(np.exp(0.5 + data.a / 3 + rng.normal(0, 0.5, 120)[data.g]))
+    posterior = bg.glm(formula, data, family, **options).fit().fit.posterior
+    vectors = rng.normal(size=(2, len(posterior.mean)))
+    expected = vectors @ posterior.covariance_of(np.eye(len(posterior.mean)))
+    np.testing.assert_allclose(posterior.covariance_with(vectors), expected, atol=1e-10)
+
+
+def test_picks_among_very_many_groups_go_to_distinct_thin_ones():
+    rng, sizes = np.random.default_rng(7), np.r_[1, 1, 1, np.full(11_000, 3)]
+    data = pd.DataFrame({"g": np.arange(len(sizes)).repeat(sizes)})
+    data["y"] = rng.normal(size=len(sizes))[data.g] + rng.normal(size=len(data))
+    picks = bg.glm("y ~ (1 | g)", data).fit().most_informative(pd.concat([data[:99]] * 2), 3)
+    assert sorted(picks.g) == [0, 1, 2]

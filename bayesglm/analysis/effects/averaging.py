@@ -141,7 +141,7 @@ class Averager:
         return total
 
     def _has_new_levels(self, combination: Combination) -> bool:
-        return bool(combination[0][0].new_levels(self._center[None], (0,)))
+        return bool(combination[0][0].new_levels(self.cubature.points[:1], (0,)))
 
     def _own(self, combination: Combination) -> Averager:
         """With the points as the first counterfactual sees them."""

@@ -18,11 +18,11 @@ from bayesglm.analysis.effects.evaluation import Evaluation
 from bayesglm.analysis.expectation import Expectation
 from bayesglm.arrays import Array, Selection
 
-_NODES = (2, 3, 4, 5, 6, 8, 11, 15, 20)
+_NODES = (2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20)
 # Below so many rows times counterfactuals, each may as well have an average of its own.
 _MANY_ROWS = 2**14
-# In sds of the best-known shift. Differences between subgroups may be known ten times better.
-_MOST_ERROR = 0.003
+# In sds of the best-known shift. An effect's difference between subgroups is known far better.
+_MOST_ERROR, _BETWEEN_SUBGROUPS = 0.003, 0.0003
 _TRIED_ROWS, _TRIED_SHIFTS = 64, 23
 
 
@@ -37,7 +37,7 @@ class Shifts:
     @classmethod
     @np.errstate(all="ignore")
     def of(cls, averager: Averager, cases: Sequence[Counterfactual]) -> Shifts | None:
-        """With the fewest nodes that serve single rows; None if that would save little."""
+        """With the fewest nodes that serve an average of some rows; None if that would save little."""
         estimand, used = averager.scenario.estimand, np.flatnonzero(averager.scenario.counts)
         if averager.source.restricted or len(used) * len(cases) < _MANY_ROWS or len(cases) < 4:
             return None
@@ -45,16 +45,16 @@ class Shifts:
         eta = np.array([Evaluation(estimand, x.block(used[:1]), points).eta[0] for x in cases])
         steps = (eta - eta[0])[..., 0]
         least = np.sqrt((steps - (steps @ weights)[:, None]) ** 2 @ weights)[1:].min()
-        # An average is smoother than its rows are, but it bends more as they lie further apart.
         block = cases[0].block(used[:: -(-len(used) // _TRIED_ROWS)])
         rows = Evaluation(estimand, block, averager.cubature.center[None])
         grid = np.linspace(steps.min(), steps.max(), _TRIED_SHIFTS)[:, None]
-        link = estimand.expectation.scale[0]
+        link, several = estimand.expectation.scale[0], len(averager.scenario.subgroups) > 1
+        allowed = least * (_BETWEEN_SUBGROUPS if several else _MOST_ERROR)
         exact = np.array([rows.moved(0, each).means().mean(axis=-1) for each in grid])
         for count in (each for each in _NODES if each <= len(cases)):
             tried = cls(estimand.expectation, grid, count)
             found = tried.spread(tried.means(rows).mean(axis=-1)[None, :, None], slice(None))
-            if abs(link(found[:, :, 0]) - link(exact)).max() < _MOST_ERROR * least:
+            if abs(link(found[:, :, 0]) - link(exact)).max() < allowed:
                 return replace(tried, steps=steps)
         return None
 

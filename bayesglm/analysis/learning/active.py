@@ -29,9 +29,9 @@ from bayesglm.fitting.fit import FittedModel
 from bayesglm.fitting.spec import ModelSpec
 from bayesglm.linalg.quadrature import mirrored_normals
 from bayesglm.posterior.base import Posterior
+from bayesglm.posterior.draws import Draws
 
 _MOST_TRIALS = 50
-_MOST_PARAMETERS = 10_000
 _ROWS_AT_ONCE = 256
 _NODES = 256
 _SIMULATED = 1024
@@ -64,11 +64,6 @@ def most_informative(
     if candidates is None:
         raise InputError("most_informative needs candidates: a table of rows to choose among.")
     model = results.model
-    if model.layout.size > _MOST_PARAMETERS:
-        raise InputError(
-            f"most_informative needs the whole posterior covariance, so it takes at most "
-            f"{_MOST_PARAMETERS:,} parameters; this model has {model.layout.size:,}."
-        )
     target = rows_for_responses(model, candidates, offset=offset, exposure=exposure)
     usable = target.rows.n_rows
     if n <= usable:
@@ -86,12 +81,15 @@ def most_informative(
 def _picks(model: ModelSpec, posterior: Posterior, rows: Rows) -> Iterator[int]:
     """Positions in the order of greedy choice, under a Gaussian with the posterior's moments."""
     layout = model.layout
-    center, covariance = _moments(posterior, layout.size)
+    if not np.isfinite(posterior.variances[: layout.size]).all():
+        # Tails too heavy for a covariance still have a bulk, which a set of points describes.
+        posterior = Draws(*posterior.points(2048))
+    center, lost = posterior.mean, np.empty((0, layout.size))
 
     def moments(block: Block) -> tuple[Array, Array]:
         predictors = layout.predictors(block)
         eta = [np.broadcast_to(each, block.n_rows) for each in predictors.at(center)]
-        return np.column_stack(eta), predictors.covariances(covariance)
+        return np.column_stack(eta), posterior.row_covariances(predictors)
 
     mean, spread = map(np.concatenate, zip(*rows.map(moments), strict=True))
     rule = _rule(model, mean, rows.observed.size)
@@ -110,9 +108,11 @@ def _picks(model: ModelSpec, posterior: Posterior, rows: Rows) -> Iterator[int]:
         pick = int(gains.argmax())
         yield pick
         gains[pick], root = -np.inf, square_root(spread[pick])
-        linked = _changes(layout, rows.take(slice(pick, pick + 1)), covariance)[0]
+        own = _combinations(layout, rows.take(slice(pick, pick + 1)), len(center))
+        linked = posterior.covariance_with(own)[:, : layout.size]
+        linked -= own[:, : layout.size] @ lost.T @ lost
         learnt = square_root(rule.explained(pick, root)) @ np.linalg.pinv(root, 1e-7) @ linked
-        covariance = covariance - learnt.T @ learnt
+        lost = np.vstack([lost, learnt])  # the covariance has lost its Gram matrix
         spread -= _covariances(layout, rows, learnt)
 
 
@@ -129,14 +129,10 @@ def _rule(
     return FisherInformation.of(family, mean, size)
 
 
-def _moments(posterior: Posterior, size: int) -> tuple[Array, Array]:
-    mean, covariance = posterior.mean, posterior.covariance
-    if not np.isfinite(covariance[:size, :size]).all():
-        # Tails too heavy for a covariance still have a bulk, which a set of points describes.
-        points, weights = posterior.points(2048)
-        mean = weights @ points
-        covariance = ((points - mean).T * weights) @ (points - mean)
-    return mean[:size], covariance[:size, :size]
+def _combinations(layout: Layout, row: Block, size: int) -> Array:
+    """One row's K predictors, as combinations of all the parameters."""
+    own = layout.predictors(row)
+    return own.pullback(list(np.eye(len(own.places))[..., None]), (len(own.places), size))
 
 
 def _changes(layout: Layout, block: Block, steps: Array) -> Array:
