@@ -37,7 +37,7 @@ class Shifts:
     @classmethod
     @np.errstate(all="ignore")
     def of(cls, averager: Averager, cases: Sequence[Counterfactual]) -> Shifts | None:
-        """With the fewest nodes that serve an average of some rows; None if that would save little."""
+        """With the fewest nodes that serve some rows; None if that would save little."""
         estimand, used = averager.scenario.estimand, np.flatnonzero(averager.scenario.counts)
         if averager.source.restricted or len(used) * len(cases) < _MANY_ROWS or len(cases) < 4:
             return None
