@@ -40,6 +40,11 @@ CASES = {
     "mcmc_groups": ("binomial", 2000, 300, "mcmc"),
     "interaction": ("binomial", 300, 0, "auto"),
     "interaction_counts": ("poisson", 300, 0, "auto"),
+    "separated": ("binomial", 300, 0, "auto"),
+    "separated_counts": ("poisson", 300, 0, "auto"),
+    "separated_rare": ("binomial", 2000, 0, "auto"),
+    "separated_classes": ("categorical", 300, 0, "auto"),
+    "population_separated": ("poisson", 300, 20, "auto"),
     "tweedie": ("tweedie", 2000, 0, "auto"),
     "inverse_link": ("gamma", 300, 0, "auto"),
     "horseshoe": ("gaussian", 300, 0, "auto"),
@@ -73,6 +78,8 @@ CASES = {
 }
 TERMS = {"smooth": FIXED.replace("x0 + x1", "s(x0) + s(x1)"), "interaction": f"{FIXED} + x0:f"}
 TERMS["interaction_counts"] = TERMS["interaction"]
+TERMS |= dict.fromkeys(["separated", "separated_counts", "separated_rare"], "f * (x0 + x1 + x2)")
+TERMS |= dict.fromkeys(["separated_classes", "population_separated"], "f * (x0 + x1)")
 OPTIONS = {
     "inverse_link": {"family": bg.families.Gamma("inverse")},
     "horseshoe": {"prior": bg.priors.Horseshoe()},
@@ -143,7 +150,8 @@ def measure(case):
     ours = model.fit(method=method)
     response, kind = ("y", family) if family in PEERS else ("event", "binomial")
     known = data[:20_000] if n_rows >= 1000 else table(family, 2000, n_groups, 1)
-    peer = smf.glm(f"{response} ~ {FIXED}", known, family=PEERS[kind]).fit()
+    terms = FIXED if name == "smooth" else fixed
+    peer = smf.glm(f"{response} ~ {terms}", known, family=PEERS[kind]).fit()
     groups = "population" if name.startswith("population") else "observed"
     ways = {
         "ours": lambda: ours.get_prediction(new, groups=groups).summary_frame(obs=False),
