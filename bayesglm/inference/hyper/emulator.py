@@ -13,6 +13,7 @@ from scipy.special import expit, logsumexp
 
 from bayesglm.arrays import Array
 from bayesglm.inference.hyper.additive import Additive
+from bayesglm.inference.hyper.matrices import CorrelationMatrix
 from bayesglm.inference.hyper.plateaus import Plateaus
 from bayesglm.linalg.interpolation import squared_distances
 
@@ -43,6 +44,7 @@ class Axes:
     plateaus: Plateaus
     traded: Array
     pairs: Array
+    matrices: tuple[CorrelationMatrix, ...]
     whitening: Array
     curved: Array
 
@@ -55,7 +57,8 @@ class Axes:
         """The coordinates before whitening, which have unit slope at the peak."""
         found, own = self.plateaus.steps(hyper, self.peak), self.pairs[0]
         found[:, self.traded] = np.expm1(2 * found[:, self.traded].clip(max=50)) / 2
-        found[:, own] = np.tanh(hyper[:, own]) * self._fading(hyper) - np.tanh(self.peak[own])
+        found[:, own] = self._correlations(hyper) * self._fading(hyper)
+        found[:, own] -= self._correlations(self.peak[None])
         found[:, own] *= np.cosh(self.peak[own]) ** 2
         return found
 
@@ -70,7 +73,13 @@ class Axes:
         return np.vecdot(np.linalg.pinv(jacobians, 1e-9), gradients[:, None])
 
     def sheared(self, hyper: Array) -> Array:
-        """With the traded scales as their total and their ratios; the Jacobian is one."""
+        """With the traded scales as their total and their ratios, and `matrices` reordered."""
+        found = self._totalled(hyper)
+        for each in self.matrices:
+            found[:, each.positions] = each.reordered(hyper)
+        return found
+
+    def _totalled(self, hyper: Array) -> Array:
         found, own = hyper.copy(), np.flatnonzero(self.traded)
         if len(own):
             found[:, own] -= hyper[:, own[:1]]
@@ -82,8 +91,14 @@ class Axes:
         found, own = points.copy(), np.flatnonzero(self.traded)
         if len(own):
             found[:, own[0]] = 0
-            found[:, own] += points[:, own[:1]] - self.sheared(found)[:, own[:1]]
+            found[:, own] += points[:, own[:1]] - self._totalled(found)[:, own[:1]]
+        for each in self.matrices:
+            found[:, each.positions] = each.reordered(points, back=True)
         return found
+
+    def log_volume(self, hyper: Array) -> Array | float:
+        """What `sheared` adds to this, it takes from a log density."""
+        return sum(each.log_volume(hyper) for each in self.matrices)
 
     def ridge(self) -> Array:
         """The peak, then points that share the traded variances otherwise, with its covariances."""
@@ -94,6 +109,12 @@ class Axes:
         kept = np.tanh(self.peak[self.pairs[0]]) / self._fading(hyper[1:])
         hyper[1:, self.pairs[0]] = np.arctanh(kept.clip(-0.9, 0.9))
         return hyper
+
+    def _correlations(self, hyper: Array) -> Array:
+        found = np.tanh(hyper)
+        for each in self.matrices:
+            found[:, each.positions] = each.entries(hyper)
+        return found[:, self.pairs[0]]
 
     def _fading(self, hyper: Array) -> Array:
         own = self.pairs[1:]

@@ -108,7 +108,8 @@ class Sheared(NamedTuple):
         return self.stand_in.cost
 
     def evaluate(self, theta: Array, order: int) -> tuple[Array]:
-        return (self.stand_in.at(self.stand_in.axes.unsheared(theta)),)
+        hyper = (axes := self.stand_in.axes).unsheared(theta)
+        return (self.stand_in.at(hyper) + axes.log_volume(theta) - axes.log_volume(hyper),)
 
 
 class Explorer:

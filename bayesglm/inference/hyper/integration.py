@@ -25,6 +25,7 @@ from bayesglm.inference.hyper.additive import Curved
 from bayesglm.inference.hyper.conditioning import prior_given, units
 from bayesglm.inference.hyper.emulator import Axes
 from bayesglm.inference.hyper.exploration import Explorer, Sheared, Slope, StandIn, Surrogate
+from bayesglm.inference.hyper.matrices import CorrelationMatrix
 from bayesglm.inference.hyper.nodes import few_nodes, rests_on_tail
 from bayesglm.inference.hyper.plateaus import Plateaus
 from bayesglm.inference.hyper.search import scan
@@ -314,10 +315,16 @@ class Integral:
         lower, curved = np.eye(len(hyper)), Curved(np.empty((0, len(hyper))))
         if "peak" in vars(self):
             lower, curved = self.peak[1].lower, self._climbed[2]
+        doubts = np.linalg.norm(np.linalg.inv(lower), axis=0)
+        matrices = [
+            CorrelationMatrix(each[0] - size, doubts[np.unique(each[1:]) - size].argsort())
+            for each in pairs
+            if each.shape[1] > 1
+        ]
         plateaus = Plateaus.of(problem, size, (scales & ~traded)[size:], curved.designs)
         sd = np.linalg.norm(np.linalg.solve(lower, curved.combinations.T), axis=0)
         kinds = (scales | traded)[size:], plateaus, traded[size:], np.hstack(pairs) - size
-        axes = Axes(hyper, *kinds, lower, curved.combinations / sd[:, None])
+        axes = Axes(hyper, *kinds, tuple(matrices), lower, curved.combinations / sd[:, None])
         return StandIn(self._prior, self.conditional.surrogate(hyper), axes)
 
     @cached_property
