@@ -13,7 +13,7 @@ from scipy.special import expit, logsumexp
 
 from bayesglm.arrays import Array
 from bayesglm.inference.hyper.additive import Additive
-from bayesglm.inference.hyper.matrices import CorrelationMatrix
+from bayesglm.inference.hyper.covariances import Covariance
 from bayesglm.inference.hyper.plateaus import Plateaus
 from bayesglm.linalg.interpolation import squared_distances
 
@@ -33,7 +33,7 @@ class Axes:
 
     They straighten its `plateaus`. As a scale goes to zero, a correlation matters only as a
     covariance, so it gives way to one; `pairs` holds the positions of the correlations, then of
-    their two scales.
+    their two scales. The `matrices` of three or more effects have coordinates of their own.
     The data show only sums of the variances of the scales that are `traded`, such as those of the
     noise and of an effect for each row. These give way to the variances.
     Each row of `curved` is a combination with unit sd at the peak, which gets a curve of its own.
@@ -44,7 +44,7 @@ class Axes:
     plateaus: Plateaus
     traded: Array
     pairs: Array
-    matrices: tuple[CorrelationMatrix, ...]
+    matrices: tuple[Covariance, ...]
     whitening: Array
     curved: Array
 
@@ -57,9 +57,10 @@ class Axes:
         """The coordinates before whitening, which have unit slope at the peak."""
         found, own = self.plateaus.steps(hyper, self.peak), self.pairs[0]
         found[:, self.traded] = np.expm1(2 * found[:, self.traded].clip(max=50)) / 2
-        found[:, own] = self._correlations(hyper) * self._fading(hyper)
-        found[:, own] -= self._correlations(self.peak[None])
+        found[:, own] = np.tanh(hyper[:, own]) * self._fading(hyper) - np.tanh(self.peak[own])
         found[:, own] *= np.cosh(self.peak[own]) ** 2
+        for each in self.matrices:
+            found[:, each.positions] = each.steps(hyper)
         return found
 
     def at(self, hyper: Array) -> Array:
@@ -76,7 +77,7 @@ class Axes:
         """With the traded scales as their total and their ratios, and `matrices` reordered."""
         found = self._totalled(hyper)
         for each in self.matrices:
-            found[:, each.positions] = each.reordered(hyper)
+            found[:, each.partials] = each.reordered(hyper)
         return found
 
     def _totalled(self, hyper: Array) -> Array:
@@ -93,7 +94,7 @@ class Axes:
             found[:, own[0]] = 0
             found[:, own] += points[:, own[:1]] - self._totalled(found)[:, own[:1]]
         for each in self.matrices:
-            found[:, each.positions] = each.reordered(points, back=True)
+            found[:, each.partials] = each.reordered(points, back=True)
         return found
 
     def log_volume(self, hyper: Array) -> Array | float:
@@ -109,12 +110,6 @@ class Axes:
         kept = np.tanh(self.peak[self.pairs[0]]) / self._fading(hyper[1:])
         hyper[1:, self.pairs[0]] = np.arctanh(kept.clip(-0.9, 0.9))
         return hyper
-
-    def _correlations(self, hyper: Array) -> Array:
-        found = np.tanh(hyper)
-        for each in self.matrices:
-            found[:, each.positions] = each.entries(hyper)
-        return found[:, self.pairs[0]]
 
     def _fading(self, hyper: Array) -> Array:
         own = self.pairs[1:]
@@ -141,9 +136,18 @@ class Emulator:
 
     @classmethod
     def through(
-        cls, nodes: Array, values: Array, gradients: Array, depths: Array, directions: Array
+        cls,
+        nodes: Array,
+        values: Array,
+        gradients: Array,
+        depths: Array,
+        directions: Array,
+        smooth: bool = False,
     ) -> Emulator:
-        """Nodes that lie `depths` nats down in the tails are followed less closely."""
+        """Nodes that lie `depths` nats down in the tails are followed less closely.
+
+        Among many nodes, a function that is known to be `smooth` gets the longest kernel.
+        """
         count, size = nodes.shape
         noise, trust = 3e-3 * np.exp(depths.clip(0, 30) / 2.5), np.exp(-depths.clip(0, 30) / 4)
         curves = Additive.beside_quadratic(directions, nodes, values, gradients, trust)
@@ -162,7 +166,7 @@ class Emulator:
         missed, turns = np.linalg.eigh((slopes.T * trust**2) @ slopes)
         shape = turns * (missed / (missed.max() + 1e-300) + _LEAST_SHARE) ** 0.25
         amplitude = 2 * np.sqrt(np.average(rest**2 + np.vecdot(slopes, slopes), 0, trust**2)) + 1e-3
-        lengths = _LENGTHS if count * size <= _MOST_COMPARED else _LENGTHS[1:2]
+        lengths = _LENGTHS if count * size <= _MOST_COMPARED else [_LENGTHS[1 + smooth]]
         # Curves leave it so little that the latest nodes will do.
         first = max(count - MOST_EQUATIONS // (size + 1), 0) if len(directions) else 0
         data = nodes[first:], rest[first:], slopes[first:], noise[first:]

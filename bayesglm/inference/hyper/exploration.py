@@ -313,7 +313,8 @@ class Explorer:
         )
         gradients = known.axes.gradients(hyper, gradients - (ahead - behind) / (2e-4 * self._units))
         data = values - here[:, 0], gradients, depths[near]
-        found = Emulator.through(known.axes.at(hyper), *data, known.axes.directions)
+        smooth = 2 * sum(len(each.positions) for each in known.axes.matrices) > size
+        found = Emulator.through(known.axes.at(hyper), *data, known.axes.directions, smooth)
         return replace(known, emulator=found)
 
 

@@ -23,9 +23,9 @@ from bayesglm.inference.conjugate import is_linear
 from bayesglm.inference.fit import ON_THE_EDGE, Check, Evidence, Fit
 from bayesglm.inference.hyper.additive import Curved
 from bayesglm.inference.hyper.conditioning import prior_given, units
+from bayesglm.inference.hyper.covariances import Covariance
 from bayesglm.inference.hyper.emulator import Axes
 from bayesglm.inference.hyper.exploration import Explorer, Sheared, Slope, StandIn, Surrogate
-from bayesglm.inference.hyper.matrices import CorrelationMatrix
 from bayesglm.inference.hyper.nodes import few_nodes, rests_on_tail
 from bayesglm.inference.hyper.plateaus import Plateaus
 from bayesglm.inference.hyper.search import scan
@@ -43,6 +43,8 @@ from bayesglm.priors.tails import heavy_scales
 from bayesglm.progress import out_of_time, report
 
 _USUAL_ATTEMPTS, _MOST_ATTEMPTS = 3, 5
+# The share of the points that go where an effect of a level fades.
+_FOR_PLATEAUS = 0.25
 _VERDICTS = {
     "conjugate": "Exact given the hyperparameters, which are integrated numerically.",
     "ep": "Expectation propagation has settled, and what its corrections leave out is small.",
@@ -251,6 +253,9 @@ class Integral:
         natural = stand_in.axes.unsheared
         reported = replace(self._reported, slack=0.6 if cheap else 1.0, parameters=natural)
         task = SamplingTask(Sheared(stand_in), reported, lambda: 0.0)
+        main = max(pilot.proposal.components, key=lambda component: component.share)
+        if faded := [own for each in stand_in.axes.matrices for own in each.plateaus(main)]:
+            pilot = replace(pilot, proposal=pilot.proposal.joined(faded, _FOR_PLATEAUS))
         return importance.fit(task, pilot, Budget(tolerances.HYPER_WORK), self.rng)[0]
 
     @cached_property
@@ -315,12 +320,8 @@ class Integral:
         lower, curved = np.eye(len(hyper)), Curved(np.empty((0, len(hyper))))
         if "peak" in vars(self):
             lower, curved = self.peak[1].lower, self._climbed[2]
-        doubts = np.linalg.norm(np.linalg.inv(lower), axis=0)
-        matrices = [
-            CorrelationMatrix(each[0] - size, doubts[np.unique(each[1:]) - size].argsort())
-            for each in pairs
-            if each.shape[1] > 1
-        ]
+        sds = np.linalg.norm(np.linalg.inv(lower), axis=0)
+        matrices = Covariance.each(problem.prior, size, hyper, sds)
         plateaus = Plateaus.of(problem, size, (scales & ~traded)[size:], curved.designs)
         sd = np.linalg.norm(np.linalg.solve(lower, curved.combinations.T), axis=0)
         kinds = (scales | traded)[size:], plateaus, traded[size:], np.hstack(pairs) - size
