@@ -96,6 +96,12 @@ class Weighted:
         """Weights that sum to one."""
         return normalised(self.log_ratios)
 
+    @cached_property
+    def kept(self) -> Draws:
+        """The points with weight; the others may lie where the model cannot be evaluated."""
+        kept = self.weights > 1e-12
+        return Draws(self.theta[kept], self.weights[kept] / self.weights[kept].sum())
+
     @property
     def efficiency(self) -> float:
         """The effective share of the points."""
@@ -263,10 +269,7 @@ def fit(
     fault = ""
     if not steady:
         fault = f"a few draws carry most of the weight (Pareto k is {sample.tail_shape:.2f})"
-    # Points without weight may lie where the model cannot be evaluated.
-    kept = sample.weights > 1e-12
-    draws = Draws(sample.theta[kept], sample.weights[kept] / sample.weights[kept].sum())
-    check = verdict(task, draws, figures, fault, shares, rng)
+    check = verdict(task, draws := sample.kept, figures, fault, shares, rng)
     seed = rng.integers(2**63)
     find = task.evidence(
         lambda: refined_evidence(target, sample, most, np.random.default_rng(seed))

@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.special import expit, logit
 
 from bayesglm.arrays import Array
 from bayesglm.inference.proposal import StudentComponent
@@ -20,16 +21,16 @@ from bayesglm.priors.correlations import LARGEST_ATANH, cholesky_factor
 from bayesglm.priors.joint import JointPrior
 
 # The least and the most of an effect's seen variance that is taken to be its own.
-_SHARES = 0.1, 0.9
+_SHARES = 0.03, 0.85
 # Uneven levels act as if they had less noise. On seven tables, powers of 0.5 to 0.7 served alike.
 _UNEVEN = 2 / 3
 _STEP = 1e-5
 # Past this sd of a log scale, the plateau at zero lies under nine nats below the peak.
 _MAY_FADE = 0.12
-# How far the log scale falls, its sd there, and the share of its partials that is left.
-_FADING = (0.8, 0.45, 1.0), (2.2, 1.2, 0.3)
-# That of a partial under the default prior.
-_FREE_SD = 0.5
+# How far a log scale falls on the way there, and its sd at that depth.
+_FADING = (0.8, 0.45), (2.2, 1.2)
+# A Normal's sd is its precision to the power -0.5, but with few levels that overdoes it.
+_NARROWING = 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,55 +70,74 @@ class Covariance:
         """The effects, from the best known on."""
         return self.sds.argsort()
 
-    @cached_property
-    def shares(self) -> Array:
-        """How much of each effect's variance with its noise is its own, at the peak."""
-        # Without noise, n levels would give a log sd a variance of 1 / 2n.
-        return ((2 * self.levels * self.sds**2) ** (-_UNEVEN / 2)).clip(*_SHARES)
-
     def steps(self, hyper: Array) -> Array:
         """Each row's coordinates, which at the peak are zero and move as the hyperparameters do."""
         return self._rooted(hyper) @ self._inverse_slopes
 
-    def reordered(self, hyper: Array, back: bool = False) -> Array:
-        """The partials that the effects would have in their `order`, or the inverse of that."""
-        rows, found = self._factor(hyper)[:, self.order.argsort() if back else self.order].T, []
-        while rows.shape[1] > 1:
-            found.append(partials := np.einsum("km,kjm->jm", rows[:, 0], rows[:, 1:]))
-            rows = rows[:, 1:] - rows[:, :1] * partials
-            rows /= np.linalg.norm(rows, axis=0) + 1e-300
-        most = np.tanh(LARGEST_ATANH)
-        return np.arctanh(np.vstack(found).clip(-most, most)).T
+    def sheared(self, hyper: Array) -> Array:
+        """The partials of the effects in their `order`, standardised given the scales."""
+        return (_partials(self._factor(hyper)[:, self.order]) - self._center) / self._spreads(hyper)
 
-    def log_volume(self, hyper: Array) -> Array:
-        """The log Jacobian of the plain correlations (Lewandowski, Kurowicka and Joe 2009)."""
-        values, size = hyper[:, self.partials], len(self.scales)
-        return -np.logaddexp(values, -values) @ (size - np.triu_indices(size, 1)[0])
+    def unsheared(self, points: Array) -> Array:
+        """The inverse of `sheared`."""
+        values = self._center + self._spreads(points) * points[:, self.partials]
+        return _partials(cholesky_factor(values, len(self.scales))[:, self.order.argsort()])
+
+    def log_jacobian(self, points: Array, hyper: Array) -> Array:
+        """That of `unsheared`, through plain correlations (Lewandowski, Kurowicka and Joe 2009)."""
+        sd = self._spreads(points)
+        before, after = self._center + sd * points[:, self.partials], hyper[:, self.partials]
+        cosines = np.logaddexp(after, -after) - np.logaddexp(before, -before)
+        return cosines @ (len(self.scales) - self._pairs[0]) + np.log(sd).sum(axis=1)
+
+    def plain(self, hyper: Array) -> Array:
+        """The correlations as they are reported."""
+        factor, (first, second) = self._factor(hyper), self._pairs
+        return (factor @ factor.mT)[:, first, second]
 
     def plateaus(self, main: StudentComponent) -> Iterator[StudentComponent]:
-        """Proposals for `reordered` points at which an effect fades, and so frees its partials."""
-        pairs = np.array(np.triu_indices(len(self.scales), 1))
-        for rank, effect in enumerate(self.order):
-            scale, own = self.scales[effect], self.partials[(pairs == rank).any(axis=0)]
-            for fall, sd, kept in _FADING if self.sds[effect] > _MAY_FADE else ():
+        """Proposals for the points at which an effect fades."""
+        for scale in self.scales[self.sds > _MAY_FADE]:
+            for fall, sd in _FADING:
                 center, covariance = main.center.copy(), main.root @ main.root.T
-                center[scale], center[own] = self.peak[scale] - fall, kept * center[own]
-                covariance[freed := np.r_[scale, own]] = covariance[:, freed] = 0
-                covariance[freed, freed] = np.r_[sd, np.full(len(own), _FREE_SD)] ** 2
-                yield replace(main, center=center, root=np.linalg.cholesky(covariance))
+                covariance[scale] = covariance[:, scale] = 0
+                center[scale], covariance[scale, scale] = self.peak[scale] - fall, sd**2
+                root = np.linalg.cholesky(covariance)
+                yield replace(main, center=center, root=root, tilts=np.empty(0))
+
+    def _spreads(self, hyper: Array) -> Array:
+        """Roughly, the sd of each partial in the `order` given the scales, under LKJ(2)."""
+        shares = expit(logit(self._shares) + 2 * (hyper - self.peak)[:, self.scales])[:, self.order]
+        first, second = self._pairs
+        data = self.levels * shares[:, first] * shares[:, second]
+        return (data + len(self.scales) + 2 - first) ** -_NARROWING
+
+    @cached_property
+    def _center(self) -> Array:
+        return _partials(self._factor(self.peak[None])[:, self.order])
+
+    @cached_property
+    def _shares(self) -> Array:
+        """How much of each effect's variance with its noise is its own, at the peak."""
+        # Without noise, n levels would give a log sd a variance of 1 / 2n.
+        return (1 / (np.sqrt(2 * self.levels) * self.sds)).clip(*_SHARES)
+
+    @property
+    def _pairs(self) -> tuple[Array, ...]:
+        return np.triu_indices(len(self.scales), 1)
 
     def _rooted(self, hyper: Array) -> Array:
         values, axes = np.linalg.eigh(self._whitener @ self._seen(hyper) @ self._whitener)
         values = values.clip(min=1e-12)
         # This bends as the inverse cube root does, but has no bound.
         roots = (np.log(values) + 4 - 4 / np.sqrt(values)) / 3
-        first, second = np.triu_indices(len(self.scales))
-        return (axes * roots[:, None] @ axes.mT)[:, first, second]
+        return (axes * roots[:, None] @ axes.mT)[:, *np.triu_indices(len(self.scales))]
 
     def _seen(self, hyper: Array) -> Array:
-        sds = np.sqrt(self.shares) * np.exp((hyper - self.peak)[:, self.scales].clip(max=12))
+        shares = self._shares**_UNEVEN
+        sds = np.sqrt(shares) * np.exp((hyper - self.peak)[:, self.scales].clip(max=12))
         factor = self._factor(hyper) * sds[..., None]
-        return factor @ factor.mT + np.diag(1 - self.shares)
+        return factor @ factor.mT + np.diag(1 - shares)
 
     def _factor(self, hyper: Array) -> Array:
         return cholesky_factor(hyper[:, self.partials], len(self.scales))
@@ -131,3 +151,14 @@ class Covariance:
     def _inverse_slopes(self) -> Array:
         moved = self.peak + _STEP * np.eye(len(self.peak))[self.positions]
         return np.linalg.pinv(self._rooted(moved) / _STEP)
+
+
+def _partials(factors: Array) -> Array:
+    """The inverse of `cholesky_factor`, for any square root of each correlation matrix."""
+    rows, found = factors.T, []
+    while rows.shape[1] > 1:
+        found.append(cosines := np.einsum("km,kjm->jm", rows[:, 0], rows[:, 1:]))
+        rows = rows[:, 1:] - rows[:, :1] * cosines
+        rows /= np.linalg.norm(rows, axis=0) + 1e-300
+    most = np.tanh(LARGEST_ATANH)
+    return np.arctanh(np.vstack(found).clip(-most, most)).T

@@ -74,10 +74,10 @@ class Axes:
         return np.vecdot(np.linalg.pinv(jacobians, 1e-9), gradients[:, None])
 
     def sheared(self, hyper: Array) -> Array:
-        """With the traded scales as their total and their ratios, and `matrices` reordered."""
+        """With the traded scales as their total and their ratios, and each of the `matrices`."""
         found = self._totalled(hyper)
         for each in self.matrices:
-            found[:, each.partials] = each.reordered(hyper)
+            found[:, each.partials] = each.sheared(hyper)
         return found
 
     def _totalled(self, hyper: Array) -> Array:
@@ -94,12 +94,19 @@ class Axes:
             found[:, own[0]] = 0
             found[:, own] += points[:, own[:1]] - self._totalled(found)[:, own[:1]]
         for each in self.matrices:
-            found[:, each.partials] = each.reordered(points, back=True)
+            found[:, each.partials] = each.unsheared(points)
         return found
 
-    def log_volume(self, hyper: Array) -> Array | float:
-        """What `sheared` adds to this, it takes from a log density."""
-        return sum(each.log_volume(hyper) for each in self.matrices)
+    def log_jacobian(self, points: Array, hyper: Array) -> Array | float:
+        """That of `unsheared`, which gave `hyper`."""
+        return sum(each.log_jacobian(points, hyper) for each in self.matrices)
+
+    def reported(self, points: Array) -> Array:
+        """`unsheared`, but with plain correlations for the partial ones."""
+        found = self.unsheared(points)
+        for each in self.matrices:
+            found[:, each.partials] = each.plain(found)
+        return found
 
     def ridge(self) -> Array:
         """The peak, then points that share the traded variances otherwise, with its covariances."""

@@ -109,7 +109,7 @@ class Sheared(NamedTuple):
 
     def evaluate(self, theta: Array, order: int) -> tuple[Array]:
         hyper = (axes := self.stand_in.axes).unsheared(theta)
-        return (self.stand_in.at(hyper) + axes.log_volume(theta) - axes.log_volume(hyper),)
+        return (self.stand_in.at(hyper) + axes.log_jacobian(theta, hyper),)
 
 
 class Explorer:
@@ -210,16 +210,18 @@ class Explorer:
         reported: Reported,
         rng: np.random.Generator,
         patience: int,
+        proposal: Proposal | None,
     ) -> tuple[StandIn, Weighted, float]:
         """Add nodes where the stand-in is least known, until `patience` rounds change little.
 
         Returns it with a `Sheared` pilot sample, and its last change as a share of the targets.
+        The sample starts from a `proposal`, or else from the curvature.
         """
         axes, size = first.axes, len(first.axes.peak)
         centers = axes.sheared(ridge := axes.ridge())
         slopes = (axes.unsheared(centers[0] + 1e-6 * np.eye(size)) - axes.peak) / 1e-6
         bend = Curvature.of(slopes @ curvature.matrix @ slopes.T)
-        proposal = Proposal.around([(each, bend) for each in centers])
+        proposal = proposal or Proposal.around([(each, bend) for each in centers])
         for each in ridge[1:]:
             self.at(each)
         if first.surrogate is not None and first.surrogate.exact:

@@ -33,6 +33,7 @@ from bayesglm.inference.importance import Weighted
 from bayesglm.inference.log_joint import Likelihood, LogJoint, prior_terms
 from bayesglm.inference.newton import Curvature
 from bayesglm.inference.problem import Problem
+from bayesglm.inference.proposal import Proposal
 from bayesglm.inference.sampled import Budget
 from bayesglm.inference.task import Reported, SamplingTask, logged_parameters
 from bayesglm.linalg.interpolation import interpolate
@@ -44,7 +45,7 @@ from bayesglm.progress import out_of_time, report
 
 _USUAL_ATTEMPTS, _MOST_ATTEMPTS = 3, 5
 # The share of the points that go where an effect of a level fades.
-_FOR_PLATEAUS = 0.25
+_FOR_PLATEAUS = 0.2
 _VERDICTS = {
     "conjugate": "Exact given the hyperparameters, which are integrated numerically.",
     "ep": "Expectation propagation has settled, and what its corrections leave out is small.",
@@ -119,19 +120,21 @@ class Integral:
             return self._finished(method, only.posterior, only.errors, only.figures, evidence)
 
         # Nodes that contradict the stand-in show where to explore further.
+        proposal = None
         for count in range(1, _MOST_ATTEMPTS + 1):
-            found, contradicted = self._attempt(method)
+            found, contradicted, proposal = self._attempt(method, proposal)
             enough = count >= _USUAL_ATTEMPTS and found.check.passed
             if not contradicted or enough or out_of_time():
                 break
         return found
 
-    def _attempt(self, method: str) -> tuple[Fit, bool]:
+    def _attempt(self, method: str, proposal: Proposal | None) -> tuple[Fit, bool, Proposal | None]:
+        """A fit, whether to try again, and a proposal that would be slow to find again."""
         size, prior = self.conditional.size, self.problem.prior
         (peak, curvature), explorer = self.peak, self.explorer
         patience = tolerances.LINEAR_PATIENCE if is_linear(self.problem) else 1
         stand_in, pilot, error = explorer.explore(
-            self.stand_in(peak), curvature, self._reported, self.rng, patience
+            self.stand_in(peak), curvature, self._reported, self.rng, patience, proposal
         )
         outer = self._sample(stand_in, pilot)
         sample, total = outer.posterior, outer.evidence
@@ -179,7 +182,8 @@ class Integral:
         value = total.value + logsumexp(tilt, b=sample.weights)
         evidence = Evidence(float(value), float(np.hypot(total.se, weights @ se)))
         found = self._finished(method, posterior, errors, figures, evidence)
-        return found, contradicted and stand_in.emulator is not None
+        proposal = pilot.proposal if stand_in.axes.matrices else None
+        return found, contradicted and stand_in.emulator is not None, proposal
 
     def _fitted_nodes(self, sample: Draws, stand_in: StandIn) -> tuple[Draws, list[Fitted], bool]:
         """Nodes that stand for a sample, their fits, and whether all of them could be fitted."""
@@ -250,13 +254,19 @@ class Integral:
     def _sample(self, stand_in: StandIn, pilot: Weighted) -> Fit:
         # Where draws are cheap, they are held to tighter targets than usual.
         cheap = stand_in.cost < tolerances.CHEAP_EVIDENCE and pilot.proposal.size <= 2
-        natural = stand_in.axes.unsheared
-        reported = replace(self._reported, slack=0.6 if cheap else 1.0, parameters=natural)
+        axes, size, work = stand_in.axes, pilot.proposal.size, tolerances.HYPER_WORK
+        reported = replace(self._reported, slack=0.6 if cheap else 1.0, parameters=axes.reported)
         task = SamplingTask(Sheared(stand_in), reported, lambda: 0.0)
+        if axes.matrices and size > tolerances.MOST_FOR_MIXTURE:
+            pilot = importance.leaning(task.target, pilot, np.eye(size), np.zeros(size), self.rng)
+            work = tolerances.MCMC_WORK  # since chains over all the levels would come next
         main = max(pilot.proposal.components, key=lambda component: component.share)
-        if faded := [own for each in stand_in.axes.matrices for own in each.plateaus(main)]:
+        if faded := [own for each in axes.matrices for own in each.plateaus(main)]:
             pilot = replace(pilot, proposal=pilot.proposal.joined(faded, _FOR_PLATEAUS))
-        return importance.fit(task, pilot, Budget(tolerances.HYPER_WORK), self.rng)[0]
+        found, sample = importance.fit(task, pilot, Budget(work), self.rng)
+        return replace(
+            found, posterior=replace(sample.kept, values=axes.unsheared(sample.kept.values))
+        )
 
     @cached_property
     def _reported(self) -> Reported:
