@@ -4,7 +4,7 @@ import sys
 import warnings
 
 # Decorators and cached properties put frames of their own between ours.
-_INSIDE = "bayesglm", "contextlib", "functools"
+_INSIDE = "bayesglm", "contextlib", "functools", "numpy"
 
 
 class BayesGLMError(Exception):

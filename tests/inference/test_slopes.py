@@ -11,12 +11,13 @@ from bayesglm.priors import Flat, Normal
 ALLOWED = np.array([0.05, 0.05, 0.15, 0.15])
 MEANS = {"poisson": np.exp, "binomial": special.expit}
 CUMULANTS = {"poisson": np.exp, "binomial": lambda eta: np.logaddexp(0, eta)}
-SLOPES = ["x", "w"]
+SLOPES = ["x", "w", "v", "u"]
 
 
 def table(family, rows, groups, sds, center=-1.0):
     rng = np.random.default_rng(0)
-    data = pd.DataFrame(rng.normal(size=(rows, 2)), columns=SLOPES).assign(one=1.0, center=center)
+    data = pd.DataFrame(rng.normal(size=(rows, 2)), columns=["x", "w"]).assign(one=1.0)
+    data[["v", "u"]], data["center"] = np.random.default_rng(1).normal(size=(rows, 2)), center
     data["g"] = np.sort(rng.integers(groups, size=rows))
     effects = rng.normal(0, sds, (groups, len(sds)))[data["g"]]
     mean = MEANS[family](center + np.vecdot(values(data, sds), effects))
@@ -29,7 +30,10 @@ def values(data, sds):
 
 
 def grid(sds, count):
-    """Effects on a grid, and their log prior weights."""
+    """Effects on a grid, or many on Sobol points, and their log prior weights."""
+    if len(sds) > 3:
+        z = 1.25 * special.ndtri(stats.qmc.Sobol(len(sds), seed=0).random(2**13))
+        return (sds * z).T, special.log_softmax((z * z).sum(axis=1) * (1.25**-2 - 1) / 2)
     z = np.stack(np.meshgrid(*[np.linspace(-5.5, 5.5, count)] * len(sds))).reshape(len(sds), -1)
     return np.array(sds)[:, None] * z, special.log_softmax(-(z * z).sum(axis=0) / 2)
 
@@ -87,19 +91,23 @@ def test_predictions_and_draws_are_skewed_along_each_row(family, sds):
         assert (abs(found - truth) / truth[:, 1:2] < ALLOWED).all()
 
 
-def test_the_sd_of_many_thin_levels_slopes_has_no_bias():
-    data = table("binomial", 15_000, 3000, [1.5, 1.2])
-    res = fit("binomial", data, [1.5, 1.2], known=1)
+@pytest.mark.parametrize(
+    ("groups", "sds", "ends"),
+    [(3000, [1.5, 1.2], (0.9, 1.55)), (600, [1.5, 1.2, 1.2, 1.2, 1.2], (0.4, 2.1))],
+)
+def test_the_sd_of_many_thin_levels_slopes_has_no_bias(groups, sds, ends):
+    data = table("binomial", 5 * groups, groups, sds)
+    res = fit("binomial", data, sds, known=len(sds) - 1)
     starts = np.flatnonzero(np.diff(data["g"], prepend=-1))
 
     def log_evidence(sd):
-        effects, log_prior = grid([1.5, sd], 29)
+        effects, log_prior = grid([*sds[:-1], sd], 29)
         by_level = np.add.reduceat(log_likelihoods("binomial", data, effects), starts)
         return special.logsumexp(by_level + log_prior, axis=1).sum()
 
-    coarse, fine = np.linspace(0.9, 1.55, 7), np.linspace(0.9, 1.55, 500)
+    coarse, fine = np.linspace(*ends, 7), np.linspace(*ends, 500)
     logs = interpolate.CubicSpline(coarse, list(map(log_evidence, coarse)))(fine)
-    logs += stats.expon(scale=data["x"].std() ** -1).logpdf(fine)
+    logs += stats.expon(scale=data[SLOPES[len(sds) - 2]].std() ** -1).logpdf(fine)
     truth = figures(fine, special.softmax(logs))
     found = res.summary_frame().iloc[-1][["mean", "sd", "lower", "upper"]].to_numpy(float)
     np.testing.assert_array_less(abs(found - truth) / truth[1], ALLOWED)

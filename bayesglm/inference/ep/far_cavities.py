@@ -128,7 +128,6 @@ def _refitted(
     links = turned @ np.linalg.qr(turned.mT @ (new[0, ..., None] * informed))[0]
     about = Spread.of(mode[kept], np.vecdot(turned, turned)[kept], links[kept].T)
     units = steepness(density(), about.mean, about.sd, None)
-    least = _LEAST_ACROSS if len(about.links) <= MOST_AXES else np.inf
-    for piece in pieces(starts, about, units, least_across=least):
+    for piece in pieces(starts, about, units, least_across=_LEAST_ACROSS):
         found[piece.clusters] += Tilted(piece, density, new[:, kept], about, 0).log_mass
     return np.where(longest[:, 0] < _SETTLED, found, np.nan)

@@ -10,7 +10,7 @@ import numpy as np
 from bayesglm.arrays import Array
 from bayesglm.inference.ep.prior import PriorAt
 from bayesglm.inference.ep.rows import Batch, Quadratic
-from bayesglm.inference.ep.rules import Spread
+from bayesglm.inference.ep.rules import MOST_AXES, Spread, rotations
 from bayesglm.linalg.arrow import ArrowCovariance, Partition
 from bayesglm.linalg.levels import IndependentLevels
 
@@ -42,6 +42,7 @@ class Product:
 
         Each comes from the total of the level's predictors, weighted by their information on one
         of its coefficients. They are uncorrelated, and zero once its rows can tell no more apart.
+        Where there are many, each level's further axes are then rotated at random.
         """
         prior, covariance = self.prior.precision, self.covariance
         if not len(prior.blocks):
@@ -58,6 +59,10 @@ class Product:
             # Rounding leaves about this much of an axis that repeats the others.
             distinct = covariance.overlap(found[at], found[at]) > 1e-10
             found[at] = covariance.unit(found[at] * distinct)
+        if len(found) > MOST_AXES:
+            # Or else all levels would share the errors of one spherical rule, which would add up.
+            turns = rotations(found.shape[-1], len(found) - 1)
+            found[1:] = np.einsum("ljk,ksal->jsal", turns, found[1:])
         return found
 
     def spread(self, batch: Batch) -> Spread:

@@ -22,7 +22,7 @@ from bayesglm.inference.ep.chain import TiltedChain, along_chain
 from bayesglm.inference.ep.prior import PriorAt
 from bayesglm.inference.ep.product import Product, widened
 from bayesglm.inference.ep.rows import Batch, Quadratic, SortedRows
-from bayesglm.inference.ep.rules import MOST_AXES, Piece, Spread, pieces, steepness
+from bayesglm.inference.ep.rules import Piece, Spread, pieces, steepness
 from bayesglm.inference.ep.tilted import Tilted, weighted
 from bayesglm.inference.fit import ON_THE_EDGE
 from bayesglm.inference.newton import BAD_START
@@ -207,12 +207,8 @@ def plan(rows: SortedRows, theta: Array, batch: Batch, spread: Spread) -> list[P
 
 
 def least_across(rows: SortedRows) -> float:
-    """The reach from which a further axis counts; the errors of all levels add up in their sds.
-
-    To cover only some of a level's wide axes is no better than to cover none.
-    """
-    depth, count = rows.partition.levels.shape
-    return _ACROSS / count**0.25 if depth <= MOST_AXES else np.inf
+    """The reach from which a further axis counts; the errors of all levels add up in their sds."""
+    return _ACROSS / rows.partition.levels.shape[1] ** 0.25
 
 
 def _update(

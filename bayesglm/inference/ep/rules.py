@@ -9,7 +9,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import roots_genlaguerre, softmax
 
 from bayesglm.arrays import Array, Selection
 from bayesglm.inference.ep.rows import Density
@@ -24,7 +24,10 @@ _INNER_NODES, _INNER_REACH = (1, 2, 3, 5, 9, 21), (0.004, 0.12, 0.35, 0.7, 1.3)
 _FURTHER_NODES = np.array(
     [[4, 5, 7, 9, 17, 31, 61], [4, 5, 6, 7, 9, 17, 25], [4, 4, 5, 5, 7, 9, 17]]
 )
+# Past so many axes, a product of rules gives way to spheres.
 MOST_AXES = 4
+# With this many on its spheres, 5 to 7 axes keep a group sd within 0.04 of its posterior sd.
+_ROTATIONS = 48
 # Beside such an axis, a row's own variation is folded into the outer rule up to this share of it.
 _FOLDED = 0.2
 # The last grid is twice as wide: a level that gives up on its rows has a second mode far out.
@@ -81,16 +84,44 @@ def rule(count: int) -> tuple[Array, Array]:
 
 @lru_cache
 def outer_rule(counts: tuple[int, ...]) -> tuple[Array, Array, Array]:
-    """A product of rules, less its far corners.
+    """A product of rules, less its far corners; with many axes, a `_spherical_rule`.
 
     Returns its nodes on each axis, their log weights, and where each node of the first axis starts.
     """
+    if len(across := np.flatnonzero(np.array(counts[1:]) > 1) + 1) >= MOST_AXES:
+        return _spherical_rule(counts, across)
     rules = list(map(rule, counts))
     at = np.indices(counts).reshape(len(counts), -1)
     nodes, logs = (np.array([r[m][own] for r, own in zip(rules, at, strict=True)]) for m in (0, 1))
     out = np.abs(nodes) - np.abs(nodes).min(axis=1, keepdims=True)
     kept = np.linalg.norm(out / out.max(axis=1, keepdims=True).clip(min=_GRID_SDS), axis=0) < 1.001
     return nodes[:, kept], logs.sum(axis=0)[kept], np.flatnonzero(np.diff(at[0, kept], prepend=-1))
+
+
+def _spherical_rule(counts: tuple[int, ...], across: Array) -> tuple[Array, Array, Array]:
+    """The rule of z, with spheres on the axes `across` it (Genz and Monahan 1999).
+
+    A sphere's points are the ends of some rotated sets of axes, so they grow slowly with those.
+    """
+    (z, log_z), size = rule(counts[0]), len(across)
+    halves, shares = roots_genlaguerre((max(counts[1:]) + 3) // 2, size / 2 - 1)
+    weights = np.outer(np.exp(log_z), shares / shares.sum())
+    inside = z[:, None] ** 2 + 2 * (halves - halves[0]) <= 1.001 * max(_GRID_SDS, z[-1]) ** 2
+    # The integrand varies over a sphere about as its radius cubed.
+    errors = weights * halves**1.5
+    repeats = np.ceil(_ROTATIONS * errors / errors.sum()).astype(int) * inside
+    at, sphere = np.indices(weights.shape).reshape(2, -1).repeat(repeats.ravel(), axis=1)
+    ends = rotations(len(at), size) * np.sqrt(2 * halves[sphere, None, None])
+    nodes = np.zeros((len(counts), 2 * size * len(at)))
+    nodes[0], nodes[across] = z[at].repeat(2 * size), np.hstack([ends, -ends]).reshape(-1, size).T
+    logs = np.log(weights[at, sphere] / (2 * size * repeats[at, sphere])).repeat(2 * size)
+    return nodes, logs, 2 * size * np.flatnonzero(np.diff(at, prepend=-1))
+
+
+@lru_cache(maxsize=4)
+def rotations(count: int, size: int) -> Array:
+    """Random orthogonal matrices, the same at every call."""
+    return np.linalg.qr(np.random.default_rng(0).normal(size=(count, size, size))).Q
 
 
 class Part(NamedTuple):
@@ -168,6 +199,9 @@ def pieces(
     tiers = np.searchsorted(_OUTER_REACH, reaches)
     further = _FURTHER_NODES.take(len(links) - 2, axis=0, mode="clip")[tiers]
     counts = np.where(reaches > least_across, further, 1)
+    if len(links) > MOST_AXES:
+        # To cover only some of a level's wide axes is no better than to cover none.
+        counts[1:] = counts[1:].max(axis=0)
     if heavy:
         tiers[tiers > 1] = len(_OUTER_NODES) - 1
     counts[0] = np.take(_OUTER_NODES, tiers[0])
