@@ -1,7 +1,8 @@
 """A sum of curves, each along one direction, as in projection pursuit (Friedman and Stuetzle 1981).
 
-Each level of a factor skews the evidence in its own predictor. Among many hyperparameters no few
-nodes could show that to a process of all of them, but every node shows it to each curve.
+Each level of a factor skews the evidence in its own predictor, and each term in its own scale.
+Among many hyperparameters no few nodes could show that to a process of all of them, but every node
+shows it to each curve.
 """
 
 from __future__ import annotations
@@ -16,6 +17,7 @@ from scipy import sparse
 from bayesglm.arrays import Array
 from bayesglm.inference.ep.cells import factors
 from bayesglm.inference.problem import Problem
+from bayesglm.inference.tolerances import NARROW_LOG_SD
 from bayesglm.linalg.arrow import combined
 
 # In sds at the peak, out to 9. A curve's second derivative takes a smooth step at each knot.
@@ -25,6 +27,8 @@ _WIDTH = np.gradient(_KNOTS)
 _PENALTY = 0.005
 # A factor with fewer levels is followed as well by the process alone.
 _FEWEST_LEVELS = 5
+# So are fewer scales: on 45 simulated models with two or three, curves gained nothing.
+_FEWEST_SCALES = 4
 # If no level is known better, the whole part may vanish, and the levels' effects do not add.
 _VAGUE_SD = 0.5
 
@@ -74,13 +78,14 @@ class Additive:
 
 
 class Curved(NamedTuple):
-    """The combinations that get curves, and the designs whose factors are among them."""
+    """The combinations that get curves, and the designs and the lone scales that are among them."""
 
     combinations: Array
     designs: frozenset[int] = frozenset()
+    scales: Array = np.empty(0, int)
 
     @classmethod
-    def of(cls, problem: Problem, first: int, covariance: Array) -> Curved:
+    def of(cls, problem: Problem, first: int, covariance: Array, lone: Array) -> Curved:
         """Of the parameters from `first` on: any levels' mean predictors, then the rest alone."""
         layout, every = problem.layout, np.eye(len(covariance))
         found, designs, plain = [], set(), np.ones(len(every), bool)
@@ -94,7 +99,10 @@ class Curved(NamedTuple):
                     found.append(levels)
                     designs.add(design)
                     plain[own[columns]] = False
-        return cls(np.vstack([*found, every[plain]]) if found else every[:0], frozenset(designs))
+        if (np.diag(covariance)[lone] > NARROW_LOG_SD**2).sum() < _FEWEST_SCALES:
+            lone = lone[:0]
+        combinations = np.vstack([*found, every[plain]]) if found or len(lone) else every[:0]
+        return cls(combinations, frozenset(designs), lone)
 
 
 def _factor_means(problem: Problem, design: int) -> Iterator[tuple[Array, Array]]:

@@ -9,12 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
-from scipy.special import expit, logsumexp
 
 from bayesglm.arrays import Array
 from bayesglm.inference.hyper.additive import Additive
-from bayesglm.inference.hyper.covariances import Covariance
-from bayesglm.inference.hyper.plateaus import Plateaus
 from bayesglm.linalg.interpolation import squared_distances
 
 # The kernel's candidate lengths in posterior sds, and the size of system up to which all are tried.
@@ -24,104 +21,6 @@ MOST_EQUATIONS = 2000
 _LEAST_SHARE = 0.01
 _FREE_REACH, _MOST_RISE = 2.5, 3.0
 _CACHED_VALUES = 2**15
-_LOG_RATIOS = np.array([-1.0, 0.0, 1.0, 2.2])
-
-
-@dataclass(frozen=True, eq=False)
-class Axes:
-    """Coordinates in which the evidence is smooth and of about unit width.
-
-    They straighten its `plateaus`. As a scale goes to zero, a correlation matters only as a
-    covariance, so it gives way to one; `pairs` holds the positions of the correlations, then of
-    their two scales. The `matrices` of three or more effects have coordinates of their own.
-    The data show only sums of the variances of the scales that are `traded`, such as those of the
-    noise and of an effect for each row. These give way to the variances.
-    Each row of `curved` is a combination with unit sd at the peak, which gets a curve of its own.
-    """
-
-    peak: Array
-    scales: Array
-    plateaus: Plateaus
-    traded: Array
-    pairs: Array
-    matrices: tuple[Covariance, ...]
-    whitening: Array
-    curved: Array
-
-    @property
-    def directions(self) -> Array:
-        """The `curved` combinations, of the whitened coordinates."""
-        return np.linalg.solve(self.whitening, self.curved.T).T
-
-    def softened(self, hyper: Array) -> Array:
-        """The coordinates before whitening, which have unit slope at the peak."""
-        found, own = self.plateaus.steps(hyper, self.peak), self.pairs[0]
-        found[:, self.traded] = np.expm1(2 * found[:, self.traded].clip(max=50)) / 2
-        found[:, own] = np.tanh(hyper[:, own]) * self._fading(hyper) - np.tanh(self.peak[own])
-        found[:, own] *= np.cosh(self.peak[own]) ** 2
-        for each in self.matrices:
-            found[:, each.positions] = each.steps(hyper)
-        return found
-
-    def at(self, hyper: Array) -> Array:
-        """The coordinates of each row."""
-        return self.softened(hyper) @ self.whitening
-
-    def gradients(self, hyper: Array, gradients: Array) -> Array:
-        """Gradients in the hyperparameters, as gradients in the coordinates."""
-        steps = 1e-5 * np.eye(len(self.peak))
-        jacobians = np.stack([self.at(hyper + e) - self.at(hyper - e) for e in steps], 1) / 2e-5
-        return np.vecdot(np.linalg.pinv(jacobians, 1e-9), gradients[:, None])
-
-    def sheared(self, hyper: Array) -> Array:
-        """With the traded scales as their total and their ratios, and each of the `matrices`."""
-        found = self._totalled(hyper)
-        for each in self.matrices:
-            found[:, each.partials] = each.sheared(hyper)
-        return found
-
-    def _totalled(self, hyper: Array) -> Array:
-        found, own = hyper.copy(), np.flatnonzero(self.traded)
-        if len(own):
-            found[:, own] -= hyper[:, own[:1]]
-            found[:, own[0]] = logsumexp(2 * hyper[:, own], axis=1) / 2
-        return found
-
-    def unsheared(self, points: Array) -> Array:
-        """The inverse of `sheared`."""
-        found, own = points.copy(), np.flatnonzero(self.traded)
-        if len(own):
-            found[:, own[0]] = 0
-            found[:, own] += points[:, own[:1]] - self._totalled(found)[:, own[:1]]
-        for each in self.matrices:
-            found[:, each.partials] = each.unsheared(points)
-        return found
-
-    def log_jacobian(self, points: Array, hyper: Array) -> Array | float:
-        """That of `unsheared`, which gave `hyper`."""
-        return sum(each.log_jacobian(points, hyper) for each in self.matrices)
-
-    def reported(self, points: Array) -> Array:
-        """`unsheared`, but with plain correlations for the partial ones."""
-        found = self.unsheared(points)
-        for each in self.matrices:
-            found[:, each.partials] = each.plain(found)
-        return found
-
-    def ridge(self) -> Array:
-        """The peak, then points that share the traded variances otherwise, with its covariances."""
-        own = np.flatnonzero(self.traded)
-        points = self.sheared(np.tile(self.peak, (1 + len(_LOG_RATIOS) * (len(own) > 1), 1)))
-        points[1:, own[1:]] = _LOG_RATIOS[: len(points) - 1, None]
-        hyper = self.unsheared(points)
-        kept = np.tanh(self.peak[self.pairs[0]]) / self._fading(hyper[1:])
-        hyper[1:, self.pairs[0]] = np.arctanh(kept.clip(-0.9, 0.9))
-        return hyper
-
-    def _fading(self, hyper: Array) -> Array:
-        own = self.pairs[1:]
-        steps = (hyper[:, own] - self.peak[own]).clip(max=50)
-        return np.where(self.traded[own], np.exp(steps), 2 * expit(steps)).prod(axis=1)
 
 
 @dataclass(frozen=True, eq=False)

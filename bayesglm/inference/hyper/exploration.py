@@ -13,7 +13,8 @@ from bayesglm.arrays import Array
 from bayesglm.errors import FitError
 from bayesglm.inference import importance
 from bayesglm.inference.accuracy import Emphasis, normalised, reweighting_error
-from bayesglm.inference.hyper.emulator import MOST_EQUATIONS, Axes, Emulator
+from bayesglm.inference.hyper.axes import Axes
+from bayesglm.inference.hyper.emulator import MOST_EQUATIONS, Emulator
 from bayesglm.inference.hyper.nodes import Conditionals
 from bayesglm.inference.importance import Weighted
 from bayesglm.inference.newton import Curvature
@@ -217,16 +218,21 @@ class Explorer:
         Returns it with a `Sheared` pilot sample, and its last change as a share of the targets.
         The sample starts from a `proposal`, or else from the curvature.
         """
-        axes, size = first.axes, len(first.axes.peak)
+        sds = np.sqrt(np.diag(curvature.covariance))
+        exact = first.surrogate is not None and first.surrogate.exact
+        if len(first.axes.lone):
+            rough = first if exact else self.emulated(first)
+            first = replace(first, axes=first.axes.squeezed(rough.at, sds))
+        axes, size = first.axes, len(sds)
         centers = axes.sheared(ridge := axes.ridge())
         slopes = (axes.unsheared(centers[0] + 1e-6 * np.eye(size)) - axes.peak) / 1e-6
         bend = Curvature.of(slopes @ curvature.matrix @ slopes.T)
         proposal = proposal or Proposal.around([(each, bend) for each in centers])
         for each in ridge[1:]:
             self.at(each)
-        if first.surrogate is not None and first.surrogate.exact:
+        if exact:
             return first, importance.adapt(Sheared(first), proposal, rng), 0.0
-        wide = np.sqrt(np.diag(curvature.covariance)) > NARROW_LOG_SD * self._units
+        wide = sds > NARROW_LOG_SD * self._units
         pilot = importance.adapt(Sheared(found := self.emulated(first)), proposal, rng)
         errors = [np.inf if wide.any() else 0.0]
         for count in range(_MOST_ROUNDS * patience):
@@ -247,7 +253,8 @@ class Explorer:
             errors.append(error)
             pilot = importance.adapt(Sheared(found), pilot.proposal, rng)
         if found.emulator is not None and len(axes.curved):
-            reaches = abs(found.emulator.curves.ends).max(axis=0)
+            squeezed = axes.curved[:, axes.lone].any(axis=1)
+            reaches = abs(found.emulator.curves.ends).max(axis=0) * ~squeezed
             pilot = importance.leaning(Sheared(found), pilot, axes.curved, reaches, rng)
         return found, pilot, errors[-1]
 

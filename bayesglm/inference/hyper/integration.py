@@ -22,12 +22,10 @@ from bayesglm.inference.accuracy import normalised, reweighting_error
 from bayesglm.inference.conjugate import is_linear
 from bayesglm.inference.fit import ON_THE_EDGE, Check, Evidence, Fit
 from bayesglm.inference.hyper.additive import Curved
+from bayesglm.inference.hyper.axes import Axes, lone_scales
 from bayesglm.inference.hyper.conditioning import prior_given, units
-from bayesglm.inference.hyper.covariances import Covariance
-from bayesglm.inference.hyper.emulator import Axes
 from bayesglm.inference.hyper.exploration import Explorer, Sheared, Slope, StandIn, Surrogate
 from bayesglm.inference.hyper.nodes import few_nodes, rests_on_tail
-from bayesglm.inference.hyper.plateaus import Plateaus
 from bayesglm.inference.hyper.search import scan
 from bayesglm.inference.importance import Weighted
 from bayesglm.inference.log_joint import Likelihood, LogJoint, prior_terms
@@ -313,29 +311,10 @@ class Integral:
 
     def stand_in(self, hyper: Array) -> StandIn:
         """The hyperparameters' log density near some values, before anything is emulated."""
-        problem, size = self.problem, self.conditional.size
-        scales, traded = logged_parameters(problem), np.zeros(problem.prior.size, bool)
-        scales[: problem.layout.size] = False
-        pairs = [np.empty((3, 0), int)]
-        for part in problem.prior.parts:
-            if part.scaling is None:
-                continue
-            own = part.scaling.positions
-            couples = own[np.array(np.triu_indices(len(own), 1))]
-            if is_linear(problem) and len(own) == 1 and len(part.loc) > problem.rows.n_rows / 2:
-                traded[size : problem.layout.size] = traded[own] = size < problem.layout.size
-                couples = np.array([own, own])
-            if part.correlation is not None and len(part.correlation.positions) == len(couples.T):
-                pairs.append(np.vstack([part.correlation.positions, couples]))
         lower, curved = np.eye(len(hyper)), Curved(np.empty((0, len(hyper))))
         if "peak" in vars(self):
             lower, curved = self.peak[1].lower, self._climbed[2]
-        sds = np.linalg.norm(np.linalg.inv(lower), axis=0)
-        matrices = Covariance.each(problem.prior, size, hyper, sds)
-        plateaus = Plateaus.of(problem, size, (scales & ~traded)[size:], curved.designs)
-        sd = np.linalg.norm(np.linalg.solve(lower, curved.combinations.T), axis=0)
-        kinds = (scales | traded)[size:], plateaus, traded[size:], np.hstack(pairs) - size
-        axes = Axes(hyper, *kinds, tuple(matrices), lower, curved.combinations / sd[:, None])
+        axes = Axes.of(self.problem, self.conditional.size, hyper, lower, curved)
         return StandIn(self._prior, self.conditional.surrogate(hyper), axes)
 
     @cached_property
@@ -347,7 +326,8 @@ class Integral:
             # A cheap evidence allows a wide search, in case it has several modes.
             start = scan(known.at, start, self._units)
         peak, rough = self.explorer.climb(start)
-        return peak, rough, Curved.of(self.problem, self.conditional.size, rough.covariance)
+        lone = lone_scales(self.problem, first := self.conditional.size)
+        return peak, rough, Curved.of(self.problem, first, rough.covariance, lone)
 
     @property
     def _extras(self) -> int:
