@@ -23,9 +23,8 @@ from bayesglm.data.design.rows import Block, Rows
 from bayesglm.data.design.threads import in_order
 from bayesglm.families.base import Family
 from bayesglm.linalg.matrix import Matrix
-from bayesglm.posterior.arrow import ArrowGaussian
 from bayesglm.posterior.base import Marginals, Posterior
-from bayesglm.posterior.collapse import MOST_ALIGNED, CommonAxes
+from bayesglm.posterior.collapse import common_curves, has_slopes
 from bayesglm.posterior.draws import OUTSIDE, DrawnMarginals, Draws
 from bayesglm.posterior.mixture import Mixture
 from bayesglm.posterior.normals import NormalMixtures, Normals
@@ -189,18 +188,14 @@ class PredictiveModel:
 
     @cached_property
     def sloped_curves(self) -> Callable[[Matrix], Any] | None:
-        """Quick curves for the predictor of ordered classes, if a few levels have slopes.
+        """Quick curves for the predictor of ordered classes, if levels have slopes.
 
         A row's tails then depend on its level's slopes' sd, in more ways than some rows can show.
         """
         mixture = self.parts.mixtures.get(0)
         if mixture is None or self.estimand or not self.family.has_classes:
             return None
-        first, place = mixture.conditionals[0], self.layout.places[0]
-        sloped = isinstance(first, ArrowGaussian) and len(first.spread.lean) > 1
-        return (
-            CommonAxes.of(mixture, place).curves if sloped and place.stop <= MOST_ALIGNED else None
-        )
+        return common_curves(mixture, self.layout.places[0]) if has_slopes(mixture) else None
 
     @cached_property
     def _points(self) -> dict[tuple[bool, bool], Points]:

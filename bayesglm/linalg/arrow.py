@@ -45,6 +45,12 @@ class SplitRows:
             total = total + values * levels[..., at, :].take(self.level, axis=-1)
         return total
 
+    def core_squares(self, weights: Array) -> Array:
+        """The squares of the core's columns, times each row of `weights`."""
+        dense, dense_at, thin, thin_at = _parts(self.core)
+        found = weights[:, dense_at] @ dense**2
+        return found + (thin.power(2) @ weights[:, thin_at].T).T if thin.nnz else found
+
 
 @dataclass(frozen=True, eq=False)
 class Partition:

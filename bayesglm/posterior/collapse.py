@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
 
 from bayesglm.arrays import Array
 from bayesglm.linalg.matrix import Matrix
+from bayesglm.posterior.arrow import ArrowGaussian
 from bayesglm.posterior.hermite import ORDERS, HermiteCurves, from_cumulants
 from bayesglm.posterior.mixture import Mixture
 from bayesglm.posterior.normals import NormalMixtures, Normals
 
 # With more columns, a few of the components are quicker than common axes.
-MOST_ALIGNED = 128
+_MOST_ALIGNED = 128
+# The same for a wider core, since that of every component is inverted.
+_MOST_IN_CORE = 400
 _CACHED_VALUES = 2**16
+# The share of the components' differences that their principal axes may leave out.
+_LEFT_OUT = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +77,97 @@ class CommonAxes:
             series[:, some] *= weights @ (square * np.sqrt(square))
             series[:, some] += _series_between(weights, self.apart @ along, square)
         return HermiteCurves(matrix.dot(self.mixture.mean[self.place]), sd, series=series)
+
+
+@dataclass(frozen=True, eq=False)
+class CommonLinks:
+    """A mixture of levels with slopes, whose components are taken to link their parts alike.
+
+    They then differ in their means, in each level's covariance given the core, and in each core
+    coefficient's variance given the others. The `central` one lends the rest, and its shape.
+
+    Attributes
+    ----------
+    scores : ndarray
+        Each component's place on R principal axes of those differences, after a first of ones.
+    core_means, core_variances : ndarray
+        R x p: what each axis adds to them.
+    means, variances : ndarray
+        The same for each level, with the upper triangle of its covariance.
+    """
+
+    mixture: Mixture
+    place: slice
+    central: ArrowGaussian
+    scores: Array
+    core_means: Array
+    core_variances: Array
+    means: Array
+    variances: Array
+
+    @classmethod
+    def of(cls, mixture: Mixture, place: slice) -> CommonLinks:
+        """On the axes along which the components differ most."""
+        weights, parts = mixture.nodes.weights, cast("list[ArrowGaussian]", mixture.conditionals)
+        partition, sd = parts[0].spread.partition, np.sqrt(mixture.variances[place]) + 1e-150
+        first, second = np.triu_indices(len(partition.levels))
+        apart = np.array([each.mean for each in parts]) - mixture.mean[place]
+        core = np.array([1 / np.diag(np.linalg.inv(each.spread.core)) for each in parts])
+        own = np.array([each.spread.own.variances[first, second] for each in parts])
+        relative = own / sd[partition.levels[[first, second]]].prod(axis=0)
+        table = np.c_[apart / sd, core / sd[partition.core] ** 2, relative.reshape(len(own), -1)]
+        table -= weights @ table
+        products, root = table @ table.T, np.sqrt(weights)
+        sizes, axes = np.linalg.eigh(products * np.outer(root, root))
+        kept = sizes.cumsum() > _LEFT_OUT * sizes.sum()
+        scores = np.c_[np.ones(len(parts)), products * root @ axes[:, kept] / sizes[kept]]
+        central, onto = int(np.diag(products).argmin()), scores.T * weights
+        core_means, means = partition.split(onto @ apart)
+        variances = np.tensordot(onto, own - own[central], 1) * (1 + (first < second))[:, None]
+        tables = scores, core_means, onto @ (core - core[central])
+        by_level = (each.transpose(2, 0, 1) for each in (means, variances))
+        single = (np.ascontiguousarray(each, np.float32) for each in (*tables, *by_level))
+        return cls(mixture, place, parts[central], *single)
+
+    def curves(self, matrix: Matrix) -> HermiteCurves:
+        """One for each row."""
+        if (rows := self.central.spread.partition.split_rows(matrix)) is None:
+            return collapsed(cast("NormalMixtures", self.mixture.marginals(matrix, self.place)))
+        own, weights = self.central.of_rows(rows), self.mixture.nodes.weights.astype(np.float32)
+        unit, series = 1 / np.maximum(own.spread, 1e-150), _series_of(own)
+        moved = (rows.core.dot(self.core_means) * unit).astype(np.float32)
+        widened = (rows.core_squares(self.core_variances) * unit * unit).astype(np.float32)
+        widened[0] += 1
+        values = np.ascontiguousarray((rows.values * unit).T, np.float32)
+        first, second = np.triu_indices(len(rows.values))
+        ratios, step = np.empty(len(unit)), max(_CACHED_VALUES // len(weights), 256)
+        for some in (slice(at, at + step) for at in range(0, len(unit), step)):
+            level, x = rows.level[some], values[some]
+            apart = moved[:, some] + np.einsum("nra,na->rn", self.means[level], x)
+            pairs = x.take(first, axis=1) * x.take(second, axis=1)
+            within = widened[:, some] + np.einsum("nra,na->rn", self.variances[level], pairs)
+            ratios[some] = ratio = within[0] + np.einsum("rn,rn->n", apart, apart)
+            square = (self.scores @ (within / ratio)).clip(min=0)
+            series[:, some] *= weights @ (square * np.sqrt(square))
+            series[:, some] += _series_between(weights, self.scores @ (apart / ratio**0.5), square)
+        center = matrix.dot(self.mixture.mean[self.place])
+        return HermiteCurves(center, own.spread * np.sqrt(ratios), series=series)
+
+
+def has_slopes(mixture: Mixture) -> bool:
+    """Whether its levels have several effects each."""
+    first = mixture.conditionals[0]
+    return isinstance(first, ArrowGaussian) and len(first.spread.lean) > 1
+
+
+def common_curves(mixture: Mixture, place: slice) -> Callable[[Matrix], HermiteCurves] | None:
+    """What gives each row one curve at the cost of about two components, if anything does."""
+    if place.stop <= _MOST_ALIGNED:
+        return CommonAxes.of(mixture, place).curves
+    first: Any = mixture.conditionals[0]
+    if has_slopes(mixture) and len(first.spread.core) <= _MOST_IN_CORE:
+        return CommonLinks.of(mixture, place).curves
+    return None
 
 
 def collapsed(mixture: NormalMixtures) -> HermiteCurves:

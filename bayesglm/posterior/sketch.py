@@ -1,7 +1,8 @@
 """Stand-ins for a posterior that give each row one Hermite curve, in a few operations.
 
 Draws are sketched by their mean, their covariance and a few skewed directions, and a mixture on
-common axes or by a few of its components. Whoever uses a sketch checks it against the posterior.
+common axes or links, or by a few of its components. Whoever uses a sketch checks it against the
+posterior.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ from bayesglm.data.design.threads import in_order
 from bayesglm.linalg.interpolation import nonnegative_fit, ridge
 from bayesglm.linalg.matrix import Matrix
 from bayesglm.posterior.base import Marginals, Posterior
-from bayesglm.posterior.collapse import MOST_ALIGNED, CommonAxes, collapsed
+from bayesglm.posterior.collapse import collapsed, common_curves
 from bayesglm.posterior.draws import DrawnMarginals, Draws
 from bayesglm.posterior.hermite import ORDERS, HermiteCurves
 from bayesglm.posterior.independent import Independent
@@ -222,9 +223,8 @@ class OfMixture:
     @cached_property
     def _aligned(self) -> Sketch | None:
         count = len(self.inner.conditionals) if isinstance(self.inner, Mixture) else 0
-        if count <= _ALIGNED_COMPONENTS or self.place.stop > MOST_ALIGNED:
+        if count <= _ALIGNED_COMPONENTS or not (curves := common_curves(self.inner, self.place)):
             return None
-        curves = CommonAxes.of(self.inner, self.place).curves
         return Sketch(self.whole, self.place, curves, _ALIGNED_COMPONENTS / count * _FOR_COMPONENTS)
 
     def _sketch(self, inner: Posterior) -> Sketch:
