@@ -49,6 +49,9 @@ CASES = {
     "inverse_link": ("gamma", 300, 0, "auto"),
     "horseshoe": ("gaussian", 300, 0, "auto"),
     "groups": ("binomial", 10_000, 1000, "auto"),
+    "one_slope": ("poisson", 5000, 200, "auto"),
+    "two_slopes": ("poisson", 5000, 200, "auto"),
+    "four_slopes": ("binomial", 5000, 200, "auto"),
     "many_groups": ("binomial", 500_000, 100_000, "auto"),
     "population": ("binomial", 10_000, 1000, "auto"),
     "population_few_rows": ("binomial", 300, 20, "auto"),
@@ -80,6 +83,7 @@ TERMS = {"smooth": FIXED.replace("x0 + x1", "s(x0) + s(x1)"), "interaction": f"{
 TERMS["interaction_counts"] = TERMS["interaction"]
 TERMS |= dict.fromkeys(["separated", "separated_counts", "separated_rare"], "f * (x0 + x1 + x2)")
 TERMS |= dict.fromkeys(["separated_classes", "population_separated"], "f * (x0 + x1)")
+SLOPES = {"one_slope": "x0", "two_slopes": "x0 + x1", "four_slopes": "x0 + x1 + x2 + x3"}
 OPTIONS = {
     "inverse_link": {"family": bg.families.Gamma("inverse")},
     "horseshoe": {"prior": bg.priors.Horseshoe()},
@@ -144,7 +148,8 @@ def measure(case):
     data = table(family, n_rows, n_groups, int(seed or 1))
     new = table(family, 1_000_000, n_groups, 2)
     new["f"] = new["f"].where(new["f"].isin(data["f"]), "a")
-    term = " + (x0 | g)" if name.endswith("slopes") else " + (1 | g)" * bool(n_groups)
+    effects = SLOPES.get(name, "x0" if name.endswith("slopes") else "1")
+    term = f" + ({effects} | g)" * bool(n_groups)
     fixed = TERMS.get(name, FIXED)
     model = bg.glm(f"y ~ {fixed}{term}", data, **{"family": family, **OPTIONS.get(name, {})})
     ours = model.fit(method=method)

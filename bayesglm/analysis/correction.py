@@ -105,7 +105,8 @@ class RowSpace:
         """For rows like these. A trait's range is then that of a direction."""
         width, read = source.layout.places[0].stop, source.read
         traits, root = rough.traits, None
-        if not (skews or source.sloped_curves) and len(read) <= MOST_COLUMNS:
+        shaped = source.family.has_classes and not source.estimand and source.sloped_curves
+        if not (skews or shaped) and len(read) <= MOST_COLUMNS:
             chosen = 1.0 * (read[:, None] == np.arange(len(source.whole.mean)))
             values, axes = np.linalg.eigh(source.whole.covariance_of(chosen))
             root = np.zeros((len(read), width))

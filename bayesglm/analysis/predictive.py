@@ -188,14 +188,14 @@ class PredictiveModel:
 
     @cached_property
     def sloped_curves(self) -> Callable[[Matrix], Any] | None:
-        """Quick curves for the predictor of ordered classes, if levels have slopes.
+        """Quick curves for the first predictor, if its levels have slopes.
 
         A row's tails then depend on its level's slopes' sd, in more ways than some rows can show.
         """
         mixture = self.parts.mixtures.get(0)
-        if mixture is None or self.estimand or not self.family.has_classes:
+        if mixture is None or not has_slopes(mixture):
             return None
-        return common_curves(mixture, self.layout.places[0]) if has_slopes(mixture) else None
+        return common_curves(mixture, self.layout.places[0])
 
     @cached_property
     def _points(self) -> dict[tuple[bool, bool], Points]:

@@ -84,17 +84,16 @@ def _traits(rows: Predictive) -> Array:
 
 
 def _levels_shape(rows: Predictive) -> Iterator[Array]:
-    """Predictors' skewness and kurtosis at the likeliest node, if their columns are many.
+    """Predictors' skewness and kurtosis if they have slopes, or else at the likeliest node.
 
-    Each level has its own, which no few rows would reveal.
+    Each level has its own, which no few rows would reveal among many columns.
     """
     source, matrices = rows.source, without_populations(rows).predictors.matrices
-    if source.sloped_curves:
-        yield from source.sloped_curves(matrices[0]).series[:2]
-        return
     for k, part in source.parts.posteriors.items():
         width = matrices[k].shape[1] if k else len(source.read)
-        if isinstance(part, Mixture) and width > MOST_COLUMNS:
+        if not k and source.sloped_curves and (width > MOST_COLUMNS or not source.estimand):
+            yield from source.sloped_curves(matrices[0]).series[:2]
+        elif isinstance(part, Mixture) and width > MOST_COLUMNS:
             likeliest = part.conditionals[part.nodes.weights.argmax()]
             curves = likeliest.marginals(matrices[k], slice(0, matrices[k].shape[1]))
             if isinstance(curves, HermiteCurves):

@@ -1,0 +1,58 @@
+"""Many predictions from many levels with slopes, against NumPy on the posterior's draws."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayesglm as bg
+from bayesglm.posterior.arrow import ArrowGaussian
+
+LEVELS, NEW_ROWS = 70, 40_000
+
+
+def table(rows, seed):
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame(rng.normal(size=(rows, 2)), columns=["x", "w"])
+    data["g"], data["h"] = rng.integers(LEVELS, size=rows), rng.integers(8, size=rows)
+    eta = 0.3 * data["x"] + np.random.default_rng(0).normal(0, 0.7, LEVELS)[data["g"]]
+    counts, latent = rng.poisson(np.exp(eta)), eta + rng.logistic(size=rows)
+    return data.assign(
+        gaussian=latent,
+        poisson=counts,
+        zero_inflated_poisson=counts * (rng.random(rows) > 0.3),
+        ordinal=np.digitize(latent, [-1, 1]),
+    )
+
+
+@pytest.mark.filterwarnings("ignore:The mean and its sd rest on a far tail")
+@pytest.mark.parametrize(
+    ("family", "terms"),
+    [
+        ("gaussian", "0 + (x + w || g)"),
+        ("poisson", "x + w + (x + w || g)"),
+        ("poisson", "x + (x | g) + (1 | h)"),
+        ("zero_inflated_poisson", "x + (x | g)"),
+        ("ordinal", "x + (x | g)"),
+    ],
+)
+def test_the_widest_rows_hold_without_a_pass_for_each_node(family, terms, monkeypatch):
+    results, new = bg.glm(f"{family} ~ {terms}", table(2000, 1), family).fit(), table(NEW_ROWS, 2)
+    passed, of_rows = [], ArrowGaussian.of_rows
+
+    def counted(self, rows):
+        passed.append(len(rows.level))
+        return of_rows(self, rows)
+
+    monkeypatch.setattr(ArrowGaussian, "of_rows", counted)
+    frame = results.get_prediction(new).summary_frame(obs=False)
+    # A second term may need several nodes' own variances.
+    assert sum(passed) < 6 * NEW_ROWS or "| h" in terms
+
+    some = frame.index[:10].union(frame[["mean_se"]].max(axis=1).nlargest(30).index)
+    found = frame.loc[some].to_numpy().reshape(len(some), 4, -1).swapaxes(0, 1)
+    drawn = results.sample_predictions(new.loc[some], 60_000).to_numpy()
+    drawn = drawn.reshape(len(some), -1, 60_000)
+    truth = [drawn.mean(axis=2), drawn.std(axis=2), *np.quantile(drawn, [0.025, 0.975], axis=2)]
+    # A middle class's limit can miss in an extreme row, as docs/methods.md says.
+    errors = (abs(found - truth) / truth[1])[..., [0, -1]].max(axis=(1, 2))
+    np.testing.assert_array_less(errors, [0.05, 0.05, 0.15, 0.15])
