@@ -51,6 +51,7 @@ CASES = {
     "groups": ("binomial", 10_000, 1000, "auto"),
     "one_slope": ("poisson", 5000, 200, "auto"),
     "two_slopes": ("poisson", 5000, 200, "auto"),
+    "three_slopes": ("binomial", 1000, 25, "auto"),
     "four_slopes": ("binomial", 5000, 200, "auto"),
     "many_groups": ("binomial", 500_000, 100_000, "auto"),
     "population": ("binomial", 10_000, 1000, "auto"),
@@ -83,7 +84,8 @@ TERMS = {"smooth": FIXED.replace("x0 + x1", "s(x0) + s(x1)"), "interaction": f"{
 TERMS["interaction_counts"] = TERMS["interaction"]
 TERMS |= dict.fromkeys(["separated", "separated_counts", "separated_rare"], "f * (x0 + x1 + x2)")
 TERMS |= dict.fromkeys(["separated_classes", "population_separated"], "f * (x0 + x1)")
-SLOPES = {"one_slope": "x0", "two_slopes": "x0 + x1", "four_slopes": "x0 + x1 + x2 + x3"}
+SLOPES = {"one_slope": "x0", "two_slopes": "x0 + x1", "three_slopes": "x0 + x1 + x2"}
+SLOPES["four_slopes"] = "x0 + x1 + x2 + x3"
 OPTIONS = {
     "inverse_link": {"family": bg.families.Gamma("inverse")},
     "horseshoe": {"prior": bg.priors.Horseshoe()},

@@ -19,6 +19,8 @@ from bayesglm.posterior.normals import NormalMixtures, Normals
 _MOST_ALIGNED = 128
 # The same for a wider core, since that of every component is inverted.
 _MOST_IN_CORE = 400
+# With fewer levels their sds move the core, which common axes follow better; with 20, worse.
+_FEWEST_LINKED = 16
 _CACHED_VALUES = 2**16
 # The share of the components' differences that their principal axes may leave out.
 _LEFT_OUT = 0.02
@@ -162,12 +164,12 @@ def has_slopes(mixture: Mixture) -> bool:
 
 def common_curves(mixture: Mixture, place: slice) -> Callable[[Matrix], HermiteCurves] | None:
     """What gives each row one curve at the cost of about two components, if anything does."""
-    if place.stop <= _MOST_ALIGNED:
-        return CommonAxes.of(mixture, place).curves
     first: Any = mixture.conditionals[0]
-    if has_slopes(mixture) and len(first.spread.core) <= _MOST_IN_CORE:
+    linked = has_slopes(mixture) and len(first.spread.core) <= _MOST_IN_CORE
+    aligned = place.stop <= _MOST_ALIGNED
+    if linked and (not aligned or first.spread.partition.levels.shape[1] >= _FEWEST_LINKED):
         return CommonLinks.of(mixture, place).curves
-    return None
+    return CommonAxes.of(mixture, place).curves if aligned else None
 
 
 def collapsed(mixture: NormalMixtures) -> HermiteCurves:
