@@ -13,14 +13,12 @@ import numpy as np
 from scipy.linalg import cholesky
 from scipy.linalg.lapack import dtrtri
 
-from bayesglm.analysis.predictive import PredictiveModel
+from bayesglm.analysis.predictive import MOST_COLUMNS, PredictiveModel
 from bayesglm.analysis.skews import Skews
 from bayesglm.arrays import Array
 from bayesglm.linalg.interpolation import squared_distances
 from bayesglm.linalg.matrix import Matrix
 
-# A few hundred rows cannot cover the directions of more columns, and no one of those skews much.
-MOST_COLUMNS = 100
 # The kernel's lengths and the noise's variances that are tried; less would strain single precision.
 _LENGTHS, _NUGGETS = (1.0, 2.0, 4.0, 8.0), 10.0 ** np.arange(-5, 1)
 # More centres seldom change the best kernel, and trying all would cost more than the rows do.
@@ -105,8 +103,7 @@ class RowSpace:
         """For rows like these. A trait's range is then that of a direction."""
         width, read = source.layout.places[0].stop, source.read
         traits, root = rough.traits, None
-        shaped = source.family.has_classes and not source.estimand and source.sloped_curves
-        if not (skews or shaped) and len(read) <= MOST_COLUMNS:
+        if not (skews or source.sloped_curves) and len(read) <= MOST_COLUMNS:
             chosen = 1.0 * (read[:, None] == np.arange(len(source.whole.mean)))
             values, axes = np.linalg.eigh(source.whole.covariance_of(chosen))
             root = np.zeros((len(read), width))

@@ -30,6 +30,8 @@ from bayesglm.posterior.mixture import Mixture
 from bayesglm.posterior.normals import NormalMixtures, Normals
 from bayesglm.posterior.sketch import Sketch
 
+# A few hundred rows cannot cover the directions of more columns, and no one of those skews much.
+MOST_COLUMNS = 100
 # The most values, nodes times rows, in one temporary array. With fewer, threads wait for the GIL.
 _BUDGET = 2**19
 _CUBATURE_POINTS = 4096
@@ -188,12 +190,13 @@ class PredictiveModel:
 
     @cached_property
     def sloped_curves(self) -> Callable[[Matrix], Any] | None:
-        """Quick curves for the first predictor, if its levels have slopes.
+        """Quick curves for the first predictor of a derived mean, if its levels have slopes.
 
         A row's tails then depend on its level's slopes' sd, in more ways than some rows can show.
         """
         mixture = self.parts.mixtures.get(0)
-        if mixture is None or not has_slopes(mixture):
+        needed = len(self.read) > MOST_COLUMNS if self.estimand else self.family.has_classes
+        if not needed or mixture is None or not has_slopes(mixture):
             return None
         return common_curves(mixture, self.layout.places[0])
 

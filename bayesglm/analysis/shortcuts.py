@@ -11,7 +11,6 @@ from scipy.special import ndtri
 
 from bayesglm.analysis import agreement
 from bayesglm.analysis.correction import (
-    MOST_COLUMNS,
     Regression,
     Rough,
     RowSpace,
@@ -20,7 +19,7 @@ from bayesglm.analysis.correction import (
 )
 from bayesglm.analysis.derived import at_points
 from bayesglm.analysis.means import mean_summary
-from bayesglm.analysis.predictive import Predictive, PredictiveModel
+from bayesglm.analysis.predictive import MOST_COLUMNS, Predictive, PredictiveModel
 from bayesglm.analysis.quick import Corrected, Quick
 from bayesglm.analysis.shapes import learned_sketches
 from bayesglm.analysis.skews import Skews

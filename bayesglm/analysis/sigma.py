@@ -8,9 +8,9 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from bayesglm.analysis.correction import MOST_COLUMNS, Rough
+from bayesglm.analysis.correction import Rough
 from bayesglm.analysis.derived import without_populations
-from bayesglm.analysis.predictive import Predictive, sigma_steps
+from bayesglm.analysis.predictive import MOST_COLUMNS, Predictive, sigma_steps
 from bayesglm.arrays import Array
 from bayesglm.linalg.matrix import Ones
 from bayesglm.linalg.quadrature import normal_rule
@@ -91,7 +91,7 @@ def _levels_shape(rows: Predictive) -> Iterator[Array]:
     source, matrices = rows.source, without_populations(rows).predictors.matrices
     for k, part in source.parts.posteriors.items():
         width = matrices[k].shape[1] if k else len(source.read)
-        if not k and source.sloped_curves and (width > MOST_COLUMNS or not source.estimand):
+        if not k and source.sloped_curves:
             yield from source.sloped_curves(matrices[0]).series[:2]
         elif isinstance(part, Mixture) and width > MOST_COLUMNS:
             likeliest = part.conditionals[part.nodes.weights.argmax()]
