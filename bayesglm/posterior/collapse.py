@@ -126,10 +126,9 @@ class CommonLinks:
         central, onto = int(np.diag(products).argmin()), scores.T * weights
         core_means, means = partition.split(onto @ apart)
         variances = np.tensordot(onto, own - own[central], 1) * (1 + (first < second))[:, None]
-        tables = scores, core_means, onto @ (core - core[central])
-        by_level = (each.transpose(2, 0, 1) for each in (means, variances))
-        single = (np.ascontiguousarray(each, np.float32) for each in (*tables, *by_level))
-        return cls(mixture, place, parts[central], *single)
+        tables = scores.astype(np.float32), core_means, onto @ (core - core[central])
+        by_level = (each.transpose(2, 0, 1).copy() for each in (means, variances))
+        return cls(mixture, place, parts[central], *tables, *by_level)
 
     def curves(self, matrix: Matrix) -> HermiteCurves:
         """One for each row."""
@@ -137,10 +136,10 @@ class CommonLinks:
             return collapsed(cast("NormalMixtures", self.mixture.marginals(matrix, self.place)))
         own, weights = self.central.of_rows(rows), self.mixture.nodes.weights.astype(np.float32)
         unit, series = 1 / np.maximum(own.spread, 1e-150), _series_of(own)
-        moved = (rows.core.dot(self.core_means) * unit).astype(np.float32)
-        widened = (rows.core_squares(self.core_variances) * unit * unit).astype(np.float32)
+        moved = rows.core.dot(self.core_means) * unit
+        widened = rows.core_squares(self.core_variances) * unit * unit
         widened[0] += 1
-        values = np.ascontiguousarray((rows.values * unit).T, np.float32)
+        values = (rows.values * unit).T.copy()
         first, second = np.triu_indices(len(rows.values))
         ratios, step = np.empty(len(unit)), max(_CACHED_VALUES // len(weights), 256)
         for some in (slice(at, at + step) for at in range(0, len(unit), step)):
@@ -149,9 +148,11 @@ class CommonLinks:
             pairs = x.take(first, axis=1) * x.take(second, axis=1)
             within = widened[:, some] + np.einsum("nra,na->rn", self.variances[level], pairs)
             ratios[some] = ratio = within[0] + np.einsum("rn,rn->n", apart, apart)
-            square = (self.scores @ (within / ratio)).clip(min=0)
+            # Only now are they free of the data's units, and safe in single precision.
+            square = (self.scores @ (within / ratio).astype(np.float32)).clip(min=0)
+            apart = self.scores @ (apart / np.sqrt(ratio)).astype(np.float32)
             series[:, some] *= weights @ (square * np.sqrt(square))
-            series[:, some] += _series_between(weights, self.scores @ (apart / ratio**0.5), square)
+            series[:, some] += _series_between(weights, apart, square)
         center = matrix.dot(self.mixture.mean[self.place])
         return HermiteCurves(center, own.spread * np.sqrt(ratios), series=series)
 

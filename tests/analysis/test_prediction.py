@@ -429,3 +429,9 @@ def test_new_responses_after_a_long_run_take_few_of_its_draws(monkeypatch):
     )
     wanted = np.log(law.pdf(new["y"]).mean(axis=0))
     assert_allclose(results.log_predictive_density(new), wanted, atol=0.02)
+
+
+def test_a_warning_from_under_numpys_decorator_points_at_the_caller():
+    with pytest.warns(AccuracyWarning) as caught:
+        np.errstate(all="ignore")(bg.errors.warn)("Rough.", AccuracyWarning)
+    assert caught[0].filename == __file__

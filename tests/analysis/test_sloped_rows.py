@@ -29,6 +29,7 @@ def table(rows, seed):
     ("family", "terms"),
     [
         ("gaussian", "0 + (x + w || g)"),
+        ("gaussian", "x + (I(x * 1e25) | g)"),
         ("poisson", "x + w + (x + w || g)"),
         ("poisson", "x + (x | g) + (1 | h)"),
         ("zero_inflated_poisson", "x + (x | g)"),
