@@ -14,7 +14,7 @@ PACKAGE = Path(bg.__file__).parent
 
 # From the bottom up. A module is in the layer with the longest name that matches its own.
 LAYERS = [
-    "errors phrases arrays progress text version",
+    "errors phrases arrays caching progress text version",
     "arguments",
     "linalg",
     "data.design datasets",

@@ -62,21 +62,28 @@ def checked_means(predictive: Predictive) -> Array:
 def mean_summary(predictive: Predictive, alpha: float, whole: bool = True) -> Array:
     """The expectation, sd, lower limit and upper limit of each row's expected response.
 
-    Unless it must be `whole`, the rows that a correction leaves are NaN.
+    Unless it must be `whole`, the rows that a stand-in leaves are NaN.
     """
+    if not whole and predictive.source.correction is None and _leaves_few(predictive.source):
+        return np.full((4, predictive.n_rows), np.nan)
     work = partial(_summary, tails=np.array([alpha / 2, 1 - alpha / 2]))
     return _quickly(predictive, work, alpha, whole)
 
 
 def mean_summaries(source: PredictiveModel, rows: Rows, alpha: float) -> Array:
-    """The same for a table. The few rows that a correction leaves cost least all together."""
+    """The same for a table. The few rows that a stand-in leaves cost least all together."""
     found = source.over(rows, partial(mean_summary, alpha=alpha, whole=False))
     left = np.flatnonzero(np.isnan(found.reshape(-1, rows.n_rows)).any(axis=0))
-    if source.correction is not None and len(left):
+    if (source.correction is not None or _leaves_few(source)) and len(left):
         work = partial(source.on, work=partial(mean_summary, alpha=alpha))
         shares = np.array_split(left, min(len(left), 2 + len(left) // rows.block_rows))
         found[..., left] = np.concatenate(list(in_order(work, list(map(rows.take, shares)))), -1)
     return found
+
+
+def _leaves_few(source: PredictiveModel) -> bool:
+    """Whether it has a sketch, and no rows that are NaN by right."""
+    return source.sketch is not None and not source.restricted
 
 
 def _quickly(

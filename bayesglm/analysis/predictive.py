@@ -18,13 +18,13 @@ from bayesglm.analysis.other_nodes import OtherNodes
 from bayesglm.analysis.parts import Parts
 from bayesglm.analysis.points import Points
 from bayesglm.arrays import Array, Selection
+from bayesglm.caching import unlocked_property
 from bayesglm.data.design.predictors import Layout, Predictors
 from bayesglm.data.design.rows import Block, Rows
 from bayesglm.data.design.threads import in_order
 from bayesglm.families.base import Family
 from bayesglm.linalg.matrix import Matrix
 from bayesglm.posterior.base import Marginals, Posterior
-from bayesglm.posterior.collapse import common_curves, has_slopes
 from bayesglm.posterior.draws import OUTSIDE, DrawnMarginals, Draws
 from bayesglm.posterior.mixture import Mixture
 from bayesglm.posterior.normals import NormalMixtures, Normals
@@ -41,6 +41,8 @@ _KEPT = 2**21
 _FEWEST_ROWS = 16
 # So many rows of a mixture take little longer than one.
 _FEW_ROWS = 256
+# With fewer, the calls for each of its components keep the threads waiting for the GIL.
+_SHARED_ROWS = 1024
 _MOST_OTHERS = 40
 # A stand-in leaves a few rows of each block to the posterior, and the calls cost more than they do.
 _JOINED_BLOCKS = 4
@@ -64,6 +66,8 @@ class PredictiveModel:
         A quicker stand-in, for the rows whose `Predictive.width` is within `reach`.
     correction : Corrected or None
         What spares the means of many rows the posterior's points.
+    sloped_curves : callable or None
+        Quick curves for the first predictor's rows, whose shapes that correction reads.
     points : callable
         Calls a posterior's `points` or the like, with a memory that the model's variants share.
     """
@@ -75,6 +79,7 @@ class PredictiveModel:
     sketch: PredictiveModel | None = None
     reach: float = 0.0
     correction: Any = None
+    sloped_curves: Callable[[Matrix], Any] | None = None
     points: Callable[[Any, int], tuple[Any, Array]] = field(default_factory=lambda: cache(call))
 
     @classmethod
@@ -90,11 +95,12 @@ class PredictiveModel:
 
     def shared_out(self, block: Block, work: Callable[[Predictive], Array]) -> Array:
         """Costly `work` for a few rows, by the posterior itself and on every thread."""
-        step = _FEWEST_ROWS if self.by_points else _FEW_ROWS
-        pieces = [block.take(slice(at, at + step)) for at in range(1, block.n_rows, step)]
-        run = partial(replace(self, sketch=None).on, work=work)
         # The first row makes the posterior's points, which the threads then share.
-        return np.concatenate([run(block.take(slice(0, 1))), *in_order(run, pieces)], axis=-1)
+        first, step = (1, _FEWEST_ROWS) if self.by_points else (0, _SHARED_ROWS)
+        pieces = [block.take(slice(at, at + step)) for at in range(first, block.n_rows, step)]
+        run = partial(replace(self, sketch=None).on, work=work)
+        found = [run(block.take(slice(0, 1)))] if first else []
+        return np.concatenate([*found, *in_order(run, pieces)], axis=-1)
 
     # Rows outside the link's domain, or beyond floating point, come out as NaN or inf.
     @np.errstate(all="ignore")
@@ -187,18 +193,6 @@ class PredictiveModel:
     def parts(self) -> Parts:
         """The posterior's independent parts."""
         return Parts.of(self.whole, self.layout)
-
-    @cached_property
-    def sloped_curves(self) -> Callable[[Matrix], Any] | None:
-        """Quick curves for the first predictor of a derived mean, if its levels have slopes.
-
-        A row's tails then depend on its level's slopes' sd, in more ways than some rows can show.
-        """
-        mixture = self.parts.mixtures.get(0)
-        needed = len(self.read) > MOST_COLUMNS if self.estimand else self.family.has_classes
-        if not needed or mixture is None or not has_slopes(mixture):
-            return None
-        return common_curves(mixture, self.layout.places[0])
 
     @cached_property
     def _points(self) -> dict[tuple[bool, bool], Points]:
@@ -304,18 +298,18 @@ class Predictive:
         offset = self.block.observed.offset
         return 0.0 if offset is None else offset
 
-    @cached_property
+    @unlocked_property
     def predictors(self) -> Predictors:
         """The map from parameters to predictors."""
         return self.source.layout.predictors(self.block)
 
-    @cached_property
+    @unlocked_property
     def marginals(self) -> Marginals:
         """The distribution of the first predictor, less the offset."""
         place = self.source.layout.places[0]
         return self.known or self.posterior().marginals(self.predictors.matrices[0], place)
 
-    @cached_property
+    @unlocked_property
     def width(self) -> Array:
         """The first predictor's sd or, if larger, that of a Normal curve with its longer tail."""
         curves = self.marginals
@@ -327,7 +321,7 @@ class Predictive:
         own = [bridge for at, bridge in self.predictors.bridges if at == k]
         return bridged(self.source.posterior, own, sign)
 
-    @cached_property
+    @unlocked_property
     def center(self) -> list[Array]:
         """The mean of each predictor."""
         eta, own = self.predictors.at(self.source.posterior.mean), self.predictors
@@ -406,7 +400,7 @@ class Predictive:
         """How many values a row's marginal distribution takes up at this resolution."""
         return len(self._first.nodes(resolution)[1])
 
-    @cached_property
+    @unlocked_property
     def curves(self) -> Normals | NormalMixtures | None:
         """The marginals of all rows at once, if they are curves that take little room."""
         first = self._first
@@ -418,7 +412,7 @@ class Predictive:
         """Whether the marginals are draws, which are the same at any resolution."""
         return isinstance(self._first, DrawnMarginals)
 
-    @cached_property
+    @unlocked_property
     def _first(self) -> Marginals:
         few = isinstance(posterior := self.posterior(), Mixture) and self.n_rows <= _FEW_ROWS
         few |= isinstance(posterior, Sketch)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -10,10 +12,13 @@ from bayesglm.analysis.classes import NORMAL_LOG_ODDS
 from bayesglm.analysis.correction import Regression, Rough, RowSpace
 from bayesglm.analysis.cubic import ProductForm
 from bayesglm.analysis.derived import by_cumulants
-from bayesglm.analysis.predictive import Predictive, PredictiveModel
+from bayesglm.analysis.predictive import MOST_COLUMNS, Predictive, PredictiveModel
 from bayesglm.analysis.sigma import by_sigma_points, of_curves
 from bayesglm.analysis.softmax import by_telling_parts
 from bayesglm.arrays import Array
+from bayesglm.data.design.rows import Block
+from bayesglm.linalg.matrix import Matrix
+from bayesglm.posterior.collapse import common_curves, has_slopes
 from bayesglm.posterior.sketch import sketchers
 
 # About how many values a row's coordinates and figures take.
@@ -42,14 +47,17 @@ class Quick:
     skews: ProductForm | None = None
 
     @classmethod
-    def of(cls, source: PredictiveModel, tails: Array) -> Quick | None:
-        """None if the source has no such summaries."""
+    def of(cls, source: PredictiveModel, tails: Array, survey: Block) -> Quick | None:
+        """For rows like those of a survey; None if the source has no such summaries."""
+        source = replace(source, sloped_curves=_sloped_curves(source, survey))
         if source.family.has_classes:
             return cls(source, tails)
         found = cls(source, tails)
         if source.sketch is not None:
-            found = cls(source.sketch, tails, source.reach)
-        elif makers := sketchers(source.posterior, source.layout.places[0]):
+            found = cls(
+                replace(source.sketch, sloped_curves=source.sloped_curves), tails, source.reach
+            )
+        elif makers := sketchers(source.posterior, source.layout.places[0], survey.matrices[0]):
             found = cls(replace(source, posterior=makers[0].plainest()), tails, -1.0)
         if source.estimand is None:
             return None if source.restricted or found.reach == np.inf else found
@@ -83,6 +91,18 @@ class Quick:
         if self.source.family.has_classes:
             found[0] /= found[0].sum(axis=0)
         return found
+
+
+def _sloped_curves(source: PredictiveModel, survey: Block) -> Callable[[Matrix], Any] | None:
+    """Quick curves for the first predictor of a derived mean, if its levels have slopes.
+
+    A row's tails then depend on its level's slopes' sd, in more ways than some rows can show.
+    """
+    mixture = source.parts.mixtures.get(0)
+    needed = len(source.read) > MOST_COLUMNS if source.estimand else source.family.has_classes
+    if not needed or mixture is None or not has_slopes(mixture):
+        return None
+    return common_curves(mixture, source.layout.places[0], survey.matrices[0])
 
 
 def _by_normal_curves(predictive: Predictive, tails: Array) -> Rough:

@@ -108,8 +108,8 @@ def _plain(source: PredictiveModel) -> bool:
 
 
 def _widest(source: PredictiveModel, survey: Block) -> float:
-    plainest = sketchers(source.posterior, source.layout.places[0])[0].plainest()
-    return float(np.nanmax(plainest.curves(survey.matrices[0]).sd))
+    sketcher = sketchers(source.posterior, source.layout.places[0], survey.matrices[0])[0]
+    return float(np.nanmax(sketcher.plainest().curves(survey.matrices[0]).sd))
 
 
 def _left_by(
@@ -137,7 +137,7 @@ def _correction(
 ) -> Corrected | None:
     """One for so many rows like those of a survey, if they repay it."""
     tails = np.array([alpha / 2, 1 - alpha / 2] if alpha else [])
-    if (quick := Quick.of(source, tails)) is None:
+    if (quick := Quick.of(source, tails, survey)) is None:
         return None
     rough = quick.rough(surveyed := Predictive(quick.source, survey))
     sizes = rough.width
@@ -267,7 +267,8 @@ def _sketched(
     plain, last = source.plain, None
     if source.family.mean_uses_extras and source.estimand is not None:
         plain = replace(source, estimand=source.estimand.unaveraged)
-    for sketcher in sketchers(source.posterior, place)[: None if finest and not skews else 1]:
+    every = sketchers(source.posterior, place, survey.matrices[0])
+    for sketcher in every[: None if finest and not skews else 1]:
         # Fitting to a row costs about what it does to predict it from the posterior.
         if (1 - most) * n_rows < 2 * sketcher.n_rows:
             break

@@ -8,12 +8,12 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from bayesglm.arrays import Array, Selection
+from bayesglm.caching import unlocked_property
 
 # A sparse matrix of this size is worked on quicker as a dense one.
 _FEW_VALUES = 2**15
@@ -203,11 +203,11 @@ class Sparse(Matrix):
         indices, values = self.padded
         return _scrambled(values, _salts(self.shape[1], rng)[indices]).sum(axis=0)
 
-    @cached_property
+    @unlocked_property
     def _transposed(self) -> sparse.csc_array:
         return self.entries.T
 
-    @cached_property
+    @unlocked_property
     def padded(self) -> tuple[Array, Array]:
         """The column and value of each row's first, second, ... entry; zero where it has fewer."""
         starts, counts = self.entries.indptr[:-1], np.diff(self.entries.indptr)
@@ -290,7 +290,7 @@ class Mixed(Matrix):
     def hashes(self, rng: np.random.Generator) -> Array:
         return self.dense.hashes(rng) + self.sparse.hashes(rng)
 
-    @cached_property
+    @unlocked_property
     def _used(self) -> tuple[Sparse, Array]:
         """The sparse columns with entries, and their positions: a few rows need few levels."""
         entries = self.sparse.entries

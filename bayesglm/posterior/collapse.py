@@ -9,21 +9,21 @@ from typing import Any, cast
 import numpy as np
 
 from bayesglm.arrays import Array
+from bayesglm.linalg.arrow import ArrowCovariance, SplitRows
+from bayesglm.linalg.levels import IndependentLevels
 from bayesglm.linalg.matrix import Matrix
 from bayesglm.posterior.arrow import ArrowGaussian
-from bayesglm.posterior.hermite import ORDERS, HermiteCurves, from_cumulants
+from bayesglm.posterior.hermite import ORDERS, HermiteCurves, with_moments
 from bayesglm.posterior.mixture import Mixture
 from bayesglm.posterior.normals import NormalMixtures, Normals
 
 # With more columns, a few of the components are quicker than common axes.
 _MOST_ALIGNED = 128
-# The same for a wider core, since that of every component is inverted.
-_MOST_IN_CORE = 400
-# With fewer levels their sds move the core, which common axes follow better; with 20, worse.
-_FEWEST_LINKED = 16
-_CACHED_VALUES = 2**16
-# The share of the components' differences that their principal axes may leave out.
-_LEFT_OUT = 0.02
+# The same for a wider core, since that of every component is inverted, or past 64 MB of links.
+_MOST_IN_CORE, _MOST_LINKS = 400, 2**23
+_CACHED_VALUES = 2**18
+# The share of the components' differences that their principal axes may leave out, in so many rows.
+_LEFT_OUT, _WEIGHED_ROWS = 0.005, 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,15 +69,14 @@ class CommonAxes:
         """One for each row."""
         weights, count = self.mixture.nodes.weights, matrix.shape[0]
         own = self.mixture.conditionals[weights.argmax()].marginals(matrix, self.place)
-        sd, series = np.empty(count), _series_of(own)
+        sd, shapes = np.empty(count), np.empty((3, count), np.float32)
         step, weights = max(_CACHED_VALUES // len(self.axes), 256), weights.astype(np.float32)
         for some in (slice(at, at + step) for at in range(0, count, step)):
             along = matrix.take(some).dot(self.axes)
             sd[some] = np.sqrt(np.einsum("an,an->n", along, along))
             along = (along / (sd[some] + 1e-150)).astype(np.float32)
-            square = self.variances @ (along * along)
-            series[:, some] *= weights @ (square * np.sqrt(square))
-            series[:, some] += _series_between(weights, self.apart @ along, square)
+            shapes[:, some] = _shapes(weights, self.apart @ along, self.variances @ (along * along))
+        series = _series_of(own) * shapes[0] + with_moments(*shapes[1:])
         return HermiteCurves(matrix.dot(self.mixture.mean[self.place]), sd, series=series)
 
 
@@ -85,13 +84,17 @@ class CommonAxes:
 class CommonLinks:
     """A mixture of levels with slopes, whose components are taken to link their parts alike.
 
-    They then differ in their means, in each level's covariance given the core, and in each core
-    coefficient's variance given the others. The `central` one lends the rest, and its shape.
+    They then differ in their means, in the covariance of each level's whole coefficients, and in
+    each core coefficient's variance given the others. A whole coefficient includes the fixed effect
+    that it departs from, with which it trades variance (Gelfand, Sahu and Carlin 1995).
+    The mean and the sd are exact, and the `central` component lends its own shape to all.
 
     Attributes
     ----------
+    spread : ArrowCovariance
+        The mixture's own, for a row of one level.
     scores : ndarray
-        Each component's place on R principal axes of those differences, after a first of ones.
+        Each component's place on R principal axes of those differences.
     core_means, core_variances : ndarray
         R x p: what each axis adds to them.
     means, variances : ndarray
@@ -101,6 +104,7 @@ class CommonLinks:
     mixture: Mixture
     place: slice
     central: ArrowGaussian
+    spread: ArrowCovariance
     scores: Array
     core_means: Array
     core_variances: Array
@@ -108,53 +112,77 @@ class CommonLinks:
     variances: Array
 
     @classmethod
-    def of(cls, mixture: Mixture, place: slice) -> CommonLinks:
-        """On the axes along which the components differ most."""
+    def of(cls, mixture: Mixture, place: slice, rows: SplitRows) -> CommonLinks:
+        """On the axes along which the components differ most in some rows."""
         weights, parts = mixture.nodes.weights, cast("list[ArrowGaussian]", mixture.conditionals)
-        partition, sd = parts[0].spread.partition, np.sqrt(mixture.variances[place]) + 1e-150
-        first, second = np.triu_indices(len(partition.levels))
-        apart = np.array([each.mean for each in parts]) - mixture.mean[place]
-        core = np.array([1 / np.diag(np.linalg.inv(each.spread.core)) for each in parts])
-        own = np.array([each.spread.own.variances[first, second] for each in parts])
-        relative = own / sd[partition.levels[[first, second]]].prod(axis=0)
-        table = np.c_[apart / sd, core / sd[partition.core] ** 2, relative.reshape(len(own), -1)]
+        spread, values = _matched(parts, weights), rows.values
+        sizes = np.linalg.norm(values, axis=1, keepdims=True) + 1e-150
+        # The regression of the core's columns on the levels' finds what each effect departs from.
+        fixed = np.linalg.pinv((units := values / sizes) @ units.T) @ rows.core.pullback(units)
+        cores, owns = zip(*(_centred(each.spread, fixed / sizes) for each in parts), strict=True)
+        first, second = np.triu_indices(len(values))
+        core, own = np.array(cores), np.array(owns)[:, first, second]
+        own *= (1 + (first < second))[:, None]
+        apart = spread.partition.split([each.mean for each in parts] - mixture.mean[place])
+
+        variance, pairs = spread.of_rows(rows).variance + 1e-300, values[first] * values[second]
+        widened = rows.core_squares(core) + np.einsum("jan,an->jn", own[..., rows.level], pairs)
+        table = np.c_[rows.dot(*apart) / np.sqrt(variance), widened / variance]
         table -= weights @ table
         products, root = table @ table.T, np.sqrt(weights)
         sizes, axes = np.linalg.eigh(products * np.outer(root, root))
         kept = sizes.cumsum() > _LEFT_OUT * sizes.sum()
-        scores = np.c_[np.ones(len(parts)), products * root @ axes[:, kept] / sizes[kept]]
-        central, onto = int(np.diag(products).argmin()), scores.T * weights
-        core_means, means = partition.split(onto @ apart)
-        variances = np.tensordot(onto, own - own[central], 1) * (1 + (first < second))[:, None]
-        tables = scores.astype(np.float32), core_means, onto @ (core - core[central])
-        by_level = (each.transpose(2, 0, 1).copy() for each in (means, variances))
-        return cls(mixture, place, parts[central], *tables, *by_level)
+        scores = products * root @ axes[:, kept] / sizes[kept]
+        central, onto = parts[np.diag(products).argmin()], scores.T * weights
+        tables = scores.astype(np.float32), onto @ apart[0], onto @ core
+        by_level = (np.einsum("rj,jal->lra", onto, each, order="C") for each in (apart[1], own))
+        return cls(mixture, place, central, spread, *tables, *by_level)
 
     def curves(self, matrix: Matrix) -> HermiteCurves:
         """One for each row."""
-        if (rows := self.central.spread.partition.split_rows(matrix)) is None:
+        if (rows := self.spread.partition.split_rows(matrix)) is None:
             return collapsed(cast("NormalMixtures", self.mixture.marginals(matrix, self.place)))
-        own, weights = self.central.of_rows(rows), self.mixture.nodes.weights.astype(np.float32)
-        unit, series = 1 / np.maximum(own.spread, 1e-150), _series_of(own)
+        sd, weights = np.sqrt(self.spread.of_rows(rows).variance), self.mixture.nodes.weights
+        unit, shapes = 1 / np.maximum(sd, 1e-150), np.empty((3, len(sd)), np.float32)
         moved = rows.core.dot(self.core_means) * unit
         widened = rows.core_squares(self.core_variances) * unit * unit
-        widened[0] += 1
         values = (rows.values * unit).T.copy()
         first, second = np.triu_indices(len(rows.values))
-        ratios, step = np.empty(len(unit)), max(_CACHED_VALUES // len(weights), 256)
-        for some in (slice(at, at + step) for at in range(0, len(unit), step)):
+        step, weights = max(_CACHED_VALUES // len(weights), 256), weights.astype(np.float32)
+        for some in (slice(at, at + step) for at in range(0, len(sd), step)):
             level, x = rows.level[some], values[some]
             apart = moved[:, some] + np.einsum("nra,na->rn", self.means[level], x)
             pairs = x.take(first, axis=1) * x.take(second, axis=1)
             within = widened[:, some] + np.einsum("nra,na->rn", self.variances[level], pairs)
-            ratios[some] = ratio = within[0] + np.einsum("rn,rn->n", apart, apart)
             # Only now are they free of the data's units, and safe in single precision.
-            square = (self.scores @ (within / ratio).astype(np.float32)).clip(min=0)
-            apart = self.scores @ (apart / np.sqrt(ratio)).astype(np.float32)
-            series[:, some] *= weights @ (square * np.sqrt(square))
-            series[:, some] += _series_between(weights, apart, square)
-        center = matrix.dot(self.mixture.mean[self.place])
-        return HermiteCurves(center, own.spread * np.sqrt(ratios), series=series)
+            apart, square = apart.astype(np.float32), self.scores @ within.astype(np.float32)
+            square += 1 - np.einsum("rn,rn->n", apart, apart)
+            shapes[:, some] = _shapes(weights, self.scores @ apart, square.clip(min=0, out=square))
+        series = _series_of(self.central.of_rows(rows)) * shapes[0] + with_moments(*shapes[1:])
+        return HermiteCurves(matrix.dot(self.mixture.mean[self.place]), sd, series=series)
+
+
+def _centred(spread: ArrowCovariance, fixed: Array) -> tuple[Array, Array]:
+    """The core's variances given the others, and the rest of those of `levels + fixed @ core`."""
+    core = 1 / np.diag(np.linalg.inv(spread.core))
+    shared = spread.follow(moved := fixed @ spread.core)
+    own = spread.of_lean + spread.own.variances + shared + shared.swapaxes(0, 1)
+    return core, own + ((moved - fixed * core) @ fixed.T)[..., None]
+
+
+def _matched(parts: list[ArrowGaussian], weights: Array) -> ArrowCovariance:
+    """A mixture's covariance within the core, within each level, and between the two."""
+    partition, mean = parts[0].spread.partition, weights @ [each.mean for each in parts]
+    core: Any = 0.0
+    between = among = core
+    for weight, part in zip(weights, parts, strict=True):
+        spread, (apart, levels) = part.spread, partition.split(part.mean - mean)
+        core = core + weight * (spread.core + np.outer(apart, apart))
+        between = between + weight * (spread.follow(spread.core) + np.multiply.outer(apart, levels))
+        among = among + weight * (spread.of_lean + spread.own.variances + levels[:, None] * levels)
+    lean = -np.linalg.solve(core, between.reshape(len(core), -1)).reshape(between.shape)
+    own = IndependentLevels(among + np.einsum("pal,pbl->abl", lean, between))
+    return ArrowCovariance(partition, core, tuple(lean.transpose(1, 2, 0).copy()), own)
 
 
 def has_slopes(mixture: Mixture) -> bool:
@@ -163,14 +191,17 @@ def has_slopes(mixture: Mixture) -> bool:
     return isinstance(first, ArrowGaussian) and len(first.spread.lean) > 1
 
 
-def common_curves(mixture: Mixture, place: slice) -> Callable[[Matrix], HermiteCurves] | None:
-    """What gives each row one curve at the cost of about two components, if anything does."""
-    first: Any = mixture.conditionals[0]
-    linked = has_slopes(mixture) and len(first.spread.core) <= _MOST_IN_CORE
-    aligned = place.stop <= _MOST_ALIGNED
-    if linked and (not aligned or first.spread.partition.levels.shape[1] >= _FEWEST_LINKED):
-        return CommonLinks.of(mixture, place).curves
-    return CommonAxes.of(mixture, place).curves if aligned else None
+def common_curves(
+    mixture: Mixture, place: slice, survey: Matrix
+) -> Callable[[Matrix], HermiteCurves] | None:
+    """What gives rows like a survey's one curve each, at the cost of about two components."""
+    if has_slopes(mixture):
+        partition = mixture.conditionals[0].spread.partition
+        width, some = len(partition.core), slice(0, None, survey.shape[0] // _WEIGHED_ROWS + 1)
+        small = width <= _MOST_IN_CORE and width * partition.levels.size <= _MOST_LINKS
+        if small and (rows := partition.split_rows(survey.take(some))):
+            return CommonLinks.of(mixture, place, rows).curves
+    return CommonAxes.of(mixture, place).curves if place.stop <= _MOST_ALIGNED else None
 
 
 def collapsed(mixture: NormalMixtures) -> HermiteCurves:
@@ -179,14 +210,16 @@ def collapsed(mixture: NormalMixtures) -> HermiteCurves:
     unit = 1 / np.maximum(sd, 1e-150)
     apart, square = (parts.center - mixture.mean) * unit, (parts.spread * unit) ** 2
     within = np.einsum("jn,mjn->mn", weights[:, None] * square * np.sqrt(square), _series_of(parts))
-    return HermiteCurves(mixture.mean, sd, series=within + _series_between(weights, apart, square))
+    between = with_moments(*_shapes(weights, apart, square)[1:])
+    return HermiteCurves(mixture.mean, sd, series=within + between)
 
 
-def _series_between(weights: Array, apart: Array, square: Array) -> Array:
-    """That of a standardised mixture of Normal curves, from their means and variances."""
+def _shapes(weights: Array, apart: Array, square: Array) -> tuple[Array, Array, Array]:
+    """For standardised mixtures of Normal curves: their mean cubed sd, skewness and kurtosis."""
     away = apart**2
     skewness = weights @ (apart * (away + 3 * square))
-    return from_cumulants(skewness, weights @ (away * (away + 6 * square) + 3 * square**2) - 3)
+    kurtosis = weights @ (away * (away + 6 * square) + 3 * square**2) - 3
+    return weights @ (square * np.sqrt(square)), skewness, kurtosis
 
 
 def _series_of(curves: Normals) -> Array:

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from bayesglm.arrays import Array
+from bayesglm.caching import unlocked_property
 from bayesglm.linalg.matrix import Matrix
 from bayesglm.linalg.quadrature import systematic_picks
 from bayesglm.posterior.base import Marginals, Posterior
@@ -39,16 +40,16 @@ class DrawnMarginals(Marginals):
     values: Array
     weights: Array
 
-    @cached_property
+    @unlocked_property
     def mean(self) -> Array:
         return self.weights @ self.values
 
-    @cached_property
+    @unlocked_property
     def sd(self) -> Array:
         apart = self.values - self.mean
         return np.sqrt(self.weights @ np.square(apart, out=apart))
 
-    @cached_property
+    @unlocked_property
     def winsorised(self) -> Array:
         """The mean and the sd with stray draws pulled in (Rivest 1994), lest luck decide them."""
         shares = self._by_quantity - self.mean[:, None]
@@ -109,13 +110,13 @@ class DrawnMarginals(Marginals):
                 return _Table.of(tails, weights, self._even)._replace(total=1.0)
         return None
 
-    @cached_property
+    @unlocked_property
     def _picked(self) -> Array:
         """A few draws of each quantity, in order, which show roughly where a quantile lies."""
         picks = np.searchsorted(self.weights.cumsum(), np.linspace(0, 1, _PICKS + 2)[1:-1])
         return np.sort(self._by_quantity.take(picks, axis=1))
 
-    @cached_property
+    @unlocked_property
     def _by_quantity(self) -> Array:
         return np.ascontiguousarray(self.values.T)
 
@@ -123,11 +124,11 @@ class DrawnMarginals(Marginals):
     def _starts(self) -> Array:
         return np.arange(self.values.shape[1]) * len(self.weights)
 
-    @cached_property
+    @unlocked_property
     def _even(self) -> bool:
         return bool((self.weights == self.weights[:1]).all())
 
-    @cached_property
+    @unlocked_property
     def _sorted(self) -> _Table:
         return _Table.of(self._by_quantity, self.weights[None], self._even)
 

@@ -8,7 +8,7 @@ inherits c_m r^(m + 1).
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 from numpy.polynomial.hermite_e import herme2poly, hermevander
@@ -16,6 +16,7 @@ from numpy.polynomial.polynomial import polyvander
 from scipy.special import ndtri
 
 from bayesglm.arrays import Array
+from bayesglm.caching import unlocked_property
 from bayesglm.posterior.normals import Normals
 
 ORDERS = np.arange(2, 6)
@@ -31,6 +32,8 @@ _PINNED, _LEEWAY = np.array([-1.96, 1.96]), 0.03
 _LEAST_CHANGE = np.linalg.pinv(hermevander(_PINNED, 5)[:, 2:] / _FACTORIALS**0.5)
 _LEAST_CHANGE /= _FACTORIALS[:, None] ** 0.5
 _BESIDE = np.array([-2.2, -1.7, 1.7, 2.2])
+# Past these terms a cubic is far from monotone.
+_MOST_SQUARE, _CUBIC_TERMS = 0.5, (-0.08, 0.4)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +66,7 @@ class HermiteCurves(Normals):
     def _curve(self, z: Array) -> tuple[Array, Array]:
         return _polynomial(self._powers, z)
 
-    @cached_property
+    @unlocked_property
     def _powers(self) -> Array:
         return _powers(self.series)
 
@@ -114,6 +117,24 @@ def from_cumulants(skewness: Array, kurtosis: Array) -> Array:
     """The series of a distribution that is close to Normal."""
     zeros = np.zeros(np.shape(skewness))
     return np.array([skewness / 6, kurtosis / 24 - skewness**2 / 18, zeros, zeros])
+
+
+def with_moments(skewness: Array, kurtosis: Array) -> Array:
+    """The cubic that has these cumulants (Fleishman 1978), which `from_cumulants` overshoots."""
+    d = (kurtosis / 24 - skewness**2 / 18).clip(*_CUBIC_TERMS)
+    d /= np.sqrt(1 + 18 * d.clip(min=0))
+    c = (skewness / (6 + 36 * d)).clip(-_MOST_SQUARE, _MOST_SQUARE)
+    cc, dd = c * c, d * d
+    b = linear_term(2 * cc + 6 * dd)
+    bb, bd = b * b, b * d
+    third = c * (6 * bb + 36 * bd + 8 * cc + 108 * dd)
+    fourth = bd * (24 * bb + 216 * bd + 576 * cc + 1296 * dd) + 3240 * dd * dd
+    fourth += cc * (48 * (bb + cc) + 2160 * dd)
+    # One of Newton's steps, with the derivatives' leading terms, matches a kurtosis of 5 to 1%.
+    step = (skewness - third) / (6 + 36 * d)
+    d += (kurtosis - fourth - 96 * c * step) / (24 + 432 * abs(d) + 576 * cc + 2500 * dd)
+    c, d = (c + step).clip(-_MOST_SQUARE, _MOST_SQUARE), d.clip(*_CUBIC_TERMS)
+    return np.array([c, d, 0 * c, 0 * c])
 
 
 def from_weights(nodes: Array, weights: Array) -> tuple[Array, Array, Array, Array]:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from bayesglm.arrays import Array, Selection
+from bayesglm.caching import unlocked_property
 from bayesglm.linalg.quadrature import normal_rule
 from bayesglm.posterior.base import Marginals
 
@@ -67,7 +67,7 @@ class Normals(Marginals):
         growth = np.maximum(unit * z, 1e-15 - 1)
         return np.log1p(growth) / shape + shape / 2, unit / (shape * spread * (1 + growth))
 
-    @cached_property
+    @unlocked_property
     def _shape(self) -> tuple[Array, Array]:
         """The signed sd of the lognormal's logarithm, and the lognormal's signed relative sd."""
         assert self.skewness is not None
@@ -86,11 +86,11 @@ class NormalMixtures(Marginals):
     parts: Normals
     moments: int = 2
 
-    @cached_property
+    @unlocked_property
     def mean(self) -> Array:
         return self.weights @ self.parts.center * (1.0 if self.moments >= 1 else np.nan)
 
-    @cached_property
+    @unlocked_property
     def sd(self) -> Array:
         variance = self.weights @ (self.parts.spread**2 + (self.parts.center - self.mean) ** 2)
         return np.sqrt(variance) * (1.0 if self.moments >= 2 else np.nan)

@@ -78,8 +78,8 @@ class Sketch(Posterior):
         return self.whole.with_noise(matrix, place, size)
 
 
-def sketchers(posterior: Posterior, place: slice) -> list[OfDraws | OfMixture]:
-    """What makes a posterior's sketches, cheapest first; none if it is quick as it is."""
+def sketchers(posterior: Posterior, place: slice, survey: Matrix) -> list[OfDraws | OfMixture]:
+    """What makes sketches for rows like a survey's, cheapest first; none if there is no need."""
     inner = posterior.free if isinstance(posterior, Pinned) else posterior
     if isinstance(inner, Independent) and not place.start:
         inner = inner.parts[0]
@@ -90,7 +90,7 @@ def sketchers(posterior: Posterior, place: slice) -> list[OfDraws | OfMixture]:
             OfDraws(posterior, place, draws, 2048, 2**17, (24, 96, 384)),
         ]
     if isinstance(inner, Mixture | LinearPosterior):
-        return [OfMixture(posterior, place, inner, 384)]
+        return [OfMixture(posterior, place, inner, survey, 384)]
     return []
 
 
@@ -190,6 +190,7 @@ class OfMixture:
     whole: Posterior
     place: slice
     inner: Any
+    survey: Matrix
     n_rows: int
 
     def candidates(self, matrix: Matrix) -> Iterator[Sketch]:
@@ -223,9 +224,11 @@ class OfMixture:
     @cached_property
     def _aligned(self) -> Sketch | None:
         count = len(self.inner.conditionals) if isinstance(self.inner, Mixture) else 0
-        if count <= _ALIGNED_COMPONENTS or not (curves := common_curves(self.inner, self.place)):
+        if count <= _ALIGNED_COMPONENTS:
             return None
-        return Sketch(self.whole, self.place, curves, _ALIGNED_COMPONENTS / count * _FOR_COMPONENTS)
+        curves = common_curves(self.inner, self.place, self.survey)
+        cost = _ALIGNED_COMPONENTS / count * _FOR_COMPONENTS
+        return None if curves is None else Sketch(self.whole, self.place, curves, cost)
 
     def _sketch(self, inner: Posterior) -> Sketch:
         def curves(matrix: Matrix) -> Normals:

@@ -13,6 +13,7 @@ LEVELS, NEW_ROWS = 70, 40_000
 def table(rows, seed):
     rng = np.random.default_rng(seed)
     data = pd.DataFrame(rng.normal(size=(rows, 2)), columns=["x", "w"])
+    data["age"] = 20 * np.exp(0.4 * data["w"])
     data["g"], data["h"] = rng.integers(LEVELS, size=rows), rng.integers(8, size=rows)
     eta = 0.3 * data["x"] + np.random.default_rng(0).normal(0, 0.7, LEVELS)[data["g"]]
     counts, latent = rng.poisson(np.exp(eta)), eta + rng.logistic(size=rows)
@@ -31,9 +32,12 @@ def table(rows, seed):
         ("gaussian", "0 + (x + w || g)"),
         ("gaussian", "x + (I(x * 1e25) | g)"),
         ("poisson", "x + w + (x + w || g)"),
+        ("poisson", "x + age + (x + age | g)"),
+        ("poisson", "x + w + (x + w | h)"),
         ("poisson", "x + (x | g) + (1 | h)"),
         ("zero_inflated_poisson", "x + (x | g)"),
         ("ordinal", "x + (x | g)"),
+        ("ordinal", "x + age + (x + age || g)"),
     ],
 )
 def test_the_widest_rows_hold_without_a_pass_for_each_node(family, terms, monkeypatch):
@@ -46,8 +50,7 @@ def test_the_widest_rows_hold_without_a_pass_for_each_node(family, terms, monkey
 
     monkeypatch.setattr(ArrowGaussian, "of_rows", counted)
     frame = results.get_prediction(new).summary_frame(obs=False)
-    # A second term may need several nodes' own variances.
-    assert sum(passed) < 6 * NEW_ROWS or "| h" in terms
+    assert sum(passed) < 6 * NEW_ROWS
 
     some = frame.index[:10].union(frame[["mean_se"]].max(axis=1).nlargest(30).index)
     found = frame.loc[some].to_numpy().reshape(len(some), 4, -1).swapaxes(0, 1)
