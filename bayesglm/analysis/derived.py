@@ -14,7 +14,7 @@ from scipy.special import ndtr, ndtri
 
 from bayesglm.analysis.other_nodes import OtherNodes
 from bayesglm.analysis.points import Points
-from bayesglm.analysis.predictive import Predictive, PredictiveModel
+from bayesglm.analysis.predictive import Predictive, PredictiveModel, rows_at_once
 from bayesglm.arrays import Array
 from bayesglm.errors import AccuracyWarning, warn
 from bayesglm.linalg.quadrature import normal_rule
@@ -108,14 +108,14 @@ def at_points(predictive: Predictive, tails: Array, fine: bool = True) -> Array:
 def over_points(predictive: Predictive, points: Points, describe: Callable[..., Array]) -> Array:
     """What `describe` finds in the distribution of each row's expected response at some points."""
 
-    def work(piece: Predictive) -> Array:
-        means = points.means(piece.block)
+    def work(means: Array) -> Array:
         drawn = DrawnMarginals(means.reshape(-1, len(points.weights)).T, points.weights)
         found = describe(drawn)
         found[:, np.isnan(drawn.mean)] = np.nan
-        return found.reshape(len(found), *means.shape[:-2], piece.n_rows)
+        return found.reshape(len(found), *means.shape[:-1])
 
-    return predictive.in_pieces(len(points.weights), work, curves=False)
+    pieces = points.means(predictive.block, rows_at_once(len(points.weights)))
+    return np.concatenate(list(map(work, pieces)), axis=-1)
 
 
 def summary(source: PredictiveModel, tails: Array) -> Callable[[DrawnMarginals], Array]:

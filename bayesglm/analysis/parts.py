@@ -12,7 +12,8 @@ from bayesglm.arrays import Array
 from bayesglm.data.design.predictors import Layout
 from bayesglm.posterior.base import Posterior
 from bayesglm.posterior.independent import Independent
-from bayesglm.posterior.mixture import Mixture, RowPoints
+from bayesglm.posterior.mixture import Mixture
+from bayesglm.posterior.row_points import RowPoints
 
 # Among more parameters, whole points are no longer evenly spread, and each level has its own error.
 MOST_EVEN = 32
@@ -56,7 +57,7 @@ class Parts:
         return spared > MOST_EVEN and sum(map(len, self.positions.values())) - spared <= _MOST_WHOLE
 
     def row_points(
-        self, count: int, remembered: Callable[[Any, int], Any]
+        self, count: int, remembered: Callable[..., Any]
     ) -> tuple[Array, Array, Array, dict[int, RowPoints]]:
         """The last four fields of `Points`; each mixture's own points are `remembered`."""
         values, positions, by_rows, rng = [], [], {}, np.random.default_rng(0)
@@ -64,7 +65,7 @@ class Parts:
             # The parts' points follow one sequence, so they are shuffled to be independent.
             order = rng.permutation(count) if k else np.arange(count)
             if k in self.mixtures:
-                points, held = remembered(self.mixtures[k].row_points, count)
+                points, held = remembered(RowPoints.of, self.mixtures[k], count)
                 by_rows[k] = points.take(order)
             else:
                 held = part.sample(count, rng)

@@ -42,7 +42,7 @@ _FEWEST_ROWS = 16
 # So many rows of a mixture take little longer than one.
 _FEW_ROWS = 256
 # With fewer, the calls for each of its components keep the threads waiting for the GIL.
-_SHARED_ROWS = 1024
+_SHARED_ROWS, _SHARED_BY_POINTS = 1024, 96
 _MOST_OTHERS = 40
 # A stand-in leaves a few rows of each block to the posterior, and the calls cost more than they do.
 _JOINED_BLOCKS = 4
@@ -80,7 +80,7 @@ class PredictiveModel:
     reach: float = 0.0
     correction: Any = None
     sloped_curves: Callable[[Matrix], Any] | None = None
-    points: Callable[[Any, int], tuple[Any, Array]] = field(default_factory=lambda: cache(call))
+    points: Callable[..., tuple[Any, Array]] = field(default_factory=lambda: cache(call))
 
     @classmethod
     def of(cls, estimand: Estimand, posterior: Posterior) -> PredictiveModel:
@@ -97,6 +97,7 @@ class PredictiveModel:
         """Costly `work` for a few rows, by the posterior itself and on every thread."""
         # The first row makes the posterior's points, which the threads then share.
         first, step = (1, _FEWEST_ROWS) if self.by_points else (0, _SHARED_ROWS)
+        step = _SHARED_BY_POINTS if self.by_points and self.by_rows else step
         pieces = [block.take(slice(at, at + step)) for at in range(first, block.n_rows, step)]
         run = partial(replace(self, sketch=None).on, work=work)
         found = [run(block.take(slice(0, 1)))] if first else []
@@ -443,8 +444,7 @@ class Predictive:
         self, width: int, work: Callable[[Predictive], Array], curves: bool = True
     ) -> Array:
         """`work`, which needs `width` values per row and perhaps `curves`, a few rows at once."""
-        step = max(_BUDGET // width, min(_FEWEST_ROWS, _KEPT // width), 1)
-        if self.n_rows <= step:
+        if self.n_rows <= (step := rows_at_once(width)):
             return work(self)
         unused = not curves or self.family.has_classes or self.source.over_populations
         shared = self if unused else replace(self, known=self.curves)
@@ -457,6 +457,11 @@ class Predictive:
             found[...] = work(self)
         elif chosen.any():
             found[..., chosen] = work(self.take(np.flatnonzero(chosen)))
+
+
+def rows_at_once(width: int) -> int:
+    """How many rows make a piece, if each needs so many values."""
+    return max(_BUDGET // width, min(_FEWEST_ROWS, _KEPT // width), 1)
 
 
 def _monotone(values: Array) -> Array:

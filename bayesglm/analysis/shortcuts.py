@@ -44,6 +44,8 @@ _NEW_ROWS = (192, 128, 192, 256, 320, 448, 640)
 _FEW_COORDINATES = 40
 # So many rows are predicted from a posterior's curves in the time that it takes to learn from one.
 _CURVES_PER_ROW = 20
+# A row that is learned from and then kept costs about what so many do that are left.
+_PER_ROW_LEARNED = 3
 # After more tries than this without serving more rows, further ones seldom do.
 _PATIENCE = 2
 # Probabilities are bounded, so more draws than about six long runs' worth tell little more.
@@ -164,7 +166,7 @@ def _correction(
         idle += 1
         if (served := (rough.width <= tried.reach).mean()) > most:
             found, most, idle = tried, served, 0
-        if (1 - most) * budget < ahead:
+        if (1 - most) * budget < _PER_ROW_LEARNED * ahead:
             break
         if idle > _PATIENCE or not ahead:
             if (1 - most) * budget * _draws_per_row(source) <= _MOST_WORK:
@@ -235,7 +237,9 @@ def _corrections(
             guessed = quick.corrected(rough.take(checked), unseen)
             misses = agreement.misses(source, survey.take(checked), guessed, known, alpha, rng)
             widths = rough.width[checked]
-            reach = agreement.reach(widths[-len(fair) :], misses[..., -len(fair) :])
+            judged = widths > widths[-len(fair) :].max()
+            judged[-len(fair) :] = True
+            reach = agreement.reach(widths[judged], misses[..., judged])
             reach = min(reach, agreement.short_of_blunders(widths, misses))
             yield Corrected(quick, space, learned, reach), agreement.worst(guessed, known)
 

@@ -80,9 +80,7 @@ class Survivors(Estimand):
             return np.stack([curves[:, -1] if point else weights @ curves, *limits])
 
         step = max(_BUDGET // (len(weights) * len(self.times)), 1)
-        pieces = (
-            points.means(block.take(slice(at, at + step))).mT for at in range(0, block.n_rows, step)
-        )
+        pieces = (each.mT for each in points.means(block, step))
         if pooled:
             total = np.sum([each.sum(axis=2, keepdims=True) for each in pieces], axis=0)
             return described(total / block.n_rows)

@@ -4,23 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
 from bayesglm.arrays import Array
 from bayesglm.linalg.arrow import ArrowCovariance, SplitRows
-from bayesglm.linalg.levels import IndependentLevels
 from bayesglm.linalg.matrix import Matrix
 from bayesglm.posterior.arrow import ArrowGaussian
-from bayesglm.posterior.hermite import ORDERS, HermiteCurves, with_moments
+from bayesglm.posterior.hermite import HermiteCurves, series_of, with_moments
 from bayesglm.posterior.mixture import Mixture
-from bayesglm.posterior.normals import NormalMixtures, Normals
+from bayesglm.posterior.normals import NormalMixtures
 
 # With more columns, a few of the components are quicker than common axes.
 _MOST_ALIGNED = 128
-# The same for a wider core, since that of every component is inverted, or past 64 MB of links.
-_MOST_IN_CORE, _MOST_LINKS = 400, 2**23
+# The same for a wider core, since that of every component is inverted.
+_MOST_IN_CORE = 400
 _CACHED_VALUES = 2**18
 # The share of the components' differences that their principal axes may leave out, in so many rows.
 _LEFT_OUT, _WEIGHED_ROWS = 0.005, 1024
@@ -76,7 +75,7 @@ class CommonAxes:
             sd[some] = np.sqrt(np.einsum("an,an->n", along, along))
             along = (along / (sd[some] + 1e-150)).astype(np.float32)
             shapes[:, some] = _shapes(weights, self.apart @ along, self.variances @ (along * along))
-        series = _series_of(own) * shapes[0] + with_moments(*shapes[1:])
+        series = series_of(own) * shapes[0] + with_moments(*shapes[1:])
         return HermiteCurves(matrix.dot(self.mixture.mean[self.place]), sd, series=series)
 
 
@@ -115,7 +114,7 @@ class CommonLinks:
     def of(cls, mixture: Mixture, place: slice, rows: SplitRows) -> CommonLinks:
         """On the axes along which the components differ most in some rows."""
         weights, parts = mixture.nodes.weights, cast("list[ArrowGaussian]", mixture.conditionals)
-        spread, values = _matched(parts, weights), rows.values
+        spread, values = cast(ArrowCovariance, mixture.spread), rows.values
         sizes = np.linalg.norm(values, axis=1, keepdims=True) + 1e-150
         # The regression of the core's columns on the levels' finds what each effect departs from.
         fixed = np.linalg.pinv((units := values / sizes) @ units.T) @ rows.core.pullback(units)
@@ -158,7 +157,7 @@ class CommonLinks:
             apart, square = apart.astype(np.float32), self.scores @ within.astype(np.float32)
             square += 1 - np.einsum("rn,rn->n", apart, apart)
             shapes[:, some] = _shapes(weights, self.scores @ apart, square.clip(min=0, out=square))
-        series = _series_of(self.central.of_rows(rows)) * shapes[0] + with_moments(*shapes[1:])
+        series = series_of(self.central.of_rows(rows)) * shapes[0] + with_moments(*shapes[1:])
         return HermiteCurves(matrix.dot(self.mixture.mean[self.place]), sd, series=series)
 
 
@@ -168,21 +167,6 @@ def _centred(spread: ArrowCovariance, fixed: Array) -> tuple[Array, Array]:
     shared = spread.follow(moved := fixed @ spread.core)
     own = spread.of_lean + spread.own.variances + shared + shared.swapaxes(0, 1)
     return core, own + ((moved - fixed * core) @ fixed.T)[..., None]
-
-
-def _matched(parts: list[ArrowGaussian], weights: Array) -> ArrowCovariance:
-    """A mixture's covariance within the core, within each level, and between the two."""
-    partition, mean = parts[0].spread.partition, weights @ [each.mean for each in parts]
-    core: Any = 0.0
-    between = among = core
-    for weight, part in zip(weights, parts, strict=True):
-        spread, (apart, levels) = part.spread, partition.split(part.mean - mean)
-        core = core + weight * (spread.core + np.outer(apart, apart))
-        between = between + weight * (spread.follow(spread.core) + np.multiply.outer(apart, levels))
-        among = among + weight * (spread.of_lean + spread.own.variances + levels[:, None] * levels)
-    lean = -np.linalg.solve(core, between.reshape(len(core), -1)).reshape(between.shape)
-    own = IndependentLevels(among + np.einsum("pal,pbl->abl", lean, between))
-    return ArrowCovariance(partition, core, tuple(lean.transpose(1, 2, 0).copy()), own)
 
 
 def has_slopes(mixture: Mixture) -> bool:
@@ -195,11 +179,9 @@ def common_curves(
     mixture: Mixture, place: slice, survey: Matrix
 ) -> Callable[[Matrix], HermiteCurves] | None:
     """What gives rows like a survey's one curve each, at the cost of about two components."""
-    if has_slopes(mixture):
-        partition = mixture.conditionals[0].spread.partition
-        width, some = len(partition.core), slice(0, None, survey.shape[0] // _WEIGHED_ROWS + 1)
-        small = width <= _MOST_IN_CORE and width * partition.levels.size <= _MOST_LINKS
-        if small and (rows := partition.split_rows(survey.take(some))):
+    if has_slopes(mixture) and (spread := mixture.spread) and len(spread.core) <= _MOST_IN_CORE:
+        some = survey.take(slice(0, None, survey.shape[0] // _WEIGHED_ROWS + 1))
+        if rows := spread.partition.split_rows(some):
             return CommonLinks.of(mixture, place, rows).curves
     return CommonAxes.of(mixture, place).curves if place.stop <= _MOST_ALIGNED else None
 
@@ -209,7 +191,7 @@ def collapsed(mixture: NormalMixtures) -> HermiteCurves:
     weights, parts, sd = mixture.weights, mixture.parts, mixture.sd
     unit = 1 / np.maximum(sd, 1e-150)
     apart, square = (parts.center - mixture.mean) * unit, (parts.spread * unit) ** 2
-    within = np.einsum("jn,mjn->mn", weights[:, None] * square * np.sqrt(square), _series_of(parts))
+    within = np.einsum("jn,mjn->mn", weights[:, None] * square * np.sqrt(square), series_of(parts))
     between = with_moments(*_shapes(weights, apart, square)[1:])
     return HermiteCurves(mixture.mean, sd, series=within + between)
 
@@ -220,11 +202,3 @@ def _shapes(weights: Array, apart: Array, square: Array) -> tuple[Array, Array, 
     skewness = weights @ (apart * (away + 3 * square))
     kurtosis = weights @ (away * (away + 6 * square) + 3 * square**2) - 3
     return weights @ (square * np.sqrt(square)), skewness, kurtosis
-
-
-def _series_of(curves: Normals) -> Array:
-    if isinstance(curves, HermiteCurves):
-        return curves.series
-    series = np.zeros((len(ORDERS), *curves.center.shape))
-    series[0] = 0 if curves.skewness is None else curves.skewness / 6
-    return series

@@ -13,7 +13,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.polynomial.hermite_e import herme2poly, hermevander
 from numpy.polynomial.polynomial import polyvander
-from scipy.special import ndtri
+from scipy.special import exprel, ndtri
 
 from bayesglm.arrays import Array
 from bayesglm.caching import unlocked_property
@@ -69,6 +69,27 @@ class HermiteCurves(Normals):
     @unlocked_property
     def _powers(self) -> Array:
         return _powers(self.series)
+
+
+def series_of(curves: Normals) -> Array:
+    """Their own, or that of their lognormal shapes."""
+    if isinstance(curves, HermiteCurves):
+        return curves.series
+    shape = np.zeros(curves.center.shape) if curves.skewness is None else curves.skewness / 3
+    terms = np.array([shape ** (m - 1) / size for m, size in zip(ORDERS, _FACTORIALS, strict=True)])
+    return terms / np.sqrt(exprel(shape * shape))
+
+
+def terms_at(scores: Array) -> Array:
+    """He1 to He5 at some Normal scores, a row each; they go on straight as the curves do."""
+    inside = scores.clip(-_REACH, _REACH)
+    terms = hermevander(inside, len(_POWERS))
+    return terms[:, 1:] + (scores - inside)[:, None] * terms[:, :-1] * np.r_[1, ORDERS]
+
+
+def whole_series(series: Array) -> Array:
+    """With c1 before the others."""
+    return np.concatenate([linear_term(_variance(series))[None], series])
 
 
 def curved_terms(series: Array, z: Array) -> Array:
@@ -177,8 +198,7 @@ def _variance(series: Array) -> Array:
 
 
 def _powers(series: Array) -> Array:
-    linear = linear_term(_variance(series))
-    return np.tensordot(_POWERS, np.concatenate([linear[None], series]), (0, 0))
+    return np.tensordot(_POWERS, whole_series(series), (0, 0))
 
 
 def _polynomial(powers: Array, z: Array) -> tuple[Array, Array]:

@@ -17,8 +17,6 @@ from bayesglm.posterior.base import Posterior
 MOST_FOR_FULL_MATRIX = 10_000
 _MOST_POINT_VALUES = 2**25
 _FEWEST_POINTS = 256
-# Up to so many parameters, many rows are quicker by the whole covariance than by products.
-_MOST_KEPT = 2500
 
 
 class LargePosterior(Posterior):
@@ -37,6 +35,11 @@ class LargePosterior(Posterior):
             )
         return self.covariance_of(np.eye(size))
 
+    @property
+    def most_kept(self) -> int:
+        """Up to so many parameters, the whole covariance is quicker than `paired` for many rows."""
+        return 2500
+
     @cached_property
     def _kept_covariance(self) -> Array:
         return self.covariance
@@ -45,7 +48,7 @@ class LargePosterior(Posterior):
         return combinations @ self._kept_covariance
 
     def row_covariances(self, predictors: Predictors) -> Array:
-        if len(self.mean) <= min(predictors.n_rows, _MOST_KEPT):
+        if len(self.mean) <= min(predictors.n_rows, self.most_kept):
             return predictors.covariances(self._kept_covariance)
         pairs = list(zip(predictors.matrices, predictors.places, strict=True))
         found = np.empty((predictors.n_rows, len(pairs), len(pairs)))

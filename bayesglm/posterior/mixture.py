@@ -7,11 +7,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
 
 from bayesglm.arrays import Array
 from bayesglm.data.design.threads import in_order
+from bayesglm.linalg.arrow import ArrowCovariance
 from bayesglm.linalg.interpolation import interpolate, squared_distances
+from bayesglm.linalg.levels import IndependentLevels
 from bayesglm.linalg.matrix import Dense, Matrix
 from bayesglm.linalg.quadrature import mirrored_normals, systematic_picks
 from bayesglm.posterior.arrow import ArrowGaussian
@@ -30,7 +31,10 @@ _SLIGHT_SKEWNESS = 0.1
 _SLIGHT_WIDENING = 0.15
 # A lighter node may lie far out in a tail, and to pass through it would bend the means everywhere.
 _LIGHT_NODE = 0.03
-_GOLDEN = (np.sqrt(5) - 1) / 2
+# The most values, levels' coefficients times the core's, in its own arrow form: 64 MB.
+_MOST_LINKS = 2**23
+# With more parameters, that form is quicker than the whole covariance.
+_MOST_DENSE = 300
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,13 +99,48 @@ class Mixture(LargePosterior):
 
     def paired(self, left: Matrix, here: slice, right: Matrix, there: slice) -> Array:
         weights = self.nodes.weights
+        if here.start >= self._size > there.start:
+            return self.paired(right, there, left, here)
         apart = self._whole_nodes - weights @ self._whole_nodes
-        total = weights @ (left.dot(apart[:, here]) * right.dot(apart[:, there]))
-        if max(here.start, there.start) < self._size:
-            total = total + weights @ [
-                each.paired(left, here, right, there) for each in self.conditionals
-            ]
-        return total
+        if there.start >= self._size:
+            between = (apart[:, there].T * weights) @ apart[:, here]
+            return (left.dot(between) * right.to_array().T).sum(axis=0)
+        spread = self.spread if left.shape[0] >= self._size else None
+        if spread and (rows := spread.partition.split_rows(left)):
+            return spread.of_rows(rows).variance
+        within = [each.paired(left, here, right, there) for each in self.conditionals]
+        return weights @ (left.dot(apart[:, here]) * right.dot(apart[:, there]) + within)
+
+    @cached_property
+    def spread(self) -> ArrowCovariance | None:
+        """The covariance within the core, within each level and between them, if it has levels.
+
+        That is all that a row of one level needs. None too if it would take much room.
+        """
+        if not self._has_arrow_form:
+            return None
+        partition, mean = self.conditionals[0].spread.partition, self.mean[: self._size]
+        core: Any = 0.0
+        between = among = core
+        for weight, part in zip(self.nodes.weights, self.conditionals, strict=True):
+            own, (apart, levels) = part.spread, partition.split(part.mean - mean)
+            core = core + weight * (own.core + np.outer(apart, apart))
+            between = between + weight * (own.follow(own.core) + np.multiply.outer(apart, levels))
+            among = among + weight * (own.of_lean + own.own.variances + levels[:, None] * levels)
+        lean = -np.linalg.solve(core, between.reshape(len(core), -1)).reshape(between.shape)
+        given = IndependentLevels(among + np.einsum("pal,pbl->abl", lean, between))
+        return ArrowCovariance(partition, core, tuple(lean.transpose(1, 2, 0).copy()), given)
+
+    @property
+    def _has_arrow_form(self) -> bool:
+        if not isinstance(first := self.conditionals[0], ArrowGaussian):
+            return False
+        partition = first.spread.partition
+        return 0 < partition.levels.size * len(partition.core) <= _MOST_LINKS
+
+    @property
+    def most_kept(self) -> int:
+        return _MOST_DENSE if self._has_arrow_form else super().most_kept
 
     @property
     def _whole_nodes(self) -> Array:
@@ -159,29 +198,15 @@ class Mixture(LargePosterior):
         )
         return theta, np.full(len(theta), 1 / len(theta))
 
-    def row_points(self, count: int) -> tuple[RowPoints, Array]:
-        """Points that take no room for the Gaussians' parameters, and their hyperparameters."""
-        hyper, chosen, pulls = self._hyper_draws(count, np.random.default_rng(0))
-        # Steps of the golden ratio spread the scores evenly over each node and its neighbours.
-        order, scores = np.lexsort((hyper[:, 0], chosen)), np.empty(count)
-        scores[order[(np.arange(count) * _GOLDEN % 1).argsort()]] = ndtri(
-            (np.arange(count) + 0.5) / count
-        )
-        return RowPoints(self, chosen, scores, pulls), hyper
-
-    def curves(self, matrix: Matrix, place: slice) -> list[Normals]:
-        """The rows' marginals at each node."""
+    def _normals(self, matrix: Matrix, place: slice) -> Normals:
         first = self.conditionals[0]
         rows = (
             first.spread.partition.split_rows(matrix) if isinstance(first, ArrowGaussian) else None
         )
-        return [
+        each = [
             conditional.marginals(matrix, place) if rows is None else conditional.of_rows(rows)
             for conditional in self.conditionals
         ]
-
-    def _normals(self, matrix: Matrix, place: slice) -> Normals:
-        each: list[Any] = self.curves(matrix, place)
         if isinstance(each[0], HermiteCurves):
             center, spread = np.array([[b.center, b.spread] for b in each]).swapaxes(0, 1)
             return HermiteCurves(center, spread, series=np.stack([b.series for b in each], axis=1))
@@ -191,7 +216,7 @@ class Mixture(LargePosterior):
         )
 
     def _from_normals(self, normals: Array, rng: np.random.Generator) -> Array:
-        hyper, chosen, pulls = self._hyper_draws(len(normals), rng)
+        hyper, chosen, pulls = self.hyper_draws(len(normals), rng)
         theta, moves = np.hstack([normals, hyper]), self._centers - self.mean[: self._size]
         step, levels = max(_CACHED_VALUES // self._size, _FEWEST_AT_ONCE), self._levels
 
@@ -206,7 +231,7 @@ class Mixture(LargePosterior):
         list((in_order if len(normals) > 2 * step else map)(fill, batches))
         return theta
 
-    def _hyper_draws(self, count: int, rng: np.random.Generator) -> tuple[Array, Array, Array]:
+    def hyper_draws(self, count: int, rng: np.random.Generator) -> tuple[Array, Array, Array]:
         """Hyperparameters, the node of each, and how far each node's moments pull it from there."""
         hyper = self.hyper.values[picks := systematic_picks(self.hyper.weights, count, rng)]
         chosen = (self._node_shares[picks] < rng.random((count, 1))).sum(axis=1)
@@ -283,36 +308,3 @@ class Mixture(LargePosterior):
     @property
     def _size(self) -> int:
         return len(self.conditionals[0].mean)
-
-
-@dataclass(frozen=True, eq=False)
-class RowPoints:
-    """m points of a mixture that hold for one row at a time: each a node and a Normal score there.
-
-    `pulls` are m x J weights on the nodes' moments, by which a point follows its hyperparameters.
-    """
-
-    mixture: Mixture
-    nodes: Array
-    scores: Array
-    pulls: Array
-
-    def take(self, picks: Array) -> RowPoints:
-        """Some of the points."""
-        return RowPoints(self.mixture, self.nodes[picks], self.scores[picks], self.pulls[picks])
-
-    def of(self, matrix: Matrix) -> Array:
-        """The m x n values of some rows."""
-        curves = self.mixture.curves(matrix, slice(0, matrix.shape[1]))
-        centers, variances = np.array([[b.center, b.spread**2] for b in curves]).swapaxes(0, 1)
-        centers -= self.mixture.nodes.weights @ centers
-        found = np.empty((len(self.nodes), matrix.shape[0]))
-        for node, each in enumerate(curves):
-            pulls = self.pulls[own := self.nodes == node]
-            widths = pulls @ (variances / np.maximum(variances[node], 1e-300)) + 1
-            widths = np.sqrt(widths.clip(min=0, out=widths), out=widths)
-            steps = replace(each, center=0 * each.center).at_scores(self.scores[own])
-            steps *= widths
-            steps += pulls @ centers
-            found[own] = steps + each.center
-        return found
