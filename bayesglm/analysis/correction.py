@@ -103,7 +103,8 @@ class RowSpace:
         """For rows like these. A trait's range is then that of a direction."""
         width, read = source.layout.places[0].stop, source.read
         traits, root = rough.traits, None
-        if not (skews or source.sloped_curves) and len(read) <= MOST_COLUMNS:
+        shaped = skews or (source.mixed_curves and source.family.has_classes)
+        if not shaped and len(read) <= MOST_COLUMNS:
             chosen = 1.0 * (read[:, None] == np.arange(len(source.whole.mean)))
             values, axes = np.linalg.eigh(source.whole.covariance_of(chosen))
             root = np.zeros((len(read), width))

@@ -50,6 +50,10 @@ _JOINED_BLOCKS = 4
 _FINE_POINTS = 16_384
 # The sd of a mean under the log link draws on the predictor's tail out to about this Normal score.
 _FAR_SCORE = 5.0
+# In sds. A row that rests on one such parameter alone still has limits within their tolerance.
+_BELL_SHAPED = 0.12
+# With more parameters, a look at each costs more than it can save.
+_MOST_JUDGED = 1000
 # So many of the few draws past an edge bear a sketch out. Every 32nd of them settles most rows.
 _PAST_THE_EDGE, _GLANCES = 3, (32, 1)
 
@@ -66,7 +70,7 @@ class PredictiveModel:
         A quicker stand-in, for the rows whose `Predictive.width` is within `reach`.
     correction : Corrected or None
         What spares the means of many rows the posterior's points.
-    sloped_curves : callable or None
+    mixed_curves : callable or None
         Quick curves for the first predictor's rows, whose shapes that correction reads.
     points : callable
         Calls a posterior's `points` or the like, with a memory that the model's variants share.
@@ -79,7 +83,7 @@ class PredictiveModel:
     sketch: PredictiveModel | None = None
     reach: float = 0.0
     correction: Any = None
-    sloped_curves: Callable[[Matrix], Any] | None = None
+    mixed_curves: Callable[[Matrix], Any] | None = None
     points: Callable[..., tuple[Any, Array]] = field(default_factory=lambda: cache(call))
 
     @classmethod
@@ -147,6 +151,15 @@ class PredictiveModel:
     def sampled(self) -> bool:
         """Whether the posterior is held as draws."""
         return isinstance(getattr(self.whole, "free", self.whole), Draws)
+
+    @cached_property
+    def bell_shaped(self) -> bool:
+        """Whether each parameter is seen to be nearly Normal, and no prior has an unknown scale."""
+        if len(self.whole.mean) > min(self.layout.size, _MOST_JUDGED):
+            return False
+        each, z = self.whole.coordinates(), np.array([[-2.0], [2.0]])
+        apart = each.quantile(ndtr(z[:, 0])) - each.mean - z * each.sd
+        return bool((abs(apart) <= _BELL_SHAPED * each.sd).all())
 
     @property
     def cubature(self) -> tuple[Array, Array]:

@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from bayesglm.analysis.classes import NORMAL_LOG_ODDS
+from bayesglm.analysis.classes import nearly_normal
 from bayesglm.analysis.correction import Regression, Rough, RowSpace
 from bayesglm.analysis.cubic import ProductForm
 from bayesglm.analysis.derived import by_cumulants
-from bayesglm.analysis.predictive import MOST_COLUMNS, Predictive, PredictiveModel
+from bayesglm.analysis.predictive import Predictive, PredictiveModel
 from bayesglm.analysis.sigma import by_sigma_points, of_curves
 from bayesglm.analysis.softmax import by_telling_parts
 from bayesglm.arrays import Array
 from bayesglm.data.design.rows import Block
 from bayesglm.linalg.matrix import Matrix
-from bayesglm.posterior.collapse import common_curves, has_slopes
+from bayesglm.posterior.collapse import common_curves
 from bayesglm.posterior.sketch import sketchers
 
 # About how many values a row's coordinates and figures take.
@@ -49,13 +49,13 @@ class Quick:
     @classmethod
     def of(cls, source: PredictiveModel, tails: Array, survey: Block) -> Quick | None:
         """For rows like those of a survey; None if the source has no such summaries."""
-        source = replace(source, sloped_curves=_sloped_curves(source, survey))
+        source = replace(source, mixed_curves=_mixed_curves(source, survey))
         if source.family.has_classes:
             return cls(source, tails)
         found = cls(source, tails)
         if source.sketch is not None:
             found = cls(
-                replace(source.sketch, sloped_curves=source.sloped_curves), tails, source.reach
+                replace(source.sketch, mixed_curves=source.mixed_curves), tails, source.reach
             )
         elif makers := sketchers(source.posterior, source.layout.places[0], survey.matrices[0]):
             found = cls(replace(source, posterior=makers[0].plainest()), tails, -1.0)
@@ -77,7 +77,7 @@ class Quick:
     def needless(self, predictive: Predictive, rough: Rough) -> Array:
         """Which of some rows, with this summary, are quick without a correction."""
         if self.source.family.has_classes:
-            return (rough.width < NORMAL_LOG_ODDS) & (self.source.estimand is None)
+            return nearly_normal(self.source, rough, self.tails) & (self.source.estimand is None)
         near = np.full(predictive.n_rows, self.reach == np.inf)
         if 0 < self.reach < np.inf:
             near = predictive.width <= self.reach
@@ -93,14 +93,14 @@ class Quick:
         return found
 
 
-def _sloped_curves(source: PredictiveModel, survey: Block) -> Callable[[Matrix], Any] | None:
-    """Quick curves for the first predictor of a derived mean, if its levels have slopes.
+def _mixed_curves(source: PredictiveModel, survey: Block) -> Callable[[Matrix], Any] | None:
+    """Quick curves for the first predictor of a derived mean, if the posterior is a mixture.
 
-    A row's tails then depend on its level's slopes' sd, in more ways than some rows can show.
+    A row's tails then depend on the scales of its terms, in more ways than some rows can show.
     """
     mixture = source.parts.mixtures.get(0)
-    needed = len(source.read) > MOST_COLUMNS if source.estimand else source.family.has_classes
-    if not needed or mixture is None or not has_slopes(mixture):
+    needed = source.estimand or source.family.has_classes
+    if not needed or mixture is None:
         return None
     return common_curves(mixture, source.layout.places[0], survey.matrices[0])
 

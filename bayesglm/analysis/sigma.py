@@ -84,15 +84,15 @@ def _traits(rows: Predictive) -> Array:
 
 
 def _levels_shape(rows: Predictive) -> Iterator[Array]:
-    """Predictors' skewness and kurtosis if they have slopes, or else at the likeliest node.
+    """Predictors' skewness and kurtosis by their `mixed_curves`, or else at the likeliest node.
 
     Each level has its own, which no few rows would reveal among many columns.
     """
     source, matrices = rows.source, without_populations(rows).predictors.matrices
     for k, part in source.parts.posteriors.items():
         width = matrices[k].shape[1] if k else len(source.read)
-        if not k and source.sloped_curves:
-            yield from source.sloped_curves(matrices[0]).series[:2]
+        if not k and source.mixed_curves:
+            yield from source.mixed_curves(matrices[0]).series[:2]
         elif isinstance(part, Mixture) and width > MOST_COLUMNS:
             likeliest = part.conditionals[part.nodes.weights.argmax()]
             curves = likeliest.marginals(matrices[k], slice(0, matrices[k].shape[1]))

@@ -179,7 +179,11 @@ def common_curves(
     mixture: Mixture, place: slice, survey: Matrix
 ) -> Callable[[Matrix], HermiteCurves] | None:
     """What gives rows like a survey's one curve each, at the cost of about two components."""
-    if has_slopes(mixture) and (spread := mixture.spread) and len(spread.core) <= _MOST_IN_CORE:
+    if (
+        (has_slopes(mixture) or place.stop > _MOST_ALIGNED)
+        and (spread := mixture.spread)
+        and len(spread.core) <= _MOST_IN_CORE
+    ):
         some = survey.take(slice(0, None, survey.shape[0] // _WEIGHED_ROWS + 1))
         if rows := spread.partition.split_rows(some):
             return CommonLinks.of(mixture, place, rows).curves

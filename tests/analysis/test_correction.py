@@ -1,9 +1,11 @@
 """What a correction learns from, against refits and plain averages of draws."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
+import bayesglm as bg
 from bayesglm.analysis.correction import Regression
 from bayesglm.analysis.skews import Skews
 from bayesglm.linalg.matrix import Dense
@@ -48,3 +50,22 @@ def test_rows_of_sparse_coefficients_get_the_kurtosis_of_their_sum():
     found = 3 * np.sinh(Skews.of(draws, Dense(rows), rng).at(Dense(rows))[1][-1])
     wanted = (1 / 0.15 - 3) * (rows**4).sum(axis=0) / (rows**2).sum(axis=0) ** 2
     assert found == pytest.approx(wanted, rel=0.1)
+
+
+@pytest.mark.filterwarnings("ignore:The mean and its sd rest on a far tail")
+@pytest.mark.parametrize("n_new", [200, 30_000])
+def test_narrow_classes_keep_the_skew_that_an_unknown_scale_gives_them(n_new):
+    def table(rows, seed):
+        rng = np.random.default_rng(seed)
+        x, f = rng.normal(size=rows), rng.choice(list("abc"), rows, p=[0.6, 0.3, 0.1])
+        y = np.digitize(0.4 * x + rng.logistic(size=rows), [-1, 0, 1])
+        return pd.DataFrame({"x": x, "f": f, "y": y})
+
+    results = bg.glm("y ~ s(x, by=f) + f", table(10_000, 1), "ordinal").fit()
+    new = table(n_new, 2).assign(x=np.linspace(-2.5, 2.5, n_new))
+    frame = results.get_prediction(new).summary_frame(obs=False)[:: n_new // 100]
+    found = frame.to_numpy().reshape(len(frame), 4, -1).swapaxes(0, 1)
+    drawn = results.sample_predictions(new.loc[frame.index], 40_000).to_numpy()
+    drawn = drawn.reshape(len(frame), -1, 40_000)
+    limits = np.quantile(drawn, [0.025, 0.975], axis=2)
+    assert (abs(found[2:] - limits) / drawn.std(axis=2)).max() < 0.15
