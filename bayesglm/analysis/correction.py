@@ -26,6 +26,8 @@ _MOST_TUNED = 300
 _CACHED_VALUES = 2**19
 # A limit that lies so many more sds out has reached the end of its range, as a ridge's does.
 _FARTHEST = 4.0
+# A far tail can put a mean's error well past this, which would then ripple into near rows'.
+_LARGE = 1.0
 # Rows whose skewness differs by 2/3 are then as far apart as those of opposite directions.
 _PER_SKEWNESS = 3.0
 
@@ -68,12 +70,14 @@ class Rough(NamedTuple):
         found = link(exact) - link(self.figures)
         found[1:2] = np.log(exact[1:2] / self.figures[1:2])
         found /= self._units
+        found[0] = np.arcsinh(found[0] / _LARGE) * _LARGE
         found[2:3], found[3:] = found[2:3].clip(min=-_FARTHEST), found[3:].clip(max=_FARTHEST)
         return found
 
     def less(self, errors: Array, link: Callable, inverse: Callable[[Array], Array]) -> Array:
         """The figures without their `errors`."""
         found, others = errors * self._units, np.arange(len(errors)) != 1
+        found[0] = np.sinh(errors[0] / _LARGE) * _LARGE * self.spread**2
         found[others] = inverse(link(self.figures[others]) + found[others])
         found[1:2] = self.figures[1:2] * np.exp(found[1:2])
         return found

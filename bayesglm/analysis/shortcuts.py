@@ -46,8 +46,9 @@ _FEW_COORDINATES = 40
 _CURVES_PER_ROW = 20
 # A row that is learned from and then kept costs about what so many do that are left.
 _PER_ROW_LEARNED = 3
-# After more tries than this without serving more rows, further ones seldom do.
-_PATIENCE = 2
+# After more tries than this without serving more rows, further ones seldom do. They are still
+# worth making if the rows that are left cost so many times as much.
+_PATIENCE, _HIGH_STAKES = 2, 50
 # Probabilities are bounded, so more draws than about six long runs' worth tell little more.
 _MOST_DRAWS = 65_536
 # Past this sd a mean turns sharply from row to row, and its predictor's shape is easier to learn.
@@ -168,7 +169,7 @@ def _correction(
             found, most, idle = tried, served, 0
         if (1 - most) * budget < _PER_ROW_LEARNED * ahead:
             break
-        if idle > _PATIENCE or not ahead:
+        if not ahead or (idle > _PATIENCE and (1 - most) * budget < _HIGH_STAKES * ahead):
             if (1 - most) * budget * _draws_per_row(source) <= _MOST_WORK:
                 break
             _warn_of_stand_in(worst, (1 - most) * budget * _rows_per_check(source) / n_rows)
