@@ -47,7 +47,7 @@ _CURVES_PER_ROW = 20
 # A row that is learned from and then kept costs about what so many do that are left.
 _PER_ROW_LEARNED = 3
 # After more tries than this without serving more rows, further ones seldom do. They are still
-# worth making if the rows that are left cost so many times as much.
+# worth making if the rows that are left cost so many times as much, unless on a sampled ridge.
 _PATIENCE, _HIGH_STAKES = 2, 50
 # Probabilities are bounded, so more draws than about six long runs' worth tell little more.
 _MOST_DRAWS = 65_536
@@ -169,7 +169,8 @@ def _correction(
             found, most, idle = tried, served, 0
         if (1 - most) * budget < _PER_ROW_LEARNED * ahead:
             break
-        if not ahead or (idle > _PATIENCE and (1 - most) * budget < _HIGH_STAKES * ahead):
+        hopeful = not source.sampled and (1 - most) * budget > _HIGH_STAKES * ahead
+        if not ahead or (idle > _PATIENCE and not hopeful):
             if (1 - most) * budget * _draws_per_row(source) <= _MOST_WORK:
                 break
             _warn_of_stand_in(worst, (1 - most) * budget * _rows_per_check(source) / n_rows)
