@@ -3,6 +3,7 @@
 from bayesglm.linalg.arrow import ArrowCovariance, Partition
 from bayesglm.linalg.levels import ChainedLevels, IndependentLevels
 from bayesglm.posterior.arrow import ArrowGaussian, CornishFisher
+from bayesglm.posterior.crossings import Crossings
 from bayesglm.posterior.draws import Draws
 from bayesglm.posterior.factored import Factor, Factored
 from bayesglm.posterior.gaussian import Gaussian, Skew
@@ -18,6 +19,7 @@ from bayesglm.posterior.selection import Selection
 # What a saved file may hold of a posterior. Each is a dataclass that declares its `schema`.
 SAVED = (
     ArrowGaussian, ArrowCovariance, CornishFisher, ChainedLevels, IndependentLevels, Partition,
+    Crossings,
     Draws,
     Factor, Factored,
     Gaussian, Skew,

@@ -13,6 +13,7 @@ from bayesglm.linalg.arrow import MOST_DENSE_VALUES, ArrowCovariance, RowMoments
 from bayesglm.linalg.levels import ChainedLevels, recoloured
 from bayesglm.linalg.matrix import Matrix
 from bayesglm.linalg.quadrature import mirrored_normals
+from bayesglm.posterior.crossings import Crossings, Squares
 from bayesglm.posterior.gaussian import square_root
 from bayesglm.posterior.hermite import (
     ORDERS,
@@ -48,6 +49,7 @@ class CornishFisher:
         K x p uncorrelated combinations s of the core. Then weights g on the core, K x p, and on
         the levels' own variation, K x d x L: the mean given s moves by s^2 - 1 times the
         covariance with g. Only joint draws show this.
+    crossings : Crossings or None
     """
 
     schema = "posterior.cornish_fisher"
@@ -57,6 +59,7 @@ class CornishFisher:
     level_directions: Array
     level_series: Array
     ridges: tuple[Array, Array, Array]
+    crossings: Crossings | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +104,8 @@ class ArrowGaussian(LargePosterior):
             return Normals(mean, sd)
         unit = 1 / np.maximum(sd, 1e-150)
         series = self._of_level(moments, rows.level, unit)
+        if self.expansion.crossings is not None:
+            series[0] += self.expansion.crossings.of_rows(rows) * unit * unit * unit / 6
         step = max(_CACHED_VALUES // max(len(self._loadings), 1), 256)
         for first in range(0, len(sd) if len(self._loadings) else 0, step):
             some = slice(first, first + step)
@@ -127,6 +132,11 @@ class ArrowGaussian(LargePosterior):
         own = spread.own.colour(
             normals[:, width:].reshape(len(normals), *spread.partition.levels.shape)
         )
+        crossed = (
+            0.0
+            if self._squares is None
+            else self._squares.added(spread.partition.join(core, own + spread.follow(core)))
+        )
         if expansion is not None:
             axes, with_core, with_own = expansion.ridges
             # The linear term gives back the variance that the square adds.
@@ -140,7 +150,7 @@ class ArrowGaussian(LargePosterior):
                 own += np.tensordot(squares, spread.own.solve(with_own), 1)
         if gains is not None:
             own = recoloured(own, spread.own.variances, gains)
-        return self.center + spread.partition.join(core, own + spread.follow(core))
+        return self.center + crossed + spread.partition.join(core, own + spread.follow(core))
 
     def _skews(self, own: Array, followed: Array) -> Array:
         """What the levels' series add to draws of their own variation."""
@@ -213,6 +223,11 @@ class ArrowGaussian(LargePosterior):
     @cached_property
     def _split_center(self) -> tuple[Array, Array]:
         return self.spread.partition.split(self.center)
+
+    @cached_property
+    def _squares(self) -> Squares | None:
+        crossings = None if self.expansion is None else self.expansion.crossings
+        return None if crossings is None else crossings.weights(self.spread)
 
     @cached_property
     def _root(self) -> Array:

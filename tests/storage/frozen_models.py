@@ -31,6 +31,8 @@ from bayesglm.priors.independent import LocationScale
 from bayesglm.storage import schema
 from bayesglm.storage.plain import FORMS
 
+CROSSED = dict.fromkeys(["(1 | t)", "(1 | u)"], p.Normal(0, 1))
+
 
 def rows(n=30, seed=0):
     # Unlike a Generator's, this stream is the same in every release of NumPy.
@@ -49,6 +51,12 @@ def rows(n=30, seed=0):
     columns["year"] = 2000 + np.arange(n) % 7
     columns["day"] = pd.date_range("2024-01-01", periods=n, tz="Europe/Paris")
     return pd.DataFrame(columns)
+
+
+def crossed_rows(n=48):
+    rng, (t, u) = np.random.RandomState(0), (np.arange(n) % 16, np.arange(n) // 4)
+    effects = rng.normal(size=(2, n))
+    return rows(n).assign(t=t, u=u, n=rng.poisson(np.exp(effects[0, t] + effects[1, u])))
 
 
 def cube(x):
@@ -259,6 +267,9 @@ MODELS = {
     "bounded": formula("y ~ x", KNOWN, "auto", FEW, prior=p.Normal(0, 1, lower=0, upper=2)),
     "levels": formula("count ~ x + (1 | g)", "poisson", "ep", data=rows(120)),
     "level_slopes": formula("count ~ x + (x | g)", "poisson", "ep", data=rows(120)),
+    "crossed": formula(
+        "n ~ (1 | t) + (1 | u)", "poisson", "ep", data=crossed_rows(), prior=CROSSED
+    ),
     "chained": formula("count ~ ar1(day)", "poisson", "ep", data=rows(60), prior=CHAIN),
 }
 ROWLESS = "terms products own slopes kernel ard zellner_updated conjugate dispersion carried trials"

@@ -1,11 +1,12 @@
-"""Write numpyro_runs.json: posteriors of an autoregression and a surface from long NUTS runs.
+"""Write numpyro_runs.json: long NUTS runs of an autoregression, a surface and crossed terms.
 
-python tests/terms/numpyro_runs.py
+python tests/terms/numpyro_runs.py [FORMULA ...]
 
 Only the margins' spline columns come from bayesglm. The priors are its documented defaults.
 """
 
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,6 @@ import pandas as pd
 import bayesglm as bg
 
 STORED = Path(__file__).with_suffix(".json")
-ROWS = slice(0, None, 10)
 
 
 def counts():
@@ -23,6 +23,33 @@ def counts():
     walk = rng.multivariate_normal(0 * t, 0.5 * 0.8 ** np.abs(t - t[:, None]), method="cholesky")
     data = pd.DataFrame({"t": t, "x": x, "z": z, "y": rng.poisson(np.exp(0.7 + 0.5 * x + walk))})
     return data.assign(w=rng.poisson(np.exp(1.5 + np.sin(3 * x) * z)))
+
+
+def crossed_counts(levels=400):
+    """About four rows in each level of both terms."""
+    rng = np.random.default_rng(5)
+    g, h = (rng.permutation(np.r_[:levels, rng.integers(levels, size=3 * levels)]) for _ in "gh")
+    effects = rng.normal(size=(2, levels))
+    return pd.DataFrame(
+        {"g": g, "h": h, "n": rng.poisson(np.exp(effects[0, g] + effects[1, h] - 0.5))}
+    )
+
+
+def table(formula):
+    """A formula's data, and the rows whose means are stored."""
+    data = crossed_counts() if "|" in formula else counts()
+    return data, slice(0, None, len(data) // 12)
+
+
+def crossed(data, sample, dist, jnp):
+    eta = 0
+    for name in "gh":
+        effects = sample(name, dist.Normal(0, 1).expand([data[name].max() + 1]))
+        eta += (
+            sample(f"prior_scale[(1 | {name})]", dist.Exponential(1.0))
+            * effects[data[name].to_numpy()]
+        )
+    return eta, {}
 
 
 def autoregression(data, sample, dist, jnp):
@@ -59,6 +86,7 @@ def surface(data, sample, dist, jnp):
 
 
 MODELS = {"y ~ x + ar1(t)": autoregression, "w ~ te(x, z, k=5)": surface}
+MODELS["n ~ (1 | g) + (1 | h)"] = crossed
 
 
 def run(formula):
@@ -69,21 +97,21 @@ def run(formula):
     from numpyro.infer import MCMC, NUTS
 
     numpyro.enable_x64()
-    data = counts()
+    data, rows = table(formula)
     y = data[formula[0]].to_numpy()
 
     def model():
         eta, more = MODELS[formula](data, numpyro.sample, dist, jax.numpy)
         eta += numpyro.sample("level", dist.Normal(np.log(y.mean()), 2.5))
         numpyro.sample("y", dist.Poisson(jax.numpy.exp(eta)), obs=y)
-        means = {f"mean {at}": jax.numpy.exp(eta[at]) for at in range(len(y))[ROWS]}
+        means = {f"mean {at}": jax.numpy.exp(eta[at]) for at in range(len(y))[rows]}
         for name, value in (more | means).items():
             numpyro.deterministic(name, value)
 
     chain = MCMC(
         NUTS(model, target_accept_prob=0.95),
         num_warmup=2000,
-        num_samples=25_000,
+        num_samples=60_000 if "|" in formula else 25_000,
         progress_bar=False,
     )
     chain.run(jax.random.PRNGKey(0))
@@ -104,7 +132,7 @@ def run(formula):
 
 
 if __name__ == "__main__":
-    found = {}
-    for formula in MODELS:
+    found = json.loads(STORED.read_text())
+    for formula in sys.argv[1:] or MODELS:
         found[formula] = run(formula)
         STORED.write_text(json.dumps(found) + "\n")

@@ -256,15 +256,26 @@ def test_a_surface_does_not_depend_on_units(data):
 
 @pytest.mark.parametrize("formula", numpyro_runs.MODELS)
 def test_count_models_match_long_runs(formula):
-    data, stored = numpyro_runs.counts(), json.loads(numpyro_runs.STORED.read_text())[formula]
+    data, rows = numpyro_runs.table(formula)
+    stored = json.loads(numpyro_runs.STORED.read_text())[formula]
     res = bg.glm(formula, data, "poisson").fit()
-    means = res.get_prediction(data[numpyro_runs.ROWS]).summary_frame().iloc[:, :4]
+    means = res.get_prediction(data[rows]).summary_frame().iloc[:, :4]
     found = {f"mean {at}": row for at, row in means.iterrows()}
     found |= dict(res.summary_frame()[["mean", "sd", "lower", "upper"]].iterrows())
     assert res.diagnostics.reliable
     for name, (*expected, _) in stored.items():
         errors = np.abs(found[name].to_numpy() - expected) / expected[1]
         assert (errors < [0.05, 0.05, 0.15, 0.15]).all(), (name, errors)
+
+
+def test_draws_of_crossed_levels_have_their_rows_skew():
+    formula = "n ~ (1 | g) + (1 | h)"
+    data, rows = numpyro_runs.table(formula)
+    stored = json.loads(numpyro_runs.STORED.read_text())[formula]
+    drawn = bg.glm(formula, data, "poisson").fit().sample_predictions(data[rows], 60_000)
+    for at, upper in drawn.quantile(0.975, axis=1).items():
+        _, sd, _, expected, _ = stored[f"mean {at}"]
+        assert abs(upper - expected) < 0.15 * sd
 
 
 def test_a_number_with_many_values_multiplies_the_curve(data):

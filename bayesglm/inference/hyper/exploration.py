@@ -43,6 +43,8 @@ _MOST_WITH_ENDS = 6
 _NEAR = 0.7
 # The moments of so many first coefficients are kept, and of as many of the rest.
 _WATCHED = 300
+# Simpson's rule is good to 0.01 nats over such a step; twice that moves a mean by 0.015 sd.
+_SHORT_STEP, _SLIGHT_RISE = 0.35, 0.02
 
 
 class Slope(NamedTuple):
@@ -129,6 +131,7 @@ class Explorer:
         self._evidence, self._prior, self._units = evidence, prior, units
         self._emphasis = Emphasis(np.empty(0, int), np.empty(0), np.empty(0))
         self._seen: list[tuple[Array, Slope]] = []
+        self._shift = np.zeros(len(units))
 
     def at(self, hyper: Array) -> Slope | None:
         """The log density, or None where no fit can be had; at the start that is an error."""
@@ -144,7 +147,8 @@ class Explorer:
             np.r_[each[:_WATCHED], each[_WATCHED :: len(each) // _WATCHED + 1]]
             for each in found.moments
         )
-        found = Slope(found.value + value, found.gradient + gradient, information, moments)
+        gradient = found.gradient + gradient + self._shift
+        found = Slope(found.value + value, gradient, information, moments)
         if not np.isfinite(found.value + found.gradient.sum() + information.sum()):
             return None
         self._seen.append((hyper, found))
@@ -185,7 +189,8 @@ class Explorer:
     def measure(self, peak: Array, rough: Curvature, curved: Array) -> Curvature:
         """The curvature about the peak, from the gradients on either side along each axis.
 
-        Any `curved` combinations are the axes, and their long tails are followed.
+        Any `curved` combinations are the axes, and their long tails are followed. An approximate
+        evidence's gradient can be off, so Simpson's rule also sets it against the values.
         """
         variances, turns = np.linalg.eigh(rough.covariance / self._units / self._units[:, None])
         steps = (turns * np.minimum(_AXIAL_SDS * np.sqrt(variances), _LONGEST_STEP)).T * self._units
@@ -193,16 +198,26 @@ class Explorer:
             steps = curved @ rough.covariance
             steps *= _CURVE_SDS / np.sqrt(np.vecdot(steps, curved))[:, None]
             steps /= (abs(steps / self._units).max(axis=1) / _LONGEST_STEP).clip(min=1)[:, None]
-        changes = steps @ rough.matrix
-        for step, change in zip(steps, changes, strict=True):
+        changes, lacking = steps @ rough.matrix, np.zeros(len(steps))
+        middle = next((each for at, each in self._seen if (at == peak).all()), None)
+        for axis, (step, change) in enumerate(zip(steps, changes, strict=True)):
             ahead, behind = self.at(peak + step), self.at(peak - step)
             if ahead is not None and behind is not None:
                 change[:] = (behind.gradient - ahead.gradient) / 2
+                if middle and abs(step / self._units).max() < _SHORT_STEP:
+                    rise = (behind.gradient + 4 * middle.gradient + ahead.gradient) @ step / 3
+                    lacking[axis] = (ahead.value - behind.value - rise) / 2
                 if len(curved):
                     self._follow_ray(peak, step, ahead, behind)
         sd = np.sqrt(np.diag(rough.covariance))
         matrix = np.linalg.lstsq(steps / sd, changes)[0] / sd[:, None]
+        if (abs(lacking) > _SLIGHT_RISE).any():
+            self._shift_gradients(np.linalg.lstsq(steps / sd, lacking)[0] / sd)
         return Curvature.of((matrix + matrix.T) / 2 + np.diag(0.05 / self._units**2))
+
+    def _shift_gradients(self, shift: Array) -> None:
+        self._shift = self._shift + shift
+        self._seen = [(at, x._replace(gradient=x.gradient + shift)) for at, x in self._seen]
 
     def explore(
         self,
