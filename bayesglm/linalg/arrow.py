@@ -47,12 +47,11 @@ class SplitRows:
 
     @property
     def indicators(self) -> tuple[Array, Array]:
-        """The row and the core's column of each entry of one, if its level's is one too."""
+        """The row and the core's column of each entry of one."""
         dense, dense_at, thin, thin_at = _parts(self.core)
         (column, row), ones = np.nonzero(dense == 1), thin.data == 1
         row = np.r_[row, np.arange(len(self.level)).repeat(np.diff(thin.indptr))[ones]]
-        column = np.r_[dense_at[column], thin_at[thin.indices[ones]]]
-        return row[kept := self.values[0, row] == 1], column[kept]
+        return row, np.r_[dense_at[column], thin_at[thin.indices[ones]]]
 
     def core_squares(self, weights: Array) -> Array:
         """The squares of the core's columns, times each row of `weights`."""
@@ -252,12 +251,6 @@ class ArrowCovariance:
         variance = rows.core.paired(self.core, rows.core)
         variance = variance + (values * (with_own - direct - with_lean)).sum(axis=0)
         return RowMoments(variance.clip(min=0), with_lean, with_own)
-
-    def with_level(self, level: Array, column: Array) -> Array:
-        """The covariances of some levels' first effects with one coefficient of the core each."""
-        entries = np.ones(len(level)), column, np.arange(len(level) + 1)
-        rows = Sparse(sparse.csr_array(entries, (len(level), len(self.core))))
-        return -self._paired(rows, self.lean[0], level)
 
     def with_core(self, rows: SplitRows, loadings: Array) -> Array:
         """The R x n covariances of rows with combinations of the core, given the core's own."""

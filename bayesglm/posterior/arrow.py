@@ -104,8 +104,8 @@ class ArrowGaussian(LargePosterior):
             return Normals(mean, sd)
         unit = 1 / np.maximum(sd, 1e-150)
         series = self._of_level(moments, rows.level, unit)
-        if self.expansion.crossings is not None:
-            series[0] += self.expansion.crossings.of_rows(rows) * unit * unit * unit / 6
+        if (crossings := self.expansion.crossings) is not None:
+            series[0] += crossings.of_rows(self.spread, rows, moments) * unit * unit * unit / 6
         step = max(_CACHED_VALUES // max(len(self._loadings), 1), 256)
         for first in range(0, len(sd) if len(self._loadings) else 0, step):
             some = slice(first, first + step)
@@ -227,7 +227,7 @@ class ArrowGaussian(LargePosterior):
     @cached_property
     def _squares(self) -> Squares | None:
         crossings = None if self.expansion is None else self.expansion.crossings
-        return None if crossings is None else crossings.weights(self.spread)
+        return None if crossings is None else crossings.squares(self.spread)
 
     @cached_property
     def _root(self) -> Array:

@@ -31,7 +31,7 @@ from bayesglm.priors.independent import LocationScale
 from bayesglm.storage import schema
 from bayesglm.storage.plain import FORMS
 
-CROSSED = dict.fromkeys(["(1 | t)", "(1 | u)"], p.Normal(0, 1))
+CROSSED = dict.fromkeys(["(1 | year)", "(1 | w)"], p.Normal(0, 1))
 
 
 def rows(n=30, seed=0):
@@ -56,7 +56,9 @@ def rows(n=30, seed=0):
 def crossed_rows(n=48):
     rng, (t, u) = np.random.RandomState(0), (np.arange(n) % 16, np.arange(n) // 4)
     effects = rng.normal(size=(2, n))
-    return rows(n).assign(t=t, u=u, n=rng.poisson(np.exp(effects[0, t] + effects[1, u])))
+    return rows(n).assign(
+        year=2000 + t, w=1 + u, count=rng.poisson(np.exp(effects[0, t] + effects[1, u]))
+    )
 
 
 def cube(x):
@@ -268,7 +270,7 @@ MODELS = {
     "levels": formula("count ~ x + (1 | g)", "poisson", "ep", data=rows(120)),
     "level_slopes": formula("count ~ x + (x | g)", "poisson", "ep", data=rows(120)),
     "crossed": formula(
-        "n ~ (1 | t) + (1 | u)", "poisson", "ep", data=crossed_rows(), prior=CROSSED
+        "count ~ (1 | year) + (1 | w)", "poisson", "ep", data=crossed_rows(), prior=CROSSED
     ),
     "chained": formula("count ~ ar1(day)", "poisson", "ep", data=rows(60), prior=CHAIN),
 }

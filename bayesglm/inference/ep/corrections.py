@@ -20,7 +20,7 @@ from bayesglm.arrays import Array
 from bayesglm.data.design.rows import add_up
 from bayesglm.inference.ep.cells import Cells
 from bayesglm.inference.ep.contrasts import tilted_excess
-from bayesglm.inference.ep.crossing import Crossed, Pairs
+from bayesglm.inference.ep.crossing import Crossed, crossed
 from bayesglm.inference.ep.levels import LevelShapes
 from bayesglm.inference.ep.propagation import FixedPoint, least_across, roughness
 from bayesglm.inference.ep.rows import Batch, Density, SortedRows
@@ -94,7 +94,7 @@ class Correction:
 
     def corrected(self, levels: LevelShapes) -> Corrected:
         """The core's shape, given the levels', and what it leaves out."""
-        found, shares, crossed = self.marginal, self.shares, self._crossed
+        found, shares, missed = self.marginal, self.shares, self._crossed
         shape = CoreShape(
             self.directions,
             self.loadings,
@@ -105,8 +105,8 @@ class Correction:
             self.contrasts,
             self.excess,
             self._ridges(levels),
-            float(shares @ found.log_mass) + sum(each.log_mass for each in crossed),
-            Pairs.joined(each.pairs(self._cells.plain.sum(axis=0) > 0) for each in crossed),
+            float(shares @ found.log_mass) + missed.log_mass,
+            missed.crossings,
         )
         left, mass = self.left_over
         figures = {
@@ -136,17 +136,15 @@ class Correction:
         return np.sum([each.excess for each in self.shapes], axis=0)
 
     @property
-    def _crossed(self) -> list[Crossed]:
-        """The batches of levels with one effect, unless the core is sure beside them."""
-        gaussian = self.point.gaussian
-        if is_sampled(self.whole) or len(gaussian.axes) > 1:
-            return []
-        every = zip(self.rows.batches, self.shapes, self.point.sites, strict=True)
-        return [
-            Crossed(gaussian, batch, shapes.spread, w, shapes.cumulants[0])
-            for batch, shapes, (w, _) in every
-            if batch.has_levels
-        ]
+    def _crossed(self) -> Crossed:
+        """What the levels' integrals miss; nothing among so many rows that the core is sure."""
+        gaussian, plain = self.point.gaussian, self._cells.plain.sum(axis=0) > 0
+        found = (
+            crossed(gaussian, batch, shapes.spread, shapes.cumulants[0], plain)
+            for batch, shapes in zip(self.rows.batches, self.shapes, strict=True)
+            if batch.has_levels and not is_sampled(self.whole)
+        )
+        return Crossed.joined(found, len(gaussian.covariance.lean))
 
     @property
     def events(self) -> float:

@@ -14,10 +14,10 @@ import numpy as np
 from bayesglm.arrays import Array
 from bayesglm.inference import tolerances
 from bayesglm.inference.ep.contrasts import covariance_change
-from bayesglm.inference.ep.crossing import Pairs
 from bayesglm.inference.ep.levels import LevelShapes
 from bayesglm.inference.ep.propagation import FixedPoint
 from bayesglm.posterior.arrow import ArrowGaussian, CornishFisher
+from bayesglm.posterior.crossings import Crossings
 
 NEGLIGIBLE_SKEWNESS = 0.01
 # A 95% limit moves by this many sds for each unit of a series' first term.
@@ -40,8 +40,8 @@ class CoreShape:
         As in `CornishFisher`.
     log_mass : float
         What it all adds to the log evidence.
-    pairs : Pairs
-        What rows add to the sums of their level and a crossed one.
+    crossings : Crossings or None
+        As in `CornishFisher`, for the sds that the shape was found with.
     """
 
     directions: Array
@@ -54,7 +54,7 @@ class CoreShape:
     excess: Array
     ridges: tuple[Array, Array, Array]
     log_mass: float
-    pairs: Pairs
+    crossings: Crossings | None
 
     def carried(self, covariance: Array) -> CoreShape:
         """The same, for another covariance of the core."""
@@ -77,8 +77,9 @@ class CoreShape:
         # Corrections far past their limits can narrow a direction to nothing.
         directions, _, vary = standardised(self.directions[kept], after.core)
         units, series = after.unit(levels.directions), self.series[:, kept][:, vary]
-        crossings = self.pairs.crossings()
-        expansion = CornishFisher(directions, series, units, levels.series, self.ridges, crossings)
+        expansion = CornishFisher(
+            directions, series, units, levels.series, self.ridges, self.crossings
+        )
         return ArrowGaussian(center, after, expansion)
 
     def effects(self, covariance: Array) -> Array:
