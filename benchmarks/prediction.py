@@ -53,6 +53,8 @@ CASES = {
     "two_slopes": ("poisson", 5000, 200, "auto"),
     "three_slopes": ("binomial", 1000, 25, "auto"),
     "four_slopes": ("binomial", 5000, 200, "auto"),
+    "crossed": ("poisson", 8000, 1000, "auto"),
+    "crossed_many": ("poisson", 60_000, 5000, "auto"),
     "many_groups": ("binomial", 500_000, 100_000, "auto"),
     "population": ("binomial", 10_000, 1000, "auto"),
     "population_few_rows": ("binomial", 300, 20, "auto"),
@@ -96,7 +98,7 @@ OPTIONS = {
 }
 
 
-def table(family, n_rows, n_groups, seed):
+def table(family, n_rows, n_groups, seed, crossed=False):
     """Six numbers, a factor whose levels run from common to thin, and perhaps groups."""
     rng, shares = np.random.default_rng(seed), 0.55 ** np.arange(8)
     data = pd.DataFrame(rng.standard_normal((n_rows, 6))).add_prefix("x")
@@ -106,6 +108,9 @@ def table(family, n_rows, n_groups, seed):
     if n_groups:
         data["g"] = rng.permutation(n_rows) % n_groups
         eta += np.random.default_rng(0).normal(0, 0.8, n_groups)[data["g"]]
+    if crossed:
+        data["h"] = rng.permutation(n_rows) % (n_groups // 5)
+        eta += np.random.default_rng(1).normal(0, 0.8, n_groups // 5)[data["h"]]
     counts = rng.poisson(np.exp(eta))
     latent = eta + rng.logistic(size=n_rows)
     data["event"], classes = 1 * (latent > 0), np.digitize(latent, [-2, -1, 0.5])
@@ -147,11 +152,12 @@ def measure(case):
     """
     name, _, seed = case.partition(":")
     family, n_rows, n_groups, method = CASES[name]
-    data = table(family, n_rows, n_groups, int(seed or 1))
-    new = table(family, 1_000_000, n_groups, 2)
+    crossed = name.startswith("crossed")
+    data = table(family, n_rows, n_groups, int(seed or 1), crossed)
+    new = table(family, 1_000_000, n_groups, 2, crossed)
     new["f"] = new["f"].where(new["f"].isin(data["f"]), "a")
     effects = SLOPES.get(name, "x0" if name.endswith("slopes") else "1")
-    term = f" + ({effects} | g)" * bool(n_groups)
+    term = f" + ({effects} | g)" * bool(n_groups) + " + (1 | h)" * crossed
     fixed = TERMS.get(name, FIXED)
     model = bg.glm(f"y ~ {fixed}{term}", data, **{"family": family, **OPTIONS.get(name, {})})
     ours = model.fit(method=method)

@@ -19,6 +19,7 @@ from bayesglm.arrays import Array
 from bayesglm.data.design.rows import Block
 from bayesglm.linalg.matrix import Matrix
 from bayesglm.posterior.collapse import common_curves
+from bayesglm.posterior.pruned import pruned
 from bayesglm.posterior.sketch import sketchers
 
 # About how many values a row's coordinates and figures take.
@@ -102,7 +103,9 @@ def _mixed_curves(source: PredictiveModel, survey: Block) -> Callable[[Matrix], 
     needed = source.estimand or source.family.has_classes
     if not needed or mixture is None:
         return None
-    return common_curves(mixture, source.layout.places[0], survey.matrices[0])
+    return common_curves(
+        pruned(mixture, matrix := survey.matrices[0]), source.layout.places[0], matrix
+    )
 
 
 def _by_normal_curves(predictive: Predictive, tails: Array) -> Rough:

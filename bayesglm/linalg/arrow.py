@@ -277,14 +277,22 @@ class ArrowCovariance:
         for first in range(0, len(level), step):
             some = slice(first, first + step)
             used, at = _distinct(level[some])
-            dense, dense_at, thin, thin_at = _parts(rows if len(level) <= step else rows.take(some))
-            table = lean[used] @ self.core
-            found[some] = _by_runs(dense, table[:, dense_at], at)
-            if thin.nnz:
-                owners = np.repeat(np.arange(len(at)), np.diff(thin.indptr))
-                products = thin.data * table[at[owners], thin_at[thin.indices]]
-                found[some] += np.bincount(owners, products, len(at))
+            own = rows if len(level) <= step else rows.take(some)
+            found[some] = times_rows(own, lean[used] @ self.core, at)
         return found
+
+
+class TabulatedCovariance(ArrowCovariance):
+    """The same, for very many rows: it keeps a table of its levels by its core."""
+
+    @cached_property
+    def _tables(self) -> dict[int, Array]:
+        return {id(lean): lean @ self.core for lean in self.lean}
+
+    def _paired(self, rows: Matrix, lean: Any, level: Array) -> Array:
+        if len(level) < lean.shape[0]:
+            return super()._paired(rows, lean, level)
+        return times_rows(rows, self._tables[id(lean)], level)
 
 
 @dataclass(frozen=True, eq=False)
@@ -372,6 +380,16 @@ def combined(weights: sparse.csr_array, matrix: Matrix, dense: bool) -> Any:
     found = sparse.hstack([sparse.csr_array(left), weights @ thin], format="csr")
     columns = np.r_[full_at, thin_at][found.indices]
     return sparse.csr_array((found.data, columns, found.indptr), found.shape)
+
+
+def times_rows(matrix: Matrix, table: Array, at: Array) -> Array:
+    """Each row of a matrix times its own row of a table."""
+    dense, dense_at, thin, thin_at = _parts(matrix)
+    found = _by_runs(dense, table[:, dense_at], at)
+    if thin.nnz:
+        owners = np.repeat(np.arange(len(at)), np.diff(thin.indptr))
+        found += np.bincount(owners, thin.data * table[at[owners], thin_at[thin.indices]], len(at))
+    return found
 
 
 def _distinct(level: Array) -> tuple[Selection, Array]:

@@ -106,14 +106,17 @@ class ArrowGaussian(LargePosterior):
         series = self._of_level(moments, rows.level, unit)
         if (crossings := self.expansion.crossings) is not None:
             series[0] += crossings.of_rows(self.spread, rows, moments) * unit * unit * unit / 6
+        return HermiteCurves(mean, sd, series=series + self._through_core(rows, unit))
+
+    def _through_core(self, rows: SplitRows, unit: Array) -> Array:
+        """The series that rows have from the core, given one over their sds."""
+        found = np.zeros((len(ORDERS), len(unit)))
         step = max(_CACHED_VALUES // max(len(self._loadings), 1), 256)
-        for first in range(0, len(sd) if len(self._loadings) else 0, step):
+        for first in range(0, len(unit) if len(self._loadings) else 0, step):
             some = slice(first, first + step)
-            shared = self.spread.with_core(
-                rows if len(sd) <= step else rows.take(some), self._loadings
-            )
-            series[:, some] += self._of_core(shared * unit[some])
-        return HermiteCurves(mean, sd, series=series)
+            own = rows if len(unit) <= step else rows.take(some)
+            found[:, some] = self._of_core(self.spread.with_core(own, self._loadings) * unit[some])
+        return found
 
     def sample(self, draws: int, rng: np.random.Generator) -> Array:
         return self.from_normals(rng.standard_normal((draws, len(self.center))))

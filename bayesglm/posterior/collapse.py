@@ -18,8 +18,8 @@ from bayesglm.posterior.normals import NormalMixtures
 
 # With more columns, a few of the components are quicker than common axes.
 _MOST_ALIGNED = 128
-# The same for a wider core, since that of every component is inverted.
-_MOST_IN_CORE = 400
+# The same past this total of the cores' cubes, about half a second, since each is inverted.
+_MOST_INVERTED = 1e10
 _CACHED_VALUES = 2**18
 # The share of the components' differences that their principal axes may leave out, in so many rows.
 _LEFT_OUT, _WEIGHED_ROWS = 0.005, 1024
@@ -81,7 +81,7 @@ class CommonAxes:
 
 @dataclass(frozen=True, eq=False)
 class CommonLinks:
-    """A mixture of levels with slopes, whose components are taken to link their parts alike.
+    """A mixture over many levels, whose components are taken to link their parts alike.
 
     They then differ in their means, in the covariance of each level's whole coefficients, and in
     each core coefficient's variance given the others. A whole coefficient includes the fixed effect
@@ -179,15 +179,13 @@ def common_curves(
     mixture: Mixture, place: slice, survey: Matrix
 ) -> Callable[[Matrix], HermiteCurves] | None:
     """What gives rows like a survey's one curve each, at the cost of about two components."""
-    if (
-        (has_slopes(mixture) or place.stop > _MOST_ALIGNED)
-        and (spread := mixture.spread)
-        and len(spread.core) <= _MOST_IN_CORE
-    ):
+    aligned = place.stop <= _MOST_ALIGNED
+    spread = mixture.spread if has_slopes(mixture) or not aligned else None
+    if spread and len(mixture.conditionals) * len(spread.core) ** 3 <= _MOST_INVERTED:
         some = survey.take(slice(0, None, survey.shape[0] // _WEIGHED_ROWS + 1))
         if rows := spread.partition.split_rows(some):
             return CommonLinks.of(mixture, place, rows).curves
-    return CommonAxes.of(mixture, place).curves if place.stop <= _MOST_ALIGNED else None
+    return CommonAxes.of(mixture, place).curves if aligned else None
 
 
 def collapsed(mixture: NormalMixtures) -> HermiteCurves:

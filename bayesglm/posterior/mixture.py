@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesglm.arrays import Array
 from bayesglm.data.design.threads import in_order
-from bayesglm.linalg.arrow import ArrowCovariance
+from bayesglm.linalg.arrow import ArrowCovariance, TabulatedCovariance
 from bayesglm.linalg.interpolation import interpolate, squared_distances
 from bayesglm.linalg.levels import IndependentLevels
 from bayesglm.linalg.matrix import Dense, Matrix
@@ -32,7 +32,7 @@ _SLIGHT_WIDENING = 0.15
 # A lighter node may lie far out in a tail, and to pass through it would bend the means everywhere.
 _LIGHT_NODE = 0.03
 # The most values, levels' coefficients times the core's, in its own arrow form: 64 MB.
-_MOST_LINKS = 2**23
+MOST_LINKS = 2**23
 # With more parameters, that form is quicker than the whole covariance.
 _MOST_DENSE = 300
 
@@ -129,14 +129,14 @@ class Mixture(LargePosterior):
             among = among + weight * (own.of_lean + own.own.variances + levels[:, None] * levels)
         lean = -np.linalg.solve(core, between.reshape(len(core), -1)).reshape(between.shape)
         given = IndependentLevels(among + np.einsum("pal,pbl->abl", lean, between))
-        return ArrowCovariance(partition, core, tuple(lean.transpose(1, 2, 0).copy()), given)
+        return TabulatedCovariance(partition, core, tuple(lean.transpose(1, 2, 0).copy()), given)
 
     @property
     def _has_arrow_form(self) -> bool:
         if not isinstance(first := self.conditionals[0], ArrowGaussian):
             return False
         partition = first.spread.partition
-        return 0 < partition.levels.size * len(partition.core) <= _MOST_LINKS
+        return 0 < partition.levels.size * len(partition.core) <= MOST_LINKS
 
     @property
     def most_kept(self) -> int:

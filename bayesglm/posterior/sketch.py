@@ -30,6 +30,7 @@ from bayesglm.posterior.linear import LinearPosterior
 from bayesglm.posterior.mixture import Mixture
 from bayesglm.posterior.normals import NormalMixtures, Normals
 from bayesglm.posterior.pinned import Pinned
+from bayesglm.posterior.pruned import pruned
 
 # Past this, a row's variance costs as much as its draws do.
 _MOST_COLUMNS = 3000
@@ -89,8 +90,9 @@ def sketchers(posterior: Posterior, place: slice, survey: Matrix) -> list[OfDraw
             OfDraws(posterior, place, draws, 384, 2**14, (0, 6, 24, 96)),
             OfDraws(posterior, place, draws, 2048, 2**17, (24, 96, 384)),
         ]
-    if isinstance(inner, Mixture | LinearPosterior):
-        return [OfMixture(posterior, place, inner, survey, 384)]
+    quick = pruned(inner, survey)
+    if quick is not inner or isinstance(inner, Mixture | LinearPosterior):
+        return [OfMixture(posterior, place, quick, survey, 384)]
     return []
 
 
