@@ -163,6 +163,8 @@ EVIDENCE_TILT = 0.3
 # The share of a row's variance that may lie between the nodes, with few rows; and with any number
 # if a prior's location is unknown, which moves a row without widening it. The study.
 BETWEEN, BETWEEN_LOCATIONS = 0.6, 0.3
+# The gradient's error adds up over a crossed term's levels. With 80, it moved an sd by 0.01 sd.
+FEWEST_CROSSED = 50
 # From this many rows, the sweeps cost more than a search with the sites held fixed. Timed.
 FEWEST_ROWS_TO_FREEZE = 10_000
 # Fixed sites serve if refitting them moves the peak by less than this share of its last move.

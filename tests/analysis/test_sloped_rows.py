@@ -1,4 +1,4 @@
-"""Many predictions from many levels, with slopes or crossed, against NumPy on the posterior's draws."""
+"""Many predictions from many levels, sloped or crossed, against NumPy on the posterior draws."""
 
 import numpy as np
 import pandas as pd

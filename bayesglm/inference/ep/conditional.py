@@ -177,7 +177,7 @@ class Propagated:
                     own if frequency is None else own / frequency
                 ) @ own.T
         moments = point.gaussian.mean, point.covariance.variances
-        return Slope(point.log_evidence, gradient, information, moments)
+        return Slope(point.log_evidence, gradient, information, moments, self._crossed)
 
     def fit(self, hyper: Array) -> Fitted:
         """The corrected posterior, and how far each coefficient is from passing its check."""
@@ -255,6 +255,12 @@ class Propagated:
             yield Start(each.sites, each.gaussian.sites, each.contraction)
         while self._rough:
             yield self._rough.pop()
+
+    @cached_property
+    def _crossed(self) -> bool:
+        """Whether the core holds many groups, whose variances the sites match less well."""
+        grouped = self.rows.problem.rows.designs[0].columns.pooled("group")
+        return bool(grouped[self.rows.partition.core].sum() >= tolerances.FEWEST_CROSSED)
 
     @cached_property
     def _cells(self) -> Cells | None:

@@ -50,13 +50,15 @@ _SHORT_STEP, _SLIGHT_RISE = 0.35, 0.02
 class Slope(NamedTuple):
     """A log density, its gradient, and a rough positive stand-in for minus its Hessian.
 
-    `moments` holds the means and the variances of what was integrated out.
+    `moments` holds the means and the variances of what was integrated out. A `rough` gradient is
+    not quite that of the values.
     """
 
     value: float
     gradient: Array
     information: Array
     moments: tuple[Array, ...] = ()
+    rough: bool = False
 
 
 class Surrogate(Protocol):
@@ -148,7 +150,7 @@ class Explorer:
             for each in found.moments
         )
         gradient = found.gradient + gradient + self._shift
-        found = Slope(found.value + value, gradient, information, moments)
+        found = Slope(found.value + value, gradient, information, moments, found.rough)
         if not np.isfinite(found.value + found.gradient.sum() + information.sum()):
             return None
         self._seen.append((hyper, found))
@@ -189,8 +191,8 @@ class Explorer:
     def measure(self, peak: Array, rough: Curvature, curved: Array) -> Curvature:
         """The curvature about the peak, from the gradients on either side along each axis.
 
-        Any `curved` combinations are the axes, and their long tails are followed. An approximate
-        evidence's gradient can be off, so Simpson's rule also sets it against the values.
+        Any `curved` combinations are the axes, and their long tails are followed. A rough gradient
+        is shifted to agree with the values, by Simpson's rule.
         """
         variances, turns = np.linalg.eigh(rough.covariance / self._units / self._units[:, None])
         steps = (turns * np.minimum(_AXIAL_SDS * np.sqrt(variances), _LONGEST_STEP)).T * self._units
@@ -204,16 +206,19 @@ class Explorer:
             ahead, behind = self.at(peak + step), self.at(peak - step)
             if ahead is not None and behind is not None:
                 change[:] = (behind.gradient - ahead.gradient) / 2
-                if middle and abs(step / self._units).max() < _SHORT_STEP:
+                if middle and middle.rough and abs(step / self._units).max() < _SHORT_STEP:
                     rise = (behind.gradient + 4 * middle.gradient + ahead.gradient) @ step / 3
                     lacking[axis] = (ahead.value - behind.value - rise) / 2
                 if len(curved):
                     self._follow_ray(peak, step, ahead, behind)
         sd = np.sqrt(np.diag(rough.covariance))
         matrix = np.linalg.lstsq(steps / sd, changes)[0] / sd[:, None]
+        found = Curvature.of((matrix + matrix.T) / 2 + np.diag(0.05 / self._units**2))
         if (abs(lacking) > _SLIGHT_RISE).any():
-            self._shift_gradients(np.linalg.lstsq(steps / sd, lacking)[0] / sd)
-        return Curvature.of((matrix + matrix.T) / 2 + np.diag(0.05 / self._units**2))
+            # A wide one may level off, and its gradient's error then dies away with it.
+            narrow = _AXIAL_SDS * np.sqrt(np.diag(found.covariance)) < _SHORT_STEP * self._units
+            self._shift_gradients(np.linalg.lstsq(steps / sd * narrow, lacking)[0] / sd)
+        return found
 
     def _shift_gradients(self, shift: Array) -> None:
         self._shift = self._shift + shift
