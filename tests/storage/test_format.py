@@ -17,6 +17,7 @@ from bayesglm.data.formula import Reader
 from bayesglm.data.formula.bases import CurveBasis
 from bayesglm.inference.fit import Check
 from bayesglm.posterior.base import Posterior
+from bayesglm.posterior.pruned import Pruned
 from bayesglm.posterior.sketch import Sketch
 from bayesglm.priors.assign import GivenCorrelations
 from bayesglm.priors.base import Prior
@@ -64,7 +65,7 @@ def test_every_class_that_results_can_hold_is_listed():
     }
     declared = {kind for kind in classes if isinstance(vars(kind).get("schema"), str)}
     # These last only while a prediction is made, or while a model is built.
-    assert (concrete | declared) - set(schema.NAMES) == {Sketch, GivenCorrelations}
+    assert (concrete | declared) - set(schema.NAMES) == {Sketch, Pruned, GivenCorrelations}
     assert not schema.KINDS.keys() & {*FORMS, "array", "library", "supplied", "member", "own"}
 
 
