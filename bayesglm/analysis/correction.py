@@ -93,8 +93,8 @@ class RowSpace:
     """Coordinates in which near rows have a like posterior.
 
     They are a row's traits, and its direction among the whitened coefficients: among the common
-    ones, with its skewness, if there are `skews`, or else by `root` if they are few and no
-    trait gives its shape.
+    ones, with its skewness, if there are `skews`, or else by `root` if they are few,
+    unless the traits give classes their shapes.
     """
 
     low: Array

@@ -169,7 +169,7 @@ def _centred(spread: ArrowCovariance, fixed: Array) -> tuple[Array, Array]:
     return core, own + ((moved - fixed * core) @ fixed.T)[..., None]
 
 
-def has_slopes(mixture: Mixture) -> bool:
+def _has_slopes(mixture: Mixture) -> bool:
     """Whether its levels have several effects each."""
     first = mixture.conditionals[0]
     return isinstance(first, ArrowGaussian) and len(first.spread.lean) > 1
@@ -180,7 +180,7 @@ def common_curves(
 ) -> Callable[[Matrix], HermiteCurves] | None:
     """What gives rows like a survey's one curve each, at the cost of about two components."""
     aligned = place.stop <= _MOST_ALIGNED
-    spread = mixture.spread if has_slopes(mixture) or not aligned else None
+    spread = mixture.spread if _has_slopes(mixture) or not aligned else None
     if spread and len(mixture.conditionals) * len(spread.core) ** 3 <= _MOST_INVERTED:
         some = survey.take(slice(0, None, survey.shape[0] // _WEIGHED_ROWS + 1))
         if rows := spread.partition.split_rows(some):
