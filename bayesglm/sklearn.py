@@ -10,7 +10,8 @@ from scipy import sparse
 
 from bayesglm import families
 from bayesglm.analysis.new_rows import NewRows
-from bayesglm.analysis.predictive import Predictive, PredictiveModel
+from bayesglm.analysis.predictive import Predictive
+from bayesglm.analysis.predictive_model import PredictiveModel
 from bayesglm.arrays import Array
 from bayesglm.data.formula.frames import as_frame, is_frame
 from bayesglm.errors import DataError, DataWarning, FitError, InputError, warn

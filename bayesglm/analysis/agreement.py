@@ -8,8 +8,10 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from bayesglm.analysis.derived import over_points
+from bayesglm.analysis.dispatch import shared_out
 from bayesglm.analysis.means import far_tailed
-from bayesglm.analysis.predictive import Predictive, PredictiveModel
+from bayesglm.analysis.predictive import Predictive
+from bayesglm.analysis.predictive_model import PredictiveModel
 from bayesglm.arrays import Array
 from bayesglm.data.design.rows import Block
 from bayesglm.inference.tolerances import MOST_KURTOSIS
@@ -133,4 +135,4 @@ def noise(source: PredictiveModel, block: Block, tails: Array, rng: np.random.Ge
         return np.sqrt(found)
 
     work = partial(over_points, points=points.take(picks), describe=of)
-    return np.nan_to_num(source.shared_out(block, work), posinf=0)
+    return np.nan_to_num(shared_out(source, block, work), posinf=0)

@@ -9,7 +9,8 @@ import numpy as np
 from bayesglm.analysis.correction import Rough
 from bayesglm.analysis.derived import at_points
 from bayesglm.analysis.parts import MOST_EVEN
-from bayesglm.analysis.predictive import Predictive, PredictiveModel
+from bayesglm.analysis.predictive import Predictive
+from bayesglm.analysis.predictive_model import PredictiveModel
 from bayesglm.analysis.sigma import by_sigma_points
 from bayesglm.arrays import Array
 

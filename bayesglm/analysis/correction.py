@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg import cholesky
 from scipy.linalg.lapack import dtrtri
 
-from bayesglm.analysis.predictive import MOST_COLUMNS, PredictiveModel
+from bayesglm.analysis.predictive_model import MOST_COLUMNS, PredictiveModel
 from bayesglm.analysis.skews import Skews
 from bayesglm.arrays import Array
 from bayesglm.linalg.interpolation import squared_distances

@@ -14,7 +14,8 @@ from scipy.special import ndtr, ndtri
 
 from bayesglm.analysis.other_nodes import OtherNodes
 from bayesglm.analysis.points import Points
-from bayesglm.analysis.predictive import Predictive, PredictiveModel, rows_at_once
+from bayesglm.analysis.predictive import Predictive, rows_at_once
+from bayesglm.analysis.predictive_model import PredictiveModel
 from bayesglm.arrays import Array
 from bayesglm.errors import AccuracyWarning, warn
 from bayesglm.linalg.quadrature import normal_rule

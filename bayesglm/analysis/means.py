@@ -10,7 +10,9 @@ from scipy.special import ndtri
 
 from bayesglm.analysis.classes import summarise_classes
 from bayesglm.analysis.derived import summarise
-from bayesglm.analysis.predictive import Predictive, PredictiveModel
+from bayesglm.analysis.dispatch import on_block, over_rows
+from bayesglm.analysis.predictive import Predictive
+from bayesglm.analysis.predictive_model import PredictiveModel
 from bayesglm.arrays import Array
 from bayesglm.data.design.rows import Rows
 from bayesglm.data.design.threads import in_order
@@ -72,10 +74,10 @@ def mean_summary(predictive: Predictive, alpha: float, whole: bool = True) -> Ar
 
 def mean_summaries(source: PredictiveModel, rows: Rows, alpha: float) -> Array:
     """The same for a table. The few rows that a stand-in leaves cost least all together."""
-    found = source.over(rows, partial(mean_summary, alpha=alpha, whole=False))
+    found = over_rows(source, rows, partial(mean_summary, alpha=alpha, whole=False))
     left = np.flatnonzero(np.isnan(found.reshape(-1, rows.n_rows)).any(axis=0))
     if (source.correction is not None or _leaves_few(source)) and len(left):
-        work = partial(source.on, work=partial(mean_summary, alpha=alpha))
+        work = partial(on_block, source, work=partial(mean_summary, alpha=alpha))
         shares = np.array_split(left, min(len(left), 2 + len(left) // rows.block_rows))
         found[..., left] = np.concatenate(list(in_order(work, list(map(rows.take, shares)))), -1)
     return found

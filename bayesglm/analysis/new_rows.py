@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesglm.analysis.dispatch import over_rows
 from bayesglm.analysis.estimand import Estimand
 from bayesglm.analysis.means import mean_summaries
-from bayesglm.analysis.predictive import Predictive, PredictiveModel
+from bayesglm.analysis.predictive import Predictive
+from bayesglm.analysis.predictive_model import PredictiveModel
 from bayesglm.arrays import Array
 from bayesglm.data.design.rows import Rows
 from bayesglm.data.formula.factors import Factor
@@ -70,7 +72,7 @@ class NewRows:
         """`work` for each usable row, and NaN of the given shape for the others."""
         if not self.rows.n_rows:
             return np.full((*shape, len(self.index)), np.nan)
-        return self.spread(source.over(self.rows, work))
+        return self.spread(over_rows(source, self.rows, work))
 
     def means(self, source: PredictiveModel, alpha: float, shape: tuple[int, ...] = ()) -> Array:
         """The same for `mean_summary`, with the `shape` of one row's mean."""

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesglm.analysis.dispatch import over_rows
 from bayesglm.analysis.estimand import Estimand, GroupsOption
 from bayesglm.analysis.means import (
     checked_means,
@@ -19,7 +20,8 @@ from bayesglm.analysis.means import (
 )
 from bayesglm.analysis.new_rows import NewRows, lacking_for_noise, rows_for_responses
 from bayesglm.analysis.plugin import mode
-from bayesglm.analysis.predictive import Predictive, PredictiveModel
+from bayesglm.analysis.predictive import Predictive
+from bayesglm.analysis.predictive_model import PredictiveModel
 from bayesglm.analysis.response_limits import new_limits
 from bayesglm.analysis.responses import log_density
 from bayesglm.analysis.shortcuts import quickened
@@ -338,7 +340,7 @@ def _log_densities(estimand: Estimand, posterior: Posterior, target: NewRows) ->
     source = PredictiveModel.of(estimand, posterior).plain
     found = np.empty(0)
     if target.rows.n_rows:
-        found, rough = source.over(target.rows, log_density)
+        found, rough = over_rows(source, target.rows, log_density)
         target.warn_of_gaps(source, target.spread(found))
         if estimand.inverse is not None:
             found -= estimand.inverse.log_slope(np.asarray(target.rows.observed.y))

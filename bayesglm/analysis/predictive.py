@@ -3,278 +3,38 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from functools import cache, cached_property, partial
-from operator import call
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.special import ndtr
 
-from bayesglm.analysis.estimand import Estimand
-from bayesglm.analysis.expectation import Expectation
 from bayesglm.analysis.forecast import bridged
-from bayesglm.analysis.other_nodes import OtherNodes
-from bayesglm.analysis.parts import Parts
-from bayesglm.analysis.points import Points
+from bayesglm.analysis.predictive_model import PredictiveModel, monotone
 from bayesglm.arrays import Array, Selection
 from bayesglm.caching import unlocked_property
-from bayesglm.data.design.predictors import Layout, Predictors
-from bayesglm.data.design.rows import Block, Rows
-from bayesglm.data.design.threads import in_order
+from bayesglm.data.design.predictors import Predictors
+from bayesglm.data.design.rows import Block
 from bayesglm.families.base import Family
-from bayesglm.linalg.matrix import Matrix
 from bayesglm.posterior.base import Marginals, Posterior
 from bayesglm.posterior.draws import OUTSIDE, DrawnMarginals, Draws
 from bayesglm.posterior.mixture import Mixture
 from bayesglm.posterior.normals import NormalMixtures, Normals
 from bayesglm.posterior.sketch import Sketch
 
-# A few hundred rows cannot cover the directions of more columns, and no one of those skews much.
-MOST_COLUMNS = 100
 # The most values, nodes times rows, in one temporary array. With fewer, threads wait for the GIL.
 _BUDGET = 2**19
 _CUBATURE_POINTS = 4096
 # The most values in a block's marginals that are kept for its pieces to share: 16 MB an array.
 _KEPT = 2**21
 # With fewer rows in a piece, reading the draws takes longer than working on them.
-_FEWEST_ROWS = 16
+FEWEST_ROWS = 16
 # So many rows of a mixture take little longer than one.
 _FEW_ROWS = 256
-# With fewer, the calls for each of its components keep the threads waiting for the GIL.
-_SHARED_ROWS, _SHARED_BY_POINTS = 1024, 96
-_MOST_OTHERS = 40
-# A stand-in leaves a few rows of each block to the posterior, and the calls cost more than they do.
-_JOINED_BLOCKS = 4
-# A limit in a long tail is then good to about 0.05 sd.
-_FINE_POINTS = 16_384
 # The sd of a mean under the log link draws on the predictor's tail out to about this Normal score.
 _FAR_SCORE = 5.0
-# In sds. A row that rests on one such parameter alone still has limits within their tolerance.
-_BELL_SHAPED = 0.12
-# With more parameters, a look at each costs more than it can save.
-_MOST_JUDGED = 1000
 # So many of the few draws past an edge bear a sketch out. Every 32nd of them settles most rows.
 _PAST_THE_EDGE, _GLANCES = 3, (32, 1)
-
-
-@dataclass(frozen=True, eq=False)
-class PredictiveModel:
-    """What the predictions of all rows share.
-
-    Attributes
-    ----------
-    estimand : Estimand or None
-        Given where the expected response is more than the family's mean of the predictors.
-    sketch : PredictiveModel or None
-        A quicker stand-in, for the rows whose `Predictive.width` is within `reach`.
-    correction : Corrected or None
-        What spares the means of many rows the posterior's points.
-    mixed_curves : callable or None
-        Quick curves for the first predictor's rows, whose shapes that correction reads.
-    points : callable
-        Calls a posterior's `points` or the like, with a memory that the model's variants share.
-    """
-
-    family: Family
-    layout: Layout
-    posterior: Posterior
-    estimand: Estimand | None = None
-    sketch: PredictiveModel | None = None
-    reach: float = 0.0
-    correction: Any = None
-    mixed_curves: Callable[[Matrix], Any] | None = None
-    points: Callable[..., tuple[Any, Array]] = field(default_factory=lambda: cache(call))
-
-    @classmethod
-    def of(cls, estimand: Estimand, posterior: Posterior) -> PredictiveModel:
-        """For an estimand's regrouped rows."""
-        model = estimand.model
-        return cls(model.family, model.layout, posterior, None if estimand.plain else estimand)
-
-    def over(self, rows: Rows, work: Callable[[Predictive], Array]) -> Array:
-        """`work` for every row, joined along the last axis."""
-        joined = _JOINED_BLOCKS if self.sketch or self.correction else 1
-        return rows.tabulate(partial(self.on, work=work), joined)
-
-    def shared_out(self, block: Block, work: Callable[[Predictive], Array]) -> Array:
-        """Costly `work` for a few rows, by the posterior itself and on every thread."""
-        # The first row makes the posterior's points, which the threads then share.
-        first, step = (1, _FEWEST_ROWS) if self.by_points else (0, _SHARED_ROWS)
-        step = _SHARED_BY_POINTS if self.by_points and self.by_rows else step
-        pieces = [block.take(slice(at, at + step)) for at in range(first, block.n_rows, step)]
-        run = partial(replace(self, sketch=None).on, work=work)
-        found = [run(block.take(slice(0, 1)))] if first else []
-        return np.concatenate([*found, *in_order(run, pieces)], axis=-1)
-
-    # Rows outside the link's domain, or beyond floating point, come out as NaN or inf.
-    @np.errstate(all="ignore")
-    def on(self, block: Block, work: Callable[[Predictive], Array]) -> Array:
-        """`work` for one block, by the sketch for the rows that it reaches."""
-        if self.sketch is None or block.bridges:
-            return work(Predictive(self, block))
-        sketched = Predictive(self.sketch, block)
-        near = sketched.width <= self.reach
-        if self.sampled and self.family.has_edge:
-            near &= ~sketched.spills()  # a smooth curve crosses a wall that no draw does
-        if near.all():
-            return work(sketched)
-        far = sketched.distinct(np.flatnonzero(~near))
-        rest = work(Predictive(self, block.take(far[0])))
-        found = np.empty((*rest.shape[:-1], block.n_rows))
-        found[..., ~near] = rest[..., far[1]]
-        sketched.fill(found, near, work)
-        return found
-
-    @cached_property
-    def plain(self) -> PredictiveModel:
-        """The same, for the family's own mean and the response as it was modelled."""
-        sketch = None if self.sketch is None else self.sketch.plain
-        return replace(self, estimand=None, sketch=sketch, correction=None)
-
-    @cached_property
-    def other_nodes(self) -> OtherNodes | None:
-        """A rule over the parameters beyond the first predictor's; None if those are many."""
-        first, whole = self.layout.places[0].stop, self.whole
-        if self.estimand is None or len(whole.mean) - first > _MOST_OTHERS:
-            return None
-        if self._first_is_conditional:
-            return OtherNodes.of(self.estimand, whole.mean, whole.hyper, whole.means_given)
-        return OtherNodes.among(self.estimand, Draws(*self.cubature), first)
-
-    @property
-    def whole(self) -> Any:
-        """The posterior itself, where it is sketched."""
-        return getattr(self.posterior, "whole", self.posterior)
-
-    @property
-    def sampled(self) -> bool:
-        """Whether the posterior is held as draws."""
-        return isinstance(getattr(self.whole, "free", self.whole), Draws)
-
-    @cached_property
-    def bell_shaped(self) -> bool:
-        """Whether each parameter is seen to be nearly Normal, and no prior has an unknown scale."""
-        if len(self.whole.mean) > min(self.layout.size, _MOST_JUDGED):
-            return False
-        each, z = self.whole.coordinates(), np.array([[-2.0], [2.0]])
-        apart = each.quantile(ndtr(z[:, 0])) - each.mean - z * each.sd
-        return bool((abs(apart) <= _BELL_SHAPED * each.sd).all())
-
-    @property
-    def cubature(self) -> tuple[Array, Array]:
-        """Weighted points that stand for the joint posterior."""
-        return self.points(self.whole.points, _CUBATURE_POINTS)
-
-    @cached_property
-    def thinned(self) -> PredictiveModel:
-        """With no more draws than another posterior has points, moved to keep their mean."""
-        if not self.sampled or self.joint_count <= _CUBATURE_POINTS:
-            return self
-        few = self.few_draws
-        return replace(self, posterior=replace(few, values=few.values + self.whole.mean - few.mean))
-
-    @cached_property
-    def few_draws(self) -> Draws:
-        """No more draws than another posterior has points."""
-        return Draws(*self.cubature).resampled(_CUBATURE_POINTS, np.random.default_rng(0))
-
-    @cached_property
-    def by_nodes(self) -> bool:
-        """Whether it is too large for points, and a mixture over all but the first predictor."""
-        first = self._first_is_conditional
-        return first and self.whole.affordable(_CUBATURE_POINTS) < _CUBATURE_POINTS
-
-    @property
-    def joint_count(self) -> int:
-        """About how many values `Predictive.joint` gives for a row."""
-        return _CUBATURE_POINTS if self.by_nodes else len(self.cubature[1])
-
-    def points_for_means(self, fine: bool, whole: bool = False) -> Points:
-        """More of them if `fine`; `by_rows` if it can, unless they must be `whole`."""
-        by_rows = self.by_rows and not whole
-        if (key := (fine, by_rows)) not in self._points:
-            count = _FINE_POINTS if fine else _CUBATURE_POINTS
-            found: tuple[Any, ...] = (
-                self.parts.row_points(count, self.points)
-                if by_rows
-                else self.points(self.whole.points, count)
-            )
-            self._points[key] = Points(self.family, self.layout, self.estimand, *found)
-        return self._points[key]
-
-    @cached_property
-    def parts(self) -> Parts:
-        """The posterior's independent parts."""
-        return Parts.of(self.whole, self.layout)
-
-    @cached_property
-    def _points(self) -> dict[tuple[bool, bool], Points]:
-        return {}
-
-    @property
-    def by_rows(self) -> bool:
-        """Whether its points for means hold only row by row, which spares the other levels'."""
-        return self.parts.by_rows
-
-    @property
-    def _first_is_conditional(self) -> bool:
-        """Whether it is a mixture over all but the first predictor's coefficients."""
-        return self.parts.mixtures.get(0) is self.whole
-
-    @cached_property
-    def read(self) -> Array:
-        """The first predictor's columns that bear on its means."""
-        unread = np.empty(0) if self.estimand is None else self.estimand.unread
-        return np.setdiff1d(np.arange(self.layout.places[0].stop), unread)
-
-    @cached_property
-    def hyperparameters(self) -> Draws:
-        """Points of what the estimand's populations depend on."""
-        assert self.estimand is not None
-        points = self.points_for_means(True)
-        return Draws(points.theta[:, self.estimand.hyperparameters], points.weights)
-
-    @property
-    def scale(self) -> tuple[Callable[[Array], Array], Callable[[Array], Array]]:
-        """To and from a scale on which its means are near a line in the predictors."""
-        plain = Expectation(self.family, None, "mean")
-        return (plain if self.estimand is None else self.estimand.expectation).scale
-
-    @property
-    def bounded(self) -> bool:
-        """Whether its means lie between two limits."""
-        zero = self.estimand is not None and self.estimand.which == "zero"
-        return zero or bool(np.isfinite(self.family.support).all())
-
-    @property
-    def over_populations(self) -> bool:
-        """Whether its means are averages over the levels of some groups."""
-        return self.estimand is not None and len(self.estimand.spares("population")) > 0
-
-    @property
-    def by_points(self) -> bool:
-        """Whether its means come from points of the posterior, and not from curves."""
-        return isinstance(self.whole, Draws) or self.family.has_classes or self.estimand is not None
-
-    @property
-    def by_softmax(self) -> bool:
-        """Whether its means are unordered classes' probabilities, from the predictors alone."""
-        return self.family.by_class and self.estimand is None
-
-    @cached_property
-    def restricted(self) -> bool:
-        """Whether some values of the linear predictor give no mean."""
-        if self.family.has_classes or self.family.mean_uses_extras:
-            return False
-        with np.errstate(all="ignore"):
-            means = self.family.mean([np.array([-1e3, -1, -1e-3, 1e-3, 1, 1e3])])
-        return not _monotone(means)
-
-    @cached_property
-    def has_pole(self) -> bool:
-        """Whether the mean grows without bound at an end of the link's domain."""
-        return self.restricted and bool(abs(self.family.mean([np.array(1e-100)])) > 1e3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -389,7 +149,7 @@ class Predictive:
 
         def work(piece: Predictive) -> Array:
             low, high = piece.quantile(np.array([outside, 1 - outside]))
-            return _monotone(self.family.mean([np.array([low, (low + high) / 2, high])]))
+            return monotone(self.family.mean([np.array([low, (low + high) / 2, high])]))
 
         return self.in_pieces(self.node_count(3), work)
 
@@ -474,13 +234,7 @@ class Predictive:
 
 def rows_at_once(width: int) -> int:
     """How many rows make a piece, if each needs so many values."""
-    return max(_BUDGET // width, min(_FEWEST_ROWS, _KEPT // width), 1)
-
-
-def _monotone(values: Array) -> Array:
-    """Whether values rise or fall all along the first axis; never where one is NaN."""
-    earlier, later = values[:-1], values[1:]
-    return np.asarray((later >= earlier).all(axis=0) | (later <= earlier).all(axis=0))
+    return max(_BUDGET // width, min(FEWEST_ROWS, _KEPT // width), 1)
 
 
 def sigma_steps(covariances: Array) -> Array:

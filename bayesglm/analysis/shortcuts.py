@@ -18,8 +18,10 @@ from bayesglm.analysis.correction import (
     of_all_sizes,
 )
 from bayesglm.analysis.derived import at_points
+from bayesglm.analysis.dispatch import shared_out
 from bayesglm.analysis.means import mean_summary
-from bayesglm.analysis.predictive import MOST_COLUMNS, Predictive, PredictiveModel
+from bayesglm.analysis.predictive import Predictive
+from bayesglm.analysis.predictive_model import MOST_COLUMNS, PredictiveModel
 from bayesglm.analysis.quick import Corrected, Quick
 from bayesglm.analysis.shapes import learned_sketches
 from bayesglm.analysis.skews import Skews
@@ -222,7 +224,7 @@ def _corrections(
         remote, gaps = covering(points, gaps, fair, count // 2, sizes)
         if not len(new := np.r_[fair, remote]):
             return
-        exact = source.shared_out(survey.take(new), work)
+        exact = shared_out(source, survey.take(new), work)
         found = rough.take(new).errors(exact[: len(errors)], quick.source.scale[0])
         if not (finite := np.isfinite(found.reshape(-1, len(new))).all(axis=0)).any():
             return
@@ -284,8 +286,8 @@ def _sketched(
         count = _CHECKED_ROWS * _rows_per_check(plain)
         training, checked = (of_all_sizes(width, n, rng) for n in (sketcher.n_rows, count))
         if source.restricted:
-            checked = checked[~plain.shared_out(survey.take(checked), agreement.on_the_edge)]
-        exact = plain.shared_out(block := survey.take(checked), partial(mean_summary, alpha=alpha))
+            checked = checked[~shared_out(plain, survey.take(checked), agreement.on_the_edge)]
+        exact = shared_out(plain, block := survey.take(checked), partial(mean_summary, alpha=alpha))
         noise = agreement.noise(plain, block, np.array([alpha / 2, 1 - alpha / 2]), rng)
         candidates = sketcher.candidates(survey.matrices[0].take(training))
         if skews and isinstance(sketcher, OfDraws):

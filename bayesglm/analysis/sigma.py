@@ -10,7 +10,8 @@ from scipy import special
 
 from bayesglm.analysis.correction import Rough
 from bayesglm.analysis.derived import without_populations
-from bayesglm.analysis.predictive import MOST_COLUMNS, Predictive, sigma_steps
+from bayesglm.analysis.predictive import Predictive, sigma_steps
+from bayesglm.analysis.predictive_model import MOST_COLUMNS
 from bayesglm.arrays import Array
 from bayesglm.linalg.matrix import Ones
 from bayesglm.linalg.quadrature import normal_rule

@@ -14,7 +14,7 @@ from bayesglm.analysis.new_rows import NewRows, rows_for_responses
 from bayesglm.analysis.plugin import mode
 from bayesglm.analysis.population import populations
 from bayesglm.analysis.prediction import class_labels, for_responses, noted
-from bayesglm.analysis.predictive import PredictiveModel
+from bayesglm.analysis.predictive_model import PredictiveModel
 from bayesglm.arguments import check_draws, generator
 from bayesglm.arrays import Array
 from bayesglm.data.design.rows import Block

@@ -15,7 +15,8 @@ from scipy import special
 
 from bayesglm.analysis.correction import Rough
 from bayesglm.analysis.cubic import ProductForm
-from bayesglm.analysis.predictive import Predictive, PredictiveModel
+from bayesglm.analysis.predictive import Predictive
+from bayesglm.analysis.predictive_model import PredictiveModel
 from bayesglm.arrays import Array
 from bayesglm.linalg.quadrature import systematic_picks
 

@@ -13,7 +13,7 @@ from bayesglm.analysis.estimand import Estimand, GroupsOption
 from bayesglm.analysis.expectation import Expectation
 from bayesglm.analysis.new_rows import rows_for_responses
 from bayesglm.analysis.points import Points
-from bayesglm.analysis.predictive import PredictiveModel
+from bayesglm.analysis.predictive_model import PredictiveModel
 from bayesglm.arguments import check_alpha
 from bayesglm.arrays import Array
 from bayesglm.data.design.rows import Block, Observations

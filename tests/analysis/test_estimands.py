@@ -12,7 +12,8 @@ from bayesglm.analysis import agreement, averages, classes, derived, shortcuts, 
 from bayesglm.analysis.back_transform import BackTransform
 from bayesglm.analysis.means import far_tailed
 from bayesglm.analysis.new_rows import NewRows
-from bayesglm.analysis.predictive import Predictive, PredictiveModel
+from bayesglm.analysis.predictive import Predictive
+from bayesglm.analysis.predictive_model import PredictiveModel
 from bayesglm.analysis.skews import Skews
 from bayesglm.linalg.matrix import Dense, Mixed, Sparse
 from bayesglm.posterior.draws import DrawnMarginals, Draws

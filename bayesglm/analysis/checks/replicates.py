@@ -11,7 +11,8 @@ import numpy as np
 
 from bayesglm.analysis.estimand import Estimand
 from bayesglm.analysis.means import expected_means
-from bayesglm.analysis.predictive import Predictive, PredictiveModel
+from bayesglm.analysis.predictive import Predictive
+from bayesglm.analysis.predictive_model import PredictiveModel
 from bayesglm.analysis.residuals import normal_scores
 from bayesglm.arguments import check_draws
 from bayesglm.arrays import Array

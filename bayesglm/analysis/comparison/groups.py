@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from bayesglm.analysis.effects.variables import Variables
-from bayesglm.analysis.predictive import Predictive, PredictiveModel
+from bayesglm.analysis.predictive import Predictive
+from bayesglm.analysis.predictive_model import PredictiveModel
 from bayesglm.analysis.user_columns import UserColumns
 from bayesglm.arrays import Array
 from bayesglm.data.design.rows import Rows

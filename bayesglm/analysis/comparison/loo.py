@@ -24,8 +24,10 @@ from bayesglm.analysis.comparison.refits import (
     Refit,
     row_counts,
 )
+from bayesglm.analysis.dispatch import over_rows
 from bayesglm.analysis.new_rows import NewRows
-from bayesglm.analysis.predictive import Predictive, PredictiveModel
+from bayesglm.analysis.predictive import Predictive
+from bayesglm.analysis.predictive_model import PredictiveModel
 from bayesglm.arrays import Array
 from bayesglm.errors import AccuracyWarning, FitError, InputError, UndefinedError, warn
 from bayesglm.fitting.fit import FittedModel
@@ -225,7 +227,7 @@ def first_estimates(results: FittedModel, units: Units | None = None) -> Estimat
             return Estimates(elpd, lpd, k, sway - DOUBTFUL_SWAY, ~(sway <= UNRELIABLE_SWAY))
     source = PredictiveModel(model.family, model.layout, results.fit.posterior)
     work = partial(leave_out, shortcut=model.rows.n_rows > _SHORTCUT_ROWS)
-    elpd, lpd, k, largest, size = source.over(model.rows, work)
+    elpd, lpd, k, largest, size = over_rows(source, model.rows, work)
     if units and groups:
         each = groups.log_likelihoods(source, model.rows, np.arange(len(units.counts)))
         with np.errstate(all="ignore"):

@@ -8,7 +8,8 @@ import numpy as np
 from scipy import special
 
 from bayesglm.analysis.comparison.groups import Groups
-from bayesglm.analysis.predictive import Predictive, PredictiveModel
+from bayesglm.analysis.predictive import Predictive
+from bayesglm.analysis.predictive_model import PredictiveModel
 from bayesglm.analysis.responses import log_density
 from bayesglm.arrays import Array
 from bayesglm.errors import FitError

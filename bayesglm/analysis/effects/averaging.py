@@ -21,7 +21,7 @@ from bayesglm.analysis.effects.evaluation import Evaluation, RowFunction
 from bayesglm.analysis.effects.row_sample import Bends, RowSample, noise_share
 from bayesglm.analysis.effects.scenario import Scenario
 from bayesglm.analysis.new_levels import set_apart
-from bayesglm.analysis.predictive import PredictiveModel
+from bayesglm.analysis.predictive_model import PredictiveModel
 from bayesglm.arrays import Array, Selection
 from bayesglm.data.design.rows import Block, add_up
 from bayesglm.data.design.threads import in_order

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesglm.analysis.checks.replicates import choose_rows, is_binary
+from bayesglm.analysis.dispatch import over_rows
 from bayesglm.analysis.estimand import Estimand, GroupsOption
 from bayesglm.analysis.means import expected_means
 from bayesglm.analysis.plugin import mode
-from bayesglm.analysis.predictive import PredictiveModel
+from bayesglm.analysis.predictive_model import PredictiveModel
 from bayesglm.arguments import check_choice, generator
 from bayesglm.arrays import Array
 from bayesglm.errors import InputError, UndefinedError
@@ -92,9 +93,11 @@ def plot_decision_boundary(
     def chances(point: Array | None) -> Array:
         """Each class's probability at a parameter vector, or for None over the posterior."""
         if point is None:
-            found = source.over(rows, expected_means)
+            found = over_rows(source, rows, expected_means)
         else:
-            found = source.over(rows, lambda each: variables.estimand.means(each.block, point))
+            found = over_rows(
+                source, rows, lambda each: variables.estimand.means(each.block, point)
+            )
         return np.reshape(found if found.ndim == 2 else [1 - found, found], (-1, _GRID, _GRID))
 
     maps = [chances(mode(results).theta if each == "plugin" else None) for each in kinds]

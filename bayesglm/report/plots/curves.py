@@ -8,10 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayesglm.analysis.dispatch import over_rows
 from bayesglm.analysis.estimand import Estimand
 from bayesglm.analysis.means import expected_means, mean_summary
 from bayesglm.analysis.plugin import PointMass
-from bayesglm.analysis.predictive import Predictive, PredictiveModel
+from bayesglm.analysis.predictive import Predictive
+from bayesglm.analysis.predictive_model import PredictiveModel
 from bayesglm.analysis.response_limits import new_limits
 from bayesglm.arrays import Array
 from bayesglm.data.design.rows import Rows
@@ -68,13 +70,13 @@ def curves(
     model, posterior = results.model, results.fit.posterior
     asked = estimand or Estimand.of(model)
     source = PredictiveModel.of(asked, posterior)
-    summary = source.over(rows, lambda predictive: mean_summary(predictive, alpha))
+    summary = over_rows(source, rows, lambda predictive: mean_summary(predictive, alpha))
     mean, limits = summary[0], summary[2:]
     if results.fit.maximum_likelihood:
-        mean = PredictiveModel.of(asked, PointMass(posterior.mean)).over(rows, expected_means)
+        mean = over_rows(PredictiveModel.of(asked, PointMass(posterior.mean)), rows, expected_means)
     draws = np.empty((*mean.shape[:-1], 0, rows.n_rows))
     if len(theta):
-        draws = source.over(rows, lambda predictive: asked.means(predictive.block, theta))
+        draws = over_rows(source, rows, lambda predictive: asked.means(predictive.block, theta))
     if model.family.has_classes and mean.ndim == 2:
         return [Curve(mean[at], limits[:, at], None, draws[at]) for at in range(len(mean))]
 
