@@ -66,9 +66,12 @@ def errors(
     return shares.max(axis=0)
 
 
-def worst(found: Array, exact: Array) -> float:
-    """The largest error of any figure, in sds."""
-    return float(np.nanmax(abs(found - exact[: len(found)]) / exact[1], initial=0))
+def in_sds(found: Array, exact: Array, alpha: float | None) -> Array:
+    """Each row's largest error in any figure, but for moments that rest on a far tail."""
+    apart = np.nan_to_num(abs(found - exact[: len(found)]) / exact[1], posinf=0)
+    if len(exact) > 2:
+        apart[:2, far_tailed(exact, alpha or 0.05)] = 0
+    return apart.reshape(-1, apart.shape[-1]).max(axis=0)
 
 
 def on_the_edge(rows: Predictive) -> Array:

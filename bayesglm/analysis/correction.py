@@ -163,7 +163,7 @@ class Kernel(NamedTuple):
     nugget: float
 
     @classmethod
-    def tuned(cls, centres: Array, values: Array, noises: Array) -> Kernel:
+    def tuned(cls, centres: Array, values: Array, noises: Array, stakes: Array | float) -> Kernel:
         """The one that best predicts each centre's values from the others'."""
         squares, values, misses = squared_distances(centres, centres), values / noises, {}
         for length in _LENGTHS:
@@ -171,7 +171,7 @@ class Kernel(NamedTuple):
             for nugget in _NUGGETS:
                 shrunk = axes / (spectrum + nugget)
                 left_out = (values @ axes) @ shrunk.T / np.vecdot(shrunk, axes)
-                misses[cls(length, nugget)] = abs(left_out).mean()
+                misses[cls(length, nugget)] = (stakes * abs(left_out)).mean()
         return min(misses, key=misses.__getitem__)
 
     def at(self, squares: Array) -> Array:
@@ -183,7 +183,8 @@ class Kernel(NamedTuple):
 class Regression:
     """A Gaussian process's mean, for points within a squared `gap` of one of its `centres`.
 
-    `left_out` is what it would give at each centre without that one's own values.
+    `left_out` is what it would give at each centre without that one's own values, and `spacing`
+    is the squared distance from each to the nearest other.
     """
 
     centres: Array
@@ -192,20 +193,33 @@ class Regression:
     weights: Array
     gap: float
     left_out: Array
+    spacing: Array
 
     @classmethod
     def of(
-        cls, centres: Array, values: Array, noises: Array, gap: float, like: Regression | None
+        cls,
+        centres: Array,
+        values: Array,
+        noises: Array,
+        gap: float,
+        like: Regression | None,
+        stakes: Array | float = 1.0,
     ) -> Regression:
         """For values with a centre on each of the last axis, `like` one for fewer of them.
 
         `noises` are the relative sds of each centre's values, for each entry of the first axis.
+        `stakes` are what an error in each value costs.
         """
         shape, noises = values.shape, noises.repeat(values[0].size // len(centres), axis=0)
         values = values.reshape(noises.shape)
         level = np.average(values, axis=-1, weights=noises**-2, keepdims=True)
         apart, many = values - level, len(centres) > _MOST_TUNED
-        kernel = like.kernel if like and many else Kernel.tuned(centres, apart, noises.max(axis=0))
+        stakes = np.broadcast_to(stakes, shape).reshape(noises.shape)
+        kernel = (
+            like.kernel
+            if like and many
+            else Kernel.tuned(centres, apart, noises.max(axis=0), stakes)
+        )
         squares, weights, left_out = squared_distances(centres, centres), 0 * apart, 0 * apart
         for own in {each.tobytes(): each for each in noises}.values():
             alike, covariance = (noises == own).all(axis=1), kernel.at(squares)
@@ -216,11 +230,16 @@ class Regression:
         level, left_out = level.reshape(*shape[:-1], 1), left_out.reshape(shape)
         # Rows that were not surveyed leave a somewhat larger gap, even if all others are centres.
         np.fill_diagonal(squares, np.inf)
-        gap = max(gap, np.quantile(squares.min(axis=0), 0.9) if len(centres) > 1 else 0.0)
-        return cls(centres, kernel, level, weights, 1.5 * gap + 1e-4, left_out)
+        spacing = squares.min(axis=0).clip(min=0)
+        gap = max(gap, np.quantile(spacing, 0.9) if len(centres) > 1 else 0.0)
+        return cls(centres, kernel, level, weights, 1.5 * gap + 1e-4, left_out, spacing)
 
     def at(self, points: Array) -> Array:
         """The values at some points, on the last axis; NaN too far from every centre."""
+        return self.with_gaps(points)[0]
+
+    def with_gaps(self, points: Array) -> tuple[Array, Array]:
+        """The same, and each point's squared distance to the nearest centre."""
         square, step = 2 * self.kernel.length**2, _CACHED_VALUES // len(self.centres)
         own, weights = self.centres.astype(np.float32), self.weights.astype(np.float32)
         # One product gives the kernel's inverse.
@@ -232,5 +251,5 @@ class Regression:
             inverse = own @ table[:, some]
             nearest[some] = inverse.min(axis=0)
             found[:, some] = weights @ np.divide(1, inverse, out=inverse)
-        found[:, ~((nearest - 1) * square <= self.gap)] = np.nan
-        return self.level + found.reshape(*self.level.shape[:-1], -1)
+        found[:, ~((gaps := (nearest - 1) * square) <= self.gap)] = np.nan
+        return self.level + found.reshape(*self.level.shape[:-1], -1), gaps

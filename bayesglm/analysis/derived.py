@@ -103,7 +103,9 @@ def at_points(predictive: Predictive, tails: Array, fine: bool = True) -> Array:
             "their limits are rough. For finer ones, summarise sample_predictions(new, 10_000).",
             AccuracyWarning,
         )
-    return over_points(predictive, points, summary(source, tails))
+    return predictive.on_idle_threads(
+        lambda some: over_points(some, points, summary(source, tails))
+    )
 
 
 def over_points(predictive: Predictive, points: Points, describe: Callable[..., Array]) -> Array:
@@ -115,7 +117,8 @@ def over_points(predictive: Predictive, points: Points, describe: Callable[..., 
         found[:, np.isnan(drawn.mean)] = np.nan
         return found.reshape(len(found), *means.shape[:-1])
 
-    pieces = points.means(predictive.block, rows_at_once(len(points.weights)))
+    width = len(predictive.source.layout.places) * len(points.weights)
+    pieces = points.means(predictive.block, rows_at_once(width))
     return np.concatenate(list(map(work, pieces)), axis=-1)
 
 
@@ -124,7 +127,8 @@ def summary(source: PredictiveModel, tails: Array) -> Callable[[DrawnMarginals],
 
     def describe(drawn: DrawnMarginals) -> Array:
         limits = drawn.order_statistic if source.family.has_classes else drawn.quantile
-        return np.vstack([drawn.winsorised, *(limits(tails) if len(tails) else ())])
+        ends = limits(tails) if len(tails) else ()
+        return np.vstack([drawn.winsorised, *ends])
 
     return describe
 

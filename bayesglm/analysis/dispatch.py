@@ -8,14 +8,14 @@ from functools import partial
 
 import numpy as np
 
-from bayesglm.analysis.predictive import FEWEST_ROWS, Predictive
+from bayesglm.analysis.predictive import FEWEST_ROWS, ROWS_PER_TASK, Predictive
 from bayesglm.analysis.predictive_model import PredictiveModel
 from bayesglm.arrays import Array
 from bayesglm.data.design.rows import Block, Rows
 from bayesglm.data.design.threads import in_order
 
 # With fewer, the calls for each of its components keep the threads waiting for the GIL.
-_SHARED_ROWS, _SHARED_BY_POINTS = 1024, 96
+_SHARED_ROWS = 1024
 # A stand-in leaves a few rows of each block to the posterior, and the calls cost more than they do.
 _JOINED_BLOCKS = 4
 
@@ -30,7 +30,7 @@ def shared_out(source: PredictiveModel, block: Block, work: Callable[[Predictive
     """Costly `work` for a few rows, by the posterior itself and on every thread."""
     # The first row makes the posterior's points, which the threads then share.
     first, step = (1, FEWEST_ROWS) if source.by_points else (0, _SHARED_ROWS)
-    step = _SHARED_BY_POINTS if source.by_points and source.by_rows else step
+    step = ROWS_PER_TASK if source.by_points and source.by_rows else step
     pieces = [block.take(slice(at, at + step)) for at in range(first, block.n_rows, step)]
     run = partial(on_block, replace(source, sketch=None), work=work)
     found = [run(block.take(slice(0, 1)))] if first else []

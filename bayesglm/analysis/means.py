@@ -125,8 +125,10 @@ def _summary(predictive: Predictive, tails: Array) -> Array:
         inside = piece.inside()
         return np.vstack([_moments(piece, inside), np.where(inside, _limits(piece, tails), np.nan)])
 
+    if not predictive.drawn:
+        return predictive.in_pieces(1, work)
     # A piece's draws are found once, for the moments and the limits.
-    return predictive.in_pieces(predictive.node_count(3) if predictive.drawn else 1, work)
+    return predictive.on_idle_threads(lambda some: some.in_pieces(some.node_count(3), work))
 
 
 @np.errstate(invalid="ignore")

@@ -15,6 +15,7 @@ from bayesglm.arrays import Array, Selection
 from bayesglm.caching import unlocked_property
 from bayesglm.data.design.predictors import Predictors
 from bayesglm.data.design.rows import Block
+from bayesglm.data.design.threads import in_order, threads_are_idle
 from bayesglm.families.base import Family
 from bayesglm.posterior.base import Marginals, Posterior
 from bayesglm.posterior.draws import OUTSIDE, DrawnMarginals, Draws
@@ -29,6 +30,8 @@ _CUBATURE_POINTS = 4096
 _KEPT = 2**21
 # With fewer rows in a piece, reading the draws takes longer than working on them.
 FEWEST_ROWS = 16
+# With fewer rows at all points, the calls keep the threads waiting for the GIL.
+ROWS_PER_TASK = 96
 # So many rows of a mixture take little longer than one.
 _FEW_ROWS = 256
 # The sd of a mean under the log link draws on the predictor's tail out to about this Normal score.
@@ -223,6 +226,14 @@ class Predictive:
         shared = self if unused else replace(self, known=self.curves)
         starts = range(0, self.n_rows, step)
         return np.concatenate([work(shared.take(slice(at, at + step))) for at in starts], axis=-1)
+
+    def on_idle_threads(self, work: Callable[[Predictive], Array]) -> Array:
+        """`work` that reads all draws or points for each row, and draws no random numbers."""
+        if self.n_rows <= 2 * ROWS_PER_TASK or not threads_are_idle():
+            return work(self)
+        starts = range(0, self.n_rows, ROWS_PER_TASK)
+        pieces = [self.take(slice(at, at + ROWS_PER_TASK)) for at in starts]
+        return np.concatenate(list(in_order(work, pieces)), axis=-1)
 
     def fill(self, found: Array, chosen: Array, work: Callable[[Predictive], Array]) -> None:
         """Write `work` for the rows where `chosen` is true into `found`."""

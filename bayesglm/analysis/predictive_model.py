@@ -201,6 +201,11 @@ class PredictiveModel:
         return isinstance(self.whole, Draws) or self.family.has_classes or self.estimand is not None
 
     @property
+    def by_first_predictor(self) -> bool:
+        """Whether its mean is a function of the first predictor alone."""
+        return self.estimand is None and not self.family.has_classes
+
+    @property
     def by_softmax(self) -> bool:
         """Whether its means are unordered classes' probabilities, from the predictors alone."""
         return self.family.by_class and self.estimand is None

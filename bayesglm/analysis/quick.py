@@ -25,6 +25,8 @@ from bayesglm.posterior.sketch import sketchers
 
 # About how many values a row's coordinates and figures take.
 _WIDTH = 32
+# Such means keep their digits, even if a threshold or a group's spread moves them on.
+_RARE, _VAST = 1e-6, 1e100
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,12 +43,15 @@ class Quick:
         The `Predictive.width` up to which `source` is as good as the posterior.
     skews : ProductForm or None
         The third moments of unordered classes' log odds.
+    farthest : float
+        The size of a predictor past which a derived mean is only extrapolated.
     """
 
     source: PredictiveModel
     tails: Array
     reach: float = np.inf
     skews: ProductForm | None = None
+    farthest: float = np.inf
 
     @classmethod
     def of(cls, source: PredictiveModel, tails: Array, survey: Block) -> Quick | None:
@@ -65,13 +70,20 @@ class Quick:
             return None if source.restricted or found.reach == np.inf else found
         return found
 
+    def for_wide_rows(self) -> Quick:
+        """Rougher, but finite where a mean is at an end of its range."""
+        family = self.source.family
+        link = self.source.scale[0] if family.by_class else family.link
+        ends = [_RARE, 1 - _RARE] if np.isfinite(family.support).all() else [_VAST]
+        return replace(self, farthest=float(abs(link(np.array(ends))).min()))
+
     def rough(self, predictive: Predictive) -> Rough:
         """The summary of some rows of `source`."""
         source = self.source
         if source.by_softmax:
             found = by_telling_parts(predictive, self.tails, self.skews)
         elif source.family.has_classes or source.estimand is not None:
-            found = by_sigma_points(predictive, self.tails)
+            found = by_sigma_points(predictive, self.tails, self.farthest)
         else:
             found = _by_normal_curves(predictive, self.tails)
         return found._replace(figures=found.figures[: 4 if len(self.tails) else 1])

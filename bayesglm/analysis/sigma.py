@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy import special
@@ -23,13 +24,17 @@ _NODES = 7
 _SMOOTH_LOG_ODDS, _GRID = 1.5, np.linspace(-4.8, 4.8, 25)
 
 
-def by_sigma_points(predictive: Predictive, tails: Array) -> Rough:
-    """From a skewed curve on the link's scale, for each class if any (Cornish and Fisher 1937)."""
+def by_sigma_points(predictive: Predictive, tails: Array, farthest: float = np.inf) -> Rough:
+    """From a skewed curve on the link's scale, for each class if any (Cornish and Fisher 1937).
+
+    Where a predictor of the mean is past the `farthest`, that scale runs on in proportion to it.
+    """
     source, block = predictive.source, predictive.block
     if (estimand := source.estimand) and not (estimand.inverse or estimand.expectation.uses_extras):
         # Rows must get the same summary whether or not their dispersion was read.
         predictive = Predictive(source, replace(block, matrices=block.matrices[:1]))
-    traits = predictive.in_pieces(2 * len(predictive.center) ** 2, _traits, curves=False)
+    work = partial(_traits, farthest=farthest)
+    traits = predictive.in_pieces(2 * len(predictive.center) ** 2, work, curves=False)
     center, sd, skew = traits[:3]
     figures = of_curves(source.scale[1], center, sd, skew, tails, source.bounded)
     if source.family.has_classes:
@@ -62,12 +67,12 @@ def of_curves(
     return np.array([*found, *((np.minimum(*ends), np.maximum(*ends)) if len(tails) else ())])
 
 
-def _traits(rows: Predictive) -> Array:
+def _traits(rows: Predictive, farthest: float) -> Array:
     """The mean, sd, skew and share of variance from bends, by a parabola along each axis.
 
     Any other formula's predictor then adds its own mean and log sd, and the first its shape.
     """
-    linked, steps = _at_sigma_points(rows)
+    linked, steps = _at_sigma_points(rows, farthest)
     center, (up, down) = linked[0], np.split(linked[1:] - linked[0], 2)
     slopes, bends = (up - down) ** 2 / (4 * len(up)), (up + down) / len(up)
     bent = (bends**2).sum(axis=0) / 2
@@ -103,12 +108,13 @@ def _levels_shape(rows: Predictive) -> Iterator[Array]:
                 yield curves.skewness
 
 
-def _at_sigma_points(rows: Predictive) -> tuple[Array, list[Array]]:
+def _at_sigma_points(rows: Predictive, farthest: float) -> tuple[Array, list[Array]]:
     """The linked means at the centre and then at each sigma point, and the predictors' steps."""
     source, estimand, posterior = rows.source, rows.source.estimand, rows.source.posterior
+    linked = partial(_linked, count=len(rows.family.mean_labels), farthest=farthest)
     if estimand is None:
         eta = [np.vstack(each) for each in zip(rows.center, rows.sigma_points(), strict=True)]
-        return np.moveaxis(source.scale[0](rows.family.mean(eta)), -2, 0), eta
+        return linked(lambda at: source.scale[0](rows.family.mean(at)), eta), eta
     own, hypers = (typical := without_populations(rows)).predictors, estimand.hyperparameters
     # Coming first, the hyperparameters take the same steps in every row.
     joint = replace(
@@ -124,4 +130,15 @@ def _at_sigma_points(rows: Predictive) -> tuple[Array, list[Array]]:
         theta[:, hypers] = source.hyperparameters.at_scores(scores)
     shifts = list(steps[len(hypers) :])
     eta = list(map(np.add, typical.center, shifts))
-    return np.moveaxis(estimand.means_given(theta, rough=True)(rows.block, eta), -2, 0), shifts
+    means = partial(estimand.means_given(theta, rough=True), rows.block)
+    return linked(means, eta), shifts
+
+
+def _linked(
+    means: Callable[[list[Array]], Array], eta: list[Array], count: int, farthest: float
+) -> Array:
+    """Far out a probability is 1 to all its digits, so its log odds come from nearer in."""
+    if farthest == np.inf:
+        return np.moveaxis(means(eta), -2, 0)
+    times = np.maximum(abs(np.array(eta[:count])).max(axis=0) / farthest, 1)
+    return np.moveaxis(times * means([each / times for each in eta[:count]] + eta[count:]), -2, 0)

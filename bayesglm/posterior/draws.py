@@ -86,7 +86,8 @@ class DrawnMarginals(Marginals):
         return self.values, self.weights
 
     def _read(self, probabilities: Array, read: Callable[[Array, _Table], Array]) -> Array:
-        if len(probabilities) == 2 and len(self.weights) > _MANY_DRAWS:
+        unsorted = "_sorted" not in vars(self)
+        if len(probabilities) == 2 and len(self.weights) > _MANY_DRAWS and unsorted:
             low, high = np.array([[probabilities[0]], [1 - probabilities[1]]])
             if 0 < low < _TAIL and 0 < high < _TAIL:
                 lower, upper = self._tail(low.item(), 1), self._tail(high.item(), -1)
@@ -97,16 +98,24 @@ class DrawnMarginals(Marginals):
     def _tail(self, probability: float, sign: int) -> _Table | None:
         """The start of the table of the draws times a `sign`, if it gets past a probability."""
         values, some = self._by_quantity, self._picked[:, ::sign]
-        beyond, starts = np.less_equal if sign > 0 else np.greater_equal, self._starts
+        beyond, starts = np.less if sign > 0 else np.greater, self._starts
         for share in 1.3 * probability + 0.006, 6 * probability:
-            kept = np.flatnonzero(beyond(values, some[:, [int(share * some.shape[1])]]))
+            end = some[:, [int(share * some.shape[1])]]
+            kept = np.flatnonzero(beyond(values, end))
             counts = np.diff(kept.searchsorted(starts), append=len(kept))
-            # Shorter tails are padded with values that have no weight, and sort last.
-            filled = np.arange(counts.max(initial=0) + 1) < counts[:, None]
-            tails, weights = np.full(filled.shape, np.inf), np.zeros(filled.shape)
+            # Shorter tails are padded with their end, which has no weight and sorts last.
+            filled = np.arange(counts.max(initial=0) + 2) < counts[:, None]
+            tails, weights = np.tile(sign * end, filled.shape[1]), np.zeros(filled.shape)
             tails[filled] = sign * values.take(kept)
             weights[filled] = self.weights.take(kept - starts.repeat(counts))
-            if (weights.sum(axis=1) - weights.max(axis=1) > probability).all():
+            sure = weights.sum(axis=1) - weights.max(axis=1)
+            # Most draws of a probability can be exactly 1. Two stand for all that tie at the end.
+            for at in np.flatnonzero(sure <= probability):
+                if (count := np.count_nonzero(tied := values[at] == end[at])) > 1:
+                    one = (total := self.weights @ tied) / count
+                    weights[at, counts[at] : counts[at] + 2] = one, total - one
+                    sure[at] += total
+            if (sure > probability).all():
                 return _Table.of(tails, weights, self._even)._replace(total=1.0)
         return None
 

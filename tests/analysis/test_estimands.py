@@ -8,7 +8,7 @@ import pytest
 from scipy import sparse, special, stats
 
 import bayesglm as bg
-from bayesglm.analysis import agreement, averages, classes, derived, shortcuts, sigma
+from bayesglm.analysis import agreement, averages, classes, derived, shortcuts, sigma, training
 from bayesglm.analysis.back_transform import BackTransform
 from bayesglm.analysis.means import far_tailed
 from bayesglm.analysis.new_rows import NewRows
@@ -388,9 +388,9 @@ def test_a_stand_in_that_falls_short_is_taken_only_to_spare_a_long_wait(monkeypa
     new = simulated(3000, 30)
     exact = results.get_prediction(new[:50]).summary_frame(obs=False)
     monkeypatch.setattr(agreement, "reach", lambda sds, errors: -1.0)
-    monkeypatch.setattr(shortcuts, "_NEW_ROWS", (48, 128))
+    monkeypatch.setattr(training, "_NEW_ROWS", (48, 128))
     assert np.allclose(results.get_prediction(new).summary_frame(obs=False)[:50], exact)
-    monkeypatch.setattr(shortcuts, "_MOST_WORK", 1e6)
+    monkeypatch.setattr(training, "_MOST_WORK", 1e6)
     with pytest.warns(bg.AccuracyWarning, match=r"stand-in .* off by up to 0\.\d+ posterior sds"):
         found = results.get_prediction(new).summary_frame(obs=False)[:50]
     assert 1e-6 < (found - exact).div(exact["mean_se"], axis=0).abs().max(axis=None) < 0.15

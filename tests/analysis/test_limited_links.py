@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import bayesglm as bg
-from bayesglm.analysis import agreement, shortcuts
+from bayesglm.analysis import agreement, training
 from bayesglm.posterior.draws import Draws
 from benchmarks.prediction import table
 from tests.analysis.test_estimands import NEW, assert_describes, drawn, simulated
@@ -68,7 +68,7 @@ def test_a_sketch_that_falls_short_is_taken_only_to_spare_a_long_wait(monkeypatc
     exact = results.get_prediction(new[:50]).summary_frame(obs=False)
     monkeypatch.setattr(agreement, "reach", lambda sds, errors: -1.0)
     pd.testing.assert_frame_equal(results.get_prediction(new).summary_frame(obs=False)[:50], exact)
-    monkeypatch.setattr(shortcuts, "_MOST_WORK", 1e6)
+    monkeypatch.setattr(training, "_MOST_WORK", 1e6)
     with pytest.warns(bg.AccuracyWarning, match=r"stand-in .* off by up to 0\.\d+ posterior sds"):
         found = results.get_prediction(new).summary_frame(obs=False)[:50]
     assert 1e-6 < (found - exact).div(exact["mean_se"], axis=0).abs().max(axis=None) < 0.15

@@ -58,6 +58,7 @@ def _blas() -> ThreadpoolController:
 single_threaded_blas = _BlasLimit().held
 
 _alone: ContextVar[bool] = ContextVar("alone", default=False)
+_in_a_pool: ContextVar[bool] = ContextVar("in_a_pool", default=False)
 
 
 @contextmanager
@@ -71,6 +72,11 @@ def on_one_thread() -> Iterator[None]:
         _alone.reset(token)
 
 
+def threads_are_idle() -> bool:
+    """Whether the caller is not itself one of the tasks of `in_order`."""
+    return not _in_a_pool.get()
+
+
 def in_order(work: Callable[[Piece], Outcome], pieces: Sequence[Piece]) -> Iterator[Outcome]:
     """Yield `work(piece)` for each piece, in order, whatever the number of threads."""
     if len(pieces) == 1 or _alone.get():
@@ -80,7 +86,8 @@ def in_order(work: Callable[[Piece], Outcome], pieces: Sequence[Piece]) -> Itera
         # A short queue bounds the memory held by outcomes, and the wait after Ctrl-C.
         queue: deque[Future[Outcome]] = deque()
         for piece in pieces:
-            queue.append(pool.submit(copy_context().run, work, piece))
+            (context := copy_context()).run(_in_a_pool.set, True)
+            queue.append(pool.submit(context.run, work, piece))
             if len(queue) > 2 * threads:
                 yield queue.popleft().result()
         while queue:
