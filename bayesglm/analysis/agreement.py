@@ -67,11 +67,11 @@ def errors(
 
 
 def in_sds(found: Array, exact: Array, alpha: float | None) -> Array:
-    """Each row's largest error in any figure, but for moments that rest on a far tail."""
+    """The largest error in the figures of each row or class, but for moments of a far tail."""
     apart = np.nan_to_num(abs(found - exact[: len(found)]) / exact[1], posinf=0)
     if len(exact) > 2:
         apart[:2, far_tailed(exact, alpha or 0.05)] = 0
-    return apart.reshape(-1, apart.shape[-1]).max(axis=0)
+    return apart.max(axis=0)
 
 
 def on_the_edge(rows: Predictive) -> Array:

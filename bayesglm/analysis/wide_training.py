@@ -60,7 +60,9 @@ def wide_rows(
     if last.share_left * work <= _TO_SETTLE:
         return last.found, 0.0
     reach = np.nanquantile(last.held_out, 1 - _FOR_THE_WORST / work)
-    return replace(last.found, reach=reach), last.errors[last.checked <= reach].max(initial=0.0)
+    # Left out, a row is in more doubt than those near it, so few checked ones may be within reach.
+    judged = last.checked <= np.fmax(reach, np.median(last.checked))
+    return replace(last.found, reach=reach), last.errors[judged].max(initial=0.0)
 
 
 class _Try(NamedTuple):
@@ -116,6 +118,5 @@ def _tries(
         misses = agreement.misses(source, survey.take(chosen), unseen.figures, exact, alpha, rng)
         found = WideRows(quantiles, space, learned, agreement.reach(unseen.doubt, misses))
         units = np.nan_to_num((guess := found.guess(rough, points)).sensitivity)
-        off = np.atleast_2d(misses).max(axis=0) > 1
-        errors = off * agreement.in_sds(unseen.figures, exact, alpha)
-        yield _Try(found, guess.doubt[held], unseen.doubt, errors)
+        errors = np.atleast_2d((misses > 1) * agreement.in_sds(unseen.figures, exact, alpha))
+        yield _Try(found, guess.doubt[held], unseen.doubt, errors.max(axis=0))

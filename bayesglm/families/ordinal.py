@@ -35,6 +35,8 @@ _END = 1e6
 # A gap's posterior is like a Gamma whose shape is its rows plus one. With this many, zero is five
 # sds away and the gap itself is nearer to Normal than its logarithm is.
 _AMPLE_ROWS = 25
+# Picking out a larger share of some values takes longer than working on them all.
+_FEW_NEAR = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -148,9 +150,11 @@ class Ordinal(Classes):
         chances[1:-1] -= below[:-1]
         # Differences of numbers near one lose their digits, so those come from the upper tail.
         if (near := below[-1] > 1 - 1e-4).any():
-            above = np.exp(next(self.link.log_complement(z[:, near])))
-            upper = -np.diff(above, axis=0, prepend=1, append=0)
-            chances[:, near] = np.where(upper.cumsum(axis=0) < 0.5, chances[:, near], upper)
+            at = (slice(None), near if near.mean() < _FEW_NEAR else ...)
+            above, own = np.exp(next(self.link.log_complement(z[at]))), chances[1:][at]
+            above[:-1] -= above[1:]
+            np.copyto(own, above, where=below[at] > 0.5)
+            chances[1:][at] = own
         return chances
 
     def cdf(self, y: Array, eta: list[Array], size: Array | None = None) -> Array:

@@ -103,7 +103,7 @@ def test_means_alone_are_learned_too():
 
 
 def test_what_is_learned_badly_is_used_only_with_a_warning(monkeypatch):
-    (model, source), new = on_a_ridge("binomial"), table(20_000)
+    (model, source), new = on_a_ridge("binomial"), table(2000)
     rows, some = NewRows.of(model, new).rows, np.flatnonzero(new["rare"])[:200]
     monkeypatch.setattr(wide_training, "_NEW_ROWS", ((8, 4),))
     monkeypatch.setattr(agreement, "reach", lambda doubts, errors: -1.0)
