@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 import bayesglm as bg
-from bayesglm.analysis import agreement, wide_training
+from bayesglm.analysis import wide_training
 from bayesglm.analysis.correction import Rough
 from bayesglm.analysis.means import far_tailed, mean_summaries
 from bayesglm.analysis.new_rows import NewRows
@@ -103,15 +103,18 @@ def test_means_alone_are_learned_too():
 
 
 def test_what_is_learned_badly_is_used_only_with_a_warning(monkeypatch):
-    (model, source), new = on_a_ridge("binomial"), table(2000)
-    rows, some = NewRows.of(model, new).rows, np.flatnonzero(new["rare"])[:200]
-    monkeypatch.setattr(wide_training, "_NEW_ROWS", ((8, 4),))
-    monkeypatch.setattr(agreement, "reach", lambda doubts, errors: -1.0)
+    (model, source), new = on_a_ridge("binomial"), table(11_000).query("rare > 0")
+    rows, guess = NewRows.of(model, new).rows, Quantiles.guess
+
+    def biased(self, rough, quantiles, gaps):
+        return guess(self, rough, quantiles + 0.05, gaps)
+
+    monkeypatch.setattr(Quantiles, "guess", biased)
     found = mean_summaries(quickened(source, rows, 0.05), rows, 0.05)
-    assert (errors_of("binomial", found[..., some], new.iloc[some]).T < TARGETS).all()
+    assert (errors_of("binomial", found[..., :200], new[:200]).T < TARGETS).all()
     monkeypatch.setattr(wide_training, "_TO_SETTLE", 1e6)
     monkeypatch.setattr(wide_training, "_FOR_THE_WORST", 1e6)
-    with pytest.warns(bg.AccuracyWarning, match=r"least certain \d+% .* stand-in"):
+    with pytest.warns(bg.AccuracyWarning, match=r"least certain 100% .* stand-in"):
         quickened(source, rows, 0.05)
 
 
