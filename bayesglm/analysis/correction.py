@@ -6,7 +6,7 @@ It is a smooth function of a row, so a Gaussian process follows it (Rasmussen an
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from scipy.linalg.lapack import dtrtri
 from bayesglm.analysis.predictive_model import MOST_COLUMNS, PredictiveModel
 from bayesglm.analysis.skews import Skews
 from bayesglm.arrays import Array
+from bayesglm.data.design.rows import Block
 from bayesglm.linalg.interpolation import squared_distances
 from bayesglm.linalg.matrix import Matrix
 
@@ -94,37 +95,52 @@ class RowSpace:
 
     They are a row's traits, and its direction among the whitened coefficients: among the common
     ones, with its skewness, if there are `skews`, or else by `root` if they are few,
-    unless the traits give classes their shapes.
+    unless the traits give classes their shapes. `others` are the roots of any further designs.
     """
 
     low: Array
     span: Array
     skews: Skews | None
     root: Array | None
+    others: tuple[tuple[int, Array], ...] = ()
 
     @classmethod
     def of(cls, rough: Rough, source: PredictiveModel, skews: Skews | None) -> RowSpace:
         """For rows like these. A trait's range is then that of a direction."""
-        width, read = source.layout.places[0].stop, source.read
-        traits, root = rough.traits, None
+        traits, root, read = rough.traits, None, source.read
         shaped = skews or (source.mixed_curves and source.family.has_classes)
         if not shaped and len(read) <= MOST_COLUMNS:
-            chosen = 1.0 * (read[:, None] == np.arange(len(source.whole.mean)))
-            values, axes = np.linalg.eigh(source.whole.covariance_of(chosen))
-            root = np.zeros((len(read), width))
-            root[:, read] = (axes * np.sqrt(values.clip(min=0))).T
+            root = np.zeros((len(read), source.layout.places[0].stop))
+            root[:, read] = _root(source, read)
         span = (np.ptp(traits, axis=1) + 0.1) / 2
         return cls(traits.min(axis=1)[:, None], span[:, None], skews, root)
 
-    def at(self, rough: Rough, matrix: Matrix) -> Array:
+    def with_others(self, source: PredictiveModel) -> RowSpace:
+        """With the directions in the other formulas that bear on the mean, such as a zero part."""
+        layout, used = source.layout, source.estimand and source.estimand.expectation.uses_extras
+        others = [
+            (design, _root(source, np.r_[place]))
+            for design, place in zip(layout.designs, layout.places, strict=True)
+            if used and design and place.stop - place.start <= MOST_COLUMNS
+        ]
+        return replace(self, others=tuple(others))
+
+    def at(self, rough: Rough, block: Block) -> Array:
         """The coordinates of some rows, a row each."""
         found = [(rough.traits - self.low) / self.span]
         if self.skews is not None:
-            found.append(directions(self.skews, matrix))
-        elif self.root is not None:
-            whitened = matrix.dot(self.root)
+            found.append(directions(self.skews, block.matrices[0]))
+        for design, root in self.others if self.root is None else ((0, self.root), *self.others):
+            whitened = block.matrices[design].dot(root)
             found.append(whitened / (np.linalg.norm(whitened, axis=0) + 1e-300))
         return np.vstack(found).T
+
+
+def _root(source: PredictiveModel, at: Array) -> Array:
+    """A square root of the covariance of some parameters."""
+    chosen = 1.0 * (at[:, None] == np.arange(len(source.whole.mean)))
+    values, axes = np.linalg.eigh(source.whole.covariance_of(chosen))
+    return (axes * np.sqrt(values.clip(min=0))).T
 
 
 def directions(skews: Skews, matrix: Matrix) -> Array:

@@ -151,6 +151,6 @@ class Corrected:
 
     def _of_piece(self, piece: Predictive) -> Array:
         rough = self.quick.rough(piece)
-        errors = self.errors.at(self.space.at(rough, piece.block.matrices[0]))
+        errors = self.errors.at(self.space.at(rough, piece.block))
         errors[..., ~(rough.width <= self.reach)] = np.nan
         return self.quick.corrected(rough, errors)

@@ -126,7 +126,7 @@ def _corrections(
     Each learns from some new rows, more often the wide ones. It is checked on how it would
     predict each of them unseen. The hardest rows are all taken early, so those still count too.
     """
-    points, work = space.at(rough, survey.matrices[0]), partial(at_points, tails=quick.tails)
+    points, work = space.at(rough, survey), partial(at_points, tails=quick.tails)
     work = work if source.by_points else partial(mean_summary, alpha=alpha or 0.05)
     chosen, errors, learned = np.empty(0, int), rough.figures[..., :0], None
     gaps, noises = np.full(len(points), np.inf), np.empty((len(errors), 0))

@@ -68,7 +68,7 @@ class Quantiles:
     def of(self, rough: Rough, means: Array) -> Array:
         """From the means at the `scores`. Past an end of their range, a curve runs straight on."""
         source, order = self.quick.source, self.scores.argsort()
-        link, normal = source.scale[0], self.linked(rough, 0 * means)
+        link, normal = source.scale[0], self.linked(rough, np.zeros_like(means))
         ends = np.array([_TINY, 1 - _NEAR_ONE if source.bounded else 1 / _TINY])
         found, (low, high) = link(means.clip(*ends)), link(ends)
         for sign, end in (1, high), (-1, low):
@@ -99,6 +99,7 @@ class Quantiles:
         values = inverse(np.tensordot(self._spline, linked[:-2], 1))
         values -= (mean := np.tensordot(_WEIGHTS, values, 1))
         sd = np.sqrt(np.tensordot(_WEIGHTS, np.square(values, out=values), 1))
+        sd[np.isinf(mean)] = np.inf
         mean = mean / mean.sum(axis=0) if self.quick.source.family.has_classes else mean
         figures = np.array([mean, sd, *np.sort(inverse(linked[-2:]), axis=0)])
         sensitivity = self.sensitivities(rough, linked).reshape(-1, len(gaps)).max(axis=0)
@@ -144,6 +145,6 @@ class WideRows:
 
     def _of_piece(self, piece: Predictive) -> Array:
         rough = self.quantiles.quick.rough(piece)
-        guess = self.guess(rough, self.space.at(rough, piece.block.matrices[0]))
+        guess = self.guess(rough, self.space.at(rough, piece.block))
         serves = (rough.width > self.least) & (guess.doubt <= self.reach)
         return np.where(serves, guess.figures, np.nan)

@@ -19,6 +19,7 @@ from bayesglm.analysis.predictive_model import PredictiveModel
 from bayesglm.analysis.quick import Quick
 from bayesglm.analysis.skews import Skews
 from bayesglm.analysis.survey import Survey
+from bayesglm.analysis.training import too_slow
 from bayesglm.analysis.wide import Quantiles, WideRows
 from bayesglm.arrays import Array
 from bayesglm.data.design.rows import Block
@@ -34,6 +35,8 @@ _HELD_OUT = 4
 _EVEN_DRAWS = 65_536
 # Means times draws for the rows in doubt: some seconds if that settles all, or else under one.
 _TO_SETTLE, _FOR_THE_WORST = 2.5e8, 6e7
+# If more than this share of the checked rows are off, the posterior is worth a longer wait.
+_UNLEARNED = 0.25
 
 
 def wide_rows(
@@ -57,7 +60,10 @@ def wide_rows(
     if last is None:
         return None, 0.0
     work = survey.n_rows * rough.spread[..., 0].size * len(source.points_for_means(True).weights)
-    if last.share_left * work <= _TO_SETTLE:
+    unlearned = (last.errors > 0).mean() > _UNLEARNED
+    if last.share_left * work <= _TO_SETTLE or (
+        unlearned and not too_slow(source, last.share_left * survey.n_rows)
+    ):
         return last.found, 0.0
     reach = np.nanquantile(last.held_out, 1 - _FOR_THE_WORST / work)
     # Left out, a row is in more doubt than those near it, so few checked ones may be within reach.
@@ -92,8 +98,8 @@ def _tries(
     """Ever better stand-ins, each checked on how it would predict its own rows unseen."""
     # Columns that are rare in the table are common in these rows, so they get skews of their own.
     skews = None if source.family.by_class else Skews.of(source.posterior, survey.matrices[0], rng)
-    quantiles, space = Quantiles(quick), RowSpace.of(rough, quick.source, skews)
-    points, draws = space.at(rough, survey.matrices[0]), source.points_for_means(True)
+    quantiles, space = Quantiles(quick), RowSpace.of(rough, quick.source, skews).with_others(source)
+    points, draws = space.at(rough, survey), source.points_for_means(True)
     if source.sampled and np.ptp(draws.weights):
         draws = draws.take(systematic_picks(draws.weights, _EVEN_DRAWS, rng))
     work = partial(over_points, points=draws, describe=summary(source, ndtr(quantiles.scores)))

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 import bayesglm as bg
-from bayesglm.analysis import wide_training
+from bayesglm.analysis import training, wide_training
 from bayesglm.analysis.correction import Rough
 from bayesglm.analysis.means import far_tailed, mean_summaries
 from bayesglm.analysis.new_rows import NewRows
@@ -114,16 +114,19 @@ def test_what_is_learned_badly_is_used_only_with_a_warning(monkeypatch):
     assert (errors_of("binomial", found[..., :200], new[:200]).T < TARGETS).all()
     monkeypatch.setattr(wide_training, "_TO_SETTLE", 1e6)
     monkeypatch.setattr(wide_training, "_FOR_THE_WORST", 1e6)
+    monkeypatch.setattr(training, "_MOST_WORK", 1e6)
     with pytest.warns(bg.AccuracyWarning, match=r"least certain 100% .* stand-in"):
         quickened(source, rows, 0.05)
 
 
-def test_quantiles_run_on_where_a_probability_is_one():
-    quantiles = Quantiles(Quick(on_a_ridge("binomial")[1], TAILS))
-    center, spread = np.array([-5.0, 10.0, 30.0]), np.full(3, 20.0)
+@pytest.mark.parametrize(("family", "scale"), [("binomial", 1), ("poisson", 20)])
+def test_quantiles_run_on_where_a_mean_has_no_digits_left(family, scale):
+    quantiles = Quantiles(Quick(on_a_ridge(family)[1], TAILS))
+    center, spread = scale * np.array([-5.0, 10.0, 30.0]), np.full(3, scale * 20.0)
     rough = Rough(np.empty((4, 3)), center, spread, np.empty((0, 3)))
     straight = center + np.outer(quantiles.scores, 0.8 * spread)
-    found = quantiles.linked(rough, quantiles.of(rough, special.expit(straight)))
+    with np.errstate(over="ignore"):
+        found = quantiles.linked(rough, quantiles.of(rough, MEANS[family](straight)))
     assert_allclose(found, straight, atol=0.05)
 
 
