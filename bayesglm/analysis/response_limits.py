@@ -79,6 +79,8 @@ def _wide_limits(predictive: Predictive, tails: Array, few: bool) -> Array:
     def work(piece: Predictive) -> Array:
         return np.stack([_wide_limit(piece, tail, few) for tail in tails])
 
+    if not few and predictive.drawn:
+        predictive = Predictive(predictive.source.evened, predictive.block)
     # Both tails share a piece's marginals, which may be sorted draws.
     return predictive.in_pieces(predictive.node_count(3), work)
 
