@@ -41,7 +41,7 @@ Combination = Sequence[tuple[Counterfactual, Array | float]]
 _POINTS = 4096
 # Few groups give long tails, whose limits take four times the points. Few rows can afford them.
 _MORE_POINTS, _FEW_ROWS, _FEW_PARAMETERS = 4 * _POINTS, 512, 128
-# Past so many rows times draws, about a second, a fit's draws are thinned to as many as that.
+# Past so many predictors' values, about a second, a fit's draws are thinned to as many as that.
 _MOST_VALUES = 2**26
 # In sds. Such noise widens an sd by under 1%, and such a bias is a third of what a mean is allowed.
 _MOST_NOISE, _MOST_BIAS = 0.12, 0.015
@@ -74,7 +74,8 @@ class Averager:
         few = len(scenario.codes) <= _FEW_ROWS and len(source.posterior.mean) <= _FEW_PARAMETERS
         count = _MORE_POINTS if few and results.model.prior.hypers else _POINTS
         for batch, cubature in enumerate(Cubature.batches(results, count)):
-            if len(scenario.codes) * len(cubature.weights) > _MOST_VALUES:
+            values = len(scenario.codes) * len(source.layout.places) * len(cubature.weights)
+            if values > _MOST_VALUES:
                 cubature = cubature.thinned(_MORE_POINTS)
             yield cls(source, scenario, cubature, batch)
 
@@ -92,7 +93,8 @@ class Averager:
     def averages(self, combinations: Sequence[Combination], function: RowFunction) -> Array:
         """Those of several, stacked. They share one sample, whose error cancels in differences."""
         codes, size = self.scenario.codes, SAMPLED_ROWS // self._thinning
-        large = np.flatnonzero(np.bincount(codes[codes >= 0]) > size)
+        least = size // 2 if self._is_costly else size
+        large = np.flatnonzero(np.bincount(codes[codes >= 0]) > least)
         # The parameters do not hold the effects of new levels, so no linear part covers those.
         if len(large) and any(map(self._has_new_levels, combinations)):
             large = large[:0]
@@ -116,11 +118,12 @@ class Averager:
         """Every row at every point, a few of each at a time."""
         scenario, points, total = self.scenario, self.cubature.points, None
         # A piece stays in the processor's cache, but each one draws all the new levels again.
-        stride = min(8 * scenario.rows.block_rows, _ROWS_AT_ONCE[self._has_new_levels(combination)])
-        step = max(_VALUES_AT_ONCE // min(stride, len(used)), _FEWEST_AT_ONCE)
+        new = self._has_new_levels(combination)
+        stride = min(8 * scenario.rows.block_rows, _ROWS_AT_ONCE[new])
+        step = max(self.values_at_once // min(stride, len(used)), _FEWEST_AT_ONCE)
 
         def work(some: _Rows, shares: Any, first: int) -> Array:
-            values = some.values(points[first : first + step], (self.batch, first))
+            values = some.values(points[first : first + step], (self.batch, first) if new else None)
             return np.array([shares @ each.T for each in values])
 
         # In order of subgroup, most pieces have a single one, and need no sparse product.
@@ -141,7 +144,7 @@ class Averager:
         return total
 
     def _has_new_levels(self, combination: Combination) -> bool:
-        return bool(combination[0][0].new_levels(self.cubature.points[:1], (0,)))
+        return any(case.new_levels(self.cubature.points[:1], (0,)) for case, _ in combination)
 
     def _own(self, combination: Combination) -> Averager:
         """With the points as the first counterfactual sees them."""
@@ -164,10 +167,12 @@ class Averager:
             values, moved = (self.reported(each, picks) for each in (values, values + errors))
             return samples, noise_share(values, moved - values, self.relative)
 
-        if len(subgroups) * len(combinations) >= _MANY_AVERAGES and self._thinning == 1:
+        many = len(subgroups) * len(combinations) >= _MANY_AVERAGES and self._thinning == 1
+        if subgroups and (many or self._is_costly):
             samples, noise = tried(size // _MANY_AVERAGES)
             if noise <= 2 * _MOST_BIAS:
                 return {at: each.averages(samples[at], picks[:0]) for at, each in subgroups.items()}
+        subgroups = {at: each for at, each in subgroups.items() if len(each.used) > size}
         while subgroups:
             samples, noise = tried(size)
             if not noise > _MOST_NOISE:
@@ -249,6 +254,16 @@ class Averager:
             for case, factor in combination
         ]
         return _Rows(self, function, parts, chosen)
+
+    @property
+    def values_at_once(self) -> int:
+        """How many rows times points stay in the processor's cache, with all their predictors."""
+        return _VALUES_AT_ONCE // len(self.source.layout.places)
+
+    @property
+    def _is_costly(self) -> bool:
+        """Whether it has so many points that a small sample of rows is always worth a try."""
+        return len(self.cubature.weights) > 2 * _POINTS and self._thinning == 1
 
     @property
     def _thinning(self) -> int:
@@ -333,7 +348,7 @@ class _Rows:
 
     def total(self, theta: Array, shares: Array, beside: tuple[Any, Any] | None = None) -> Array:
         """Outputs x points; with another value and gradient at the centre, if given `beside`."""
-        step = max(_VALUES_AT_ONCE // len(shares), 1)
+        step = max(self.averager.values_at_once // len(shares), 1)
         batches = [theta[first : first + step] for first in range(0, len(theta), step)]
         found = np.concatenate([*in_order(lambda at: self.values(at) @ shares, batches)], axis=-1)
         if beside is not None:
