@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from bayesglm.analysis.predictive import FEWEST_ROWS, ROWS_PER_TASK, Predictive
+from bayesglm.analysis.predictive import Predictive, rows_per_task
 from bayesglm.analysis.predictive_model import PredictiveModel
 from bayesglm.arrays import Array
 from bayesglm.data.design.rows import Block, Rows
@@ -29,8 +29,7 @@ def over_rows(source: PredictiveModel, rows: Rows, work: Callable[[Predictive], 
 def shared_out(source: PredictiveModel, block: Block, work: Callable[[Predictive], Array]) -> Array:
     """Costly `work` for a few rows, by the posterior itself and on every thread."""
     # The first row makes the posterior's points, which the threads then share.
-    first, step = (1, FEWEST_ROWS) if source.by_points else (0, _SHARED_ROWS)
-    step = ROWS_PER_TASK if source.by_points and source.by_rows else step
+    first, step = (1, rows_per_task(source)) if source.by_points else (0, _SHARED_ROWS)
     pieces = [block.take(slice(at, at + step)) for at in range(first, block.n_rows, step)]
     run = partial(on_block, replace(source, sketch=None), work=work)
     found = [run(block.take(slice(0, 1)))] if first else []

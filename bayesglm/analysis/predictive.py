@@ -29,9 +29,9 @@ _CUBATURE_POINTS = 4096
 # The most values in a block's marginals that are kept for its pieces to share: 16 MB an array.
 _KEPT = 2**21
 # With fewer rows in a piece, reading the draws takes longer than working on them.
-FEWEST_ROWS = 16
-# With fewer rows at all points, the calls keep the threads waiting for the GIL.
-ROWS_PER_TASK = 96
+_FEWEST_ROWS = 16
+# With fewer rows whose points are their own, the calls keep the threads waiting for the GIL.
+_BY_ROWS_PER_TASK = 96
 # So many rows of a mixture take little longer than one.
 _FEW_ROWS = 256
 # The sd of a mean under the log link draws on the predictor's tail out to about this Normal score.
@@ -229,10 +229,10 @@ class Predictive:
 
     def on_idle_threads(self, work: Callable[[Predictive], Array]) -> Array:
         """`work` that reads all draws or points for each row, and draws no random numbers."""
-        if self.n_rows <= 2 * ROWS_PER_TASK or not threads_are_idle():
+        if self.n_rows <= 2 * _FEWEST_ROWS or not threads_are_idle():
             return work(self)
-        starts = range(0, self.n_rows, ROWS_PER_TASK)
-        pieces = [self.take(slice(at, at + ROWS_PER_TASK)) for at in starts]
+        step = rows_per_task(self.source)
+        pieces = [self.take(slice(at, at + step)) for at in range(0, self.n_rows, step)]
         return np.concatenate(list(in_order(work, pieces)), axis=-1)
 
     def fill(self, found: Array, chosen: Array, work: Callable[[Predictive], Array]) -> None:
@@ -243,9 +243,14 @@ class Predictive:
             found[..., chosen] = work(self.take(np.flatnonzero(chosen)))
 
 
+def rows_per_task(source: PredictiveModel) -> int:
+    """How many rows a thread takes at a time, to evaluate them at all points."""
+    return _BY_ROWS_PER_TASK if source.by_rows else _FEWEST_ROWS
+
+
 def rows_at_once(width: int) -> int:
     """How many rows make a piece, if each needs so many values."""
-    return max(_BUDGET // width, min(FEWEST_ROWS, _KEPT // width), 1)
+    return max(_BUDGET // width, min(_FEWEST_ROWS, _KEPT // width), 1)
 
 
 def sigma_steps(covariances: Array) -> Array:

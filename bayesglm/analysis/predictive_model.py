@@ -30,7 +30,7 @@ _MOST_OTHERS = 40
 # A limit in a long tail is then good to about 0.05 sd.
 _FINE_POINTS = 16_384
 # These put a limit within about 0.015 of the predictor's sd of where all the draws do.
-_EVEN_DRAWS = 32_768
+EVEN_DRAWS = 32_768
 # In sds. A row that rests on one such parameter alone still has limits within their tolerance.
 _BELL_SHAPED = 0.12
 # With more parameters, a look at each costs more than it can save.
@@ -124,8 +124,8 @@ class PredictiveModel:
         """With some draws of equal weight, if it has many: those sort far more quickly."""
         if not isinstance(self.posterior, Draws) or len(self.posterior.weights) <= _FINE_POINTS:
             return self
-        values = self.posterior.sample(_EVEN_DRAWS, np.random.default_rng(0))
-        return replace(self, posterior=Draws(values, np.full(_EVEN_DRAWS, 1 / _EVEN_DRAWS)))
+        values = self.posterior.sample(EVEN_DRAWS, np.random.default_rng(0))
+        return replace(self, posterior=Draws(values, np.full(EVEN_DRAWS, 1 / EVEN_DRAWS)))
 
     @cached_property
     def few_draws(self) -> Draws:

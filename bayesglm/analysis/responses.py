@@ -7,6 +7,7 @@ integrand is nearly a spike, so the nodes crowd around that place.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -14,6 +15,7 @@ from scipy import special
 
 from bayesglm.analysis.first_predictor import MINOR_NATS, bend, even_rule, regressions
 from bayesglm.analysis.predictive import Predictive
+from bayesglm.analysis.predictive_model import EVEN_DRAWS, PredictiveModel
 from bayesglm.arrays import Array
 from bayesglm.families import Family
 from bayesglm.linalg.matrix import Dense
@@ -29,8 +31,8 @@ _FEW_POINTS = 20
 _EDGE = 4e-6
 # So is one that may be off by this much, a fifth of its value.
 _ROUGH_NATS = 0.2
-# Thinned draws serve a density that rests on this share of them: it is then good to 0.02 nats.
-_EVEN_SHARE = 0.4
+# Thinned draws serve a density that rests on so many of them: it is then good to 0.02 nats.
+_ENOUGH_DRAWS = 1640
 # An even grid is then good to 0.02 nats, even where the density has a corner or a long tail.
 _EVEN_STEP, _EVEN_REACH, _MOST_BEND = 0.4, 4.8, 1.0
 _TABLE_SCORES = np.linspace(-3, 3, 25)
@@ -57,8 +59,8 @@ def log_density(predictive: Predictive) -> Array:
     if (predictive.n_rows > _FEW_ROWS or predictive.source.by_rows) and not predictive.drawn:
         predictive.fill(found[0], pending, _even_log_density)
         pending &= np.isnan(found[0])
-    if (few := predictive.source.thinned) is not predictive.source:
-        work = partial(_cubature_log_density, least=_EVEN_SHARE * few.joint_count)
+    for few in _fewer_draws(predictive.source):
+        work = partial(_cubature_log_density, least=_ENOUGH_DRAWS)
         Predictive(few, predictive.block).fill(found, pending, work)
         pending &= (found[1] != 0) | ~np.isfinite(found[0])
     on_line = np.full(predictive.n_rows, len(predictive.center) == 1)
@@ -67,6 +69,14 @@ def log_density(predictive: Predictive) -> Array:
     predictive.fill(found, pending & on_line, _line_log_density)
     predictive.fill(found, pending & ~on_line, _cubature_log_density)
     return found
+
+
+def _fewer_draws(source: PredictiveModel) -> Iterator[PredictiveModel]:
+    """Ever more of a posterior's draws, as long as they spare most of the work."""
+    if source.thinned is not source:
+        yield source.thinned
+        if source.joint_count > 2 * EVEN_DRAWS:
+            yield source.evened
 
 
 def has_exact(predictive: Predictive) -> bool:
