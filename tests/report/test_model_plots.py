@@ -33,3 +33,16 @@ def test_names_are_never_mathtext(results, plot):
     assert getattr(results, f"plot_{plot}")(*names, fig=figure, **options) is figure
     figure.draw_without_rendering()
     assert any(r"$\bad$" in ax.get_xlabel() + ax.get_ylabel() for ax in figure.axes)
+
+
+def test_a_rare_level_with_a_vast_upper_tail_does_not_flatten_the_plot():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=100), "f": ["common"] * 98 + ["rare"] * 2})
+    data.loc[98:, "x"] = -0.1, 0.1
+    data["y"] = rng.poisson(3, 100)
+    results = bg.glm("y ~ f * x", data, "poisson").fit()
+    (ax,) = results.plot_fit("x", by="f").axes
+    assert data["y"].max() < ax.get_ylim()[1] < 3 * data["y"].max()
+    assert "far above" in " ".join(text.get_text().replace("\n", " ") for text in ax.texts)
+    (ax,) = results.plot_fit("x").axes
+    assert not any("far above" in text.get_text().replace("\n", " ") for text in ax.texts)

@@ -31,6 +31,8 @@ _MOST_CURVES = 8
 _MOST_DRAWS = 500
 # With more rows than this, shares in bins say more than points at 0 and 1.
 _FEW_ROWS = 100
+# An axis of so many times the data's height flattens them. It then stops at the second multiple.
+_TOO_TALL, _CUT_AT = 20, 2
 
 
 def plot_fit(
@@ -53,7 +55,8 @@ def plot_fit(
     """Plot the mean response along a predictor, with its bands and the data.
 
     Other predictors are held at their median or most common level, and the groups of `(1 | g)`
-    at a new level; the caption says where. With an exposure the plot shows rates.
+    at a new level; the caption says where. With an exposure the plot shows rates. Where a rare
+    level's upper limit would flatten the data, the axis stops short of it, and the caption says so.
 
     Parameters
     ----------
@@ -136,6 +139,8 @@ def plot_fit(
     if is_rate(model) and not new:  # the exposure then changes nothing that is drawn
         held = {name: value for name, value in held.items() if name in variables.names}
     notes = [variables.describe(held, labels), _size_note(variables) if new else ""]
+    if not yes_no and model.family.support[0] >= 0:
+        notes.append(_cut_short(axes[0], points.y, [each[0] for each in found]))
     style.caption(axes, [style.trust(results), *notes, points.note if data else ""])
     return figure
 
@@ -274,6 +279,16 @@ def _finish(ax: Axes, along: Column, yes_no: bool, labels: Mapping[Any, str] | N
     if yes_no and ax.get_ylim()[1] > 0.6:
         ax.set_ylim(-0.04, 1.04)
     style.tidy(ax)
+
+
+def _cut_short(ax: Axes, y: Array, drawn: list[Curve]) -> str:
+    """Keep a rare level's vast upper tail from flattening the rest, and say so."""
+    sure = np.concatenate([y, *(curve.limits[0] for curve in drawn)])
+    height = sure.max(initial=0, where=np.isfinite(sure))
+    if not 0 < _TOO_TALL * height < ax.get_ylim()[1]:
+        return ""
+    ax.set_ylim(-0.04 * _CUT_AT * height, _CUT_AT * height)
+    return "Some means or limits lie far above the top of the plot."
 
 
 def _response_label(estimand: Estimand, labels: Mapping[Any, str] | None) -> str:
