@@ -32,8 +32,9 @@ _FEW_POINTS = 2000
 def summarise(predictive: Predictive, tails: Array) -> Array:
     """The mean, the sd and the quantiles at `tails` of each row's expected response, stacked."""
     exact = partial(at_points, tails=tails)
-    if predictive.source.correction is not None and predictive.drawn:
-        # The rows that it leaves are too wide for cumulants, which would sort the draws in vain.
+    source = predictive.source
+    # Cumulants sort the draws, which takes longer than to evaluate most means at them all.
+    if predictive.drawn and (source.correction is not None or not source.over_populations):
         return predictive.once_each(exact)
     found = by_cumulants(predictive, tails)
     predictive.fill(found, np.isnan(found.sum(axis=0)), lambda rest: rest.once_each(exact))
