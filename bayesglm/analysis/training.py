@@ -11,13 +11,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from bayesglm.analysis import agreement
-from bayesglm.analysis.correction import (
-    Regression,
-    Rough,
-    RowSpace,
-    covering,
-    of_all_sizes,
-)
+from bayesglm.analysis.correction import Regression, Rough, RowSpace, covering, of_all_sizes
 from bayesglm.analysis.derived import at_points
 from bayesglm.analysis.dispatch import shared_out
 from bayesglm.analysis.means import mean_summary
@@ -44,7 +38,7 @@ _PER_ROW_LEARNED = 3
 # After more tries than this without serving more rows, further ones seldom do. They are still
 # worth making if the rows that are left cost so many times as much, unless on a sampled ridge.
 _PATIENCE, _HIGH_STAKES = 2, 50
-# Rows times draws, about a minute. Past that a rough stand-in is taken, with a warning.
+# Means times draws, about a minute. Past that a rough stand-in is taken, with a warning.
 _MOST_WORK = 5e9
 
 
@@ -109,6 +103,7 @@ def warn_of_stand_in(worst: float, share: float) -> None:
 
 def too_slow(source: PredictiveModel, n_rows: float) -> bool:
     """Whether the posterior itself would keep a user waiting for so many rows."""
+    n_rows *= len(source.layout.places) if source.family.has_classes else 1
     return source.by_points and n_rows * len(source.points_for_means(True).weights) > _MOST_WORK
 
 

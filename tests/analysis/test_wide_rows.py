@@ -1,6 +1,7 @@
 """Many rows of a level on a ridge, against plain NumPy on draws that are made to order."""
 
 import warnings
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -12,11 +13,13 @@ from scipy import special
 import bayesglm as bg
 from bayesglm.analysis import training, wide_training
 from bayesglm.analysis.correction import Rough
+from bayesglm.analysis.estimand import Estimand
 from bayesglm.analysis.means import far_tailed, mean_summaries
 from bayesglm.analysis.new_rows import NewRows
 from bayesglm.analysis.predictive import Predictive
 from bayesglm.analysis.predictive_model import PredictiveModel
 from bayesglm.analysis.quick import Quick
+from bayesglm.analysis.responses import log_density
 from bayesglm.analysis.shortcuts import quickened
 from bayesglm.analysis.wide import Quantiles
 from bayesglm.posterior.draws import DrawnMarginals, Draws
@@ -100,6 +103,33 @@ def test_means_alone_are_learned_too():
     means = special.expit(x @ source.posterior.values.T)
     assert np.isnan(found).mean() < 0.1
     assert np.nanmax(abs(found - means.mean(axis=1)) / means.std(axis=1)) < TARGETS[0]
+
+
+def test_a_ridge_in_the_zero_part_is_learned():
+    new, formula = table(30_000), "~ 0 + " + " + ".join(COLUMNS)
+    model = bg.glm(f"y {formula}", table(200), "zero_inflated_poisson", zero_formula=formula)
+    counts = np.random.default_rng(2).normal(0, 0.1, (DRAWS, 4))
+    zeros = -on_a_ridge("binomial")[1].posterior.values
+    draws = Draws(np.c_[counts, zeros], np.full(DRAWS, 1 / DRAWS))
+    source, rows = PredictiveModel.of(Estimand.of(model), draws), NewRows.of(model, new).rows
+    some = np.flatnonzero(new["rare"])[:200]
+    found = quickened(source, rows, 0.05).correction.figures(Predictive(source, rows.take(some)))
+    x = new.iloc[some][COLUMNS].to_numpy().T
+    means = np.exp(counts @ x) * special.expit(-zeros @ x)
+    wanted = np.array([means.mean(axis=0), means.std(axis=0), *np.quantile(means, TAILS, axis=0)])
+    assert np.isnan(found).mean() < 0.1
+    assert (np.nanmax(abs(found - wanted) / wanted[1], axis=1) < TARGETS).all()
+
+
+def test_log_densities_from_some_of_very_many_draws():
+    source, new = on_a_ridge("binomial")[1], table(600)
+    new = new.assign(y=new["y"] % 2)
+    values = np.vstack([source.posterior.values, source.posterior.values - 0.1])
+    source = replace(source, posterior=Draws(values, np.full(2 * DRAWS, 0.5 / DRAWS)))
+    rows = bg.glm("y ~ 0 + " + " + ".join(COLUMNS), new, "binomial").rows.take(slice(None))
+    eta = new[COLUMNS].to_numpy() @ values.T
+    wanted = np.log(special.expit((2 * new[["y"]].to_numpy() - 1) * eta).mean(axis=1))
+    assert_allclose(log_density(Predictive(source, rows))[0], wanted, atol=0.05)
 
 
 def test_what_is_learned_badly_is_used_only_with_a_warning(monkeypatch):
