@@ -128,6 +128,7 @@ def summary(source: PredictiveModel, tails: Array) -> Callable[[DrawnMarginals],
 
     def describe(drawn: DrawnMarginals) -> Array:
         limits = drawn.order_statistic if source.family.has_classes else drawn.quantile
+        # Many limits sort the draws, which the moments then need not do in part again.
         ends = limits(tails) if len(tails) else ()
         return np.vstack([drawn.winsorised, *ends])
 
