@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from bayesglm.analysis.classes import nearly_normal
-from bayesglm.analysis.correction import Regression, Rough, RowSpace
+from bayesglm.analysis.correction import Rough, RowSpace
 from bayesglm.analysis.cubic import ProductForm
 from bayesglm.analysis.derived import by_cumulants
 from bayesglm.analysis.predictive import Predictive
 from bayesglm.analysis.predictive_model import PredictiveModel
+from bayesglm.analysis.regression import Regression
 from bayesglm.analysis.sigma import by_sigma_points, of_curves
 from bayesglm.analysis.softmax import by_telling_parts
 from bayesglm.arrays import Array

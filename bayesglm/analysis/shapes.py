@@ -13,7 +13,9 @@ from functools import partial
 import numpy as np
 from scipy.special import ndtri
 
-from bayesglm.analysis.correction import Regression, covering, directions, of_all_sizes
+from bayesglm.analysis.correction import directions
+from bayesglm.analysis.examples import Examples, of_all_sizes
+from bayesglm.analysis.regression import Regression
 from bayesglm.analysis.skews import Skews
 from bayesglm.arrays import Array
 from bayesglm.linalg.matrix import Matrix
@@ -51,14 +53,13 @@ def learned_sketches(
         spread = np.where(np.isnan(series[0]), np.nan, normal.spread)
         return _DrawnCurves(normal.center, spread, series=series)
 
-    chosen, gaps, series = np.empty(0, int), np.full(len(sd), np.inf), list[Array]()
+    def series(rows: Array) -> Array:
+        return drawn.series(survey.take(rows).to_array() / sd[rows, None], scores, weights)
+
+    taken = Examples.among(points, series)
     for count in _NEW_ROWS:
-        fair = np.setdiff1d(of_all_sizes(sd, count, rng), chosen)
-        remote, gaps = covering(points, gaps, fair, count // 2, sd)
-        if not len(new := np.r_[fair, remote]):
+        if not (more := taken.plus(of_all_sizes(sd, count, rng), count // 2, sd)):
             return
-        chosen = np.r_[chosen, new]
-        series.append(drawn.series(survey.take(new).to_array() / sd[new, None], scores, weights))
-        even = np.ones((len(series[0]), len(chosen)))
-        shapes = Regression.of(points[chosen], np.hstack(series), even, gaps.max(), None)
+        taken, even = more, np.ones_like(more.answers)
+        shapes = Regression.of(taken.centres, taken.answers, even, taken.gaps.max(), None)
         yield replace(plainest, curves=partial(curves, shapes))

@@ -8,10 +8,8 @@ from functools import partial
 import numpy as np
 
 from bayesglm.analysis import agreement
-from bayesglm.analysis.correction import (
-    of_all_sizes,
-)
 from bayesglm.analysis.dispatch import shared_out
+from bayesglm.analysis.examples import of_all_sizes
 from bayesglm.analysis.means import mean_summary
 from bayesglm.analysis.predictive import Predictive
 from bayesglm.analysis.predictive_model import MOST_COLUMNS, PredictiveModel

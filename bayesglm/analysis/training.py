@@ -11,13 +11,15 @@ import numpy as np
 from scipy.special import ndtri
 
 from bayesglm.analysis import agreement
-from bayesglm.analysis.correction import Regression, Rough, RowSpace, covering, of_all_sizes
+from bayesglm.analysis.correction import Rough, RowSpace
 from bayesglm.analysis.derived import at_points
 from bayesglm.analysis.dispatch import shared_out
+from bayesglm.analysis.examples import Examples, of_all_sizes
 from bayesglm.analysis.means import mean_summary
 from bayesglm.analysis.predictive import Predictive
 from bayesglm.analysis.predictive_model import MOST_COLUMNS, PredictiveModel
 from bayesglm.analysis.quick import Corrected, Quick
+from bayesglm.analysis.regression import Regression
 from bayesglm.analysis.skews import Skews
 from bayesglm.analysis.survey import Survey
 from bayesglm.arrays import Array
@@ -123,41 +125,35 @@ def _corrections(
     """
     points, work = space.at(rough, survey), partial(at_points, tails=quick.tails)
     work = work if source.by_points else partial(mean_summary, alpha=alpha or 0.05)
-    chosen, errors, learned = np.empty(0, int), rough.figures[..., :0], None
-    gaps, noises = np.full(len(points), np.inf), np.empty((len(errors), 0))
-    checked, answers, sizes = chosen, list[Array](), rough.width
+    taken = Examples.among(points, lambda new: shared_out(source, survey.take(new), work))
     noisy = isinstance(source.whole, Draws) and points.shape[1] <= _FEW_COORDINATES
     # A mean of thin levels varies in ways that only their shapes show.
     thin = source.estimand is not None and len(source.read) > MOST_COLUMNS
-    first = _NEW_ROWS[0] if noisy or thin else _NEW_ROWS[0] // 2
+    first, learned = _NEW_ROWS[0] if noisy or thin else _NEW_ROWS[0] // 2, None
     for count in first, *_NEW_ROWS[1:]:
-        fair = np.setdiff1d(of_all_sizes(sizes, count, rng), chosen)
-        remote, gaps = covering(points, gaps, fair, count // 2, sizes)
-        if not len(new := np.r_[fair, remote]):
+        if not (more := taken.plus(of_all_sizes(rough.width, count, rng), count // 2, rough.width)):
             return
-        exact = shared_out(source, survey.take(new), work)
-        found = rough.take(new).errors(exact[: len(errors)], quick.source.scale[0])
-        if not (finite := np.isfinite(found.reshape(-1, len(new))).all(axis=0)).any():
+        own, taken = rough.take(more.rows), more
+        errors = own.errors(taken.answers[: len(own.figures)], quick.source.scale[0])
+        if not (finite := np.isfinite(errors.reshape(-1, len(taken.rows))).all(axis=0)).any():
             return
-        chosen = np.r_[chosen, new[finite]]
-        errors = np.concatenate([errors, found[..., finite]], axis=-1)
-        noises = np.c_[noises, _noises(source, exact, alpha)[: len(errors), finite]]
-        learned = Regression.of(points[chosen], errors, noises, gaps.max(), learned)
-        if len(fair):
-            answers.append(exact[..., : len(fair)])
-            checked, known = np.r_[checked, fair], np.concatenate(answers, axis=-1)
-            unseen = learned.at(points[checked])
-            _, at, among = np.intersect1d(checked, chosen, return_indices=True)
-            unseen[..., at] = learned.left_out[..., among]
-            guessed = quick.corrected(rough.take(checked), unseen)
-            misses = agreement.misses(source, survey.take(checked), guessed, known, alpha, rng)
-            widths = rough.width[checked]
-            judged = widths > widths[-len(fair) :].max()
-            judged[-len(fair) :] = True
-            reach = agreement.reach(widths[judged], misses[..., judged])
-            reach = min(reach, agreement.short_of_blunders(widths, misses))
-            worst = agreement.in_sds(guessed, known, alpha).max()
-            yield Corrected(quick, space, learned, reach), worst
+        noises = _noises(source, taken.answers, alpha)[: len(errors), finite]
+        centres, gap = taken.centres[finite], taken.gaps.max()
+        learned = Regression.of(centres, errors[..., finite], noises, gap, learned)
+        unseen = learned.at(taken.centres)
+        unseen[..., finite] = learned.left_out
+        checked = taken.where(fair := taken.rounds > 0)
+        guessed, known = quick.corrected(own, unseen)[..., fair], checked.answers
+        misses = agreement.misses(source, survey.take(checked.rows), guessed, known, alpha, rng)
+        reach = _reach(own.width[fair], misses, checked.rounds == checked.rounds.max())
+        yield Corrected(quick, space, learned, reach), agreement.in_sds(guessed, known, alpha).max()
+
+
+def _reach(widths: Array, misses: Array, latest: Array) -> float:
+    """By the `latest` rows that were checked, any wider ones, and the blunders of all."""
+    judged = latest | (widths > widths[latest].max())
+    found = agreement.reach(widths[judged], misses[..., judged])
+    return min(found, agreement.short_of_blunders(widths, misses))
 
 
 def _noises(source: PredictiveModel, exact: Array, alpha: float | None) -> Array:

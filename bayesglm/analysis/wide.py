@@ -13,9 +13,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri, softmax
 
-from bayesglm.analysis.correction import Regression, Rough, RowSpace
+from bayesglm.analysis.correction import Rough, RowSpace
 from bayesglm.analysis.predictive import Predictive
 from bayesglm.analysis.quick import Corrected, Quick
+from bayesglm.analysis.regression import Regression
 from bayesglm.arrays import Array
 from bayesglm.posterior.draws import NEVER_DRAWN
 

@@ -11,12 +11,14 @@ import numpy as np
 from scipy.special import ndtr
 
 from bayesglm.analysis import agreement
-from bayesglm.analysis.correction import Regression, Rough, RowSpace, covering
+from bayesglm.analysis.correction import Rough, RowSpace
 from bayesglm.analysis.derived import over_points, summary
 from bayesglm.analysis.dispatch import shared_out
+from bayesglm.analysis.examples import Examples
 from bayesglm.analysis.predictive import Predictive
 from bayesglm.analysis.predictive_model import PredictiveModel
 from bayesglm.analysis.quick import Quick
+from bayesglm.analysis.regression import Regression
 from bayesglm.analysis.skews import Skews
 from bayesglm.analysis.survey import Survey
 from bayesglm.analysis.training import too_slow
@@ -104,22 +106,18 @@ def _tries(
         draws = draws.take(systematic_picks(draws.weights, _EVEN_DRAWS, rng))
     work = partial(over_points, points=draws, describe=summary(source, ndtr(quantiles.scores)))
     held = np.arange(len(points)) % _HELD_OUT == _HELD_OUT - 1
-    chosen, answers = np.empty(0, int), list[Array]()
-    gaps, units = np.where(held, 0, np.inf), np.sqrt(rough.width)
+    taken = Examples.among(points, lambda new: shared_out(source, survey.take(new), work), held)
+    units = np.sqrt(rough.width)
     for n_fair, n_remote in _NEW_ROWS:
-        fair = np.setdiff1d(rng.choice(np.flatnonzero(~held), n_fair), chosen)
-        remote, gaps = covering(points, gaps, fair, n_remote, units)
-        if not len(new := np.r_[fair, remote]):
+        if not (more := taken.plus(rng.choice(np.flatnonzero(~held), n_fair), n_remote, units)):
             return
-        answer = shared_out(source, survey.take(new), work)
-        if not (known := ~np.isnan(answer[2:].reshape(-1, len(new))).any(axis=0)).any():
+        taken = more.where(~np.isnan(more.answers[2:].reshape(-1, len(more.rows)).max(axis=0)))
+        if not len(chosen := taken.rows):
             return
-        answers.append(answer[..., known])
-        chosen, exact = np.r_[chosen, new[known]], np.concatenate(answers, axis=-1)
-        values = quantiles.of(own := rough.take(chosen), exact[2:])
-        even, exact = np.ones((len(values), len(chosen))), exact[[0, 1, -2, -1]]
+        values = quantiles.of(own := rough.take(chosen), taken.answers[2:])
+        even, exact = np.ones((len(values), len(chosen))), taken.answers[[0, 1, -2, -1]]
         stakes = quantiles.sensitivities(own, quantiles.linked(own, values))
-        learned = Regression.of(points[chosen], values, even, np.inf, None, stakes)
+        learned = Regression.of(taken.centres, values, even, np.inf, None, stakes)
         unseen = quantiles.guess(own, learned.left_out, learned.spacing)
         misses = agreement.misses(source, survey.take(chosen), unseen.figures, exact, alpha, rng)
         found = WideRows(quantiles, space, learned, agreement.reach(unseen.doubt, misses))

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import bayesglm as bg
-from bayesglm.analysis.correction import Regression
+from bayesglm.analysis.regression import Regression
 from bayesglm.analysis.skews import Skews
 from bayesglm.linalg.matrix import Dense
 from bayesglm.posterior.draws import Draws
