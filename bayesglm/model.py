@@ -153,7 +153,7 @@ class GLM(ModelSpec):
         method : str
             "auto" takes the cheapest route that is accurate. The others are "conjugate",
             "laplace", "corrected_laplace", "variational", "ep" (expectation propagation),
-            "importance", "mcmc", and "mle", which ignores the priors.
+            "quadrature", "importance", "mcmc", and "mle", which ignores the priors.
         seed : int
         draws : int, optional
             How many draws a sampling route makes.

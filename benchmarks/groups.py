@@ -19,6 +19,7 @@ from benchmarks.measure import Contest, to_summary
 GROUP_TERM = re.compile(r" \+ \([^()]* \| (\w+)\)")
 R_FAMILIES = {
     "hurdle_poisson": "truncated_poisson",
+    "zero_inflated_poisson": "poisson",
     "gamma": 'Gamma("log")',
     "zero_inflated_negative_binomial": "nbinom2",
 }
@@ -230,6 +231,15 @@ def visits(scale):
     return Job(about, f"y {terms}", data, "hurdle_poisson", ("glmmTMB",), zero_formula=terms)
 
 
+def sightings(scale):
+    table = Table(20_000, 0.5, 2, scale).factor("g", 2000, 0.6, 0.7)
+    rng, codes = table.rng, table.data["g"].cat.codes
+    none = rng.random(len(codes)) < expit(rng.normal(-1, 0.7, codes.max() + 1)[codes])
+    about = f"zero-inflated Poisson, {table.levels('g')} groups in both parts"
+    data, terms = table.data.assign(y=rng.poisson(np.exp(table.eta)) * ~none), "~ x0 + x1 + (1 | g)"
+    return Job(about, f"y {terms}", data, "zero_inflated_poisson", ("glmmTMB",), zero_formula=terms)
+
+
 def sleep(scale):
     data = bg.datasets.load("sleepstudy").astype({"Subject": "category"})
     about, formula = "Gaussian, 18 slopes (`sleepstudy`)", "Reaction ~ Days + (Days | Subject)"
@@ -255,4 +265,5 @@ def _contests(*jobs):
 THIN = _contests(weekdays, loans, scorecard, pricing)
 THIN["frequent"] = partial(contest, partial(pricing, intercept=0.0, uneven=0.0, events="frequent"))
 GROUPS = _contests(schools, lecturers, patients, households, aggression, customers, ticks)
-GROUPS |= _contests(claims, hourly, amounts, salamanders, visits, sleep, districts, panel)
+GROUPS |= _contests(claims, hourly, amounts, salamanders, visits, sightings)
+GROUPS |= _contests(sleep, districts, panel)

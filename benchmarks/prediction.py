@@ -66,6 +66,7 @@ CASES = {
     "smooth": ("poisson", 2000, 0, "auto"),
     "zeros": ("zero_inflated_poisson", 2000, 0, "auto"),
     "zeros_by_group": ("zero_inflated_poisson", 2000, 60, "auto"),
+    "zeros_by_many_groups": ("zero_inflated_poisson", 20_000, 2000, "auto"),
     "hurdle_by_group": ("hurdle_poisson", 10_000, 1000, "auto"),
     "zeros_many_groups": ("zero_inflated_poisson", 100_000, 20_000, "auto"),
     "ordinal": ("ordinal", 2000, 0, "auto"),
@@ -94,6 +95,7 @@ OPTIONS = {
     "tiny_cauchy": {"prior": bg.priors.Cauchy(0, 2.5)},
     "population_student": {"prior": {"(1 | g)": bg.priors.StudentT(4, 0, bg.priors.HalfNormal(1))}},
     "zeros_by_group": {"zero_formula": "~ x0 + (1 | g)"},
+    "zeros_by_many_groups": {"zero_formula": "~ x0 + (1 | g)"},
     "hurdle_by_group": {"zero_formula": "~ x0 + (1 | g)"},
 }
 

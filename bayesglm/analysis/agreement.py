@@ -120,8 +120,11 @@ def noise(source: PredictiveModel, block: Block, tails: Array, rng: np.random.Ge
     if not source.by_points:
         return np.zeros(1)
     weights = (points := source.points_for_means(True)).weights
-    picks, z = systematic_picks(weights, _PICKS, rng), ndtri(tails)
-    squares = weights[picks] / _PICKS * (1 if isinstance(source.whole, Draws) else _EVENNESS**2)
+    if len(weights) > _PICKS:
+        points = points.take(picks := systematic_picks(weights, _PICKS, rng))
+        weights = weights[picks]
+    squares = weights * points.weights * (1 if isinstance(source.whole, Draws) else _EVENNESS**2)
+    z = ndtri(tails)
 
     def of(drawn: DrawnMarginals) -> Array:
         """By the delta method, from each draw's influence on each figure."""
@@ -137,5 +140,5 @@ def noise(source: PredictiveModel, block: Block, tails: Array, rng: np.random.Ge
         found[1] += spread / _LONG_RUN * (4 * spread > (MOST_KURTOSIS - 1) * drawn.sd**2)
         return np.sqrt(found)
 
-    work = partial(over_points, points=points.take(picks), describe=of)
+    work = partial(over_points, points=points, describe=of)
     return np.nan_to_num(shared_out(source, block, work), posinf=0)

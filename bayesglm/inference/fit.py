@@ -116,7 +116,7 @@ class Fit:
     @property
     def sampled(self) -> bool:
         """Whether the posterior is held as draws, whose tails are the true ones."""
-        return self.method in ("importance", "mcmc")
+        return self.method in ("quadrature", "importance", "mcmc")
 
     @property
     def uncorrected(self) -> bool:

@@ -23,6 +23,7 @@ from bayesglm.inference import (
     tolerances,
 )
 from bayesglm.inference.ep.conditional import Exact, Propagated, propagates, with_frozen_sites
+from bayesglm.inference.ep.prior import NormalPrior
 from bayesglm.inference.ep.rows import factor_columns, widest_term
 from bayesglm.inference.fit import Fit, Learned
 from bayesglm.inference.hurdle import Halves
@@ -38,6 +39,8 @@ from bayesglm.inference.linear_data import reduction_of
 from bayesglm.inference.modal import ModalTask, find_modes
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.proposal import Proposal
+from bayesglm.inference.quadrature import route as quadrature
+from bayesglm.inference.quadrature.rows import FOR_QUADRATURE, level_prior
 from bayesglm.inference.sampled import Budget
 from bayesglm.inference.shrinkage import enumeration, gibbs
 from bayesglm.inference.shrinkage.learn import learn_shrinkage
@@ -55,6 +58,7 @@ METHODS = (
     "corrected_laplace",
     "variational",
     "ep",
+    "quadrature",
     "importance",
     "mcmc",
     "mle",
@@ -92,7 +96,7 @@ def fit(
             _require_room(problem)
             return gaussian_routes.maximum_likelihood(without_prior(problem))
         plan = Plan(problem, method, draws, np.random.default_rng(seed))
-        if not (plan.by_levels or plan.halves) and (narrow := narrowed(problem)) is not None:
+        if not plan.is_sparse and (narrow := narrowed(problem)) is not None:
             return narrow.lifted(replace(plan, problem=narrow.problem, narrow=True).fit())
         return plan.fit()
 
@@ -149,8 +153,24 @@ class Plan:
         found = Halves.of(problem)
         return found if found and all(map(propagates, found.problems)) else None
 
+    @cached_property
+    def levels(self) -> NormalPrior | None:
+        """The prior of one grouping's effects, where quadrature is to integrate them."""
+        if self.method not in ("auto", "quadrature") or self.narrow:
+            return None
+        if (found := level_prior(self.problem)) is None or self.method == "quadrature":
+            return found
+        many = found.partition.levels.shape[1] > tolerances.FEWEST_INTEGRATED_LEVELS
+        many &= self.problem.rows.n_rows >= tolerances.FEW_ROWS
+        return found if many and self._hypers and not self._linear else None
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether its first steps work level by level."""
+        return self.by_levels or self.halves is not None or self._integrates_first
+
     def _steps(self) -> Iterator[Fit]:
-        problem, method, swept = self.problem, self.method, self.by_levels or self.halves
+        problem, method = self.problem, self.method
         if len(problem.prior.local):
             yield from self._shrinking()
             return
@@ -160,11 +180,13 @@ class Plan:
                 yield HyperIntegral(problem, exact, self.rng).fit("conjugate")
             else:
                 yield conjugate.fit(problem)
-        elif method == "ep" or swept:
+        elif method == "ep" or self.by_levels or self.halves:
             yield from self._propagated()
-        if method == "auto" and swept and problem.prior.size > tolerances.MOST_SAMPLED:
+        if self.is_sparse:
+            yield from self._integrated()
+        if method == "auto" and self.is_sparse and problem.prior.size > tolerances.MOST_SAMPLED:
             return
-        if method not in ("conjugate", "ep"):
+        if method not in ("conjugate", "ep", "quadrature"):
             _require_room(problem)
             try:
                 yield from self._nested() if self._hypers else self._plain()
@@ -198,13 +220,15 @@ class Plan:
         if method in _GAUSSIAN:
             yield integral.fit(method)
             return
-        if method == "auto" and not (self._linear or self.by_levels):
+        if method == "auto" and not (self._linear or self.by_levels or self._integrates_first):
             # A node may lie beyond the reach of the rows' stand-in, which the sweeps do without.
             with suppress(FitError):
                 if dense.promising(integral.peak[0]):
                     yield integral.fit("corrected_laplace")
             if self._may_propagate:
                 yield from self._propagated()
+        if not self.is_sparse:
+            yield from self._integrated()
         task, proposal = joint.standardised(integral, dense)
         yield from sampling_steps(task, proposal, method, self.draws, self.rng)
 
@@ -227,6 +251,14 @@ class Plan:
                 yield integral.fit("ep")
         except (FitError, np.linalg.LinAlgError):
             if self.method == "ep" or self.problem.prior.size > tolerances.MOST_SAMPLED:
+                raise
+
+    def _integrated(self) -> Iterator[Fit]:
+        try:
+            if self.levels is not None:
+                yield quadrature.fit(self.problem, self.levels, self.draws, self.rng)
+        except (FitError, np.linalg.LinAlgError):
+            if self.method == "quadrature" or self.problem.prior.size > tolerances.MOST_SAMPLED:
                 raise
 
     def _shrinking(self) -> Iterator[Fit]:
@@ -276,6 +308,14 @@ class Plan:
         return not tried and propagates(self.problem)
 
     @property
+    def _integrates_first(self) -> bool:
+        if self.levels is None or self.method == "quadrature":
+            return self.levels is not None
+        size, n_rows = self.levels.partition.levels.size, self.problem.rows.n_rows
+        thin = n_rows < tolerances.AMPLE_ROWS_PER_COEFFICIENT * size
+        return size > (tolerances.FEWEST_INTEGRATED_FIRST if thin else tolerances.MOST_SAMPLED)
+
+    @property
     def _quick_to_sample(self) -> bool:
         """Whether a sampler may take over from the integral, and would need only seconds."""
         problem, free = self.problem, self.method == "auto" and not self._linear
@@ -303,9 +343,11 @@ class Plan:
         """Refuse a route that cannot serve the model, before any work goes into it."""
         prior, method = self.problem.prior, self.method
         spiked = not np.isin(prior.local, prior.learned).all()
+        if method == "quadrature" and self.levels is None:
+            raise InputError(f"method='quadrature' needs {FOR_QUADRATURE} Use method='auto'.")
         if len(prior.local):
             self._require_shrinkable()
-        elif not (self.by_levels or self.halves):
+        elif not self.is_sparse:
             _require_room(self.problem)
         if spiked and method not in ("auto", "conjugate", "mcmc"):
             raise InputError(
@@ -444,6 +486,7 @@ def _require_room(problem: Problem) -> None:
     other = "With a few thousand rows at most, Normal priors allow the exact n x n form."
     if widest_term(problem.rows.designs[0].columns) >= tolerances.FEWEST_ELIMINATED_LEVELS:
         other = f"To work level by level, method='auto' needs {_FOR_LEVELS}"
+        other += f" Or else it needs {FOR_QUADRATURE}"
     raise InputError(
         f"A full Hessian of {size:,} parameters takes {size**2 * 8e-9:,.1f} GB, and a fit "
         f"holds several; the limit is {MOST_FOR_FULL_MATRIX:,} coefficients. Use "
@@ -500,9 +543,9 @@ def check_options(
 
 def check_for_density(method: str, curvature: bool) -> None:
     """Refuse a method that needs a likelihood, or a true Hessian where a curvature stands in."""
-    refused = ("conjugate", "ep", "mle", *(("corrected_laplace", "variational") * curvature))
-    if method in refused:
-        what = "a given curvature" if method in refused[3:] else "a general log density"
+    by_hessian = method in ("corrected_laplace", "variational")
+    if method in ("conjugate", "ep", "quadrature", "mle") or (by_hessian and curvature):
+        what = "a given curvature" if by_hessian else "a general log density"
         raise InputError(f"method={method!r} does not apply to {what}. Use method='auto'.")
 
 

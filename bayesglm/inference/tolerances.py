@@ -28,6 +28,11 @@ MOST_IN_CORE = 6_000
 # Parameters that are integrated numerically; each costs a few more fits. Six correlated effects
 # have 21.
 MOST_OUTER = 40
+# Quadrature over the levels is quicker than chains from so many levels. Its draws of the most
+# effects that it takes hold 540 MB.
+FEWEST_INTEGRATED_LEVELS, MOST_INTEGRATED_EFFECTS = 30, 16_400
+# From so many effects it is quicker than a dense Gaussian too, unless their rows are ample. Timed.
+FEWEST_INTEGRATED_FIRST = 500
 # From this many columns in a hurdle's zero part, fitting it on its own is quicker. Timed.
 FEWEST_FOR_HALVES = 8
 # Up to this many parameters, importance sampling is as quick as expectation propagation. Timed.
@@ -143,6 +148,20 @@ LEVELS_BY_EDGE, SHARED_BY_EDGE = 0.25, 0.5
 # In sds: how far a level's tilted mean may be off, which only an edge does to settled sites,
 # and the total over the root of the levels' number. The core's means were off by 2 to 4 times that.
 PUSH_ON_LEVEL, PUSH_ON_CORE = 0.5, 0.008
+
+# Verdicts of quadrature over the levels
+
+# The shift, in sds, that the errors of all levels' rules give the other parameters: that which is
+# sought, and that which passes. It is measured where the groups' sds are unusually large.
+SETTLED_RULES, UNSETTLED_RULES = 0.015, 0.04
+# Rows times nodes in one pass, past which no rule is made finer: a quarter of a second.
+MOST_RULES_WORK = 2e7
+# In its sds, how far a level's rule is from the next, or a grid's alternate cells from the others.
+LEVEL_MISFIT = 0.03
+# If a larger share of the levels is, so is everything else.
+MISFIT_LEVELS = 0.02
+# Three standard errors of a limit then fit within its tolerance, with room for other errors.
+FEWEST_EVEN_DRAWS = 4096
 
 # Verdicts on the hyperparameters
 

@@ -230,6 +230,19 @@ TEMPLATES = {
         6,
         **_formulas(zero="g"),
     ),
+    "dispersion-groups": T(
+        "x + w + (1 | g)", "gaussian", d.GAUSSIAN, _real, 400, 60, **_formulas(dispersion="(1 | g)")
+    ),
+    "inflated-groups": T(
+        "x + (1 | g)",
+        "zero_inflated_poisson",
+        d.inflated(d.POISSON),
+        _zeros(_count),
+        500,
+        60,
+        **_formulas(zero="x + (1 | g)"),
+    ),
+    "categorical-groups": T("x + w + (1 | g)", "categorical", d.CATEGORICAL, _classes(3), 400, 60),
     # Families
     "student": T("x + w", "student_t", d.STUDENT, _outliers, 20),
     "student-df": T("x + (1 | g)", families.StudentT(df=None), d.STUDENT_DF, _outliers, 30),

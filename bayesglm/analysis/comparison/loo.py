@@ -22,6 +22,7 @@ from bayesglm.analysis.comparison.refits import (
     FEWEST_POINTS,
     UNRELIABLE_SWAY,
     Refit,
+    cavities_of,
     row_counts,
 )
 from bayesglm.analysis.dispatch import over_rows
@@ -33,7 +34,6 @@ from bayesglm.errors import AccuracyWarning, FitError, InputError, UndefinedErro
 from bayesglm.fitting.fit import FittedModel
 from bayesglm.inference import plan
 from bayesglm.inference.accuracy import effective_size, normalised, pareto_k
-from bayesglm.inference.ep.leave_out import Cavities
 from bayesglm.progress import report, showing
 from bayesglm.text import bullets
 
@@ -219,7 +219,7 @@ def first_estimates(results: FittedModel, units: Units | None = None) -> Estimat
     model, groups = results.model, units and units.groups
     model.rows.observed.whole()
     with plan.working(None), suppress(FitError, np.linalg.LinAlgError):
-        if cavities := Cavities.of(model.problem, results.fit.posterior):
+        if cavities := cavities_of(model.problem, results.fit.posterior):
             (elpd, sway), lpd = cavities.of_rows()
             if units and groups:
                 (elpd, sway), lpd = cavities.of_groups(groups.codes), units.totals(lpd)

@@ -16,8 +16,13 @@ from bayesglm.errors import FitError
 from bayesglm.fitting.fit import FittedModel
 from bayesglm.inference import plan
 from bayesglm.inference.accuracy import effective_size, normalised
-from bayesglm.inference.ep.leave_out import Cavities
+from bayesglm.inference.ep.leave_out import Cavities, HurdleCavities
 from bayesglm.inference.fit import Fit
+from bayesglm.inference.hyper.conditioning import given
+from bayesglm.inference.problem import Problem
+from bayesglm.inference.quadrature.leave_out import LevelRatios
+from bayesglm.posterior.base import Posterior
+from bayesglm.posterior.pinned import Pinned
 
 # An average over fewer effective points may be off by more than 0.1.
 FEWEST_POINTS = 100
@@ -29,6 +34,15 @@ def row_counts(results: FittedModel) -> Array:
     """How many observations each row stands for."""
     rows = results.model.rows
     return np.ones(rows.n_rows) if rows.observed.frequency is None else rows.observed.frequency
+
+
+def cavities_of(
+    problem: Problem, posterior: Posterior
+) -> Cavities | HurdleCavities | LevelRatios | None:
+    """What leaves rows out of their levels without a refit, if the model has levels for that."""
+    if isinstance(posterior, Pinned):
+        problem, posterior = given(problem, posterior.positions, posterior.mean), posterior.free
+    return Cavities.of(problem, posterior) or LevelRatios.of(problem, posterior)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +80,7 @@ class Refit:
         """The joint log density of each group that was left out, and whether it is rough."""
         model = self.results.model
         with plan.working(False):
-            if cavities := Cavities.of(model.problem, self.fit.posterior):
+            if cavities := cavities_of(model.problem, self.fit.posterior):
                 value, sway = cavities.of_groups(groups.codes, unseen)
                 return value, ~(sway <= UNRELIABLE_SWAY)
             source, found = self._source, []

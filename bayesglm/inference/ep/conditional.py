@@ -143,7 +143,7 @@ class Propagated:
         self.rows, self.size = rows, len(rows.origin)
         self._earlier: list[FixedPoint] = []
         self._rough: list[Start] = []
-        self._lenders, self._units = Lenders(), units(rows.problem)[self.size :]
+        self._lenders, self._units = Lenders(), units(rows.problem, slice(self.size, None))
 
     @classmethod
     def of(cls, problem: Problem) -> Propagated:

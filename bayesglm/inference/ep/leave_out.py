@@ -1,8 +1,7 @@
 """The density of rows given the others, from the cavities of expectation propagation.
 
 At a node of the hyperparameters, it is a ratio of evidences. The Gaussian's share of that ratio is
-in closed form, and each level's tilted integral corrects it (Vehtari and others 2016). The nodes
-then combine by their harmonic mean (Held, Schrödle and Rue 2010).
+in closed form, and each level's tilted integral corrects it (Vehtari and others 2016).
 """
 
 from __future__ import annotations
@@ -23,9 +22,8 @@ from bayesglm.inference.ep.product import Product
 from bayesglm.inference.ep.propagation import FixedPoint, roughness
 from bayesglm.inference.ep.rows import Batch, SortedRows, widest_term
 from bayesglm.inference.ep.rules import Piece, Spread, pieces, rule
+from bayesglm.inference.held_out import Nodes, Scores
 from bayesglm.inference.hurdle import Halves
-from bayesglm.inference.hyper.conditioning import given, units
-from bayesglm.inference.hyper.nodes import few_nodes
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.tolerances import FEWEST_ELIMINATED_LEVELS, UNSETTLED_SITES
 from bayesglm.linalg.arrow import MOST_DENSE_VALUES, SplitRows
@@ -34,28 +32,13 @@ from bayesglm.posterior.base import Posterior
 from bayesglm.posterior.draws import Draws
 from bayesglm.posterior.independent import Independent
 from bayesglm.posterior.mixture import Mixture
-from bayesglm.posterior.pinned import Pinned
-from bayesglm.progress import report
 
-# Up to this many rows, one of them may move the hyperparameters, and more nodes cost little.
-_FEW_ROWS = 5000
 # A grid covers this many sds of each cavity. The level's usual rule serves a cavity up to _NEAR.
 _SDS, _NEAR = 6.5, 8.5
 # A cavity with a smaller share of the posterior's precision is lost in rounding, or improper.
 _LEAST_PRECISION = 1e-9
 # A log factor below this is zero to any precision, and can still be taken from a total.
 _FLOOR = -1e10
-
-
-class Scores(NamedTuple):
-    """Log densities, NaN where there is none, and their sds over the hyperparameters."""
-
-    value: Array
-    sway: Array
-
-    def plus(self, other: Scores) -> Scores:
-        """With those of an independent part of the likelihood."""
-        return Scores(self.value + other.value, np.hypot(self.sway, other.sway))
 
 
 class HurdleCavities(NamedTuple):
@@ -79,14 +62,12 @@ class Cavities:
     """A model's rows, and nodes that stand for a posterior of its hyperparameters."""
 
     propagated: Propagated
-    nodes: Draws
+    nodes: Nodes
 
     @classmethod
     def of(cls, problem: Problem, posterior: Posterior) -> Cavities | HurdleCavities | None:
         """For a fit by any route; None unless the model has levels that cavities can serve."""
         columns = problem.rows.designs[0].columns
-        if isinstance(posterior, Pinned):
-            problem, posterior = given(problem, posterior.positions, posterior.mean), posterior.free
         if isinstance(posterior, Independent) and (halves := Halves.of(problem)):
             parts: list[Any] = list(map(cls.of, halves.problems, posterior.parts))
             return HurdleCavities(*parts)
@@ -97,22 +78,18 @@ class Cavities:
         usable = levels and not family.heavy_tailed and propagates(problem)
         if not (usable or isinstance(inner, ArrowGaussian)):
             return None
-        nodes = Draws(np.empty((1, 0)), np.ones(1))
-        if size < problem.prior.size:
-            if isinstance(posterior, Mixture) and len(inner.mean) == size:
-                sample = posterior.hyper
-            else:
-                theta, weights = posterior.points(4096)
-                sample = Draws(theta[:, size:], weights)
-            fineness = 100 if problem.rows.n_rows <= _FEW_ROWS else 1
-            nodes = few_nodes(sample, units(problem)[size:] / fineness, np.True_)
-        return cls(Propagated(SortedRows.of(problem)), nodes)
+        if size == problem.prior.size:
+            sample = Draws(np.empty((1, 0)), np.ones(1))
+        elif isinstance(posterior, Mixture) and len(inner.mean) == size:
+            sample = posterior.hyper
+        else:
+            theta, weights = posterior.points(4096)
+            sample = Draws(theta[:, size:], weights)
+        return cls(Propagated(SortedRows.of(problem)), Nodes.of(problem, sample, slice(size, None)))
 
     def of_rows(self) -> tuple[Scores, Array]:
         """The log density of one observation of each row given the others, and given all."""
-        signs = np.array([[-1], [1]])
-        value, sway = self._over_nodes(lambda point: self._by_row(point, False)[:2], signs)
-        return Scores(value[0] + self._constants, sway[0]), value[1] + self._constants
+        return self.nodes.by_row(partial(self._at, lambda point: self._by_row(point, False)[:2]))
 
     def of_groups(self, codes: Array, unseen: Array | None = None) -> Scores:
         """The joint log density of each group's rows, given the other groups.
@@ -120,24 +97,13 @@ class Cavities:
         If the nodes come from a fit without some groups, those are `unseen`, and the result is
         for each of them, given the groups that were seen.
         """
-        frequency = self._rows.problem.rows.observed.frequency
-        constants = np.bincount(codes, self._constants * (1 if frequency is None else frequency))
-        chosen = np.arange(len(constants)) if unseen is None else unseen
+        chosen = np.arange(codes.max() + 1) if unseen is None else unseen
         work = partial(self._by_group, codes, chosen, unseen is not None)
-        value, sway = self._over_nodes(work, -1 if unseen is None else 1)
-        return Scores(value + constants[chosen], sway)
+        return self.nodes.by_group(partial(self._at, work), codes, unseen)
 
-    def _over_nodes(self, work: Callable[[FixedPoint], Array], sign: Array | int) -> Scores:
-        """The arithmetic (1) or harmonic (-1) mean of densities, one node at a time."""
-        total, mean, square, first = -np.inf, 0.0, 0.0, None
-        for at, weight in enumerate(self.nodes.weights):
-            report("Leaving out", at / len(self.nodes.weights))
-            point = self.propagated.at(self.nodes.values[at])
-            found = work(point) + (0 if point.residual < UNSETTLED_SITES else np.nan)
-            first = found if first is None else first
-            total = np.logaddexp(total, sign * found + np.log(weight))
-            mean, square = mean + weight * (found - first), square + weight * (found - first) ** 2
-        return Scores(sign * np.asarray(total), np.sqrt(np.maximum(square - mean**2, 0)))
+    def _at(self, work: Callable[[FixedPoint], Array], hyper: Array) -> Array:
+        point = self.propagated.at(hyper)
+        return work(point) + (0 if point.residual < UNSETTLED_SITES else np.nan)
 
     def _by_row(self, point: FixedPoint, whole: bool) -> Array:
         _ = point.gaussian.axes  # found once, before the threads need it
@@ -229,13 +195,6 @@ class Cavities:
         found = self._rows.partition.split_rows(matrix)
         assert found is not None
         return found
-
-    @cached_property
-    def _constants(self) -> Array:
-        problem = self._rows.problem
-        observed = problem.rows.observed.take(slice(None))
-        assert observed.y is not None
-        return problem.family.constant(observed.y, observed.size) + np.zeros(problem.rows.n_rows)
 
 
 def _of_batch(

@@ -19,6 +19,7 @@ from bayesglm.inference.ep.cells import factors
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.tolerances import NARROW_LOG_SD
 from bayesglm.linalg.arrow import combined
+from bayesglm.linalg.columns import some_columns
 
 # In sds at the peak, out to 9. A curve's second derivative takes a smooth step at each knot.
 _KNOTS = 2.5 * np.sinh(np.linspace(-2, 2, 11))
@@ -85,15 +86,15 @@ class Curved(NamedTuple):
     scales: Array = np.empty(0, int)
 
     @classmethod
-    def of(cls, problem: Problem, first: int, covariance: Array, lone: Array) -> Curved:
-        """Of the parameters from `first` on: any levels' mean predictors, then the rest alone."""
+    def of(cls, problem: Problem, outer: Array, covariance: Array, lone: Array) -> Curved:
+        """Of the parameters at `outer`: any levels' mean predictors, then the rest alone."""
         layout, every = problem.layout, np.eye(len(covariance))
         found, designs, plain = [], set(), np.ones(len(every), bool)
         for design, place in zip(layout.designs, layout.places, strict=True):
-            if design is None or place.start < first or place.stop - place.start < _FEWEST_LEVELS:
+            own = np.arange(*outer.searchsorted([place.start, place.stop]))
+            if design is None or len(own) < _FEWEST_LEVELS:
                 continue
-            own = np.r_[place] - first
-            for columns, means in _factor_means(problem, design):
+            for columns, means in _factor_means(problem, design, len(own)):
                 levels = means @ every[own]
                 if np.vecdot(levels @ covariance, levels).min() < _VAGUE_SD**2:
                     found.append(levels)
@@ -105,10 +106,11 @@ class Curved(NamedTuple):
         return cls(combinations, frozenset(designs), lone)
 
 
-def _factor_means(problem: Problem, design: int) -> Iterator[tuple[Array, Array]]:
-    """The columns of each factor with enough levels, and the mean row of each level."""
-    matrix = problem.rows.take(slice(None)).matrices[design]
-    terms = {name: np.r_[at] for name, at in problem.rows.designs[design].columns.terms.items()}
+def _factor_means(problem: Problem, design: int, width: int) -> Iterator[tuple[Array, Array]]:
+    """Among the first columns, those of each factor with enough levels, and each level's mean."""
+    matrix = some_columns(problem.rows.take(slice(None)).matrices[design], np.arange(width))
+    every = problem.rows.designs[design].columns.terms
+    terms = {name: np.r_[at] for name, at in every.items() if at.stop <= width}
     for columns, codes in factors(terms, [matrix]):
         if len(counts := np.bincount(codes)) >= _FEWEST_LEVELS:
             shares = sparse.csr_array((1 / counts[codes], (codes, np.arange(len(codes)))))

@@ -63,10 +63,11 @@ class Axes:
     squeezes: tuple[Squeeze, ...] = ()
 
     @classmethod
-    def of(cls, problem: Problem, first: int, peak: Array, lower: Array, curved: Curved) -> Axes:
-        """For the parameters from `first` on, whose curvature has the Cholesky factor `lower`."""
+    def of(cls, problem: Problem, outer: Array, peak: Array, lower: Array, curved: Curved) -> Axes:
+        """For the parameters at `outer`, whose curvature has the Cholesky factor `lower`."""
+        first, layout = problem.prior.size - len(outer), problem.layout
         scales, traded = logged_parameters(problem), np.zeros(problem.prior.size, bool)
-        scales[: problem.layout.size] = False
+        scales[: layout.size] = False
         pairs = [np.empty((3, 0), int)]
         for part in problem.prior.parts:
             if part.scaling is None:
@@ -74,15 +75,16 @@ class Axes:
             own = part.scaling.positions
             couples = own[np.array(np.triu_indices(len(own), 1))]
             if len(own) == 1 and _trades(problem, part):
-                traded[first : problem.layout.size] = traded[own] = first < problem.layout.size
+                noise = np.intersect1d(outer, np.r_[layout.places[0].stop : layout.size])
+                traded[noise] = traded[own] = len(noise) > 0
                 couples = np.array([own, own])
             if part.correlation is not None and len(part.correlation.positions) == len(couples.T):
                 pairs.append(np.vstack([part.correlation.positions, couples]))
         sds = np.linalg.norm(np.linalg.inv(lower), axis=0)
         matrices = tuple(Covariance.each(problem.prior, first, peak, sds))
-        plateaus = Plateaus.of(problem, first, (scales & ~traded)[first:], curved.designs)
+        plateaus = Plateaus.of(problem, outer, (scales & ~traded)[outer], curved.designs)
         sd = np.linalg.norm(np.linalg.solve(lower, curved.combinations.T), axis=0)
-        kinds = (scales | traded)[first:], plateaus, traded[first:], np.hstack(pairs) - first
+        kinds = (scales | traded)[outer], plateaus, traded[outer], np.hstack(pairs) - first
         return cls(peak, *kinds, matrices, lower, curved.combinations / sd[:, None], curved.scales)
 
     def squeezed(self, log_density: Callable[[Array], Array], sds: Array) -> Axes:

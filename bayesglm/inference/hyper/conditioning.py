@@ -11,7 +11,10 @@ import numpy as np
 from bayesglm.arrays import Array, Jet
 from bayesglm.data.design.predictors import Layout
 from bayesglm.inference.problem import Problem, RowDensity
+from bayesglm.linalg.columns import squared
 from bayesglm.priors.joint import LOG_FACTOR_LIMIT, JointPrior, PriorPart
+
+_GLANCE_ROWS = 2048
 
 
 def given(problem: Problem, positions: Array, theta: Array) -> Problem:
@@ -169,10 +172,32 @@ class _Held:
         return self.family.constant(y, size)
 
 
-def units(problem: Problem) -> Array:
-    """A typical change in each parameter: one for a logarithm, a prior's scale for a location."""
-    found = np.ones(problem.prior.size)
+def units(problem: Problem, positions: Array | slice) -> Array:
+    """A typical change in some parameters: one for a logarithm, a prior's scale for a location.
+
+    A coefficient's is the power of ten that moves its predictor by about one, or by the noise.
+    """
+    found, layout = np.ones(problem.prior.size), problem.layout
     for part in problem.prior.parts:
         if part.shifted_by is not None:
             found[part.shifted_by] = np.exp(part.at(problem.start)[1].mean())
-    return found
+    wanted = np.arange(len(found))[positions]
+    for k, (design, place) in enumerate(zip(layout.designs, layout.places, strict=True)):
+        if design is not None and ((place.start <= wanted) & (wanted < place.stop)).any():
+            found[place] = 10 ** np.log10(_coefficient_units(problem, k)).round()
+    return found[positions]
+
+
+def _coefficient_units(problem: Problem, k: int) -> Array:
+    rows, family = problem.rows, problem.family
+    block = rows.take(np.arange(0, rows.n_rows, rows.n_rows // _GLANCE_ROWS + 1))
+    predictors, ones, noise = problem.layout.predictors(block), np.ones(block.n_rows), 1.0
+    if k == 0 and (family.inverse_link(line := np.array([[2.0, 3.0]])) == line).all():
+        y, size = block.observed.y, block.observed.size
+        assert y is not None
+        curvatures = family.evaluate(y, predictors.at(problem.start), size, 2).hessian[0][0]
+        noise = np.mean(abs(curvatures)) ** -0.5
+    # This size of a column is that of its entries that count, however rare they are.
+    squares = squared(predictors.matrices[k])
+    found = noise * np.sqrt(squares.pullback(ones) / squared(squares).pullback(ones))
+    return np.where((found > 0) & (found < np.inf), found, 1.0)

@@ -221,7 +221,10 @@ def anchored(
 ) -> tuple[Integral, NearGaussian]:
     """An integral whose rows, if they are folded, are so about its peak."""
     anchor = peak = None
-    last, reach = (each[problem.layout.size :] for each in (problem.start, 3 * units(problem)))
+    last, reach = (
+        problem.start[outer := slice(problem.layout.size, None)],
+        3 * units(problem, outer),
+    )
     for _ in range(_MOST_ANCHORS):
         integral = Integral(problem, dense := NearGaussian(problem, route, rng, anchor), rng, peak)
         if dense.drift(peak := integral.peak[0]) <= tolerances.DRIFT_AT_PEAK:

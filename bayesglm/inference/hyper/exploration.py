@@ -41,6 +41,8 @@ _TAIL_SDS, _MOST_FOLLOWED = 3.0, 3
 _MOST_WITH_ENDS = 6
 # Within this many sds of a node, its value and gradient settle the function.
 _NEAR = 0.7
+# A step that promises fewer nats than this starts within some three sds of the peak.
+_NEAR_PEAK = 10.0
 # The moments of so many first coefficients are kept, and of as many of the rest.
 _WATCHED = 300
 # Simpson's rule is good to 0.01 nats over such a step; twice that moves a mean by 0.015 sd.
@@ -181,7 +183,7 @@ class Explorer:
                 matrix -= np.outer(pushed, pushed) / (pushed @ step)
             elif there is not None and pushed @ step > 0:
                 matrix = matrix - 0.7 * np.outer(pushed, pushed) / (pushed @ step)
-            if there is not None and there.value >= here.value:
+            if there is not None and _climbs(here, there, step):
                 hyper, here = hyper + step, there
                 matrix = here.information if length > 0.5 and step @ change > 20 else matrix
             elif there is None or change @ step < 1.5 * pushed @ step:
@@ -345,6 +347,12 @@ class Explorer:
         smooth = 2 * sum(len(each.positions) for each in known.axes.matrices) > size
         found = Emulator.through(known.axes.at(hyper), *data, known.axes.directions, smooth)
         return replace(known, emulator=found)
+
+
+def _climbs(here: Slope, there: Slope, step: Array) -> bool:
+    """Near the peak rough gradients must judge for themselves, as the values would refuse them."""
+    near = here.rough and here.gradient @ step < _NEAR_PEAK
+    return there.value >= here.value or (near and (here.gradient + there.gradient) @ step > 0)
 
 
 def _least_known(found: StandIn, hyper: Array, depths: Array, ends: Array) -> list[np.intp]:

@@ -46,6 +46,7 @@ _USUAL_ATTEMPTS, _MOST_ATTEMPTS = 3, 5
 _FOR_PLATEAUS = 0.2
 _VERDICTS = {
     "conjugate": "Exact given the hyperparameters, which are integrated numerically.",
+    "quadrature": "Each level's effects, then all other parameters, are integrated numerically.",
     "ep": "Expectation propagation has settled, and what its corrections leave out is small.",
 }
 _CLOSE = "Close to Gaussian given the hyperparameters, which are integrated numerically."
@@ -75,7 +76,7 @@ class Fitted(NamedTuple):
 
 
 class Conditional(Protocol):
-    """A way to fit the first `size` parameters given the others."""
+    """A way to fit `size` coefficients given the other parameters."""
 
     @property
     def size(self) -> int:
@@ -96,12 +97,17 @@ class Conditional(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Integral:
-    """The integral over a problem's hyperparameters; each stage is found when first needed."""
+    """The integral over a problem's hyperparameters; each stage is found when first needed.
+
+    The conditional fits the first parameters, or those at `inner`. The mixture then has these
+    first, and serves only for its sample of the others.
+    """
 
     problem: Problem
     conditional: Conditional
     rng: np.random.Generator
     start: Array | None = None
+    inner: Array | None = None
 
     @cached_property
     def peak(self) -> tuple[Array, Curvature]:
@@ -237,7 +243,8 @@ class Integral:
         """
         problem = self.problem
         located = any(part.shifted_by is not None for part in problem.prior.parts)
-        if not (located or (self._fine and posterior.nodes.values.shape[1] > 1)):
+        several = self._fine and posterior.nodes.values.shape[1] > 1
+        if self.inner is not None or not (located or several):
             return 0.0
         rows = problem.rows.take(slice(0, tolerances.FEW_ROWS)).matrices[0]
         found: Any = posterior.marginals(rows, problem.layout.places[0])
@@ -250,10 +257,11 @@ class Integral:
         return self.problem.rows.n_rows < tolerances.FEW_ROWS and not is_linear(self.problem)
 
     def _sample(self, stand_in: StandIn, pilot: Weighted) -> Fit:
-        # Where draws are cheap, they are held to tighter targets than usual.
-        cheap = stand_in.cost < tolerances.CHEAP_EVIDENCE and pilot.proposal.size <= 2
+        # Draws are held to tighter targets where they are cheap, or stand for coefficients too.
+        strict = stand_in.cost < tolerances.CHEAP_EVIDENCE and pilot.proposal.size <= 2
+        strict |= self.inner is not None
         axes, size, work = stand_in.axes, pilot.proposal.size, tolerances.HYPER_WORK
-        reported = replace(self._reported, slack=0.6 if cheap else 1.0, parameters=axes.reported)
+        reported = replace(self._reported, slack=0.6 if strict else 1.0, parameters=axes.reported)
         task = SamplingTask(Sheared(stand_in), reported, lambda: 0.0)
         if axes.matrices and size > tolerances.MOST_FOR_MIXTURE:
             pilot = importance.leaning(task.target, pilot, np.eye(size), np.zeros(size), self.rng)
@@ -314,7 +322,7 @@ class Integral:
         lower, curved = np.eye(len(hyper)), Curved(np.empty((0, len(hyper))))
         if "peak" in vars(self):
             lower, curved = self.peak[1].lower, self._climbed[2]
-        axes = Axes.of(self.problem, self.conditional.size, hyper, lower, curved)
+        axes = Axes.of(self.problem, self._outer, hyper, lower, curved)
         return StandIn(self._prior, self.conditional.surrogate(hyper), axes)
 
     @cached_property
@@ -326,25 +334,29 @@ class Integral:
             # A cheap evidence allows a wide search, in case it has several modes.
             start = scan(known.at, start, self._units)
         peak, rough = self.explorer.climb(start)
-        lone = lone_scales(self.problem, first := self.conditional.size)
-        return peak, rough, Curved.of(self.problem, first, rough.covariance, lone)
+        lone = lone_scales(self.problem, self.conditional.size)
+        return peak, rough, Curved.of(self.problem, self._outer, rough.covariance, lone)
 
     @property
     def _extras(self) -> int:
         return max(self.problem.layout.size - self.conditional.size, 0)
 
     @property
-    def _outer(self) -> slice:
-        return slice(self.conditional.size, None)
+    def _inner(self) -> Array:
+        return np.arange(self.conditional.size) if self.inner is None else self.inner
+
+    @cached_property
+    def _outer(self) -> Array:
+        return np.delete(np.arange(self.problem.prior.size), self._inner)
 
     @cached_property
     def _units(self) -> Array:
-        return units(self.problem)[self._outer]
+        return units(self.problem, self._outer)
 
     @cached_property
     def _prior(self) -> LogJoint:
-        inner = np.arange(self.conditional.size)
-        return LogJoint(prior_terms(prior_given(self.problem.prior, inner, self.problem.start)))
+        problem = self.problem
+        return LogJoint(prior_terms(prior_given(problem.prior, self._inner, problem.start)))
 
     @cached_property
     def explorer(self) -> Explorer:

@@ -41,7 +41,7 @@ def standardised(
     origin = target.coordinates(center[None])
     steps = target.parameters(origin + np.eye(dense.size, len(center))) - center
     # A plateau must have a finite width.
-    outer = Curvature.of(outer.matrix + np.diag(0.1 / units(problem)[dense.size :] ** 2))
+    outer = Curvature.of(outer.matrix + np.diag(0.1 / units(problem, slice(dense.size, None)) ** 2))
     steps = steps[:, : dense.size]
     curvature = block_diag(steps @ inner.curvature.matrix @ steps.T, outer.matrix)
     variance, jumps = dense.rows.error_variance, None

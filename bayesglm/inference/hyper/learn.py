@@ -64,7 +64,7 @@ def learn(
 
     # Quadrature over a kink leaves ripples, which a search to finer than 0.01 sd would chase.
     tolerance = 1e-9 if problem.smooth else 1e-4
-    widths = units(problem)[learned]
+    widths = units(problem, learned)
     theta[learned] = peak(log_densities, theta[learned], widths, tolerance).theta
     level = levels_off(log_densities, theta[learned], widths)
     return Learned(theta, peakless=tuple(learned[level] - len(theta)))
@@ -121,7 +121,7 @@ def _integrated(
     The others are integrated over fixed points.
     """
     others = np.delete(np.arange(len(best)), learned)
-    widths = units(integral.problem)[integral.conditional.size :]
+    widths = units(integral.problem, slice(integral.conditional.size, None))
     points, log_proposal = best[None], np.zeros(1)
     if (np.diag(curvature.covariance) > (NARROW_LOG_SD * widths) ** 2)[others].any():
         precision = (curvature.matrix + np.diag(0.1 / widths**2))[np.ix_(others, others)]

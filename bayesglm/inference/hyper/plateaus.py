@@ -16,6 +16,7 @@ from scipy.special import expit
 
 from bayesglm.arrays import Array
 from bayesglm.inference.problem import Problem
+from bayesglm.linalg.columns import some_columns
 
 # So many rows show a formula's distinct rows; fewer give its average.
 _GLANCE_ROWS, _AVERAGED_ROWS = 2048, 64
@@ -43,8 +44,8 @@ class Plateaus:
     formulas: tuple[Formula, ...]
 
     @classmethod
-    def of(cls, problem: Problem, first: int, scales: Array, curved: Container[int]) -> Plateaus:
-        """Among the parameters from `first` on, given which of them are logs of priors' scales.
+    def of(cls, problem: Problem, outer: Array, scales: Array, curved: Container[int]) -> Plateaus:
+        """Among the parameters at `outer`, given which of them are logs of priors' scales.
 
         The `curved` designs have none: here a plateau's tiny slopes would swamp their curves.
         """
@@ -52,12 +53,14 @@ class Plateaus:
         combinations, formulas = [every[scales]], []
         predictors = zip(problem.family.plateau_sides, layout.designs, layout.places, strict=True)
         for side, design, whole in predictors:
-            if not side or whole.start < first or design in curved:
+            place = slice(*outer.searchsorted([whole.start, whole.stop]))
+            if not side or not len(outer[place]) or design in curved:
                 continue
-            place, values = slice(whole.start - first, whole.stop - first), np.ones((1, 1))
+            values = np.ones((1, 1))
             if design is not None:
                 some = np.arange(0, rows.n_rows, rows.n_rows // _GLANCE_ROWS + 1)
-                values = rows.take(some).matrices[design].to_array()
+                matrix = rows.take(some).matrices[design]
+                values = some_columns(matrix, outer[place] - whole.start).to_array()
             distinct = np.unique(values, axis=0)
             if len(distinct) == np.linalg.matrix_rank(distinct):  # as with one factor
                 combinations.append(-side * distinct @ every[place])

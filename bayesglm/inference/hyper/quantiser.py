@@ -24,16 +24,21 @@ def quantised(sample: Draws, importances: Array, count: int) -> Draws:
     raised = sample.weights * np.exp(_TEMPERING * np.vecdot(scores, scores) / 2)
     scores *= importances
     picked = scores[systematic_picks(raised, _PICKS, np.random.default_rng(0))]
-    centres = picked[:count]
-    for _ in range(_ROUNDS):
-        centres = _centroids(Draws(picked, np.ones(_PICKS)), picked, centres).values
-    cells = _centroids(sample, scores, centres)
+    cells = _centroids(sample, scores, k_means(picked, count))
     # Centroids lack the variance within their cells, so they are spread out until they have it.
     sd = np.sqrt(sample.variances)
     whole, between = (_root(each.covariance / np.outer(sd, sd)) for each in (sample, cells))
     values = sample.mean + (cells.values - sample.mean) / sd @ np.linalg.solve(between, whole) * sd
     order = np.argsort(-cells.weights)
     return Draws(values[order], cells.weights[order])
+
+
+def k_means(points: Array, count: int) -> Array:
+    """The centres of up to `count` cells among some points in random order."""
+    centres = points[:count]
+    for _ in range(_ROUNDS):
+        centres = _centroids(Draws(points, np.ones(len(points))), points, centres).values
+    return centres
 
 
 def _centroids(sample: Draws, places: Array, centres: Array) -> Draws:

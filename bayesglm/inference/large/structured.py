@@ -41,7 +41,7 @@ def fit(problem: Problem, form: str) -> Fit:
     factors: tuple[Factor, ...] = ()
     best, volume, settled = problem.start[outer], 0.0, True
     if len(outer):
-        found = peak(layer.log_densities, best, units(problem)[outer], 1e-3)
+        found = peak(layer.log_densities, best, units(problem, outer), 1e-3)
         best, free = found.theta, ~np.isin(outer, problem.prior.learned)
         settled = found.regular or not free.any()
         if free.any():
@@ -109,7 +109,7 @@ class _Layer:
         self._problem, self._outer, self._form = problem, outer, form
         self._groups = forms.groups_of(problem, form)
         self._theta, self._log_density = problem.start, -np.inf
-        self._units = units(problem)[outer]
+        self._units = units(problem, outer)
         self._hyperprior = [
             part_term(part)
             for part in problem.prior.parts

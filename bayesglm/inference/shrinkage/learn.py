@@ -26,7 +26,7 @@ def learn_shrinkage(
         return learn_scales(problem, rng)
     # Under a Normal prior, the posterior peaks at that prior's centre only if the evidence does.
     learned, theta = np.array(problem.prior.learned), problem.start.copy()
-    widths = units(problem)[learned]
+    widths = units(problem, learned)
     for _ in range(_LEARNING_ROUNDS):
         anchor = PriorPart(learned, None, theta[learned], widths, NormalDensity())
         prior = replace(problem.prior, parts=(*problem.prior.parts, anchor), learned=())

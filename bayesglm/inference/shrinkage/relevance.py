@@ -160,7 +160,7 @@ def _improve_shared(model: Quadratic, theta: Array) -> float:
         return Conditional.at(model, trials).log_density
 
     before = log_densities(theta[None, model.shared])[0]
-    found = peak(log_densities, theta[model.shared], units(model.problem)[model.shared], 1e-7)
+    found = peak(log_densities, theta[model.shared], units(model.problem, model.shared), 1e-7)
     theta[model.shared] = found.theta
     return float(found.last.log_density - before)
 

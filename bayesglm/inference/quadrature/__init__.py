@@ -1,0 +1,1 @@
+"""Integrate each level's effects by quadrature, whichever predictors they enter."""
