@@ -182,6 +182,9 @@ def test_the_stated_limits_of_the_checks_are_those_in_force():
         "residual": tolerances.UNSETTLED_SITES,
         "outside": tolerances.OUTSIDE,
         "misfit": tolerances.MISFIT,
+        "level_error": tolerances.LEVEL_MISFIT,
+        "rules_error": tolerances.UNSETTLED_RULES,
+        "emulator_error": round(tolerances.UNSETTLED_EMULATOR * tolerances.MEAN_TARGET, 9),
     }
 
 

@@ -162,7 +162,7 @@ class Plan:
             return found
         many = found.partition.levels.shape[1] > tolerances.FEWEST_INTEGRATED_LEVELS
         many &= self.problem.rows.n_rows >= tolerances.FEW_ROWS
-        return found if many and self._hypers and not self._linear else None
+        return found if many and not self._linear else None
 
     @property
     def is_sparse(self) -> bool:

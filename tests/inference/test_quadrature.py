@@ -157,7 +157,7 @@ def test_a_fold_of_groups_is_scored_by_the_fit_without_it(exact, results):
     rest = Exact(exact.data[~exact.data["g"].isin(held)])
     counts = (exact.data["y"][exact.data["g"] == level] for level in held)
     truth = [np.log((rest.mass * rest.integral(each)).sum()) for each in counts]
-    assert_allclose(folded["elpd"][held], truth, atol=0.05)
+    assert_allclose(folded["elpd"][held], truth, atol=0.02)
 
 
 def test_frequencies_count_as_repeated_rows_and_none_as_a_missing_one(exact):
@@ -205,11 +205,32 @@ def test_a_saved_fit_predicts_the_same(results, tmp_path):
     assert_allclose(loaded.predict(), results.predict())
 
 
-def test_a_level_that_no_grid_follows_is_named_and_the_others_hold(monkeypatch):
-    monkeypatch.setattr("bayesglm.inference.tolerances.LEVEL_MISFIT", 2e-3)
+def test_known_sds_match_the_linear_models_closed_form():
+    data = sightings().eval("y = y + x")
+    model = bg.glm("y ~ x + (1 | g)", data, prior={"(1 | g)": Normal(0.5, 2)})
+    found, closed = model.fit("quadrature"), model.fit("conjugate")
+    assert_within_tolerances(found.summary_frame()[FIGURES], closed.summary_frame()[FIGURES])
+    assert found.log_marginal_likelihood == pytest.approx(closed.log_marginal_likelihood, abs=0.03)
+
+
+def test_the_units_of_the_response_and_of_a_column_change_nothing():
+    rng = np.random.default_rng(3)
+    g, x = uneven_groups(80, 800, rng), rng.normal(size=800)
+    center, noise = rng.normal(0, 0.6, (2, 80))[:, g]
+    y, found = rng.normal(center + x, np.exp(noise + x / 4)), []
+    for of_y, of_x in (1, 1), (1e4, 1e-4):
+        data = pd.DataFrame({"y": y * of_y, "x": x * of_x, "g": g})
+        fit = bg.glm("y ~ x + (1 | g)", data, dispersion_formula="~ x + (1 | g)").fit("quadrature")
+        assert fit.diagnostics.reliable
+        found.append(fit.summary_frame().loc[["x", "sigma:x"], FIGURES] * of_x / np.c_[[of_y, 1]])
+    assert_within_tolerances(*found)
+
+
+def test_rules_that_are_too_costly_to_refine_give_a_warning(monkeypatch):
+    monkeypatch.setattr("bayesglm.inference.quadrature.choice.MOST_RULES_WORK", 1)
     with pytest.warns(bg.AccuracyWarning, match="could not be integrated"):
         found = inflated(sightings()).fit("quadrature")
-    assert set(found.diagnostics.doubtful) == {"(1 | g)[0]", "zero:(1 | g)[0]"}
+    assert "zero:(1 | g)[0]" in found.diagnostics.doubtful
 
 
 @pytest.mark.parametrize(

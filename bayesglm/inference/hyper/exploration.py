@@ -352,7 +352,8 @@ class Explorer:
 def _climbs(here: Slope, there: Slope, step: Array) -> bool:
     """Near the peak rough gradients must judge for themselves, as the values would refuse them."""
     near = here.rough and here.gradient @ step < _NEAR_PEAK
-    return there.value >= here.value or (near and (here.gradient + there.gradient) @ step > 0)
+    rise = float((here.gradient + there.gradient) @ step) if near else 0.0
+    return there.value >= here.value or rise > 0
 
 
 def _least_known(found: StandIn, hyper: Array, depths: Array, ends: Array) -> list[np.intp]:

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import itemgetter
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -124,13 +125,17 @@ class Integral:
             return self._finished(method, only.posterior, only.errors, only.figures, evidence)
 
         # Nodes that contradict the stand-in show where to explore further.
-        proposal = None
+        proposal, tries = None, list[tuple[float, Fit]]()
         for count in range(1, _MOST_ATTEMPTS + 1):
             found, contradicted, proposal = self._attempt(method, proposal)
+            tries.append((found.check.figures["emulator_error"] / tolerances.MEAN_TARGET, found))
+            lost = count > 1 and min(tries[-1][0], tries[-2][0]) > tolerances.LOST_EMULATOR
             enough = count >= _USUAL_ATTEMPTS and found.check.passed
-            if not contradicted or enough or out_of_time():
+            if not contradicted or enough or lost or out_of_time():
                 break
-        return found
+        # The last emulator may have invented a mode, which earlier ones had not.
+        failed = (each for each in reversed(tries) if not each[1].check.passed)
+        return found if found.check.passed else min(failed, key=itemgetter(0))[1]
 
     def _attempt(self, method: str, proposal: Proposal | None) -> tuple[Fit, bool, Proposal | None]:
         """A fit, whether to try again, and a proposal that would be slow to find again."""
@@ -257,11 +262,11 @@ class Integral:
         return self.problem.rows.n_rows < tolerances.FEW_ROWS and not is_linear(self.problem)
 
     def _sample(self, stand_in: StandIn, pilot: Weighted) -> Fit:
-        # Draws are held to tighter targets where they are cheap, or stand for coefficients too.
-        strict = stand_in.cost < tolerances.CHEAP_EVIDENCE and pilot.proposal.size <= 2
-        strict |= self.inner is not None
+        # Draws are held to tighter targets where they are cheap, or will be drawn from again.
+        cheap = stand_in.cost < tolerances.CHEAP_EVIDENCE and pilot.proposal.size <= 2
+        slack = 0.6 if cheap else 1.0 if self.inner is None else 0.8
         axes, size, work = stand_in.axes, pilot.proposal.size, tolerances.HYPER_WORK
-        reported = replace(self._reported, slack=0.6 if strict else 1.0, parameters=axes.reported)
+        reported = replace(self._reported, slack=slack, parameters=axes.reported)
         task = SamplingTask(Sheared(stand_in), reported, lambda: 0.0)
         if axes.matrices and size > tolerances.MOST_FOR_MIXTURE:
             pilot = importance.leaning(task.target, pilot, np.eye(size), np.zeros(size), self.rng)

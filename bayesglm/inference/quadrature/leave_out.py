@@ -23,8 +23,8 @@ from bayesglm.inference.tolerances import FEWEST_INTEGRATED_LEVELS
 from bayesglm.posterior.base import Posterior
 from bayesglm.posterior.draws import Draws
 
-# While their mean square on every axis is within these, new weights are good to about 0.003.
-_NARROWEST, _WIDEST = 0.5, 1.5
+# New weights serve while the nodes' mean and covariance move by less than these, in their sds.
+_MOST_SHIFT, _MOST_RESHAPED = 0.7, 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,8 +110,10 @@ def _gained(some: Integrand, tilted: Tilted, rule: Rule, labels: Array, change: 
     totals, level = sparse.csr_array((change, (part, np.arange(len(part))))), level[first]
     logs = totals @ np.vstack(tilted.by_row).T + np.log(tilted.weights + 1e-300)[level]
     gains, weights = log_sums(logs)
-    squares = weights @ rule.nodes**2
-    far = np.flatnonzero(~((squares > _NARROWEST) & (squares < _WIDEST)).all(axis=1))
+    mean, z = weights @ rule.nodes, rule.nodes
+    spread = np.tensordot(weights, z[:, None] * z[..., None], 1) - mean[:, None] * mean[..., None]
+    near = np.linalg.norm(spread - np.eye(len(z.T)), axis=(1, 2)) < _MOST_RESHAPED
+    far = np.flatnonzero(~(near & (np.linalg.norm(mean, axis=1) < _MOST_SHIFT)))
     for parts in batches(far, some.sizes[level] * len(rule.nodes)):
         copies, rows = some.take(level[parts]), some.rows_of(level[parts])
         own = change[rows] * (part[rows] == parts.repeat(copies.sizes))

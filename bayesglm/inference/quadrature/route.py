@@ -15,7 +15,7 @@ from bayesglm.inference.problem import Problem
 from bayesglm.inference.quadrature.choice import Choice
 from bayesglm.inference.quadrature.conditional import Integrated
 from bayesglm.inference.quadrature.draws import matched, whole_draws
-from bayesglm.inference.quadrature.rows import NestedRows
+from bayesglm.inference.quadrature.rows import NestedRows, apart
 from bayesglm.inference.task import logged_parameters
 from bayesglm.linalg.arrow import Partition
 from bayesglm.posterior.draws import Draws
@@ -30,6 +30,7 @@ _VALUES, _MOST_DRAWS = 2**23, 16_384
 def fit(problem: Problem, prior: NormalPrior, draws: int | None, rng: np.random.Generator) -> Fit:
     """For a problem and its `level_prior`."""
     levels, core = prior.partition.levels, prior.partition.core
+    problem = replace(problem, prior=apart(problem.prior, levels))
     inner, logged = levels.ravel(), logged_parameters(problem)[core]
     rough = Integrated(NestedRows.of(problem, prior), Choice.rough(*levels.shape))
     peak, curvature = Integral(problem, rough, rng, inner=inner).explorer.climb(problem.start[core])
@@ -49,7 +50,7 @@ def _checked(check: Check, partition: Partition, choice: Choice, misfit: Array) 
     """The integral's check, which has the levels first, joined with that of their draws."""
     misfit = np.maximum(misfit, choice.errors)
     rough = ~(misfit <= tolerances.LEVEL_MISFIT)
-    figures = {"misfit": float(misfit.max()), "rules_error": choice.bias}
+    figures = {"level_error": float(misfit.max()), "rules_error": choice.bias}
     figures["emulator_error"] = check.figures["emulator_error"]
     if not check.passed:
         doubtful = np.r_[partition.levels.ravel(), partition.core][list(check.doubtful)]

@@ -15,6 +15,7 @@ from bayesglm.inference.quadrature.integrand import Integrand
 from bayesglm.inference.quadrature.rules import MOST_EFFECTS
 from bayesglm.inference.tolerances import MOST_INTEGRATED_EFFECTS, MOST_OUTER
 from bayesglm.linalg.arrow import Partition
+from bayesglm.priors.joint import JointPrior
 
 FOR_QUADRATURE = (
     f"one grouping, with up to {MOST_EFFECTS} Normal effects in each level and "
@@ -42,18 +43,32 @@ def level_prior(problem: Problem) -> NormalPrior | None:
     if len(kinds) != 1 or kinds.pop()[:2] != ("group", True) or len(pools) > MOST_EFFECTS:
         return None
     levels = np.array([start + pool.members for start, pool in pools])
-    own = tuple(part for part in prior.parts if np.isin(part.columns, levels).any())
+    parts = apart(prior, levels).parts
+    own = tuple(part for part in parts if np.isin(part.columns, levels).any())
     plain = all(
         part.density.gaussian and part.mixing is None and part.shifted_by is None
         if part in own
         else not part.depends
-        for part in prior.parts
+        for part in parts
     )
     covered = sum(len(part.columns) for part in own) == levels.size
     few = prior.size - levels.size <= MOST_OUTER and levels.size <= MOST_INTEGRATED_EFFECTS
     if not (plain and covered and few) or prior.local.size:
         return None
     return NormalPrior(own, Partition.of(prior.size, levels))
+
+
+def apart(prior: JointPrior, levels: Array) -> JointPrior:
+    """With the levels of a known sd in other parts than the plain coefficients."""
+    parts = []
+    for part in prior.parts:
+        own = np.isin(part.columns, levels)
+        if part.mixing is None and not part.depends and own.any() and not own.all():
+            vectors = {name: getattr(part, name) for name in ("columns", "loc", "scale")}
+            parts += [replace(part, **{k: x[at] for k, x in vectors.items()}) for at in (own, ~own)]
+        else:
+            parts.append(part)
+    return replace(prior, parts=tuple(parts))
 
 
 @dataclass(frozen=True, eq=False)
