@@ -225,3 +225,31 @@ def test_the_plot_draws_the_table(fit):
     np.testing.assert_allclose(figure.axes[2].lines[-1].get_xdata(), medians)
     assert 'groups="observed"' in figure.get_supxlabel()
     plt.close(figure)
+
+
+@pytest.mark.filterwarnings("ignore::bayesglm.BayesGLMWarning")
+@pytest.mark.parametrize(("family", "mean"), [("binomial", expit), ("poisson", np.exp)])
+def test_subgroups_that_are_almost_alike_differ_as_all_rows_do(family, mean, monkeypatch):
+    """The counts have a level of one row, whose vast mean must not excuse the others' errors."""
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": rng.normal(size=12_300), "f": rng.choice(list("abc"), 12_300)})
+    frame["y"] = rng.binomial(1, expit(frame.x - (frame.f == "b")))
+    if family == "poisson":
+        frame.loc[0, ["x", "f", "y"]] = 0.0, "d", 0
+    prior = bg.priors.Normal(0, 5)
+    fit = bg.glm("y ~ 0 + f + f:x", frame[:300], family, prior=prior).fit("mcmc", draws=12_000)
+    new, halves = frame[300:], np.arange(12_000) % 2
+    draws = pd.DataFrame(fit.fit.posterior.values, columns=fit.names)
+    steps = []
+    for level in "ab":
+        slopes = draws[f"f[{level}]:x"].to_numpy()[:, None]
+        eta = (
+            draws[[f"f[{level}]"]].to_numpy() + slopes * new.x[halves == at].to_numpy()
+            for at in (0, 1)
+        )
+        steps.append(np.diff([mean(each).mean(axis=1) for each in eta], axis=0)[0])
+    if family == "binomial":  # which a calibrated sample serves, without reading all rows
+        monkeypatch.setattr(averaging, "_MOST_NOISE", None)
+    found = fit.contrast("f", data=new, by=halves).differences().summary_frame().loc["mean"][:2]
+    assert (abs(found["mean"] - np.mean(steps, axis=1)) < 0.03 * found["sd"]).all()
+    assert np.allclose(found["sd"], np.std(steps, axis=1), rtol=0.02, atol=0)

@@ -48,6 +48,8 @@ _MOST_NOISE, _MOST_BIAS = 0.12, 0.015
 _PILOT_POINTS = 64
 # So many averages first try a sample this many times smaller: a tight posterior bends little.
 _MANY_AVERAGES = 8
+# Then they try so many rows, weighted to agree with all rows at so many of the posterior's points.
+_CALIBRATED_ROWS, _CALIBRATING_POINTS = 640, 384
 # Sparse products are slow for fewer points than this.
 _FEWEST_AT_ONCE = 16
 
@@ -160,16 +162,19 @@ class Averager:
         subgroups = {at: _Subgroup.of(self, combinations, function, at) for at in large}
         picks = systematic_picks(self.cubature.weights, _PILOT_POINTS, np.random.default_rng(0))
 
-        def tried(size: int) -> tuple[dict[int, RowSample], float]:
+        def tried(size: int, calibrated: bool = False) -> tuple[dict[int, RowSample], float]:
             samples = {at: each.bends.sample(size) for at, each in subgroups.items()}
-            pilots = [each.pilot(samples[at], picks) for at, each in subgroups.items()]
+            if calibrated:
+                samples = {at: each.calibrated(samples[at]) for at, each in subgroups.items()}
+            pilots = [each.pilot(samples[at], picks, calibrated) for at, each in subgroups.items()]
             values, errors = np.stack(pilots, axis=3)
             values, moved = (self.reported(each, picks) for each in (values, values + errors))
             return samples, noise_share(values, moved - values, self.relative)
 
         many = len(subgroups) * len(combinations) >= _MANY_AVERAGES and self._thinning == 1
-        if subgroups and (many or self._is_costly):
-            samples, noise = tried(size // _MANY_AVERAGES)
+        hopes = [(size // _MANY_AVERAGES, False), (_CALIBRATED_ROWS, True)]
+        for hope in hopes if subgroups and (many or self._is_costly) else ():
+            samples, noise = tried(*hope)
             if noise <= 2 * _MOST_BIAS:
                 return {at: each.averages(samples[at], picks[:0]) for at, each in subgroups.items()}
         subgroups = {at: each for at, each in subgroups.items() if len(each.used) > size}
@@ -297,32 +302,47 @@ class _Subgroup:
             bends = bends.plus(curvature)
         return cls(averager, combinations, function, used, tangents, bends)
 
-    def pilot(self, sample: RowSample, picks: Array) -> Array:
-        """The estimates at some points, and errors like theirs."""
+    def calibrated(self, sample: RowSample) -> RowSample:
+        """With shares that make it exact at some points, each for one combination and output."""
+        weights, rng = self.averager.cubature.weights, np.random.default_rng(1)
+        picks, values, totals = systematic_picks(weights, _CALIBRATING_POINTS, rng), [], []
+        for at, (each, own, some) in enumerate(self._read(sample)):
+            if len(chosen := picks[at :: len(self.combinations)]):
+                exact, turns = self._exact(each, own, chosen), np.arange(len(chosen))
+                values.append(some.values(own.cubature.points[chosen])[turns % len(exact), turns])
+                totals.append(exact[turns % len(exact), turns])
+        return sample.calibrated(np.vstack(values), np.concatenate(totals))
+
+    def pilot(self, sample: RowSample, picks: Array, exactly: bool) -> Array:
+        """The estimates at some points, and errors like theirs, or `exactly` theirs."""
         found = []
-        for (own, some), tangent in zip(self._read(sample), self.tangents, strict=True):
-            points = own.cubature.points[picks]
-            errors = some.total(points, sample.halves, beside=(0.0, 0.0))
-            found.append([some.total(points, sample.shares, beside=tangent), errors])
+        for (each, own, some), tangent in zip(self._read(sample), self.tangents, strict=True):
+            values = some.total(points := own.cubature.points[picks], sample.shares, beside=tangent)
+            if exactly:
+                found.append([values, values - self._exact(each, own, picks)])
+            else:
+                found.append([values, some.total(points, sample.halves, beside=(0.0, 0.0))])
         return np.swapaxes(found, 0, 1)
 
     def averages(self, sample: RowSample, checked: Array) -> Array:
         """The estimates at all points, less their mean error at those `checked`."""
         found = []
-        parts = zip(self.combinations, self._read(sample), self.tangents, strict=True)
-        for each, (own, some), tangent in parts:
-            found.append(some.total(points := own.cubature.points, sample.shares, beside=tangent))
+        for (each, own, some), tangent in zip(self._read(sample), self.tangents, strict=True):
+            found.append(some.total(own.cubature.points, sample.shares, beside=tangent))
             if len(checked):
-                few = replace(own, cubature=replace(own.cubature, points=points[checked]))
-                exact = few._exact(each, self.function, self.used)
-                errors = found[-1][:, checked] - exact[:, own.scenario.codes[self.used[0]]]
+                errors = found[-1][:, checked] - self._exact(each, own, checked)
                 found[-1] -= np.nan_to_num(errors, posinf=0, neginf=0).mean(axis=1, keepdims=True)
         return np.stack(found)
 
-    def _read(self, sample: RowSample) -> Iterator[tuple[Averager, _Rows]]:
+    def _exact(self, combination: Combination, own: Averager, picks: Array) -> Array:
+        few = replace(own, cubature=replace(own.cubature, points=own.cubature.points[picks]))
+        found = few._exact(combination, self.function, self.used)
+        return found[:, own.scenario.codes[self.used[0]]]
+
+    def _read(self, sample: RowSample) -> Iterator[tuple[Combination, Averager, _Rows]]:
         for each in self.combinations:
             own = self.averager._own(each)
-            yield own, own._read(each, self.function, self.used[sample.chosen])
+            yield each, own, own._read(each, self.function, self.used[sample.chosen])
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,6 +22,13 @@ class RowSample(NamedTuple):
     shares: Array
     halves: Array
 
+    def calibrated(self, values: Array, totals: Array) -> RowSample:
+        """With the nearest shares that give the k `totals` (Deville and Särndal 1992)."""
+        room, lacking = abs(self.halves), totals - values @ self.shares
+        usable = np.isfinite(lacking)
+        change = np.linalg.lstsq(values[usable] * room, lacking[usable], _ROUNDING)[0]
+        return self._replace(shares=self.shares + room * change)
+
 
 class Bends(NamedTuple):
     """Each row's share in an average, and the size and the sign of its bends away from a plane."""
@@ -58,15 +65,16 @@ def noise_share(values: Array, errors: Array, relative: bool) -> float:
 
     If `relative`, the cases count only by their differences.
     """
-    found, least = 0.0, _ROUNDING * values.std(axis=-1).max(axis=(0, 2), keepdims=True)
-    for within in _contrasts(np.stack([values, errors], axis=-2))[relative:]:
-        for each in _contrasts(within.swapaxes(0, 2)):
+    found, both = 0.0, np.stack([values, errors], axis=-2)
+    for within, sizes in _contrasts(both, values.std(axis=-1))[relative:]:
+        for each, size in _contrasts(within.swapaxes(0, 2), sizes.swapaxes(0, 2)):
             shares = np.sqrt(np.mean(each[..., 1, :] ** 2, axis=-1))
-            shares /= each[..., 0, :].std(axis=-1) + least
+            shares /= each[..., 0, :].std(axis=-1) + _ROUNDING * size
             found = shares.max(initial=found, where=np.isfinite(shares))
     return float(found)
 
 
-def _contrasts(values: Array) -> tuple[Array, ...]:
-    """The values as they are, less their neighbour's, and less the first's."""
-    return values, np.diff(values, axis=0), values[2:] - values[:1]
+def _contrasts(values: Array, sizes: Array) -> list[tuple[Array, Array]]:
+    """The values as they are, less their neighbour's, and less the first's; with their sizes."""
+    pairs = (np.s_[1:], np.s_[:-1]), (np.s_[2:], np.s_[:1])
+    return [(values, sizes), *((values[a] - values[b], sizes[a] + sizes[b]) for a, b in pairs)]
