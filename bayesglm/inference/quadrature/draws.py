@@ -84,7 +84,9 @@ def whole_draws(
     shapes = [(rows.integrand(each), conditional.at(each).moments) for each in middles]
     moments, (depth, n_levels) = Moments.of(conditional, hyper, logged), rows.partition.levels.shape
     plane = np.c_[np.ones(count), moments.scores] / np.sqrt(count)
-    uniforms = ndtr(even_normals(count, depth)).T
+    # Each cell has a run of the sequence, and so draws that are evenly spread by themselves.
+    uniforms, ranks = ndtr(even_normals(count, depth)).T, cells.argsort(kind="stable").argsort()
+    runs = np.split(np.arange(count), np.bincount(cells).cumsum()[:-1])
     theta, misfit = np.empty((rows.partition.size, count)), np.empty(n_levels)
     theta[rows.partition.core] = hyper.T
 
@@ -93,12 +95,12 @@ def whole_draws(
         tilted = (whole.take(levels).tilted(frame.take(levels), grid) for whole, frame in shapes)
         weights = np.stack([each.weights for each in tilted], axis=1)
         misfit[levels] = grid.misfit(weights) @ np.bincount(cells) / count
-        order = own.permuted(np.tile(np.arange(count), (len(levels), 1)), axis=1)
+        order = np.hstack([own.permuted(np.tile(at, (len(levels), 1)), axis=1) for at in runs])
         chosen = cells + len(shapes) * np.arange(len(levels))[:, None]
-        z = grid.draws(weights.reshape(-1, len(grid.cells)), chosen, uniforms[:, order])
+        z = grid.draws(weights.reshape(-1, len(grid.cells)), chosen, uniforms[:, order[:, ranks]])
         root = moments.roots[levels] @ moments.pulls
         noise = np.einsum("labm,blm->lam", root, z)
-        # Chance would tie the noise to the other parameters, and the grid's cells widen it.
+        # Chance would tie the noise to the other parameters, and change its variance.
         noise -= noise @ plane @ plane.T
         noise *= np.sqrt(np.vecdot(root, root).sum(axis=2) / np.vecdot(noise, noise))[..., None]
         theta[rows.partition.levels.T[levels]] = moments.centers[levels] @ moments.pulls + noise

@@ -49,15 +49,14 @@ class LevelRatios:
         """As `Cavities.of_rows`."""
         counts, labels = self._counts, np.arange(len(self._counts))
         removed, one = counts.clip(max=1), np.ones(len(counts))
+        positions = self.rows.positions[counts > 0]
 
         def work(hyper: Array) -> Array:
             # Less than one observation may go, but a whole one is predicted.
             changes = [-removed, one, one - removed][: 2 + (removed[counts > 0] < 1).any()]
             without, more, *back = self._gains(hyper, counts, labels, changes)
             found = np.full((2, self.rows.problem.rows.n_rows), np.nan)
-            found[:, self.rows.positions[counts > 0]] = np.array([sum(back) - without, more])[
-                :, counts > 0
-            ]
+            found[:, positions] = np.compress(counts > 0, [sum(back) - without, more], axis=1)
             return found
 
         return self.nodes.by_row(work)

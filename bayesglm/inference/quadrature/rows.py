@@ -19,7 +19,7 @@ from bayesglm.priors.joint import JointPrior
 
 FOR_QUADRATURE = (
     f"one grouping, with up to {MOST_EFFECTS} Normal effects in each level and "
-    f"{MOST_INTEGRATED_EFFECTS:,} in all; at most {MOST_OUTER} other "
+    f"{MOST_INTEGRATED_EFFECTS:,} in all; 1 to {MOST_OUTER} other "
     "parameters, with no curves among them; and a likelihood without kinks, edges or heavy tails."
 )
 
@@ -27,7 +27,7 @@ FOR_QUADRATURE = (
 def level_prior(problem: Problem) -> NormalPrior | None:
     """That of the levels, if the model has what is needed `FOR_QUADRATURE`.
 
-    Its partition has those others for its core, and the level that stands for new ones last.
+    The other parameters are its partition's core, and the level that stands for new ones is last.
     """
     layout, prior, family = problem.layout, problem.prior, problem.family
     # No rule follows a kink or an edge, nor finds every mode that an outlier makes.
@@ -52,7 +52,7 @@ def level_prior(problem: Problem) -> NormalPrior | None:
         for part in parts
     )
     covered = sum(len(part.columns) for part in own) == levels.size
-    few = prior.size - levels.size <= MOST_OUTER and levels.size <= MOST_INTEGRATED_EFFECTS
+    few = 0 < prior.size - levels.size <= MOST_OUTER and levels.size <= MOST_INTEGRATED_EFFECTS
     if not (plain and covered and few) or prior.local.size:
         return None
     return NormalPrior(own, Partition.of(prior.size, levels))
