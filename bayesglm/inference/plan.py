@@ -170,7 +170,7 @@ class Plan:
         return self.by_levels or self.halves is not None or self._integrates_first
 
     def _steps(self) -> Iterator[Fit]:
-        problem, method = self.problem, self.method
+        problem, method, swept = self.problem, self.method, self.by_levels or self.halves
         if len(problem.prior.local):
             yield from self._shrinking()
             return
@@ -180,11 +180,12 @@ class Plan:
                 yield HyperIntegral(problem, exact, self.rng).fit("conjugate")
             else:
                 yield conjugate.fit(problem)
-        elif method == "ep" or self.by_levels or self.halves:
+        elif method == "ep" or swept:
             yield from self._propagated()
         if self.is_sparse:
             yield from self._integrated()
-        if method == "auto" and self.is_sparse and problem.prior.size > tolerances.MOST_SAMPLED:
+        most = tolerances.MOST_SAMPLED if swept else MOST_FOR_FULL_MATRIX
+        if method == "auto" and self.is_sparse and problem.prior.size > most:
             return
         if method not in ("conjugate", "ep", "quadrature"):
             _require_room(problem)
@@ -220,7 +221,7 @@ class Plan:
         if method in _GAUSSIAN:
             yield integral.fit(method)
             return
-        if method == "auto" and not (self._linear or self.by_levels or self._integrates_first):
+        if method == "auto" and not (self._linear or self.by_levels):
             # A node may lie beyond the reach of the rows' stand-in, which the sweeps do without.
             with suppress(FitError):
                 if dense.promising(integral.peak[0]):
@@ -229,6 +230,8 @@ class Plan:
                 yield from self._propagated()
         if not self.is_sparse:
             yield from self._integrated()
+        elif problem.prior.size > tolerances.MOST_SAMPLED:
+            return
         task, proposal = joint.standardised(integral, dense)
         yield from sampling_steps(task, proposal, method, self.draws, self.rng)
 

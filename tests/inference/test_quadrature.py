@@ -198,6 +198,17 @@ def test_more_effects_than_a_dense_hessian_holds_give_back_their_sds():
     assert found.hyperparameters["prior_scale[(1 | g)]"] == pytest.approx(0.7, abs=0.04)
 
 
+@pytest.mark.parametrize("n_groups", [260, 610])
+def test_the_dense_gaussian_is_still_tried_where_quadrature_fails(n_groups, monkeypatch):
+    monkeypatch.setattr("bayesglm.inference.tolerances.LEVEL_MISFIT", 0.0)
+    rng = np.random.default_rng(2)
+    g = np.arange(20 * n_groups) % n_groups
+    utility = np.c_[np.zeros(len(g)), rng.normal(0, 0.4, (n_groups, 2))[g]]
+    data = pd.DataFrame({"g": g, "y": (utility + rng.gumbel(size=utility.shape)).argmax(axis=1)})
+    found = bg.glm("y ~ (1 | g)", data, "categorical").fit()
+    assert (found.method, found.diagnostics.reliable) == ("corrected_laplace", True)
+
+
 def test_a_saved_fit_predicts_the_same(results, tmp_path):
     results.save(tmp_path / "fit.bg")
     loaded = bg.load(tmp_path / "fit.bg")
