@@ -40,7 +40,7 @@ from bayesglm.inference.modal import ModalTask, find_modes
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.proposal import Proposal
 from bayesglm.inference.quadrature import route as quadrature
-from bayesglm.inference.quadrature.rows import FOR_QUADRATURE, level_prior
+from bayesglm.inference.quadrature.rows import FOR_QUADRATURE, has_many_levels, level_prior
 from bayesglm.inference.sampled import Budget
 from bayesglm.inference.shrinkage import enumeration, gibbs
 from bayesglm.inference.shrinkage.learn import learn_shrinkage
@@ -160,8 +160,7 @@ class Plan:
             return None
         if (found := level_prior(self.problem)) is None or self.method == "quadrature":
             return found
-        many = found.partition.levels.shape[1] > tolerances.FEWEST_INTEGRATED_LEVELS
-        many &= self.problem.rows.n_rows >= tolerances.FEW_ROWS
+        many = has_many_levels(found) and self.problem.rows.n_rows >= tolerances.FEW_ROWS
         return found if many and not self._linear else None
 
     @property

@@ -17,9 +17,8 @@ from bayesglm.inference.held_out import Nodes, Scores
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.quadrature.choice import batches
 from bayesglm.inference.quadrature.integrand import Integrand, Tilted, log_sums
-from bayesglm.inference.quadrature.rows import NestedRows, level_prior
+from bayesglm.inference.quadrature.rows import NestedRows, has_many_levels, level_prior
 from bayesglm.inference.quadrature.rules import Rule, hermite_rules
-from bayesglm.inference.tolerances import FEWEST_INTEGRATED_LEVELS
 from bayesglm.posterior.base import Posterior
 from bayesglm.posterior.draws import Draws
 
@@ -39,7 +38,7 @@ class LevelRatios:
     def of(cls, problem: Problem, posterior: Posterior) -> LevelRatios | None:
         """For a fit by any route; None unless the model has many levels that quadrature serves."""
         prior = level_prior(problem)
-        if prior is None or prior.partition.levels.shape[1] <= FEWEST_INTEGRATED_LEVELS:
+        if prior is None or not has_many_levels(prior):
             return None
         (theta, weights), core = posterior.points(4096), prior.partition.core
         nodes = Nodes.of(problem, Draws(theta[:, core], weights), core)

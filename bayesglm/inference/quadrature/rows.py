@@ -13,7 +13,11 @@ from bayesglm.inference.ep.prior import NormalPrior
 from bayesglm.inference.problem import Problem
 from bayesglm.inference.quadrature.integrand import Integrand
 from bayesglm.inference.quadrature.rules import MOST_EFFECTS
-from bayesglm.inference.tolerances import MOST_INTEGRATED_EFFECTS, MOST_OUTER
+from bayesglm.inference.tolerances import (
+    FEWEST_INTEGRATED_LEVELS,
+    MOST_INTEGRATED_EFFECTS,
+    MOST_OUTER,
+)
 from bayesglm.linalg.arrow import Partition
 from bayesglm.priors.joint import JointPrior
 
@@ -56,6 +60,11 @@ def level_prior(problem: Problem) -> NormalPrior | None:
     if not (plain and covered and few) or prior.local.size:
         return None
     return NormalPrior(own, Partition.of(prior.size, levels))
+
+
+def has_many_levels(prior: NormalPrior) -> bool:
+    """Whether a `level_prior` has enough of them, beside the one for new levels, to be worth it."""
+    return prior.partition.levels.shape[1] > FEWEST_INTEGRATED_LEVELS
 
 
 def apart(prior: JointPrior, levels: Array) -> JointPrior:
